@@ -1,0 +1,1 @@
+//! Intel Processor Trace packets, clock and flow decoder.

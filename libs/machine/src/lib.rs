@@ -1,0 +1,1 @@
+//! Threads, mappings, images and symbols of a recorded machine, over time.

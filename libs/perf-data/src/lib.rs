@@ -1,0 +1,1 @@
+//! Reads and writes Linux perf.data files and pipes.

@@ -1,0 +1,1 @@
+//! Opens a perf recording, decodes its hardware trace and yields samples.

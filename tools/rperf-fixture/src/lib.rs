@@ -1,0 +1,1 @@
+//! Builds test recordings from readable scenarios.
