@@ -1,1 +1,3 @@
 //! Intel Processor Trace packets, clock and flow decoder.
+
+pub mod packet;
