@@ -1,0 +1,109 @@
+//! Tells which image a mapping shows.
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Contents, Found, Image, ImageId, Kind};
+use crate::text::printable;
+use crate::{BuildId, ImageSearch, Mapping};
+
+const KERNEL: &[u8] = b"[kernel.kallsyms]";
+const VDSO_32: &[u8] = b"[vdso32]";
+
+/// The images met so far.
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    search: Arc<ImageSearch>,
+    images: Vec<Image>,
+    ids: FxHashMap<(Kind, Vec<u8>, Option<BuildId>), ImageId>,
+    build_ids: FxHashMap<Vec<u8>, BuildId>,
+}
+
+impl Catalog {
+    pub fn new(search: ImageSearch) -> Self {
+        let (ids, build_ids) = Default::default();
+        Self { search: Arc::new(search), images: Vec::new(), ids, build_ids }
+    }
+
+    pub fn set_build_id(&mut self, path: &[u8], id: BuildId) {
+        self.build_ids.insert(path.to_vec(), id);
+    }
+
+    /// What a process has mapped, and the path that perf knows it by.
+    pub fn identify_user<'a>(&self, mapping: &Mapping<'a>, pid: i32) -> (Kind, Cow<'a, [u8]>) {
+        const ANONYMOUS: [&[u8]; 6] =
+            [b"//anon", b"/dev/zero", b"/anon_hugepage", b"/SYSV", b"[stack", b"[heap]"];
+        let path = mapping.path;
+        let is_anonymous = ANONYMOUS.iter().any(|prefix| path.starts_with(prefix));
+        // Only a 32-bit process has its vDSO in the low 4 GiB.
+        let is_low = mapping.start.0 < 1 << 32;
+        match path {
+            _ if is_anonymous && mapping.executable => {
+                (Kind::Jit, format!("/tmp/perf-{pid}.map").into_bytes().into())
+            }
+            _ if is_anonymous => (Kind::Anonymous, path.into()),
+            b"[vdso]" if is_low && self.build_ids.contains_key(VDSO_32) => (Kind::CompatVdso, VDSO_32.into()),
+            b"[vdso]" if is_low => (Kind::CompatVdso, path.into()),
+            b"[vdso]" => (Kind::Vdso, path.into()),
+            [b'[', .., b']'] | [] => (Kind::Special, path.into()),
+            _ => (Kind::File, path.into()),
+        }
+    }
+
+    /// What the kernel has mapped, and the path that perf knows it by.
+    pub fn identify_kernel<'a>(mapping: &Mapping<'a>) -> Option<(Kind, &'a [u8])> {
+        match mapping.path {
+            // The name of a reference symbol follows, as in `[kernel.kallsyms]_text`.
+            path if path.starts_with(b"[kernel.kallsyms") => Some((Kind::Kernel, KERNEL)),
+            b"__entry_SYSCALL_64_trampoline" => Some((Kind::Kernel, KERNEL)),
+            path @ [b'/' | b'[', ..] => Some((Kind::Module, path)),
+            _ => None,
+        }
+    }
+
+    pub fn intern(&mut self, kind: Kind, path: &[u8], own_id: Option<BuildId>) -> ImageId {
+        let listed_id = self.build_ids.get(path).copied();
+        let build_id = own_id.or(listed_id);
+        *self.ids.entry((kind, path.to_vec(), build_id)).or_insert_with(|| {
+            let mut image = Image::new(kind, Path::new(OsStr::from_bytes(path)), build_id, &self.search);
+            // perf keeps the path as a module's name only if the header lists it.
+            if kind == Kind::Module && listed_id.is_none() {
+                image.name = module_name(path);
+            }
+            self.images.push(image);
+            ImageId(self.images.len() as u32 - 1)
+        })
+    }
+
+    /// Adds a file that needs no search.
+    pub fn add_opened(&mut self, path: &Path, contents: Contents) -> ImageId {
+        let mut image = Image::new(Kind::File, path, contents.build_id(), &self.search);
+        image.found = Ok(Found { path: path.to_owned(), contents }).into();
+        self.images.push(image);
+        ImageId(self.images.len() as u32 - 1)
+    }
+
+    pub fn finish(mut self) -> Vec<Image> {
+        // In a pipe, a build id can come after the mappings that it is for.
+        for image in self.images.iter_mut().filter(|image| image.build_id.is_none()) {
+            image.build_id = self.build_ids.get(image.path.as_os_str().as_bytes()).copied();
+        }
+        self.images
+    }
+}
+
+/// `/lib/modules/snd-pcm.ko.xz` is `[snd_pcm]`.
+fn module_name(path: &[u8]) -> Box<str> {
+    let path = printable(path);
+    let file = path.rsplit('/').next().unwrap_or_default();
+    if file.starts_with('[') {
+        return file.into();
+    }
+    let module = [".ko", ".ko.gz", ".ko.xz"].iter().find_map(|suffix| file.strip_suffix(suffix));
+    module.map_or_else(|| file.to_owned(), |module| format!("[{module}]")).replace('-', "_").into()
+}
