@@ -2,15 +2,24 @@
 //!
 //! Each table is read on its own, so that damage to one does not hide the others.
 
+use std::ffi::CStr;
+
 use object::elf::{self, FileHeader32, FileHeader64};
-use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
-use object::{Endianness, FileKind};
+use object::read::elf::{Crel, FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym};
+use object::{Endianness, FileKind, Pod};
 
 use crate::BuildId;
 
-pub(crate) struct Elf {
+type Header32 = FileHeader32<Endianness>;
+type Header64 = FileHeader64<Endianness>;
+
+pub(crate) struct Elf<'file> {
+    is_64_bit: bool,
+    endian: Endianness,
+    pub machine: elf::Machine,
     pub build_id: Option<BuildId>,
     pub segments: Vec<Segment>,
+    pub sections: Vec<Section<'file>>,
 }
 
 /// A loadable segment.
@@ -18,7 +27,34 @@ pub(crate) struct Segment {
     pub address: u64,
     pub offset: u64,
     pub file_size: u64,
+    memory_size: u64,
     pub executable: bool,
+}
+
+pub(crate) struct Section<'file> {
+    pub name: &'file [u8],
+    pub kind: elf::SectionType,
+    pub is_allocated: bool,
+    pub address: u64,
+    pub offset: u64,
+    pub size: u64,
+    pub entry_size: u64,
+    pub alignment: u64,
+    link: usize,
+    /// Empty if the file does not hold all of it.
+    pub data: &'file [u8],
+}
+
+pub(crate) struct ElfSymbol {
+    /// A place in the string table.
+    pub name: usize,
+    pub value: u64,
+    pub size: u64,
+    pub kind: elf::SymbolType,
+    pub binding: elf::SymbolBind,
+    pub is_hidden: bool,
+    /// `None` for an undefined or absolute symbol.
+    pub section: Option<usize>,
 }
 
 pub(crate) fn is_64_bit(file: &[u8]) -> Option<bool> {
@@ -29,16 +65,55 @@ pub(crate) fn is_64_bit(file: &[u8]) -> Option<bool> {
     }
 }
 
-impl Elf {
-    pub fn parse(file: &[u8]) -> Option<Self> {
-        if is_64_bit(file)? {
-            Self::parse_as::<FileHeader64<Endianness>>(file)
+/// The string at a place in a string table; empty if there is none.
+pub(crate) fn string(table: &[u8], at: usize) -> &[u8] {
+    CStr::from_bytes_until_nul(table.get(at..).unwrap_or_default()).map_or(&[], CStr::to_bytes)
+}
+
+impl<'file> Elf<'file> {
+    pub fn parse(file: &'file [u8]) -> Option<Self> {
+        if is_64_bit(file)? { Self::parse_as::<Header64>(file) } else { Self::parse_as::<Header32>(file) }
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section<'file>> {
+        self.sections.iter().find(|section| section.name == name.as_bytes())
+    }
+
+    pub fn symtab(&self) -> Option<&Section<'file>> {
+        self.section(".symtab").filter(|section| section.kind == elf::SHT_SYMTAB)
+    }
+
+    pub fn dynsym(&self) -> Option<&Section<'file>> {
+        self.section(".dynsym").filter(|section| section.kind == elf::SHT_DYNSYM)
+    }
+
+    /// The symbol table of a relocation section, or the string table of a symbol table.
+    pub fn linked(&self, section: &Section<'_>) -> Option<&Section<'file>> {
+        self.sections.get(section.link).filter(|_| section.link != 0)
+    }
+
+    /// The place in the file that a link-time address is loaded from.
+    pub fn file_offset(&self, address: u64) -> Option<u64> {
+        self.segments.iter().find_map(|segment| {
+            let distance = address.checked_sub(segment.address)?;
+            (distance < segment.memory_size.max(segment.file_size))
+                .then(|| segment.offset.wrapping_add(distance))
+        })
+    }
+
+    pub fn symbols(&self, table: &Section<'_>) -> Vec<ElfSymbol> {
+        if self.is_64_bit { self.symbols_as::<Header64>(table) } else { self.symbols_as::<Header32>(table) }
+    }
+
+    pub fn relocations(&self, section: &Section<'_>) -> Option<Vec<Crel>> {
+        if self.is_64_bit {
+            self.relocations_as::<Header64>(section)
         } else {
-            Self::parse_as::<FileHeader32<Endianness>>(file)
+            self.relocations_as::<Header32>(section)
         }
     }
 
-    fn parse_as<H: FileHeader<Endian = Endianness>>(file: &[u8]) -> Option<Self> {
+    fn parse_as<H: FileHeader<Endian = Endianness>>(file: &'file [u8]) -> Option<Self> {
         let header = H::parse(file).ok()?;
         let endian = header.endian().ok()?;
         let segments = header.program_headers(endian, file).unwrap_or_default();
@@ -46,15 +121,66 @@ impl Elf {
         let section_notes = sections.iter().map(|section| section.notes(endian, file));
         let segment_notes = segments.iter().map(|segment| segment.notes(endian, file));
         let build_id = section_notes.chain(segment_notes).find_map(|notes| build_id(notes.ok()??, endian));
+
         let loadable = segments.iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
         let segments = loadable.map(|segment| Segment {
             address: segment.p_vaddr(endian).into(),
             offset: segment.p_offset(endian).into(),
             file_size: segment.p_filesz(endian).into(),
+            memory_size: segment.p_memsz(endian).into(),
             executable: segment.p_flags(endian).contains(elf::PF_X),
         });
-        Some(Self { build_id, segments: segments.collect() })
+        let names = header.section_strings(endian, file, sections).unwrap_or_default();
+        let sections = sections.iter().map(|section| Section {
+            name: section.name(endian, names).unwrap_or_default(),
+            kind: section.sh_type(endian),
+            is_allocated: section.sh_flags(endian).contains(elf::SHF_ALLOC),
+            address: section.sh_addr(endian).into(),
+            offset: section.sh_offset(endian).into(),
+            size: section.sh_size(endian).into(),
+            entry_size: section.sh_entsize(endian).into(),
+            alignment: section.sh_addralign(endian).into(),
+            link: section.sh_link(endian) as usize,
+            data: section.data(endian, file).unwrap_or_default(),
+        });
+        Some(Self {
+            is_64_bit: header.is_type_64(),
+            endian,
+            machine: header.e_machine(endian),
+            build_id,
+            segments: segments.collect(),
+            sections: sections.collect(),
+        })
     }
+
+    fn symbols_as<H: FileHeader<Endian = Endianness>>(&self, table: &Section<'_>) -> Vec<ElfSymbol> {
+        let symbols = records::<H::Sym>(table.data).map(|symbol| ElfSymbol {
+            name: symbol.st_name(self.endian) as usize,
+            value: symbol.st_value(self.endian).into(),
+            size: symbol.st_size(self.endian).into(),
+            kind: symbol.st_type(),
+            binding: symbol.st_bind(),
+            is_hidden: matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
+            section: symbol.st_shndx(self.endian).index().map(usize::from),
+        });
+        symbols.collect()
+    }
+
+    fn relocations_as<H: FileHeader<Endian = Endianness>>(&self, section: &Section<'_>) -> Option<Vec<Crel>> {
+        let (data, endian) = (section.data, self.endian);
+        match section.kind {
+            elf::SHT_REL => Some(records::<H::Rel>(data).map(|rel| Crel::from_rel(rel, endian)).collect()),
+            elf::SHT_RELA => {
+                Some(records::<H::Rela>(data).map(|rel| Crel::from_rela(rel, endian, false)).collect())
+            }
+            _ => None,
+        }
+    }
+}
+
+fn records<T: Pod>(data: &[u8]) -> impl Iterator<Item = &T> {
+    let whole = object::slice_from_bytes(data, data.len() / size_of::<T>());
+    whole.map_or(&[][..], |(records, _)| records).iter()
 }
 
 fn build_id<H: FileHeader>(notes: NoteIterator<'_, H>, endian: H::Endian) -> Option<BuildId> {

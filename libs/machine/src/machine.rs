@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use crate::space::{NO_PROCESS, Spaces};
 use crate::thread::Threads;
 use crate::time::Timeline;
-use crate::{CpuMode, Image, ImageId, Map, Moment, Thread, When};
+use crate::{CpuMode, Image, ImageId, Map, Moment, Symbol, Thread, When};
 
 /// What ran where, and what was mapped, at every moment of a recording.
 ///
@@ -86,6 +86,21 @@ impl Machine {
     /// All maps that ever were, with the parts of those that were split.
     pub fn maps(&self) -> &[Map] {
         self.spaces.maps()
+    }
+
+    /// The symbol that perf names for an address in `map`. The first call for an image loads its symbols.
+    pub fn symbol(&self, map: MapId, address: Address) -> Option<Symbol<'_>> {
+        let map = self.map(map);
+        self.image(map.image).symbols()?.find(map.file_offset(address), address)
+    }
+
+    /// What perf prints in `brstackoff` for an address in `map`: the address itself if the image has an
+    /// ELF symbol table, and else the file offset.
+    ///
+    /// perf also prints the file offset until it happens to load the image's symbols. This does not.
+    pub fn branch_stack_offset(&self, map: MapId, address: Address) -> u64 {
+        let map = self.map(map);
+        if self.image(map.image).has_elf_symbols() { address.0 } else { map.file_offset(address).0 }
     }
 
     /// An image's name and contents.

@@ -3,6 +3,7 @@
 mod build_id;
 mod catalog;
 mod contents;
+mod debug_files;
 mod missing;
 mod search;
 
@@ -15,6 +16,7 @@ pub(crate) use self::contents::Contents;
 pub use self::missing::{Missing, Place, Problem};
 pub use self::search::ImageSearch;
 use crate::elf;
+use crate::symbols::Symbols;
 use crate::text::printable_path;
 
 /// Names one image. The same path with another build id is another image.
@@ -45,6 +47,7 @@ pub struct Image {
     build_id: Option<BuildId>,
     search: Arc<ImageSearch>,
     found: OnceLock<Result<Found, Missing>>,
+    symbols: OnceLock<Option<Box<Symbols>>>,
 }
 
 #[derive(Debug)]
@@ -62,6 +65,7 @@ impl Image {
             build_id,
             search: Arc::clone(search),
             found: OnceLock::new(),
+            symbols: OnceLock::new(),
         }
     }
 
@@ -99,6 +103,15 @@ impl Image {
     /// Whether this is a 64-bit or a 32-bit ELF file, if it was found and is one.
     pub fn is_64_bit(&self) -> Option<bool> {
         elf::is_64_bit(self.bytes().ok()?)
+    }
+
+    pub(crate) fn symbols(&self) -> Option<&Symbols> {
+        self.symbols.get_or_init(|| self.load_symbols().map(Box::new)).as_deref()
+    }
+
+    /// Whether an ELF symbol table was found for it.
+    pub(crate) fn has_elf_symbols(&self) -> bool {
+        self.kind != Kind::Jit && self.symbols().is_some()
     }
 
     fn found(&self) -> Result<&Found, &Missing> {

@@ -1,0 +1,88 @@
+//! Finds the file that holds an image's symbols.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{Contents, Image, Kind};
+use crate::BuildId;
+use crate::elf::{Elf, string};
+use crate::symbols::Symbols;
+
+const DEBUG_ROOT: &str = "/usr/lib/debug";
+/// A compressed symbol table that would be larger than this is not used.
+const LARGEST_MINI_DEBUG_INFO: u64 = 256 << 20;
+
+enum Source {
+    File(PathBuf),
+    /// The binary's `.gnu_debugdata`: an ELF file with the symbols that `.dynsym` lacks, in xz form.
+    MiniDebugInfo,
+    Binary,
+}
+
+impl Image {
+    /// Reads the symbols, if there is a file for them.
+    pub(super) fn load_symbols(&self) -> Option<Symbols> {
+        match self.kind {
+            Kind::File | Kind::Vdso | Kind::CompatVdso => self.load_elf_symbols(),
+            // perf does not look for this file under `--symfs`.
+            Kind::Jit => Some(Symbols::from_jit_map(&Contents::open(&self.path).ok()?)),
+            Kind::Anonymous | Kind::Special | Kind::Kernel | Kind::Module => None,
+        }
+    }
+
+    fn load_elf_symbols(&self) -> Option<Symbols> {
+        let binary = self.bytes().ok().and_then(Elf::parse);
+        let binary = binary.as_ref();
+        let id = self.build_id.or_else(|| binary?.build_id);
+        let with_symtab = self.sources(binary, id).into_iter().find_map(|source| {
+            let contents = match &source {
+                Source::File(path) => Contents::open(path).ok()?.checked(id).ok()?,
+                Source::MiniDebugInfo => mini_debug_info(binary?)?,
+                Source::Binary => return binary?.symtab().and(Some(Symbols::from_elf(binary?, &[binary?]))),
+            };
+            let debug = Elf::parse(&contents).filter(|debug| debug.symtab().is_some())?;
+            Some(match source {
+                Source::MiniDebugInfo => Symbols::from_elf(binary?, &[&debug, binary?]),
+                _ => Symbols::from_elf(binary.unwrap_or(&debug), &[&debug]),
+            })
+        });
+        with_symtab.or_else(|| binary?.dynsym().and(Some(Symbols::from_elf(binary?, &[binary?]))))
+    }
+
+    /// Where a full symbol table may be, in perf's order.
+    fn sources(&self, binary: Option<&Elf<'_>>, id: Option<BuildId>) -> Vec<Source> {
+        let local = |path: PathBuf| Source::File(self.search.local(&path));
+        let cached = |name| id.map(|id| Source::File(self.search.cached(id, name)));
+        let folder = self.path.parent().unwrap_or(Path::new("/"));
+        let mut sources = Vec::new();
+        if let Some(link) = binary.and_then(|binary| binary.section(".gnu_debuglink")) {
+            let name = Path::new(OsStr::from_bytes(string(link.data, 0)));
+            let folders = [folder.to_owned(), folder.join(".debug"), under_debug_root(folder)];
+            sources.extend(folders.map(|folder| local(folder.join(name))));
+        }
+        sources.extend(cached("elf").into_iter().chain(cached("debug")));
+        let mirrored = under_debug_root(&self.path);
+        sources.extend([mirrored.with_added_extension("debug"), mirrored].map(local));
+        sources.extend(id.map(|id| local(format!("{DEBUG_ROOT}/{}.debug", id.tree_path()).into())));
+        sources.extend([Source::MiniDebugInfo, Source::Binary, local(self.path.clone())]);
+        sources.extend(self.path.file_name().map(|name| local(folder.join(".debug").join(name))));
+        // Ubuntu files some libraries of /usr/lib under /lib.
+        let library = self.path.strip_prefix("/usr/lib").ok();
+        sources.extend(library.map(|library| local(Path::new(DEBUG_ROOT).join("lib").join(library))));
+        sources
+    }
+}
+
+fn under_debug_root(path: &Path) -> PathBuf {
+    Path::new(DEBUG_ROOT).join(path.strip_prefix("/").unwrap_or(path))
+}
+
+fn mini_debug_info(binary: &Elf<'_>) -> Option<Contents> {
+    let packed = binary.section(".gnu_debugdata")?.data;
+    let mut reader = lzma_rust2::XzReader::new(packed, false).take(LARGEST_MINI_DEBUG_INFO);
+    let mut bytes = Vec::new();
+    reader.read_to_end(&mut bytes).ok()?;
+    (reader.limit() > 0).then_some(Contents::Copied(bytes))
+}

@@ -1,0 +1,28 @@
+//! The list of functions that a JIT compiler leaves in `/tmp/perf-PID.map`.
+
+use super::{Details, Spelling, Symbols};
+
+impl Symbols {
+    /// Reads lines of `START SIZE NAME`, with hexadecimal numbers. As in perf, others are passed over.
+    pub fn from_jit_map(file: &[u8]) -> Self {
+        let mut symbols = Self::default();
+        let text = String::from_utf8_lossy(file);
+        for (start, size, name) in text.trim_start_matches('\u{feff}').lines().filter_map(parse_line) {
+            let name_at = symbols.keep(name.as_bytes());
+            symbols.tree.insert(start, size, Details::new(name_at, Spelling::Verbatim));
+        }
+        symbols
+    }
+}
+
+fn parse_line(line: &str) -> Option<(u64, u64, &str)> {
+    let (start, rest) = leading_number(line.trim())?;
+    let (size, name) = leading_number(rest)?;
+    Some((start, size, name))
+}
+
+fn leading_number(text: &str) -> Option<(u64, &str)> {
+    let (number, rest) = text.split_once(char::is_whitespace)?;
+    let digits = number.strip_prefix("0x").or_else(|| number.strip_prefix("0X")).unwrap_or(number);
+    Some((u64::from_str_radix(digits, 16).ok()?, rest.trim_start()))
+}
