@@ -59,6 +59,7 @@ impl Machine {
     ///
     /// As in perf, what was mapped before an exec is still found where nothing has replaced it. With an
     /// estimated time, a mapping that the new program is about to make comes before such a leftover.
+    /// A map from the future is given whole, though other parts of its range may still hold other maps.
     pub fn find_map(
         &self,
         thread: Option<ThreadId>,

@@ -59,6 +59,7 @@ impl Image {
         let mut sources = Vec::new();
         if let Some(link) = binary.and_then(|binary| binary.section(".gnu_debuglink")) {
             let name = Path::new(OsStr::from_bytes(string(link.data, 0)));
+            // Unlike perf, this does not try the current folder, and keeps all three under `--symfs`.
             let folders = [folder.to_owned(), folder.join(".debug"), under_debug_root(folder)];
             sources.extend(folders.map(|folder| local(folder.join(name))));
         }

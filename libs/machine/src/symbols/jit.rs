@@ -26,3 +26,20 @@ fn leading_number(text: &str) -> Option<(u64, &str)> {
     let digits = number.strip_prefix("0x").or_else(|| number.strip_prefix("0X")).unwrap_or(number);
     Some((u64::from_str_radix(digits, 16).ok()?, rest.trim_start()))
 }
+
+#[cfg(test)]
+mod tests {
+    use rperf_flow::{Address, FileOffset};
+
+    use super::*;
+
+    #[test]
+    fn any_spelling_of_the_list_is_read() {
+        for file in ["a0 10 fib (int)\n", "\u{feff}0XA0  0x10\tfib (int) \r\n\r\n", "junk\n\na0 10 fib (int)"]
+        {
+            let symbols = Symbols::from_jit_map(file.as_bytes());
+            let name = |at| symbols.find(FileOffset(at), Address(at)).map(|symbol| symbol.name);
+            assert_eq!([0x9f, 0xaf, 0xb0].map(name), [None, Some("fib (int)"), None], "{file:?}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Tests of the public interface.
+
+mod elf_writer;
+mod images;
+mod maps;
+mod model;
+mod overlays;
+mod stubs;
+mod symbols;
+mod threads;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rperf_flow::{Address, FileOffset, MapId};
+use rperf_machine::{BuildId, CpuMode, Image, ImageSearch, Machine, MachineBuilder, Mapping, Moment};
+use tempfile::TempDir;
+
+/// Where [`Root`] maps offset 0 of a file.
+const BASE: u64 = 0x7f00_0000_0000;
+
+fn builder() -> MachineBuilder {
+    MachineBuilder::new(ImageSearch::default())
+}
+
+fn mapping(path: &str, start: u64, length: u64) -> Mapping<'_> {
+    let (start, path) = (Address(start), path.as_bytes());
+    Mapping { start, length, offset: FileOffset(0), path, build_id: None, executable: true }
+}
+
+/// A folder that is given as `--symfs`.
+struct Root(TempDir);
+
+impl Root {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, bytes).unwrap();
+        path
+    }
+
+    fn search(&self) -> ImageSearch {
+        ImageSearch { symfs: Some(self.path("")), ..ImageSearch::default() }
+    }
+
+    fn map(&self, path: &str, build_id: &[u8]) -> Mapped {
+        Mapped::new(self.search(), path, build_id)
+    }
+}
+
+/// A machine with a single map, at [`BASE`].
+struct Mapped(Machine);
+
+impl Mapped {
+    fn new(search: ImageSearch, path: &str, build_id: &[u8]) -> Self {
+        let mut builder = MachineBuilder::new(search);
+        let mapping = Mapping { build_id: BuildId::new(build_id), ..mapping(path, BASE, 0x10_0000) };
+        builder.map(Moment(1), 1, 1, CpuMode::User, &mapping);
+        Self(builder.finish())
+    }
+
+    fn of(binary: &elf_writer::Binary) -> Self {
+        let root = Root::new();
+        root.write("a.out", &binary.bytes());
+        let mapped = root.map("/a.out", &[]);
+        // The file is mapped now, so it can go.
+        mapped.image().bytes().unwrap();
+        mapped
+    }
+
+    fn image(&self) -> &Image {
+        &self.0.images()[0]
+    }
+
+    fn location(&self) -> Option<&Path> {
+        self.image().location().ok()
+    }
+
+    /// The `sym` and `symoff` fields for a file offset.
+    fn name(&self, offset: u64) -> String {
+        let address = Address(BASE + offset);
+        let symbol = self.0.symbol(MapId(0), address);
+        symbol.map_or("[unknown]".into(), |symbol| {
+            format!("{}+{:#x}", symbol.name, address.since(symbol.start))
+        })
+    }
+}
+
+/// SplitMix64, for tests that must run the same way each time.
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, limit: u64) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) % limit
+    }
+}

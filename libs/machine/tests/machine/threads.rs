@@ -1,0 +1,77 @@
+//! Threads, their names, and the CPUs they run on.
+
+use rperf_machine::{Machine, Moment};
+
+use crate::builder;
+
+#[test]
+fn a_machine_can_be_shared() {
+    fn is_shareable<T: Send + Sync>(_: &T) {}
+    let machine: Machine = builder().finish();
+    is_shareable(&machine);
+    assert_eq!(machine.comm(machine.thread(0, Moment(5)).unwrap(), Moment(5)), ("swapper", Moment::END));
+}
+
+#[test]
+fn names_change_with_time_and_pass_to_children() {
+    let mut builder = builder();
+    let shell = builder.thread(Moment(1), 7, 7);
+    builder.fork(Moment(2), 8, 7, 8, 7, true);
+    builder.comm(Moment(3), 7, 7, b"sh", false);
+    builder.fork(Moment(4), 9, 7, 9, 7, true);
+    builder.comm(Moment(5), 9, 9, b"ignored", false);
+    builder.comm(Moment(5), 9, 9, b"ls\n\x1b[2J", true);
+    let machine = builder.finish();
+    let [early, late] = [8, 9].map(|tid| machine.thread(tid, Moment(9)).unwrap());
+
+    assert_eq!(machine.comm(shell, Moment(2)), (":7", Moment(3)));
+    assert_eq!(machine.comm(shell, Moment(3)), ("sh", Moment::END));
+    assert_eq!(machine.comm(early, Moment(9)).0, ":8");
+    assert_eq!(machine.comm(late, Moment(4)), ("sh", Moment(5)));
+    assert_eq!(machine.comm(late, Moment(5)).0, r"ls\n\u{1b}[2J");
+    assert_eq!(machine.thread_info(late).execs(), [Moment(5)]);
+    assert_eq!(machine.thread(10, Moment(9)), None);
+}
+
+#[test]
+fn an_exited_thread_answers_until_its_tid_is_reused() {
+    let mut builder = builder();
+    builder.fork(Moment(1), 7, 7, 8, 7, true);
+    builder.exit(Moment(2), 7, 8);
+    let first = builder.thread(Moment(3), 7, 8);
+    builder.fork(Moment(4), 8, 7, 8, 7, true);
+    builder.exit(Moment(5), 8, 8);
+    builder.thread(Moment(6), 20, 8);
+    let machine = builder.finish();
+
+    assert_eq!(machine.thread_info(first).exit(), Some(Moment(2)));
+    let pid = |at| machine.thread_info(machine.thread(8, Moment(at)).unwrap()).pid();
+    assert_eq!([0, 3, 4, 5, 6].map(pid), [7, 7, 8, 8, 20]);
+}
+
+#[test]
+fn a_thread_joins_its_process_once_its_pid_is_known() {
+    let mut builder = builder();
+    let leader = builder.thread(Moment(1), 7, 7);
+    let thread = builder.thread(Moment(1), -1, 8);
+    assert_eq!(builder.thread(Moment(2), 7, 8), thread);
+    let machine = builder.finish();
+    assert_eq!(machine.thread_info(thread).pid(), 7);
+    assert_eq!(machine.space(Some(thread), Moment(1)), machine.space(Some(leader), Moment(1)));
+}
+
+#[test]
+fn a_cpu_runs_the_thread_last_switched_to() {
+    let mut builder = builder();
+    let thread = builder.thread(Moment(1), 7, 7);
+    builder.switch(Moment(10), 2, Some(thread));
+    builder.switch(Moment(20), 2, None);
+    builder.switch(Moment(15), 3, Some(thread));
+    let machine = builder.finish();
+
+    assert_eq!(machine.running(2, Moment(9)), (None, Moment(10)));
+    assert_eq!(machine.running(2, Moment(10)), (Some(thread), Moment(20)));
+    assert_eq!(machine.running(2, Moment(20)), (None, Moment::END));
+    assert_eq!(machine.running(3, Moment(15)), (None, Moment(20)), "time does not go back");
+    assert_eq!(machine.running(4, Moment(15)), (None, Moment::END));
+}
