@@ -1,0 +1,39 @@
+//! Why a stretch of trace could not be decoded.
+
+use crate::MapId;
+
+/// The cause of a gap in the decoded flow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Fault {
+    /// The trace led to an address that nothing was mapped at.
+    Unmapped,
+    /// The trace led into a mapping whose image was not found.
+    MissingImage(MapId),
+    /// The image has no instruction there: it is too short, or the bytes are not code.
+    Unreadable(MapId),
+    /// The trace says something that the code cannot have done.
+    Mismatch,
+    /// The bytes are no packet.
+    BadPacket,
+    /// The hardware made trace faster than it could store it.
+    Overflow,
+    /// The kernel's buffer was full, so it dropped trace.
+    LostData,
+    /// The code loops without ever needing the trace.
+    EndlessLoop,
+}
+
+impl Fault {
+    /// The number and the words that perf has for it.
+    pub const fn as_perf(self) -> (u32, &'static str) {
+        match self {
+            Self::BadPacket => (3, "Bad packet"),
+            Self::Unmapped | Self::MissingImage(_) | Self::Unreadable(_) => (5, "Failed to get instruction"),
+            Self::Mismatch => (6, "Trace doesn't match instruction"),
+            Self::Overflow => (7, "Overflow packet"),
+            Self::LostData => (8, "Lost trace data"),
+            Self::EndlessLoop => (10, "Never-ending loop (refer perf config intel-pt.max-loops)"),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Every block that a trace has reached, disassembled once and linked to its successors.
+
+use std::hash::BuildHasher;
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::{Address, Block, BlockId, Code, Context, Edge, Fault, InstructionSet, MapId, Mapping};
+
+const SHARDS: usize = 64;
+
+/// A block in one mapping, and so an address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// The block that starts there.
+    pub block: BlockId,
+    /// The mapping that holds it.
+    pub map: MapId,
+}
+
+/// Region, instruction set and offset.
+type Key = (u32, InstructionSet, u64);
+
+/// The blocks of one [`Code`]. It only grows, and any number of threads read and extend it at once.
+#[derive(Debug)]
+pub struct Graph {
+    blocks: boxcar::Vec<Block>,
+    by_start: [Mutex<FxHashMap<Key, BlockId>>; SHARDS],
+}
+
+impl Default for Graph {
+    fn default() -> Self {
+        Self { blocks: boxcar::Vec::new(), by_start: std::array::from_fn(|_| Mutex::default()) }
+    }
+}
+
+impl Graph {
+    /// How many blocks it holds.
+    pub fn block_count(&self) -> usize {
+        self.blocks.count()
+    }
+
+    /// The block that this graph gave `id` to.
+    #[inline]
+    pub fn block(&self, id: BlockId) -> &Block {
+        &self.blocks[id.index()]
+    }
+
+    /// The place of `address`, or why there is no code there.
+    pub fn locate(
+        &self,
+        code: &dyn Code,
+        context: Context,
+        address: Address,
+        set: InstructionSet,
+    ) -> Result<Place, Fault> {
+        let map = code.find(context, address).ok_or(Fault::Unmapped)?;
+        let mapping = code.mapping(map);
+        if mapping.bytes.is_none() {
+            return Err(Fault::MissingImage(map));
+        }
+        let block = self.find_or_read(&mapping, address.since(mapping.start), set);
+        Ok(Place { block: block.ok_or(Fault::Unreadable(map))?, map })
+    }
+
+    /// The block that an edge leads to, if it lies in the same mapping. Any other needs [`Self::locate`].
+    #[inline]
+    pub fn follow(&self, code: &dyn Code, map: MapId, from: &Block, edge: Edge) -> Option<BlockId> {
+        match from.link(edge) {
+            BlockId::NONE => self.link(&code.mapping(map), from, edge),
+            known => Some(known),
+        }
+    }
+
+    #[cold]
+    fn link(&self, mapping: &Mapping<'_>, from: &Block, edge: Edge) -> Option<BlockId> {
+        let offset = Some(from.target_offset(edge)).filter(|&offset| offset < mapping.size)?;
+        let target = self.find_or_read(mapping, offset, from.set)?;
+        from.set_link(edge, target);
+        Some(target)
+    }
+
+    fn find_or_read(&self, mapping: &Mapping<'_>, offset: u64, set: InstructionSet) -> Option<BlockId> {
+        let key = (mapping.region, set, offset);
+        // The table takes its buckets from the low bits of the same hash and its tags from the top seven.
+        let shard = &self.by_start[(FxBuildHasher.hash_one(key) >> 40) as usize % SHARDS];
+        let mut known = shard.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&id) = known.get(&key) {
+            return Some(id);
+        }
+        let block = Block::read(mapping.bytes?, mapping.size, offset, set);
+        let id = BlockId::from_index(self.blocks.push(block))?;
+        known.insert(key, id);
+        Some(id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::FixedCode;
+
+    const SET: InstructionSet = InstructionSet::X86Bits64;
+
+    #[test]
+    fn an_edge_leads_to_the_block_at_its_address_and_stops_at_the_mapping() {
+        // jz +1; nop; jmp +0x70
+        let code = FixedCode::new([(Address(0x1000), &[0x74, 1, 0x90, 0xeb, 0x70][..])]);
+        let graph = Graph::default();
+        let locate = |address| graph.locate(&code, Context::default(), Address(address), SET);
+        let (first, jump) = (locate(0x1000).unwrap(), locate(0x1003).unwrap());
+        assert_eq!(graph.follow(&code, first.map, graph.block(first.block), Edge::Taken), Some(jump.block));
+        assert_eq!(graph.follow(&code, jump.map, graph.block(jump.block), Edge::Taken), None);
+        assert_eq!(locate(0x1005), Err(Fault::Unmapped));
+    }
+}

@@ -1,0 +1,97 @@
+//! Decoded flow in compact form: steps, with sparse notes on time and on everything unusual.
+
+use crate::{Address, Branch, BranchFlags, Context, Fault, Step, Ticks, TraceOffset};
+
+/// Something in the flow that a [`Step`] cannot say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A branch told in full. If its length is not zero, it is also an instruction that ran.
+    Branch(Branch),
+    /// Another thread runs from here on, or its address space has changed.
+    Context(Context),
+    /// From here on the flow is, or is not, inside a transaction.
+    Transaction(bool),
+    /// The flow is lost from here on.
+    Gap {
+        /// Why.
+        fault: Fault,
+        /// The last address that was known.
+        address: Address,
+        /// Whether the decoder had reached an instruction there. perf counts it toward a sample period.
+        has_instruction: bool,
+    },
+    /// A synchronisation point of the trace (an Intel PT PSB).
+    Sync {
+        /// Where it lies in its stream.
+        offset: TraceOffset,
+        /// The addresses that its sample shows. If the flow was lost, `to` is where it was found.
+        shown: Branch,
+    },
+    /// The CPU's clock rate has changed (an Intel PT CBR).
+    Frequency {
+        /// Core clock cycles for each bus clock cycle.
+        ratio: u8,
+        /// The addresses and flags that its sample shows.
+        shown: Branch,
+    },
+}
+
+/// An [`Event`] with its place in a [`Piece`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    /// How many steps come before it.
+    pub steps: u32,
+    /// How many ticks come before it.
+    pub ticks: u32,
+    /// Where the step before it led.
+    pub reached: Address,
+    /// The time of the event and of what follows it.
+    pub time: Ticks,
+    /// What happened.
+    pub event: Event,
+}
+
+/// A reading of the clock between two steps.
+///
+/// The trace reports time along with branches, so samples take it over at the next branch that
+/// [needs the trace](crate::Transfer::needs_trace). It never turns their time back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tick {
+    /// How many steps come before it.
+    pub steps: u32,
+    /// The reading.
+    pub clock: Ticks,
+}
+
+/// The state of the flow at the start of a [`Piece`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    /// The time of a sample here.
+    pub time: Ticks,
+    /// The last reading of the clock.
+    pub clock: Ticks,
+    /// Who runs.
+    pub context: Context,
+    /// Flags that every sample here has, such as [`BranchFlags::IN_TX`].
+    pub flags: BranchFlags,
+}
+
+/// A short stretch of one stream's flow. With its graph, it can be read without any other piece.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Piece {
+    /// The state at its start.
+    pub head: Head,
+    /// The flow.
+    pub steps: Vec<Step>,
+    /// Readings of the clock, in order.
+    pub ticks: Vec<Tick>,
+    /// Events, in order.
+    pub marks: Vec<Mark>,
+    /// Where the last step led.
+    pub end: Address,
+    /// The instructions in its steps and events, as a sample period counts them.
+    pub instructions: u64,
+    /// The taken branches in its steps.
+    pub branches: u64,
+}

@@ -1,0 +1,131 @@
+//! Many blocks in sixteen bytes, and the way back to them.
+
+use crate::{Block, BlockId, Edge, Graph, Place, Transfer};
+
+/// The effect of a [`Step`], packed so that a decoder can copy it from its tables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary(u8);
+
+impl Summary {
+    /// The most taken branches that one step can hold.
+    pub const MAX_BRANCHES: u8 = 63;
+    const TRACED: u8 = 1 << 6;
+    const RETURNS: u8 = 1 << 7;
+
+    /// Packs the three answers below.
+    pub const fn new(branches: u8, is_traced: bool, returns: bool) -> Self {
+        Self(branches | (is_traced as u8 * Self::TRACED) | (returns as u8 * Self::RETURNS))
+    }
+
+    /// How many branches were taken.
+    #[inline]
+    pub const fn branches(self) -> u8 {
+        self.0 & Self::MAX_BRANCHES
+    }
+
+    /// Whether it holds a branch that [needs the trace](Transfer::needs_trace).
+    #[inline]
+    pub const fn is_traced(self) -> bool {
+        self.0 & Self::TRACED != 0
+    }
+
+    /// Whether it ends with the return from a call that was made before it.
+    #[inline]
+    pub const fn returns(self) -> bool {
+        self.0 & Self::RETURNS != 0
+    }
+}
+
+/// A walk along linked blocks of one mapping.
+///
+/// It leaves at most one call open, and only its last branch may have a target that the code does not name.
+/// That target is where the path goes on. A step may stop in the middle of a block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Step {
+    /// Where it starts.
+    pub start: Place,
+    /// The block that the call it leaves open will return to, or [`BlockId::NONE`].
+    pub open_call: BlockId,
+    /// How many instructions ran.
+    pub instructions: u16,
+    /// A bit for each conditional branch and each return, set if taken. The first stands just below the
+    /// highest set bit. Bits may be left over, and a final return needs none.
+    pub outcomes: u8,
+    /// Its effect.
+    pub summary: Summary,
+}
+
+/// One block of a [`Step`].
+#[derive(Clone, Copy, Debug)]
+pub struct Visit<'graph> {
+    /// The block.
+    pub block: &'graph Block,
+    /// How many of its instructions ran.
+    pub count: u8,
+    /// Whether its branch ran and was taken.
+    pub is_taken: bool,
+    /// The block that followed, or `None` at the end of the step.
+    pub next: Option<&'graph Block>,
+}
+
+impl Visit<'_> {
+    /// Whether the block's last instruction ran, and is a branch.
+    #[inline]
+    pub fn reaches_branch(&self) -> bool {
+        self.count == self.block.count && self.block.transfer != Transfer::None
+    }
+}
+
+/// The blocks of a [`Step`], in order.
+#[derive(Debug)]
+pub struct Visits<'graph> {
+    graph: &'graph Graph,
+    block: Option<&'graph Block>,
+    instructions: u16,
+    /// The unread outcomes, the next one highest.
+    outcomes: u32,
+    return_to: BlockId,
+}
+
+impl Step {
+    /// Walks it again, in the graph that it was made in.
+    #[inline]
+    pub fn visits<'graph>(&self, graph: &'graph Graph) -> Visits<'graph> {
+        let outcomes = u32::from(self.outcomes);
+        Visits {
+            graph,
+            block: Some(graph.block(self.start.block)),
+            instructions: self.instructions,
+            outcomes: outcomes.wrapping_shl(outcomes.leading_zeros()) << 1,
+            return_to: BlockId::NONE,
+        }
+    }
+}
+
+impl<'graph> Iterator for Visits<'graph> {
+    type Item = Visit<'graph>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Visit<'graph>> {
+        let block = self.block?;
+        let count = self.instructions.min(block.count.into()) as u8;
+        self.instructions -= u16::from(count);
+        let is_taken = count == block.count
+            && match block.transfer {
+                Transfer::None => false,
+                Transfer::Conditional => self.outcomes >> 31 == 1,
+                _ => true,
+            };
+        self.block = (self.instructions > 0).then(|| {
+            let mut next = block.link(if is_taken { Edge::Taken } else { Edge::Next });
+            match block.transfer {
+                Transfer::Conditional => self.outcomes <<= 1,
+                Transfer::Call => self.return_to = block.link(Edge::Next),
+                Transfer::Return => (next, self.outcomes) = (self.return_to, self.outcomes << 1),
+                _ => {}
+            }
+            self.graph.block(next)
+        });
+        Some(Visit { block, count, is_taken, next: self.block })
+    }
+}

@@ -1,0 +1,148 @@
+//! Collects what a decoder finds: always its totals, and its path if that is wanted.
+
+use std::mem;
+
+use crate::{
+    Address, Block, BlockId, Event, Head, Loss, Mark, Piece, Place, Step, Summary, Tick, Ticks, Totals,
+    TraceOffset, Transfer,
+};
+
+/// The result of decoding a stretch of trace.
+#[derive(Clone, Debug, Default)]
+pub struct Decoded {
+    /// Its path; empty if only totals were asked for.
+    pub pieces: Vec<Piece>,
+    /// Its counts.
+    pub totals: Totals,
+}
+
+/// What a decoder writes to.
+#[derive(Debug)]
+pub struct PathWriter {
+    keeps_path: bool,
+    /// The open piece. A decoder's inner loop appends steps and ticks itself, and then calls [`Self::count`].
+    pub piece: Piece,
+    /// The counts so far.
+    pub totals: Totals,
+    pieces: Vec<Piece>,
+}
+
+impl PathWriter {
+    /// A piece is [full](Self::is_full) once its steps, ticks or marks number this many.
+    pub const PIECE_LENGTH: usize = 1024;
+
+    /// Starts at `head`. Unless it `keeps_path`, it only counts.
+    pub fn new(keeps_path: bool, head: Head) -> Self {
+        let piece = Piece { head, ..Piece::default() };
+        Self { keeps_path, piece, totals: Totals::default(), pieces: Vec::new() }
+    }
+
+    /// Whether steps, ticks and marks are wanted.
+    #[inline]
+    pub fn keeps_path(&self) -> bool {
+        self.keeps_path
+    }
+
+    /// Counts instructions and taken branches that were written as steps.
+    #[inline]
+    pub fn count(&mut self, instructions: u64, branches: u64) {
+        self.totals.instructions += instructions;
+        self.totals.taken_branches += branches;
+        self.piece.instructions += instructions;
+        self.piece.branches += branches;
+    }
+
+    /// The first `count` instructions of the block at `start` ran, and no branch among them.
+    pub fn run(&mut self, start: Place, count: u8) {
+        if count > 0 {
+            self.step(Step { start, instructions: count.into(), ..Step::default() });
+        }
+    }
+
+    /// All of `block` ran. It must not end with a call or a return: those are written as events.
+    pub fn block(&mut self, start: Place, block: &Block, is_taken: bool) {
+        debug_assert!(!matches!(block.transfer, Transfer::Call | Transfer::IndirectCall | Transfer::Return));
+        self.step(Step {
+            start,
+            open_call: BlockId::NONE,
+            instructions: block.count.into(),
+            outcomes: 2 | u8::from(is_taken),
+            summary: Summary::new(is_taken.into(), block.transfer.needs_trace(), false),
+        });
+    }
+
+    fn step(&mut self, step: Step) {
+        self.count(step.instructions.into(), step.summary.branches().into());
+        if self.keeps_path {
+            self.piece.steps.push(step);
+        }
+    }
+
+    /// The clock was read.
+    #[inline]
+    pub fn tick(&mut self, clock: Ticks) {
+        if self.keeps_path {
+            let tick = Tick { steps: self.piece.steps.len() as u32, clock };
+            let ticks = &mut self.piece.ticks;
+            let marked = self.piece.marks.last().map_or(0, |mark| mark.ticks as usize);
+            // Nothing can see a reading that another follows at once, and an idle CPU makes millions.
+            if ticks.len() > marked && ticks.last().is_some_and(|last| last.steps == tick.steps) {
+                ticks.pop();
+            }
+            ticks.push(tick);
+        }
+    }
+
+    /// `event` happened at `time`, after the flow had `reached` an address. `offset` is its place in the trace.
+    pub fn mark(&mut self, reached: Address, time: Ticks, offset: TraceOffset, event: Event) {
+        match event {
+            Event::Branch(branch) if branch.length > 0 => {
+                self.count(1, 0);
+                self.totals.taken_branches += u64::from(branch.flags.is_ordinary());
+            }
+            Event::Gap { fault, address, has_instruction } => {
+                self.piece.instructions += u64::from(has_instruction);
+                self.totals
+                    .lose(fault, Loss { gaps: 1, bytes: 0, first_address: address, first_offset: offset });
+            }
+            _ => {}
+        }
+        if self.keeps_path {
+            let (steps, ticks) = (self.piece.steps.len() as u32, self.piece.ticks.len() as u32);
+            self.piece.marks.push(Mark { steps, ticks, reached, time, event });
+        }
+    }
+
+    /// Whether it is time to [`Self::cut`].
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        let Piece { steps, ticks, marks, .. } = &self.piece;
+        steps.len().max(ticks.len()).max(marks.len()) >= Self::PIECE_LENGTH
+    }
+
+    /// Ends the open piece, whose last step `reached` an address, and starts the next at `head`.
+    pub fn cut(&mut self, reached: Address, head: Head) {
+        // The open piece keeps its buffers, which stay in the CPU's cache; the copies are no larger than needed.
+        let open = &mut self.piece;
+        self.pieces.push(Piece {
+            head: mem::replace(&mut open.head, head),
+            steps: open.steps.clone(),
+            ticks: open.ticks.clone(),
+            marks: open.marks.clone(),
+            end: reached,
+            instructions: mem::take(&mut open.instructions),
+            branches: mem::take(&mut open.branches),
+        });
+        open.steps.clear();
+        open.ticks.clear();
+        open.marks.clear();
+    }
+
+    /// Ends the path, whose last step `reached` an address.
+    pub fn finish(mut self, reached: Address) -> Decoded {
+        if self.keeps_path {
+            self.cut(reached, Head::default());
+        }
+        Decoded { pieces: self.pieces, totals: self.totals }
+    }
+}
