@@ -1,3 +1,60 @@
 //! Intel Processor Trace packets, clock and flow decoder.
+//!
+//! It works alone on bytes: the caller supplies the trace and the code.
+//!
+//! ```
+//! use rperf_flow::{Address, FixedCode, TraceOffset};
+//! use rperf_intel_pt::packet::{CompressedIp, Packet};
+//! use rperf_intel_pt::{Config, Decoder, State, Window};
+//!
+//! // nop; jz back to the nop; syscall
+//! let start = Address(0x1000);
+//! let code = FixedCode::new([(start, &[0x90, 0x74, 0xfd, 0x0f, 0x05][..])]);
+//! let mut bytes = Vec::new();
+//! for packet in [
+//!     Packet::Psb,
+//!     Packet::PsbEnd,
+//!     Packet::TipPge(CompressedIp::compress(start, Address::NONE)),
+//!     Packet::ShortTnt([true, true, false].into_iter().collect()),
+//!     Packet::TipPgd(CompressedIp::SUPPRESSED),
+//! ] {
+//!     packet.encode(&mut bytes);
+//! }
+//!
+//! let (start, stop) = (TraceOffset(0), TraceOffset(bytes.len() as u64));
+//! let window = Window { bytes: &bytes, start, stop, reference: 0, code: &code, schedule: &code };
+//! let mut decoder = Decoder::new(Config::default(), Default::default());
+//! let totals = decoder.decode(window, &mut State::at(start), false).totals;
+//! assert_eq!((totals.instructions, totals.taken_branches), (7, 2));
+//! ```
 
+mod clock;
+mod config;
+mod decoder;
+mod inner_loop;
+mod memo;
 pub mod packet;
+mod returns;
+mod run;
+mod state;
+mod targets;
+
+pub use config::{Config, Timing};
+pub use decoder::{Decoder, Window};
+use rperf_flow::InstructionSet;
+pub use state::State;
+
+impl From<packet::ExecMode> for InstructionSet {
+    fn from(mode: packet::ExecMode) -> Self {
+        match mode {
+            packet::ExecMode::Bits16 => Self::X86Bits16,
+            packet::ExecMode::Bits32 => Self::X86Bits32,
+            packet::ExecMode::Bits64 => Self::X86Bits64,
+        }
+    }
+}
+
+/// A table that is too large to be built on the stack.
+fn boxed_array<T: Clone + Default, const N: usize>() -> Box<[T; N]> {
+    vec![T::default(); N].try_into().unwrap_or_else(|_| unreachable!("the vector has N items"))
+}

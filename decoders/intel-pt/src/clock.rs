@@ -1,0 +1,284 @@
+//! The time stamp counter (TSC), as TSC, TMA, MTC, CYC and CBR packets tell it.
+//!
+//! The arithmetic, down to its floating-point rounding, gives the times that perf prints.
+
+use rperf_flow::Ticks;
+
+use crate::Timing;
+use crate::packet::{BlockContext, Packet};
+
+/// A TSC packet holds the low seven bytes of the counter.
+const TSC_WRAP: Ticks = 1 << 56;
+/// How far a TSC packet may lag behind the MTC and CYC packets before it.
+const TSC_SLIP: Ticks = 0x1_0000;
+/// A measured cycle that is this much longer than the clock ratio allows spans a halt.
+const LONGEST_CYCLE: f64 = 1.25;
+/// How far [`Clock::measure`] reads ahead. A PSB's TSC packet stops it sooner.
+pub(crate) const LOOKAHEAD: usize = 1 << 15;
+
+/// Where the length of a core cycle comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Rate {
+    /// The last CBR packet.
+    #[default]
+    Nominal,
+    /// The cycles up to the next MTC packet, which have not been counted yet.
+    Unmeasured,
+    /// Those cycles, in ticks for each.
+    Measured(f64),
+}
+
+/// The crystal clock that MTC packets count, tied to the TSC by a TMA packet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Crystal {
+    /// The TSC at the MTC tick before the TMA packet.
+    base: Ticks,
+    /// Crystal ticks since then.
+    elapsed: u64,
+    last_mtc: u32,
+    is_fresh: bool,
+}
+
+impl Crystal {
+    fn advance(&mut self, mtc: u8, timing: &Timing) -> Ticks {
+        let mtc = u32::from(mtc);
+        if std::mem::take(&mut self.is_fresh) && timing.mtc_shift > 8 {
+            // A TMA packet has 16 bits of the crystal clock, too few for this MTC. Take the nearest before it.
+            let unknown = 1 << (16 - timing.mtc_shift);
+            self.last_mtc |= mtc & !(unknown - 1);
+            if self.last_mtc >= mtc {
+                self.last_mtc = self.last_mtc.wrapping_sub(unknown) & 0xff;
+            }
+        }
+        let periods = if mtc > self.last_mtc { mtc - self.last_mtc } else { mtc + 256 - self.last_mtc };
+        self.last_mtc = mtc;
+        self.elapsed = self.elapsed.wrapping_add(u64::from(periods) << timing.mtc_shift);
+        self.base.wrapping_add(crystal_to_tsc(self.elapsed, timing))
+    }
+}
+
+fn crystal_to_tsc(ticks: u64, timing: &Timing) -> Ticks {
+    match timing.tsc_per_crystal {
+        (tsc, 1) => ticks.wrapping_mul(tsc.into()),
+        (tsc, crystal) => (u128::from(ticks) * u128::from(tsc) / u128::from(crystal)) as u64,
+    }
+}
+
+/// The time that the packets read so far give. It never goes back.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Clock {
+    now: Ticks,
+    last_tsc: Ticks,
+    crystal: Option<Crystal>,
+    ratio: u8,
+    /// The time that `cycles` count from; zero if there is none.
+    cycle_base: Ticks,
+    cycles: u64,
+    rate: Rate,
+    follows_cyc: bool,
+}
+
+impl Clock {
+    pub(crate) fn now(&self) -> Ticks {
+        self.now
+    }
+
+    /// The last TSC packet's value, which may lie a little before [`Self::now`].
+    pub(crate) fn last_tsc(&self) -> Ticks {
+        self.last_tsc
+    }
+
+    /// The last CBR packet's ratio; zero if there was none.
+    pub(crate) fn ratio(&self) -> u8 {
+        self.ratio
+    }
+
+    /// MTC packets mean nothing until the next TMA packet.
+    pub(crate) fn lose_crystal(&mut self) {
+        self.crystal = None;
+    }
+
+    /// Takes any packet but PAD, and tells whether it was a reading of the clock. `reference` is the TSC at
+    /// some time near the trace, or zero. The rate must have been [measured](Self::measure).
+    #[inline]
+    pub(crate) fn read(&mut self, packet: Packet, timing: &Timing, reference: Ticks) -> bool {
+        let follows_cyc = std::mem::take(&mut self.follows_cyc);
+        match packet {
+            Packet::Cyc(cycles) if timing.has_cycles => self.add_cycles(cycles, true, timing),
+            Packet::Mtc(mtc) => {
+                let Some(crystal) = &mut self.crystal else { return false };
+                self.now = self.now.max(crystal.advance(mtc, timing));
+                if follows_cyc {
+                    self.count_cycles_from_now(Rate::Unmeasured);
+                }
+                true
+            }
+            Packet::Tsc(low) => {
+                self.read_tsc(low, reference);
+                if follows_cyc {
+                    self.count_cycles_from_now(Rate::Nominal);
+                }
+                true
+            }
+            Packet::Tma { ctc, fast_counter } => {
+                self.read_tma(ctc, fast_counter, timing);
+                false
+            }
+            Packet::Cbr { ratio, .. } if ratio != self.ratio => {
+                self.ratio = ratio;
+                if timing.has_cycles {
+                    self.count_cycles_from_now(self.rate);
+                }
+                false
+            }
+            _ => false,
+        }
+    }
+
+    fn count_cycles_from_now(&mut self, rate: Rate) {
+        (self.cycle_base, self.cycles, self.rate) = (self.now, 0, rate);
+    }
+
+    fn read_tsc(&mut self, low: Ticks, reference: Ticks) {
+        self.crystal = None;
+        if self.now == 0 {
+            let distance = (low.wrapping_sub(reference) << 8) as i64 >> 8;
+            self.now = reference.checked_add_signed(distance).filter(|_| reference != 0).unwrap_or(low);
+            self.last_tsc = self.now;
+            return;
+        }
+        self.last_tsc = low | self.now & !(TSC_WRAP - 1);
+        let wrapped = self.last_tsc.saturating_add(TSC_WRAP);
+        if self.now.saturating_sub(self.last_tsc) >= TSC_SLIP && wrapped < reference {
+            self.last_tsc = wrapped;
+        }
+        self.now = self.now.max(self.last_tsc);
+    }
+
+    fn read_tma(&mut self, ctc: u16, fast_counter: u16, timing: &Timing) {
+        if timing.tsc_per_crystal.0 == 0 || timing.tsc_per_crystal.1 == 0 {
+            return;
+        }
+        let since_mtc = crystal_to_tsc(u64::from(ctc) & ((1 << timing.mtc_shift) - 1), timing);
+        self.crystal = Some(Crystal {
+            base: self.last_tsc.wrapping_sub(fast_counter.into()).wrapping_sub(since_mtc),
+            elapsed: 0,
+            last_mtc: u32::from(ctc) >> timing.mtc_shift & 0xff,
+            is_fresh: true,
+        });
+    }
+
+    /// Takes the sum of some CYC packets, and whether the last packet was one. True if they set the time.
+    pub(crate) fn add_cycles(&mut self, cycles: u64, ends_with_cyc: bool, timing: &Timing) -> bool {
+        let time = self.after_cycles(cycles, timing);
+        self.cycles = self.cycles.wrapping_add(cycles);
+        self.follows_cyc = ends_with_cyc;
+        self.now = time.unwrap_or(self.now);
+        time.is_some()
+    }
+
+    /// The time after `more` cycles, if cycles can be turned into time.
+    #[inline]
+    pub(crate) fn after_cycles(&self, more: u64, timing: &Timing) -> Option<Ticks> {
+        let elapsed = self.cycles.wrapping_add(more) as f64 * self.cycle_length(timing)?;
+        Some(self.now.max((self.cycle_base as f64 + elapsed) as Ticks))
+    }
+
+    #[inline]
+    fn cycle_length(&self, timing: &Timing) -> Option<f64> {
+        match self.rate {
+            _ if self.cycle_base == 0 => None,
+            Rate::Measured(length) => Some(length),
+            _ => nominal_length(self.ratio, timing),
+        }
+    }
+
+    /// How many more cycles surely leave the time before `deadline`, whatever their rate turns out to be.
+    pub(crate) fn cycles_before(&self, deadline: Ticks, timing: &Timing) -> u64 {
+        let longest = match self.rate {
+            Rate::Unmeasured if self.ratio == 0 => return 0,
+            Rate::Unmeasured => Some(f64::from(timing.nominal_ratio) * LONGEST_CYCLE),
+            _ => self.cycle_length(timing),
+        };
+        // A large time loses its low bits as a float.
+        let room = deadline.saturating_sub(self.cycle_base).saturating_sub(2 + (self.cycle_base >> 50));
+        longest.map_or(u64::MAX, |length| ((room as f64 / length) as u64).saturating_sub(self.cycles))
+    }
+
+    /// Whether the last packet was a CYC, which ties the cycle count to a TSC or MTC packet that comes next.
+    pub(crate) fn follows_cyc(&self) -> bool {
+        self.follows_cyc
+    }
+
+    /// A caller has skipped flow packets.
+    pub(crate) fn leave_cyc(&mut self) {
+        self.follows_cyc = false;
+    }
+
+    /// Learns the length of a cycle from the cycles between the last MTC packet and the next, if that is due.
+    ///
+    /// `ahead` is the unread trace. A caller may have skipped flow packets and CYC packets of `skipped` cycles
+    /// since the last MTC packet, and so spare the clock from reading those twice.
+    #[inline]
+    pub(crate) fn measure(&mut self, ahead: &[u8], skipped: u64, follows_cyc: bool, timing: &Timing) {
+        if self.rate == Rate::Unmeasured {
+            let ahead = &ahead[..ahead.len().min(LOOKAHEAD)];
+            self.rate =
+                self.measured(ahead, skipped, follows_cyc, timing).map_or(Rate::Nominal, Rate::Measured);
+        }
+    }
+
+    fn measured(
+        &self,
+        mut ahead: &[u8],
+        mut cycles: u64,
+        mut follows_cyc: bool,
+        timing: &Timing,
+    ) -> Option<f64> {
+        let (mut crystal, mut time, mut new_ratio) = (self.crystal?, self.now, None);
+        let mut context = BlockContext::default();
+        loop {
+            let (packet, size) = Packet::parse(ahead, context).ok()?;
+            (ahead, context) = (&ahead[size..], context.after(&packet));
+            match packet {
+                Packet::Pad => continue,
+                Packet::Cyc(more) => cycles = cycles.wrapping_add(more),
+                Packet::Mtc(mtc) => {
+                    time = Some(crystal.advance(mtc, timing)).filter(|&next| next >= time)?;
+                    if follows_cyc {
+                        break;
+                    }
+                }
+                Packet::Cbr { ratio, .. } if new_ratio.is_none_or(|seen| seen == ratio) => {
+                    new_ratio = Some(ratio)
+                }
+                // The rate changes there, or the core may stop counting.
+                Packet::Cbr { .. } | Packet::Tsc(_) | Packet::Tma { .. } | Packet::Ovf => return None,
+                Packet::TipPgd(_) | Packet::TraceStop | Packet::ExStop { .. } => return None,
+                Packet::Mwait(_) | Packet::Pwre(_) | Packet::Pwrx(_) => return None,
+                _ => {}
+            }
+            follows_cyc = matches!(packet, Packet::Cyc(_));
+        }
+        let length = (cycles > 0).then(|| (time - self.now) as f64 / cycles as f64)?;
+        let nominal = nominal_length(new_ratio.filter(|&ratio| ratio != 0).unwrap_or(self.ratio), timing);
+        nominal.is_none_or(|nominal| length / nominal <= LONGEST_CYCLE).then_some(length)
+    }
+
+    /// The time `instructions` after `base`, at a guess of two cycles for each.
+    pub(crate) fn estimate(&self, base: Ticks, instructions: u64, timing: &Timing) -> Ticks {
+        let cycles = instructions.saturating_mul(2);
+        base.saturating_add(match (self.ratio, timing.nominal_ratio) {
+            (0, _) | (_, 0) => cycles,
+            (ratio, nominal) => cycles.saturating_mul(nominal.into()) / u64::from(ratio),
+        })
+    }
+}
+
+#[inline]
+fn nominal_length(ratio: u8, timing: &Timing) -> Option<f64> {
+    (ratio != 0).then(|| f64::from(timing.nominal_ratio) / f64::from(ratio))
+}
+
+#[cfg(test)]
+mod tests;

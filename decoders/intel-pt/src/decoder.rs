@@ -1,0 +1,67 @@
+//! The decoder's public face.
+
+use std::sync::Arc;
+
+use rperf_flow::{Code, Decoded, Graph, Schedule, Ticks, TraceOffset};
+
+use crate::memo::Memo;
+use crate::run::Run;
+use crate::targets::Targets;
+use crate::{Config, State, clock};
+
+/// A part of one CPU's or thread's trace.
+#[derive(Clone, Copy)]
+pub struct Window<'a> {
+    /// The bytes. They must reach [`Self::MARGIN`] past `stop`, or to the end of the trace.
+    pub bytes: &'a [u8],
+    /// The place of the first byte in the whole trace.
+    pub start: TraceOffset,
+    /// Decoding stops at the first packet that starts here or later.
+    pub stop: TraceOffset,
+    /// The time stamp counter at some time soon after these bytes were written, or zero. TSC packets lack
+    /// its top byte.
+    pub reference: Ticks,
+    /// The code that ran.
+    pub code: &'a dyn Code,
+    /// Who ran it.
+    pub schedule: &'a dyn Schedule,
+}
+
+impl Window<'_> {
+    /// How far a decoder may look past the packet that it is at.
+    pub const MARGIN: usize = clock::LOOKAHEAD + 64;
+}
+
+/// Turns packets into flow. It holds caches, so keep one for each thread and use it for many windows.
+///
+/// To decode a trace in parts at once, start each part from [`State::at`] a PSB and decode a little way, to
+/// a cut. The state there nearly always equals the one that the part before ends with. If it does, the rest of
+/// the part is exactly what one decoder would have found; if not, decode it again from the true state.
+#[derive(Debug)]
+pub struct Decoder {
+    pub(crate) config: Config,
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) memo: Memo,
+    pub(crate) targets: Targets,
+}
+
+impl Decoder {
+    /// A decoder that adds to `graph`. All windows of one graph must have the same [`Code`].
+    pub fn new(mut config: Config, graph: Arc<Graph>) -> Self {
+        config.timing.mtc_shift = config.timing.mtc_shift.min(15);
+        Self { config, graph, memo: Memo::default(), targets: Targets::default() }
+    }
+
+    /// The graph that its paths refer to.
+    pub fn graph(&self) -> &Arc<Graph> {
+        &self.graph
+    }
+
+    /// Decodes from `state`, which must not lie before the window, to the window's stop, and leaves `state`
+    /// there. Unless it `keeps_path`, it only counts.
+    pub fn decode(&mut self, window: Window<'_>, state: &mut State, keeps_path: bool) -> Decoded {
+        let decoded;
+        (decoded, *state) = Run::new(self, window, std::mem::take(state), keeps_path).finish();
+        decoded
+    }
+}

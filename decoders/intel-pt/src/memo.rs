@@ -1,0 +1,143 @@
+//! Remembers where a block and a packet's worth of outcomes lead, so that many branches cost one lookup.
+
+use rperf_flow::{Block, BlockId, Code, Edge, Graph, Place, Step, Summary, Transfer};
+
+use crate::packet::Tnt;
+
+/// In place of TNT bits: walk to the branch that a TIP packet belongs to.
+pub(crate) const TO_TARGET: u8 = 0;
+/// No TNT bits are left.
+pub(crate) const DONE: u8 = 1;
+
+const ENTRIES: usize = 1 << 15;
+/// Keeps a step's count far inside 16 bits.
+const MOST_INSTRUCTIONS: u16 = 1024;
+/// How many blocks a step may look ahead to see that the walk gets somewhere.
+const MOST_FREE_BLOCKS: usize = 64;
+
+/// What a [`Step`] does, in any mapping of its region.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(16))]
+pub(crate) struct Entry {
+    key: u32,
+    /// Where it leads, unless the return stack or a TIP packet says that.
+    pub next: BlockId,
+    pub open_call: BlockId,
+    pub instructions: u16,
+    /// The part of the packet that is left for the next step.
+    pub rest: u8,
+    pub summary: Summary,
+}
+
+impl Entry {
+    #[inline]
+    pub(crate) fn step(&self, start: Place, outcomes: u8) -> Step {
+        Step {
+            start,
+            open_call: self.open_call,
+            instructions: self.instructions,
+            outcomes,
+            summary: self.summary,
+        }
+    }
+}
+
+/// A direct-mapped table of entries.
+#[derive(Debug)]
+pub(crate) struct Memo(Box<[Entry; ENTRIES]>);
+
+impl Default for Memo {
+    fn default() -> Self {
+        Self(crate::boxed_array())
+    }
+}
+
+/// Block ids are already scattered, so the low bits of this serve as the index.
+#[inline]
+fn key(block: BlockId, bits: u8) -> u32 {
+    block.0 ^ (u32::from(bits) * (1 << BlockId::BITS | 1))
+}
+
+impl Memo {
+    #[inline]
+    pub(crate) fn get(&self, block: BlockId, bits: u8) -> Option<&Entry> {
+        let key = key(block, bits);
+        Some(&self.0[key as usize % ENTRIES]).filter(|entry| entry.key == key)
+    }
+
+    pub(crate) fn insert(&mut self, entry: Entry) {
+        self.0[entry.key as usize % ENTRIES] = entry;
+    }
+}
+
+/// Works out entries from the graph.
+pub(crate) struct Planner<'a> {
+    pub graph: &'a Graph,
+    pub code: &'a dyn Code,
+    pub compresses_returns: bool,
+}
+
+impl Planner<'_> {
+    /// The longest step from `start` that `bits` allow. `None` if the first block needs the careful path.
+    pub(crate) fn plan(&self, start: Place, bits: u8) -> Option<Entry> {
+        let mut entry =
+            Entry { key: key(start.block, bits), next: start.block, rest: bits, ..Entry::default() };
+        while entry.rest != DONE
+            && !entry.summary.returns()
+            && entry.summary.branches() < Summary::MAX_BRANCHES
+            && entry.instructions < MOST_INSTRUCTIONS
+            && let Some(longer) = self.extend(entry, start)
+        {
+            entry = longer;
+        }
+        // The inner loop has no guard against an endless loop, so it gets no step that might be in one.
+        let is_safe =
+            entry.summary.is_traced() || self.soon_needs_trace(Place { block: entry.next, ..start });
+        (entry.instructions > 0 && is_safe).then_some(entry)
+    }
+
+    /// `entry` with its next block added, if a step can hold that.
+    fn extend(&self, mut entry: Entry, start: Place) -> Option<Entry> {
+        let block = Some(self.graph.block(entry.next)).filter(|block| block.count > 0)?;
+        let follow = |edge| self.graph.follow(self.code, start.map, block, edge);
+        let mut outcomes = Tnt::from_bits(entry.rest.into());
+        let has_open_call = entry.open_call != BlockId::NONE;
+        let (mut is_taken, mut returns) = (true, false);
+        match (block.transfer, entry.rest == TO_TARGET) {
+            (Transfer::None, _) => (entry.next, is_taken) = (follow(Edge::Next)?, false),
+            (Transfer::Jump, _) => entry.next = follow(Edge::Taken)?,
+            (Transfer::Call, _) if !has_open_call => {
+                (entry.open_call, entry.next) = (follow(Edge::Next)?, follow(Edge::Taken)?);
+            }
+            (Transfer::Conditional, false) => {
+                is_taken = outcomes.pop()?;
+                entry.next = follow(if is_taken { Edge::Taken } else { Edge::Next })?;
+            }
+            (Transfer::Return, false) if self.compresses_returns && outcomes.pop()? => {
+                (entry.next, returns) = (std::mem::take(&mut entry.open_call), !has_open_call);
+            }
+            (Transfer::Return, true) if !has_open_call => returns = true,
+            (Transfer::IndirectCall, true) if !has_open_call => entry.open_call = follow(Edge::Next)?,
+            (Transfer::IndirectJump, true) => {}
+            _ => return None,
+        }
+        let needs_trace = block.transfer.needs_trace();
+        if needs_trace {
+            entry.rest = outcomes.bits() as u8;
+        }
+        entry.instructions += u16::from(block.count);
+        let branches = entry.summary.branches() + u8::from(is_taken);
+        entry.summary = Summary::new(branches, entry.summary.is_traced() || needs_trace, returns);
+        Some(entry)
+    }
+
+    fn soon_needs_trace(&self, start: Place) -> bool {
+        let successor = |block: &&Block| {
+            let edge = if block.transfer == Transfer::None { Edge::Next } else { Edge::Taken };
+            let is_free = block.count > 0 && !block.transfer.needs_trace();
+            let next = is_free.then(|| self.graph.follow(self.code, start.map, block, edge)).flatten()?;
+            Some(self.graph.block(next))
+        };
+        std::iter::successors(Some(self.graph.block(start.block)), successor).nth(MOST_FREE_BLOCKS).is_none()
+    }
+}

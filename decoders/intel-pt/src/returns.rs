@@ -1,0 +1,91 @@
+//! The return addresses that compressed returns go back to.
+
+use rperf_flow::{Address, Place};
+
+/// Slots for recent calls. Slot 0 stays empty, and the last is scratch space for the inner loop.
+pub(crate) const SLOTS: usize = 256;
+/// The hardware remembers 64 calls, so no compressed return needs more than these.
+const MOST_OLDER: usize = 256;
+
+/// A stack whose newer part holds places, ready to be walked, and whose older part holds addresses, which
+/// stay right when the address space changes.
+#[derive(Debug)]
+pub(crate) struct Returns {
+    pub recent: [Place; SLOTS],
+    /// The slot of the newest place.
+    pub depth: usize,
+    older: Vec<Address>,
+}
+
+impl Returns {
+    /// The deepest that `depth` may be.
+    pub(crate) const MAX_DEPTH: usize = SLOTS - 2;
+
+    pub(crate) fn new(older: Vec<Address>) -> Self {
+        Self { recent: [Place::default(); SLOTS], depth: 0, older }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.depth = 0;
+        self.older.clear();
+    }
+
+    /// Pushes a return address, as its place if that is known.
+    pub(crate) fn push(
+        &mut self,
+        address: Address,
+        place: Option<Place>,
+        address_of: impl Fn(Place) -> Address,
+    ) {
+        match place {
+            Some(place) if self.depth < Self::MAX_DEPTH => {
+                self.depth += 1;
+                self.recent[self.depth] = place;
+            }
+            _ => {
+                self.forget_places(address_of);
+                self.older.push(address);
+            }
+        }
+    }
+
+    pub(crate) fn pop(&mut self, address_of: impl Fn(Place) -> Address) -> Option<Address> {
+        if self.depth == 0 {
+            return self.older.pop();
+        }
+        self.depth -= 1;
+        Some(address_of(self.recent[self.depth + 1]))
+    }
+
+    /// Turns every place into its address.
+    pub(crate) fn forget_places(&mut self, address_of: impl Fn(Place) -> Address) {
+        self.older.extend(self.recent[1..=self.depth].iter().copied().map(address_of));
+        self.older.drain(..self.older.len().saturating_sub(MOST_OLDER));
+        self.depth = 0;
+    }
+
+    pub(crate) fn take_addresses(&mut self, address_of: impl Fn(Place) -> Address) -> Vec<Address> {
+        self.forget_places(address_of);
+        std::mem::take(&mut self.older)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rperf_flow::BlockId;
+
+    use super::*;
+
+    #[test]
+    fn the_newest_returns_come_back_in_order_however_they_are_held() {
+        let address_of = |place: Place| Address(place.block.0.into());
+        let mut returns = Returns::new(Vec::new());
+        for number in 1..=2000 {
+            let place = Place { block: BlockId(number), ..Place::default() };
+            returns.push(Address(number.into()), Some(place).filter(|_| number % 990 != 0), address_of);
+        }
+        for number in (1937..=2000).rev() {
+            assert_eq!(returns.pop(address_of), Some(Address(number)));
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! One pass over a window: reads each packet and hands it to the phase that the decoder is in.
+//!
+//! The modules below are the careful path, which takes one block at a time and can do anything.
+//! [`sprint`] takes over for as long as the packets are ordinary.
+
+mod follow;
+mod report;
+mod sprint;
+mod sync;
+mod walk;
+
+use rperf_flow::{Address, Code, Decoded, Fault, Graph, PathWriter, Place, Step, TraceOffset};
+
+use crate::memo::Memo;
+use crate::packet::{CompressedIp, ExecMode, Packet, PacketError};
+use crate::returns::Returns;
+use crate::state::{Binding, Phase};
+use crate::targets::{Targets, View};
+use crate::{Config, Decoder, State, Window};
+
+/// The flow was lost. The gap has been written, and the phase is set for what comes next.
+struct Derailed;
+
+type Outcome<T = ()> = Result<T, Derailed>;
+
+pub(crate) struct Run<'a> {
+    config: Config,
+    graph: &'a Graph,
+    memo: &'a mut Memo,
+    targets: &'a mut Targets,
+    window: Window<'a>,
+    state: State,
+    out: PathWriter,
+    returns: Returns,
+    /// The next packet, the one being handled and the stop, as indexes into the window.
+    at: usize,
+    packet_at: usize,
+    stop: usize,
+    /// The place of `state.ip`, if it has been looked up.
+    place: Option<Place>,
+    /// If set, this and not `state.last_flags` has the last instruction.
+    last_step: Option<Step>,
+    /// The instruction total at the last reading of the clock.
+    ticked_at: u64,
+    /// Where the bytes that `state.losing` explains began.
+    lost_at: usize,
+}
+
+fn address_of(graph: &Graph, code: &dyn Code, place: Place) -> Address {
+    graph.block(place.block).start(code.mapping(place.map).start)
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(
+        decoder: &'a mut Decoder,
+        window: Window<'a>,
+        mut state: State,
+        keeps_path: bool,
+    ) -> Self {
+        let index = |offset: TraceOffset| offset.since(window.start).min(window.bytes.len() as u64) as usize;
+        let at = index(state.offset);
+        Self {
+            config: decoder.config,
+            graph: &decoder.graph,
+            memo: &mut decoder.memo,
+            targets: &mut decoder.targets,
+            window,
+            out: PathWriter::new(keeps_path, state.head()),
+            returns: Returns::new(std::mem::take(&mut state.returns)),
+            at,
+            packet_at: at,
+            stop: index(window.stop),
+            place: None,
+            last_step: None,
+            ticked_at: state.instructions_since_tick.wrapping_neg(),
+            lost_at: at,
+            state,
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> (Decoded, State) {
+        while self.at < self.stop {
+            if self.out.is_full() {
+                self.out.cut(self.state.ip, self.state.head());
+            }
+            self.packet_at = self.at;
+            // After a gap the phase says how to go on, so there is nothing more to do here.
+            let _ = self.advance();
+        }
+        self.measure_cycles();
+        self.count_lost_bytes(self.at);
+        let (graph, code) = (self.graph, self.window.code);
+        self.state.returns = self.returns.take_addresses(|place| address_of(graph, code, place));
+        self.state.last_flags = self.last_flags();
+        self.state.offset = self.offset(self.at);
+        // Nothing reads the count in a trace without time, and there it would keep two states from ever agreeing.
+        self.state.instructions_since_tick =
+            if self.config.is_timed { self.instructions_since_tick() } else { 0 };
+        (self.out.finish(self.state.ip), self.state)
+    }
+
+    /// Reads at least one byte, or changes the phase.
+    fn advance(&mut self) -> Outcome {
+        if self.state.phase == Phase::Searching {
+            return self.search();
+        }
+        if self.state.phase == Phase::Following && self.sprint_through_packets()? {
+            return Ok(());
+        }
+        self.measure_cycles();
+        let Some(packet) = self.read_packet()? else { return Ok(()) };
+        if self.state.clock.read(packet, &self.config.timing, self.window.reference) {
+            self.tick();
+        }
+        if self.state.binding == Some(Binding::Mode) && !matches!(packet, Packet::Fup(_)) {
+            self.state.binding = None;
+        }
+        match (packet, self.state.phase) {
+            (Packet::Cyc(_) | Packet::Mtc(_) | Packet::Tsc(_) | Packet::Tma { .. }, _) => Ok(()),
+            (Packet::Pip { .. } | Packet::Vmcs(_) | Packet::Mnt(_), _) => Ok(()),
+            (Packet::Ovf, _) => Err(self.overflow()),
+            (Packet::ModeExec { mode, .. }, phase) => {
+                self.change_mode(mode, phase);
+                Ok(())
+            }
+            (Packet::Cbr { .. }, phase) => {
+                if phase == Phase::Following {
+                    self.report_frequency_alone();
+                }
+                Ok(())
+            }
+            (_, Phase::Header { offset, ip, after }) => self.read_header(packet, offset, ip, after),
+            (_, Phase::Interrupted) => self.complete_interrupt(packet),
+            (_, Phase::Deferred(rest)) => self.complete_deferred(packet, rest),
+            (_, Phase::Lost) => self.recover(packet),
+            (_, Phase::Following | Phase::Searching) => self.follow(packet),
+        }
+    }
+
+    /// The next packet, unless it is padding or the trace ends inside it.
+    fn read_packet(&mut self) -> Outcome<Option<Packet>> {
+        match Packet::parse(self.ahead(), self.state.block_context) {
+            Ok((Packet::Pad, _)) => {
+                self.at +=
+                    self.window.bytes[self.at..self.stop].iter().take_while(|&&byte| byte == 0).count();
+                Ok(None)
+            }
+            Ok((packet, size)) => {
+                self.at += size;
+                self.state.block_context = self.state.block_context.after(&packet);
+                Ok(Some(packet))
+            }
+            Err(PacketError::Truncated) => {
+                self.at = self.window.bytes.len();
+                Ok(None)
+            }
+            Err(PacketError::Malformed(_)) => {
+                self.at += 1;
+                Err(self.derail(Fault::BadPacket, false))
+            }
+        }
+    }
+
+    fn change_mode(&mut self, mode: ExecMode, phase: Phase) {
+        self.state.next_set = mode.into();
+        if phase == Phase::Following {
+            self.state.binding.get_or_insert(Binding::Mode);
+        }
+    }
+
+    fn ahead(&self) -> &'a [u8] {
+        &self.window.bytes[self.at..]
+    }
+
+    fn offset(&self, index: usize) -> TraceOffset {
+        self.window.start.plus(index as u64)
+    }
+
+    fn measure_cycles(&mut self) {
+        let (ahead, clock) = (self.ahead(), &mut self.state.clock);
+        clock.measure(ahead, 0, clock.follows_cyc(), &self.config.timing);
+    }
+
+    /// The address in a packet, which later packets then refer to.
+    fn expand(&mut self, ip: CompressedIp) -> Option<Address> {
+        let known = self.state.last_ip.or(ip.is_self_contained().then_some(Address::NONE))?;
+        self.state.last_ip = Some(ip.expand(known)?);
+        self.state.last_ip
+    }
+
+    /// Goes to an address that a packet gave.
+    fn land(&mut self, ip: Address) {
+        (self.state.ip, self.state.set, self.place) = (ip, self.state.next_set, None);
+    }
+
+    fn view(&self) -> View {
+        View::new(self.state.context.space, self.state.set)
+    }
+
+    /// The place of `state.ip`.
+    fn locate(&mut self) -> Result<Place, Fault> {
+        let (view, State { ip, set, context, .. }) = (self.view(), &self.state);
+        let place = match self.place.or_else(|| self.targets.get(view, *ip)) {
+            Some(place) => place,
+            None => {
+                let place = self.graph.locate(self.window.code, *context, *ip, *set)?;
+                self.targets.insert(view, *ip, place);
+                place
+            }
+        };
+        self.place = Some(place);
+        Ok(place)
+    }
+}

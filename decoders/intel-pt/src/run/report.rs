@@ -1,0 +1,173 @@
+//! Writes events, with the time and the thread that perf gives them.
+
+use rperf_flow::{Address, Branch, BranchFlags, Event, Fault, Loss, Ticks};
+
+use super::{Derailed, Run, address_of};
+use crate::packet::BlockContext;
+use crate::state::Phase;
+
+impl Run<'_> {
+    pub(super) fn tick(&mut self) {
+        self.ticked_at = self.out.totals.instructions;
+        self.out.tick(self.state.clock.now());
+    }
+
+    pub(super) fn instructions_since_tick(&self) -> u64 {
+        self.out.totals.instructions.wrapping_sub(self.ticked_at)
+    }
+
+    pub(super) fn mark(&mut self, event: Event) {
+        self.out.mark(self.state.ip, self.state.time, self.offset(self.packet_at), event);
+    }
+
+    pub(super) fn set_last_flags(&mut self, flags: BranchFlags) {
+        (self.state.last_flags, self.last_step) = (flags, None);
+    }
+
+    pub(super) fn last_flags(&self) -> BranchFlags {
+        let last = self.last_step.and_then(|step| step.visits(self.graph).last());
+        last.map_or(self.state.last_flags, |visit| visit.block.flags)
+    }
+
+    /// Gives samples the time `clock`, for an event between two addresses.
+    pub(super) fn set_time(&mut self, clock: Ticks, shown: Branch) {
+        let kernel = self.config.kernel_start;
+        let enters_user =
+            (shown.from.is_none() || shown.from >= kernel) && !shown.to.is_none() && shown.to < kernel;
+        // Side-band records were written in the kernel after the last timing packet. Without a guess at the time
+        // since then, user code would seem to run before its own mapping or context switch.
+        self.state.time = if enters_user && self.config.is_timed {
+            let instructions = self.instructions_since_tick() + u64::from(shown.length > 0);
+            self.state.clock.estimate(clock, instructions, &self.config.timing)
+        } else {
+            self.state.time.max(clock)
+        };
+        if self.state.time >= self.state.context_until || (!self.config.is_timed && shown.from.is_none()) {
+            self.update_context();
+        }
+    }
+
+    /// Lets the time of samples catch up with the clock.
+    pub(super) fn catch_up(&mut self) {
+        self.set_time(self.state.clock.now(), Branch { from: self.state.ip, ..Branch::default() });
+    }
+
+    fn update_context(&mut self) {
+        let context;
+        (context, self.state.context_until) =
+            self.window.schedule.context(self.state.time, self.offset(self.packet_at));
+        if context.space != self.state.context.space {
+            let (graph, code) = (self.graph, self.window.code);
+            self.returns.forget_places(|place| address_of(graph, code, place));
+            self.place = None;
+        }
+        if std::mem::replace(&mut self.state.context, context) != context {
+            self.mark(Event::Context(context));
+        }
+    }
+
+    /// Writes a branch that a packet has told of.
+    pub(super) fn report_branch(&mut self, branch: Branch) {
+        self.set_time(self.state.clock.now(), branch);
+        self.report_frequency(branch);
+        self.mark(Event::Branch(branch));
+    }
+
+    pub(super) fn report_trace_begin(&mut self, to: Address, more: BranchFlags) {
+        let flags = BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN | more;
+        self.report_branch(Branch { from: Address::NONE, to, flags, length: 0 });
+        self.land(to);
+    }
+
+    /// Writes the clock ratio if it is news, at the addresses of the event that it comes with.
+    pub(super) fn report_frequency(&mut self, mut shown: Branch) {
+        let ratio = self.state.clock.ratio();
+        if self.state.reported_ratio.replace(ratio) != Some(ratio) {
+            if shown.from.is_none() {
+                shown.flags = BranchFlags::empty();
+            }
+            self.mark(Event::Frequency { ratio, shown });
+        }
+    }
+
+    pub(super) fn report_frequency_alone(&mut self) {
+        if self.state.reported_ratio != Some(self.state.clock.ratio()) {
+            self.catch_up();
+            self.report_frequency(Branch {
+                from: self.state.ip,
+                flags: self.last_flags(),
+                ..Branch::default()
+            });
+        }
+    }
+
+    pub(super) fn set_transaction(&mut self, is_inside: bool) {
+        if std::mem::replace(&mut self.state.in_transaction, is_inside) != is_inside {
+            self.mark(Event::Transaction(is_inside));
+        }
+    }
+
+    fn report_gap(&mut self, fault: Fault, has_instruction: bool) {
+        if self.config.is_timed {
+            let instructions = self.instructions_since_tick() + u64::from(has_instruction);
+            let before = self.state.time;
+            self.state.time =
+                self.state.clock.estimate(self.state.clock.now(), instructions, &self.config.timing);
+            self.mark(Event::Gap { fault, address: self.state.ip, has_instruction });
+            // perf is silent about a file that it has already missed, so the estimate must not reach later samples.
+            if matches!(fault, Fault::MissingImage(_)) {
+                self.state.time = before;
+            }
+        } else {
+            self.mark(Event::Gap { fault, address: self.state.ip, has_instruction });
+        }
+        self.ticked_at = self.ticked_at.wrapping_sub(has_instruction.into());
+        (self.state.binding, self.state.has_overflowed) = (None, false);
+        self.end_loss();
+    }
+
+    /// Gives up the flow at `state.ip`, where the decoder may have reached an instruction.
+    pub(super) fn derail(&mut self, fault: Fault, has_instruction: bool) -> Derailed {
+        self.report_gap(fault, has_instruction);
+        (self.state.losing, self.state.phase) = (Some(fault), Phase::Lost);
+        match fault {
+            // Payload bytes can pass for packets, so only a PSB is a safe place to go on.
+            Fault::BadPacket => {
+                (self.state.phase, self.state.block_context) = (Phase::Searching, BlockContext::default());
+                self.state.clock.lose_crystal();
+                self.set_transaction(false);
+            }
+            Fault::Mismatch | Fault::EndlessLoop => {}
+            // As in perf, only a whole address counts now. Shorter ones mostly stay in the code that is missing.
+            _ => {
+                self.land(Address::NONE);
+                self.state.last_ip = None;
+            }
+        }
+        Derailed
+    }
+
+    pub(super) fn overflow(&mut self) -> Derailed {
+        self.tick();
+        self.report_gap(Fault::Overflow, false);
+        self.set_transaction(false);
+        self.land(Address::NONE);
+        self.returns.clear();
+        (self.state.phase, self.state.is_enabled, self.state.has_overflowed) =
+            (Phase::Following, false, true);
+        Derailed
+    }
+
+    /// The flow is known again from this packet on.
+    pub(super) fn end_loss(&mut self) {
+        self.count_lost_bytes(self.packet_at);
+        self.state.losing = None;
+    }
+
+    pub(super) fn count_lost_bytes(&mut self, end: usize) {
+        let bytes = end.saturating_sub(std::mem::replace(&mut self.lost_at, end)) as u64;
+        if let Some(fault) = self.state.losing {
+            self.out.totals.lose(fault, Loss { bytes, ..Loss::default() });
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Finds the flow: at a PSB, or at the next address after it was lost.
+
+use rperf_flow::{Address, Branch, BranchFlags, Event, Fault, TraceOffset};
+
+use super::{Outcome, Run};
+use crate::clock::LOOKAHEAD;
+use crate::packet::{PSB, Packet, Packets, find_psb};
+use crate::state::{Approach, Binding, Phase};
+
+/// How many packets after a PSBEND are searched for the TIP.PGE of erratum BDM70.
+const BDM70_PACKETS: usize = 6;
+
+/// The packets that `bytes` start with, less those that only tell the time or the CPU's mode.
+fn flow_packets(bytes: &[u8]) -> impl Iterator<Item = Option<Packet>> {
+    let packets = Packets::new(&bytes[..bytes.len().min(LOOKAHEAD)]).map_while(|(_, packet)| packet.ok());
+    packets.filter(|&packet| packet != Packet::Pad).map(|packet| match packet {
+        Packet::Tsc(_) | Packet::Tma { .. } | Packet::Mtc(_) | Packet::Cyc(_) | Packet::Cbr { .. } => None,
+        Packet::ModeExec { .. } | Packet::ModeTsx(_) => None,
+        Packet::Pip { .. } | Packet::Vmcs(_) | Packet::Mnt(_) => None,
+        _ => Some(packet),
+    })
+}
+
+/// Where the flow is, by the header that follows a PSB.
+fn address_in_header(header: &[u8]) -> Option<Address> {
+    let mut packets = flow_packets(header);
+    let Packet::Fup(ip) = packets.find_map(|packet| packet)? else { return None };
+    // BDM70: a PSB just before tracing is enabled may have a FUP, although nothing runs there.
+    let is_false = packets.find_map(|packet| packet) == Some(Packet::PsbEnd)
+        && matches!(packets.take(BDM70_PACKETS).find_map(|packet| packet), Some(Packet::TipPge(_)));
+    ip.expand(Address::NONE).filter(|_| !is_false)
+}
+
+impl Run<'_> {
+    pub(super) fn search(&mut self) -> Outcome {
+        match find_psb(self.ahead()).map(|gap| self.at + gap) {
+            Some(found) if found < self.stop => {
+                (self.packet_at, self.at) = (found, found + PSB.len());
+                self.state.is_enabled = false;
+                self.land(Address::NONE);
+                self.enter_header(Approach::Searching);
+            }
+            _ => self.at = self.stop,
+        }
+        Ok(())
+    }
+
+    /// Takes a PSB while the flow is known: the code up to its address ran before it.
+    pub(super) fn approach_header(&mut self) -> Outcome {
+        self.state.last_ip = Some(Address::NONE);
+        let mut approach = Approach::Following;
+        match address_in_header(self.ahead()).filter(|_| self.config.has_branches) {
+            Some(_) if !self.state.is_enabled => approach = Approach::Disabled,
+            Some(ip) if ip != self.state.ip => self.walk_to(ip).inspect_err(|_| self.returns.clear())?,
+            _ => {}
+        }
+        self.enter_header(approach);
+        Ok(())
+    }
+
+    fn enter_header(&mut self, after: Approach) {
+        self.returns.clear();
+        (self.state.last_ip, self.state.binding) = (Some(Address::NONE), None);
+        self.state.phase = Phase::Header { offset: self.offset(self.packet_at), ip: Address::NONE, after };
+    }
+
+    pub(super) fn read_header(
+        &mut self,
+        packet: Packet,
+        offset: TraceOffset,
+        ip: Address,
+        after: Approach,
+    ) -> Outcome {
+        match packet {
+            Packet::Fup(compressed) => {
+                let ip = self.expand(compressed).unwrap_or(ip);
+                (self.state.phase, self.state.is_enabled) = (Phase::Header { offset, ip, after }, true);
+            }
+            Packet::ModeTsx(_) => self.note(packet),
+            Packet::PsbEnd => self.leave_header(offset, ip, after),
+            Packet::Psb => self.enter_header(after),
+            // The header was cut off. A decoder that knows the flow needs nothing from it.
+            _ => {
+                self.state.clock.lose_crystal();
+                self.at = self.packet_at;
+                if after != Approach::Following {
+                    return Err(self.derail(Fault::Mismatch, false));
+                }
+                self.state.phase = Phase::Following;
+            }
+        }
+        Ok(())
+    }
+
+    fn leave_header(&mut self, offset: TraceOffset, ip: Address, after: Approach) {
+        let resume = if after == Approach::Following || ip.is_none() { self.state.ip } else { ip };
+        let shown = match after {
+            Approach::Lost => Branch { to: resume, ..Branch::default() },
+            _ => Branch { from: ip, flags: self.last_flags(), ..Branch::default() },
+        };
+        let clock = &self.state.clock;
+        self.set_time(if clock.last_tsc() == 0 { clock.now() } else { clock.last_tsc() }, shown);
+        self.mark(Event::Sync { offset, shown });
+        self.report_frequency(shown);
+        if after == Approach::Lost && resume.is_none() {
+            (self.state.phase, self.state.last_ip) = (Phase::Lost, None);
+            return;
+        }
+        self.end_loss();
+        (self.state.phase, self.state.has_overflowed) = (Phase::Following, false);
+        match after {
+            Approach::Disabled => self.report_trace_begin(resume, BranchFlags::empty()),
+            _ => self.land(resume),
+        }
+    }
+
+    /// Takes a packet while the flow is lost.
+    pub(super) fn recover(&mut self, packet: Packet) -> Outcome {
+        let (ip, more) = match packet {
+            Packet::Tip(ip) | Packet::TipPge(ip) => {
+                self.state.is_enabled = true;
+                (ip, BranchFlags::empty())
+            }
+            Packet::TipPgd(ip) => {
+                self.state.is_enabled = false;
+                (ip, BranchFlags::TRACE_END)
+            }
+            Packet::Fup(ip) => (ip, BranchFlags::empty()),
+            Packet::Psb => {
+                self.enter_header(Approach::Lost);
+                return Ok(());
+            }
+            _ => {
+                self.note(packet);
+                return Ok(());
+            }
+        };
+        let is_bound = self.state.binding.take() == Some(Binding::Other);
+        let to = self.expand(ip).unwrap_or(self.state.ip);
+        if to.is_none() {
+            return Ok(());
+        }
+        self.end_loss();
+        self.state.phase = Phase::Following;
+        self.report_trace_begin(to, more);
+        // The target that follows an interrupt's FUP belongs to no instruction. Walking to one would make up flow.
+        if matches!(packet, Packet::Fup(_)) && !is_bound && self.locate().is_ok() {
+            let next = flow_packets(self.ahead()).find_map(|packet| packet);
+            if matches!(next, Some(Packet::Tip(_) | Packet::TipPgd(_))) {
+                self.state.phase = Phase::Interrupted;
+            }
+        }
+        Ok(())
+    }
+}

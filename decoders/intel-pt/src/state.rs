@@ -1,0 +1,99 @@
+//! All that a decoder carries from one packet to the next.
+
+use rperf_flow::{Address, BranchFlags, Context, Fault, Head, InstructionSet, Ticks, TraceOffset};
+
+use crate::clock::Clock;
+use crate::packet::{BlockContext, Tnt, Transaction};
+
+/// What the decoder is waiting for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Phase {
+    /// A PSB: not even the packet boundaries are known.
+    #[default]
+    Searching,
+    /// The PSBEND of the PSB at `offset`.
+    Header { offset: TraceOffset, ip: Address, after: Approach },
+    /// Any packet: the flow is known.
+    Following,
+    /// The target of the event that a FUP has announced.
+    Interrupted,
+    /// The TIP of an indirect branch that lies before the rest of these bits.
+    Deferred(Tnt),
+    /// A packet with an address.
+    Lost,
+}
+
+/// How the decoder came to a PSB.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Approach {
+    Searching,
+    Following,
+    /// Tracing was off, yet the header says that it is on.
+    Disabled,
+    Lost,
+}
+
+/// What the next FUP belongs to, if it does not announce an interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Binding {
+    /// A MODE.Exec, but only if the FUP comes at once.
+    Mode,
+    /// A MODE.TSX.
+    Transaction(Transaction),
+    /// A packet that leaves the flow alone, such as a PTW.
+    Other,
+}
+
+/// The state of a decoder between two packets.
+///
+/// It holds no cache and refers to no graph. Two decoders in equal states give equal results from there on,
+/// which is what lets a trace be decoded in parts: see [`Decoder`](crate::Decoder).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    pub(crate) offset: TraceOffset,
+    pub(crate) phase: Phase,
+    pub(crate) block_context: BlockContext,
+    pub(crate) binding: Option<Binding>,
+    /// The next instruction, or the last one while tracing is off.
+    pub(crate) ip: Address,
+    /// What compressed addresses refer to; `None` if only whole ones count.
+    pub(crate) last_ip: Option<Address>,
+    pub(crate) is_enabled: bool,
+    pub(crate) has_overflowed: bool,
+    pub(crate) in_transaction: bool,
+    pub(crate) set: InstructionSet,
+    /// The instruction set from the next address on.
+    pub(crate) next_set: InstructionSet,
+    pub(crate) returns: Vec<Address>,
+    /// The flags of the last instruction. perf shows them on a CBR sample.
+    pub(crate) last_flags: BranchFlags,
+    /// Why bytes are being passed over.
+    pub(crate) losing: Option<Fault>,
+    pub(crate) clock: Clock,
+    /// The time of a sample here. It follows the clock, but may be estimated.
+    pub(crate) time: Ticks,
+    pub(crate) instructions_since_tick: u64,
+    pub(crate) reported_ratio: Option<u8>,
+    pub(crate) context: Context,
+    pub(crate) context_until: Ticks,
+}
+
+impl State {
+    /// Knows nothing, and looks for the first PSB from `offset` on.
+    pub fn at(offset: TraceOffset) -> Self {
+        Self { offset, ..Self::default() }
+    }
+
+    /// Where the next packet starts.
+    pub fn offset(&self) -> TraceOffset {
+        self.offset
+    }
+
+    pub(crate) fn shared_flags(&self) -> BranchFlags {
+        if self.in_transaction { BranchFlags::IN_TX } else { BranchFlags::empty() }
+    }
+
+    pub(crate) fn head(&self) -> Head {
+        Head { time: self.time, clock: self.clock.now(), context: self.context, flags: self.shared_flags() }
+    }
+}
