@@ -1,0 +1,123 @@
+//! Gathers events and features, from a file's header or from a pipe's records.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::header::PIPE_HEADER_SIZE;
+use super::storage::{Storage, Sweep};
+use crate::bytes::Cursor;
+use crate::event::EventTable;
+use crate::event_name::default_name;
+use crate::record::frame::{Frame, Frames};
+use crate::{
+    Attr, ByteOrder, Damage, Feature, Features, FileBuildId, RecordError, RecordOffset, RecordType, Warning,
+};
+
+/// The kind of EVENT_UPDATE record that holds a name.
+const UPDATE_NAME: u64 = 2;
+/// The DIR_FORMAT of a folder with one file of records for each recording thread.
+const DIR_FORMAT_THREADS: u64 = 1;
+/// How many of a pipe's bad records get a warning.
+const MAX_RECORD_WARNINGS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Metadata {
+    pub table: EventTable,
+    pub features: Features,
+    pub sections: BTreeMap<Feature, Range<usize>>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Metadata {
+    pub fn add_section(&mut self, feature: Feature, range: Range<usize>) {
+        self.sections.insert(feature, range);
+    }
+
+    /// Collects what a file would have in its header. It can be anywhere among a pipe's records.
+    pub fn scan_pipe(&mut self, pipe: &Storage, order: ByteOrder) {
+        let mut sweep = Sweep::default();
+        for (at, frame) in Frames::new(pipe, PIPE_HEADER_SIZE, order) {
+            sweep.reach(pipe, at);
+            if let Err(damage) = frame.and_then(|frame| self.take_record(at, &frame, order))
+                && self.warnings.len() < MAX_RECORD_WARNINGS
+            {
+                self.warnings
+                    .push(Warning::BadRecord(RecordError { offset: RecordOffset(at as u64), damage }));
+            }
+        }
+    }
+
+    fn take_record(&mut self, at: usize, frame: &Frame<'_>, order: ByteOrder) -> Result<(), Damage> {
+        let mut fields = frame.body(order);
+        let end = at + frame.bytes.len();
+        match frame.header.kind {
+            RecordType::ATTR => {
+                let attr = fields.take(Attr::recorded_size(fields.rest, order)?)?;
+                self.table.push(Attr::parse(attr, order)?, fields.remaining_words());
+            }
+            RecordType::FEATURE => {
+                // The last FEATURE record is an empty end mark, whose number depends on perf's version.
+                // Only two features are empty by nature.
+                if let Ok(feature) = u8::try_from(fields.u64()?).map(Feature)
+                    && (!fields.rest.is_empty() || matches!(feature, Feature::BRANCH_STACK | Feature::STAT))
+                {
+                    self.add_section(feature, end - fields.rest.len()..end);
+                }
+            }
+            RecordType::TRACING_DATA => {
+                self.add_section(Feature::TRACING_DATA, end..end + frame.payload.len())
+            }
+            RecordType::BUILD_ID => {
+                self.features.build_ids.push(FileBuildId::parse(frame.header.misc, fields)?)
+            }
+            RecordType::EVENT_UPDATE => {
+                let (update, id) = (fields.u64()?, fields.u64()?);
+                if update == UPDATE_NAME {
+                    let event = self.table.find(id).ok_or(Damage::UnknownId(id))?;
+                    self.table.events[event].name = String::from_utf8_lossy(fields.c_string()?).into_owned();
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Parses the sections that were found, and gives every event a name.
+    pub fn interpret(&mut self, bytes: &[u8], order: ByteOrder) {
+        for (feature, range) in self.sections.clone() {
+            if let Err(damage) = self.take_section(feature, Cursor::new(&bytes[range], order)) {
+                self.warnings.push(Warning::BadFeature(feature, damage));
+            }
+        }
+        for event in self.table.events.iter_mut().filter(|event| event.name.is_empty()) {
+            event.name = default_name(&event.attr, &self.features.pmus);
+        }
+    }
+
+    fn take_section(&mut self, feature: Feature, mut fields: Cursor<'_>) -> Result<(), Damage> {
+        match feature {
+            Feature::EVENT_DESC => {
+                let (count, attr_size) = (fields.u32()?, fields.u32()?);
+                for event in self.table.events.iter_mut().take(count as usize) {
+                    fields.take(attr_size.into())?;
+                    let (id_count, name) = (fields.u32()?, fields.string()?);
+                    fields.words(id_count.into())?;
+                    if event.name.is_empty() {
+                        event.name = name;
+                    }
+                }
+            }
+            Feature::GROUP_DESC => {
+                let groups = fields.list(|group| Ok((group.string()?, group.u32()?, group.u32()?)))?;
+                for (_name, leader, members) in groups.into_iter().take(self.table.events.len()) {
+                    self.table.join_group(leader as usize..leader.saturating_add(members) as usize);
+                }
+            }
+            Feature::DIR_FORMAT if { fields }.u64()? == DIR_FORMAT_THREADS => {
+                self.warnings.push(Warning::ThreadFiles)
+            }
+            _ => self.features.parse(feature, fields)?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,209 @@
+//! An open recording.
+
+mod expand;
+pub(crate) mod header;
+mod metadata;
+pub(crate) mod ordered;
+pub(crate) mod records;
+mod storage;
+
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::event::EventTable;
+use crate::record::frame::{Frame, Frames};
+use crate::{
+    ByteOrder, Damage, Event, Feature, Features, OpenCause, OpenError, OrderedRecords, Record, RecordError,
+    RecordOffset, Records, Warning,
+};
+use expand::expand;
+use header::{FileHeader, PIPE_HEADER_SIZE};
+use metadata::Metadata;
+use storage::Storage;
+
+/// The two layouts of a recording.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A header points to the events, the records and the features.
+    File,
+    /// Everything is a record, as `perf record -o -` writes it.
+    Pipe,
+}
+
+/// An open recording, which threads can share.
+pub struct PerfData {
+    name: PathBuf,
+    order: ByteOrder,
+    format: Format,
+    /// Holds the records.
+    storage: Storage,
+    data: Range<usize>,
+    /// A compressed file as it was given. It holds the features, as `storage` does otherwise.
+    original: Option<Storage>,
+    expansion_fault: Option<RecordError>,
+    metadata: Metadata,
+}
+
+impl PerfData {
+    /// Opens a file, or the file `data` in a folder. The file is mapped, and must not change while it is open.
+    /// What cannot be mapped, such as a named pipe, is read as by [`from_reader`](Self::from_reader).
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
+        let path = path.as_ref();
+        let path = if path.is_dir() { path.join("data") } else { path.to_owned() };
+        let storage = File::open(&path).map_err(OpenCause::Io).and_then(|file| {
+            if file.metadata()?.is_file() { Ok(Storage::map(&file)?) } else { Storage::spool(file) }
+        });
+        Self::new(path, storage)
+    }
+
+    /// Reads a stream to its end, into an unlinked temporary file. Errors call it `name`.
+    pub fn from_reader(name: impl Into<PathBuf>, stream: impl Read) -> Result<Self, OpenError> {
+        Self::new(name.into(), Storage::spool(stream))
+    }
+
+    /// Opens a recording that is in memory. Errors call it `name`.
+    pub fn from_bytes(name: impl Into<PathBuf>, bytes: Vec<u8>) -> Result<Self, OpenError> {
+        Self::new(name.into(), Ok(Storage::Owned(bytes)))
+    }
+
+    fn new(name: PathBuf, storage: Result<Storage, OpenCause>) -> Result<Self, OpenError> {
+        storage
+            .and_then(|storage| Self::load(name.clone(), storage))
+            .map_err(|cause| OpenError { name, cause })
+    }
+
+    fn load(name: PathBuf, mut storage: Storage) -> Result<Self, OpenCause> {
+        let order = header::byte_order(&storage)?;
+        let mut metadata = Metadata::default();
+        let (format, mut data, may_be_compressed) = match FileHeader::parse(&storage, order)? {
+            Some(header) => {
+                header.read_events(&storage, &mut metadata)?;
+                (Format::File, header.read_sections(&storage, &mut metadata)?, header.announces_compression())
+            }
+            None => (Format::Pipe, PIPE_HEADER_SIZE..storage.len(), true),
+        };
+        let (mut original, mut expansion_fault) = (None, None);
+        if may_be_compressed && let Some(expanded) = expand(&storage, data.clone(), order)? {
+            data.end = expanded.storage.len();
+            expansion_fault = expanded.fault;
+            original =
+                Some(std::mem::replace(&mut storage, expanded.storage)).filter(|_| format == Format::File);
+        }
+        if format == Format::Pipe {
+            metadata.scan_pipe(&storage, order);
+        }
+        metadata.warnings.extend(expansion_fault.map(Warning::BadRecord));
+        metadata.interpret(original.as_ref().unwrap_or(&storage), order);
+        Ok(Self { name, order, format, storage, data, original, expansion_fault, metadata })
+    }
+
+    /// The file's path, or the name that the input was given.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// The byte order of raw records and features.
+    #[inline]
+    pub fn byte_order(&self) -> ByteOrder {
+        self.order
+    }
+
+    /// Whether it was written as a file or to a pipe.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// What opening found to be lost. Damage among a plain file's records shows only when they are read.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.metadata.warnings
+    }
+
+    /// The events, in the order in which they were asked for.
+    #[inline]
+    pub fn events(&self) -> &[Event] {
+        &self.metadata.table.events
+    }
+
+    /// The index of the event with this id. As in perf, the first event owns the id 0, and a lone event all ids.
+    pub fn event_index(&self, id: u64) -> Option<usize> {
+        self.metadata.table.find(id)
+    }
+
+    /// What the header says about the machine and its files.
+    pub fn features(&self) -> &Features {
+        &self.metadata.features
+    }
+
+    /// The bytes of one feature.
+    pub fn raw_feature(&self, feature: Feature) -> Option<&[u8]> {
+        self.raw_features().find_map(|(found, bytes)| (found == feature).then_some(bytes))
+    }
+
+    /// The bytes of every feature, known or not.
+    pub fn raw_features(&self) -> impl Iterator<Item = (Feature, &[u8])> {
+        let bytes = self.original.as_ref().unwrap_or(&self.storage);
+        self.metadata.sections.iter().map(|(&feature, range)| (feature, &bytes[range.clone()]))
+    }
+
+    /// Where the records start and end.
+    pub fn record_range(&self) -> Range<RecordOffset> {
+        RecordOffset(self.data.start as u64)..RecordOffset(self.data.end as u64)
+    }
+
+    /// The records in file order.
+    pub fn records(&self) -> Records<'_> {
+        let frames = Frames::new(&self.storage[..self.data.end], self.data.start, self.order);
+        Records { file: self, frames, fault: self.expansion_fault }
+    }
+
+    /// The records in the order in which perf handles them.
+    pub fn ordered_records(&self) -> OrderedRecords<'_> {
+        // If only samples have times, sorting them would move them past their mappings. perf then keeps
+        // a file's order, but still sorts a pipe.
+        OrderedRecords::new(
+            self.records(),
+            self.format == Format::Pipe || self.metadata.table.sample_id_all(),
+        )
+    }
+
+    /// The record whose [`offset`](Record::offset) this is.
+    #[inline]
+    pub fn record_at(&self, offset: RecordOffset) -> Result<Record<'_>, RecordError> {
+        let at = usize::try_from(offset.0).ok().filter(|at| self.data.contains(at)).ok_or(Damage::OutOfPlace);
+        let frame = at.and_then(|at| Frame::parse(&self.storage[at..self.data.end], self.order));
+        frame
+            .map(|frame| Record { file: self, offset, frame })
+            .map_err(|damage| RecordError { offset, damage })
+    }
+
+    /// Drops the pages of this range from resident memory. What was lent stays valid, and is read again if used.
+    pub fn release_range(&self, range: Range<RecordOffset>) {
+        let index = |offset: RecordOffset| usize::try_from(offset.0).unwrap_or(usize::MAX);
+        self.storage.release(index(range.start)..index(range.end));
+    }
+
+    /// Like [`release_range`](Self::release_range), for bytes that a record lent. Other slices are left alone.
+    pub fn release(&self, lent: &[u8]) {
+        if self.storage.as_ptr_range().contains(&lent.as_ptr()) {
+            let start = lent.as_ptr().addr() - self.storage.as_ptr().addr();
+            self.storage.release(start..start + lent.len());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn event_table(&self) -> &EventTable {
+        &self.metadata.table
+    }
+}
+
+impl fmt::Debug for PerfData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PerfData")
+            .field("name", &self.name)
+            .field("format", &self.format)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,119 @@
+//! Records in the order in which perf handles them.
+//!
+//! `perf record` empties each CPU's buffer in turn and writes FINISHED_ROUND after each pass, so the file is
+//! only roughly in time order. A record of one pass can be older than one of the pass before, but no older
+//! than those of the pass before that. The end of a round therefore releases the records up to the newest
+//! time that was known at the end of the round before.
+
+use std::collections::VecDeque;
+use std::iter::FusedIterator;
+
+use crate::{Record, RecordError, RecordOffset, RecordType, Records};
+
+/// The records of a recording in the order in which perf handles them, from
+/// [`PerfData::ordered_records`](crate::PerfData::ordered_records).
+///
+/// Kernel records are sorted by time, and keep their file order at equal times. User records, and records
+/// whose time is missing or 0, are not sorted: they come as soon as they are read, ahead of those that wait
+/// for their round. FINISHED_ROUND comes after the records that it releases. An error is the last item.
+///
+/// Each waiting record takes 16 bytes. In a recording without rounds, all records wait.
+#[derive(Clone)]
+pub struct OrderedRecords<'a> {
+    records: Records<'a>,
+    sorts: bool,
+    wanted: fn(RecordType) -> bool,
+    waiting: VecDeque<(u64, RecordOffset)>,
+    /// How many records at the front of `waiting` have been released.
+    released: usize,
+    /// What caused the release, to be yielded after it.
+    after_release: Option<Result<Record<'a>, RecordError>>,
+    /// The newest time that waits. Unwanted records count, so that leaving them out reorders nothing.
+    newest: Option<u64>,
+    /// The newest time that the next round releases.
+    horizon: u64,
+}
+
+impl<'a> OrderedRecords<'a> {
+    pub(super) fn new(records: Records<'a>, sorts: bool) -> Self {
+        let waiting = VecDeque::new();
+        Self {
+            records,
+            sorts,
+            wanted: |_| true,
+            waiting,
+            released: 0,
+            after_release: None,
+            newest: None,
+            horizon: 0,
+        }
+    }
+
+    /// Leaves out the records of unwanted types, without holding or sorting them. The others keep their order.
+    #[must_use]
+    pub fn only(self, wanted: fn(RecordType) -> bool) -> Self {
+        Self { wanted, ..self }
+    }
+
+    fn release_up_to(&mut self, time: u64) {
+        let waiting = self.waiting.make_contiguous();
+        waiting.sort_by_key(|&(time, _)| time);
+        self.released = waiting.partition_point(|&(waiting, _)| waiting <= time);
+    }
+
+    fn finish_round(&mut self) {
+        let Some(newest) = self.newest else { return };
+        self.release_up_to(self.horizon);
+        self.newest = (newest > self.horizon).then_some(newest);
+        self.horizon = newest;
+    }
+
+    /// Returns the record if it is due at once.
+    fn admit(&mut self, record: Record<'a>) -> Option<Record<'a>> {
+        let wanted = (self.wanted)(record.kind());
+        if record.kind() == RecordType::FINISHED_ROUND {
+            self.finish_round();
+            self.after_release = wanted.then_some(Ok(record));
+            return None;
+        }
+        let Some(time) = record.time().filter(|&time| self.sorts && time != 0 && time != u64::MAX) else {
+            return wanted.then_some(record);
+        };
+        self.newest = self.newest.max(Some(time));
+        if wanted {
+            self.waiting.push_back((time, record.offset()));
+        }
+        None
+    }
+}
+
+impl<'a> Iterator for OrderedRecords<'a> {
+    type Item = Result<Record<'a>, RecordError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if self.released > 0 {
+                self.released -= 1;
+                let (_, offset) = self.waiting.pop_front()?;
+                return Some(self.records.file.record_at(offset));
+            }
+            if self.after_release.is_some() {
+                return self.after_release.take();
+            }
+            match self.records.next() {
+                Some(Ok(record)) => {
+                    if let Some(due) = self.admit(record) {
+                        return Some(Ok(due));
+                    }
+                }
+                None if self.waiting.is_empty() => return None,
+                end => {
+                    self.release_up_to(u64::MAX);
+                    self.after_release = end;
+                }
+            }
+        }
+    }
+}
+
+impl FusedIterator for OrderedRecords<'_> {}
