@@ -39,6 +39,14 @@ impl ByteOrder {
             Self::Big => mirror_each(word.reverse_bits(), wide_fields),
         }
     }
+
+    /// The inverse of [`unpack_bit_fields`](Self::unpack_bit_fields).
+    pub(crate) fn pack_bit_fields(self, word: u64, wide_fields: &[(u32, u32)]) -> u64 {
+        match self {
+            Self::Little => word,
+            Self::Big => mirror_each(word, wide_fields).reverse_bits(),
+        }
+    }
 }
 
 fn mirror_each(word: u64, fields: &[(u32, u32)]) -> u64 {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use thiserror::Error;
 
-use crate::{Feature, RecordOffset};
+use crate::{Feature, RecordOffset, RecordType};
 
 /// Why a recording cannot be opened at all.
 #[derive(Debug, Error)]
@@ -118,4 +118,28 @@ pub enum Warning {
     /// The recording was made with `perf record --threads`.
     #[error("the records in the data.N files of a `perf record --threads` folder are not read")]
     ThreadFiles,
+}
+
+/// Why something cannot be written. Except after `Io`, the output is as it was before the call.
+#[derive(Debug, Error)]
+#[non_exhaustive]
+pub enum WriteError {
+    /// The output failed.
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    /// A record's size must fit in 16 bits.
+    #[error("a {0} record of {1} bytes is over the limit of 65535")]
+    TooLarge(RecordType, usize),
+    /// The attr size that was asked for is not a multiple of 8, or would drop a field that is set.
+    #[error("an attr size of {0} bytes cannot hold the events")]
+    AttrSize(u16),
+    /// A [`SampleId`](crate::SampleId) names an event that the header lacks.
+    #[error("there is no event with the index {0}")]
+    NoSuchEvent(usize),
+    /// A field cannot be written so that it reads back the same.
+    #[error("cannot write {0}")]
+    BadField(&'static str),
+    /// What was given as encoded records is not a whole number of them.
+    #[error("cannot write encoded records: {0}")]
+    BadRecords(RecordError),
 }

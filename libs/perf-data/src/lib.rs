@@ -1,18 +1,46 @@
 //! Reads and writes the recordings of Linux `perf`. Hardware traces are lent as bytes, not interpreted.
 //!
-//! ```no_run
-//! use rperf_perf_data::{Body, PerfData};
+//! ```
+//! use std::io::Cursor;
 //!
-//! let recording = PerfData::open("perf.data")?;
+//! use rperf_perf_data::{Attr, Body, Event, Header, Misc, PerfData, Sample, SampleId, SampleType, Writer};
+//!
+//! let attr = Attr { sample_type: SampleType::IP | SampleType::TIME, ..Attr::default() };
+//! let event = Event { name: "cycles".to_owned(), attr, ids: vec![1] };
+//! let header = Header { events: vec![event], ..Header::default() };
+//! let mut writer = Writer::file(Cursor::new(Vec::new()), &header)?;
+//! let id = SampleId { time: Some(1_000), ..SampleId::default() };
+//! writer.write(Misc::USER, &id, &Body::Sample(Sample { ip: 0x401000, ..Sample::default() }))?;
+//! let bytes = writer.finish()?.into_inner();
+//!
+//! // `PerfData::open` does the same for a path.
+//! let recording = PerfData::from_bytes("example", bytes)?;
+//! let mut samples = Vec::new();
 //! for record in recording.ordered_records() {
 //!     let record = record?;
 //!     if let Body::Sample(sample) = record.parse()? {
 //!         let id = record.sample_id()?;
-//!         println!("{} {:?} {:#x}", recording.events()[id.event].name, id.time, sample.ip);
+//!         samples.push((recording.events()[id.event].name.as_str(), id.time, sample.ip));
 //!     }
 //! }
+//! assert_eq!(samples, [("cycles", Some(1_000), 0x401000)]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! # Damage
+//!
+//! A recording opens as long as its events can be read. [`PerfData::warnings`] says what opening found to be
+//! lost, and a bad record header is the last item of an iteration. Text comes as it was recorded, so escape
+//! it before showing it.
+//!
+//! # Limits
+//!
+//! - A stream is copied to an unlinked file in the temporary folder, and so are the expanded records of
+//!   `perf record -z`. They may expand to 4,096 times the size of the recording, or to 256 MiB if that is more.
+//! - Of a `perf record --threads` folder only the file `data` is read, with a warning.
+//! - Recordings that start with `PERFFILE`, from before Linux 3.4, are refused.
+//! - A tracepoint that the recording does not name is not looked up in its tracing data.
+//! - The writer does not compress.
 
 mod attr;
 mod bytes;
@@ -25,11 +53,12 @@ mod flags;
 mod read;
 mod record;
 mod time;
+mod write;
 
 pub use attr::Attr;
 pub use bytes::{ByteOrder, Words};
 pub use codes::{Feature, RecordType};
-pub use error::{Damage, OpenCause, OpenError, RecordError, Warning};
+pub use error::{Damage, OpenCause, OpenError, RecordError, Warning, WriteError};
 pub use event::Event;
 pub use features::{CpuCount, Features, FileBuildId, Pmu};
 pub use flags::{AttrFlags, BranchSampleType, ReadFormat, SampleType};
@@ -48,3 +77,6 @@ pub use record::side_band::{
 pub use record::trace::{Aux, Auxtrace, AuxtraceError, IdIndex, IdIndexEntry};
 pub use record::{Record, RecordOffset};
 pub use time::TimeConversion;
+pub use write::Writer;
+pub use write::encoder::Encoder;
+pub use write::header::Header;

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// The kind of EVENT_UPDATE record that holds a name.
-const UPDATE_NAME: u64 = 2;
+pub(crate) const UPDATE_NAME: u64 = 2;
 /// The DIR_FORMAT of a folder with one file of records for each recording thread.
 const DIR_FORMAT_THREADS: u64 = 1;
 /// How many of a pipe's bad records get a warning.

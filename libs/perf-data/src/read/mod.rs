@@ -2,7 +2,7 @@
 
 mod expand;
 pub(crate) mod header;
-mod metadata;
+pub(crate) mod metadata;
 pub(crate) mod ordered;
 pub(crate) mod records;
 mod storage;

@@ -65,19 +65,26 @@ pub struct Registers<'a> {
 }
 
 impl<'a> Registers<'a> {
-    pub(crate) const ABI_SIMD: u64 = 4;
+    const ABI_SIMD: u64 = 4;
 
-    pub(crate) fn parse(mask: u64, fields: &mut Cursor<'a>) -> Result<Self, Damage> {
-        let abi = fields.u64()?;
-        let values = fields.words(if abi == 0 { 0 } else { mask.count_ones().into() })?;
-        let mut simd_words = 0;
-        if abi & Self::ABI_SIMD != 0 {
-            let mut sizes = *fields;
-            let vectors = sizes.u64()?.saturating_mul(sizes.u64()?);
-            let predicates = sizes.u64()?.saturating_mul(sizes.u64()?);
-            simd_words = vectors.saturating_add(predicates).saturating_add(4);
+    pub(crate) fn value_count(abi: u64, mask: u64) -> u64 {
+        if abi == 0 { 0 } else { mask.count_ones().into() }
+    }
+
+    /// The length of the `simd` field that starts with these words.
+    pub(crate) fn simd_len(abi: u64, words: Words<'_>) -> Option<u64> {
+        if abi & Self::ABI_SIMD == 0 {
+            return Some(0);
         }
-        Ok(Self { abi, values, simd: fields.words(simd_words)? })
+        let [vectors, vector_size, predicates, predicate_size] = words.rows().next()?;
+        vectors.checked_mul(vector_size)?.checked_add(predicates.checked_mul(predicate_size)?)?.checked_add(4)
+    }
+
+    fn parse(mask: u64, fields: &mut Cursor<'a>) -> Result<Self, Damage> {
+        let abi = fields.u64()?;
+        let values = fields.words(Self::value_count(abi, mask))?;
+        let simd_len = Self::simd_len(abi, fields.remaining_words()).ok_or(Damage::TooShort)?;
+        Ok(Self { abi, values, simd: fields.words(simd_len)? })
     }
 }
 

@@ -1,0 +1,52 @@
+//! Turns typed records into bytes.
+
+use super::sink::{Sink, padding};
+use super::{body, sample};
+use crate::{AttrFlags, Body, ByteOrder, Event, Misc, SampleId, WriteError};
+
+/// Turns typed records into bytes. It does no I/O, so threads can share one and fill buffers of their own
+/// for [`Writer::write_encoded`](crate::Writer::write_encoded).
+#[derive(Clone, Debug)]
+pub struct Encoder {
+    order: ByteOrder,
+    events: Vec<Event>,
+}
+
+impl Encoder {
+    /// An encoder for the records of these events.
+    pub fn new(order: ByteOrder, events: Vec<Event>) -> Self {
+        Self { order, events }
+    }
+
+    /// Appends one record to `out`; after an error, `out` is unchanged.
+    ///
+    /// The flags that `body` has as fields, such as [`Comm::is_exec`](crate::Comm::is_exec), are added to `misc`.
+    /// The event `id.event` decides which fields of `id` and of a sample are written. A missing pid, tid or CPU
+    /// is written as -1, a missing time as 0, and a missing id as the event's first. User records ignore `id`.
+    pub fn encode(
+        &self,
+        out: &mut Vec<u8>,
+        misc: Misc,
+        id: &SampleId,
+        body: &Body<'_>,
+    ) -> Result<(), WriteError> {
+        let (kind, flags) =
+            body::header(body).ok_or(WriteError::BadField("a record without a typed form"))?;
+        let mut out = Sink::new(out, self.order);
+        let event = || self.events.get(id.event).ok_or(WriteError::NoSuchEvent(id.event));
+        out.record(kind, Misc(misc.0 | flags), |record| {
+            if let Body::Sample(sample) = body {
+                return sample::write(record, event()?, id, sample);
+            }
+            body::write(record, body)?;
+            if !kind.is_user() && event()?.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
+                sample::write_trailer(record, event()?, id);
+            }
+            Ok(())
+        })?;
+        if let Body::Auxtrace(auxtrace) = body {
+            out.bytes(auxtrace.trace).zeros(padding(auxtrace.trace.len()));
+        }
+        Ok(())
+    }
+}
