@@ -1,0 +1,56 @@
+//! Builds scenario files into recordings, and checks a program against them.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+use rperf_fixture::{Error, Program, Scenario};
+
+/// Builds test recordings. fixtures/README.md describes the scenario format.
+#[derive(Parser)]
+enum Command {
+    /// Write a scenario as a folder with perf.data and root/
+    Build {
+        /// The scenario
+        file: PathBuf,
+        /// The folder to write
+        #[arg(short, long, value_name = "DIR")]
+        output: PathBuf,
+    },
+    /// Run the commands of scenarios, and compare their output with what is expected
+    Check {
+        /// The decoder to run
+        #[arg(long, value_name = "PATH")]
+        program: PathBuf,
+        /// The program is perf: skip the blocks marked not-perf, and ignore standard error
+        #[arg(long)]
+        perf: bool,
+        /// First replace the expected output in the files by what the program prints
+        #[arg(long)]
+        bless: bool,
+        /// The scenarios
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+}
+
+fn main() -> ExitCode {
+    let errors: Vec<Error> = match Command::parse() {
+        Command::Build { file, output } => {
+            Scenario::load(file).and_then(|scenario| scenario.build(&output)).err().into_iter().collect()
+        }
+        Command::Check { program, perf, bless, files } => {
+            let program = if perf { Program::perf(program) } else { Program::new(program) };
+            files.iter().filter_map(|file| check(file, &program, bless).err()).collect()
+        }
+    };
+    errors.iter().for_each(|error| eprintln!("{error}"));
+    if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn check(file: &Path, program: &Program, bless: bool) -> Result<(), Error> {
+    if bless {
+        rperf_fixture::bless(&Scenario::load(file)?, program)?;
+    }
+    rperf_fixture::check(&Scenario::load(file)?, program)
+}

@@ -1,0 +1,90 @@
+//! The events and features of a recording's perf.data.
+
+use rperf_perf_data::{
+    Attr, AttrFlags, CpuCount, Event, Features, FileBuildId, Header, Misc, Pmu, ReadFormat, SampleType,
+};
+
+use super::{BuildIds, EventKind, Image, Recording, TraceEvent, TraceMode};
+
+// Indexes into the header's events.
+pub const TRACE_EVENT: usize = 0;
+pub const TRACKING_EVENT: usize = 1;
+pub const SAMPLING_EVENT: usize = 2;
+
+const SOFTWARE_DUMMY: u64 = 9;
+const HARDWARE_CYCLES: u64 = 0;
+
+/// An event has one id for each CPU.
+pub fn event_id(event: usize, cpu: u32) -> u64 {
+    (event as u64 + 1) * 10_000 + u64::from(cpu)
+}
+
+pub fn header(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Header {
+    let settings = &recording.settings;
+    let event_cpus = recording.events.iter().map(|event| event.cpu);
+    let cpus = event_cpus.chain(recording.traces.iter().filter_map(|trace| trace.cpu)).max().unwrap_or(0) + 1;
+    let (family, model) = settings.cpu_model;
+    let listed = recording.images.iter().filter(|_| settings.build_ids == BuildIds::Header);
+    Header {
+        byte_order: settings.byte_order,
+        attr_size: Some(settings.attr_size),
+        events: events(recording, mode, trace, if mode.is_per_cpu { cpus } else { 1 }),
+        features: Features {
+            build_ids: listed.map(build_id).collect(),
+            hostname: Some("simulated".to_owned()),
+            os_release: Some("6.12.0".to_owned()),
+            arch: Some("x86_64".to_owned()),
+            cpu_count: Some(CpuCount { available: cpus, online: cpus }),
+            cpuid: Some(format!("GenuineIntel,{family},{model},0")),
+            pmus: vec![Pmu { kind: trace.pmu_type, name: trace.pmu.to_owned() }],
+            ..Features::default()
+        },
+        ..Header::default()
+    }
+}
+
+fn build_id(image: &Image) -> FileBuildId {
+    FileBuildId {
+        path: image.path.clone().into(),
+        build_id: image.build_id().into(),
+        misc: Misc::USER,
+        machine_pid: -1,
+    }
+}
+
+fn events(recording: &Recording, mode: TraceMode, trace: &TraceEvent, ids_each: u32) -> Vec<Event> {
+    let traces_kernel = recording.settings.traces_kernel;
+    let mut common = Attr {
+        sample_period: 1,
+        sample_type: SampleType::IP | SampleType::TID | SampleType::IDENTIFIER,
+        read_format: ReadFormat::ID,
+        flags: AttrFlags::SAMPLE_ID_ALL,
+        ..Attr::default()
+    };
+    common.sample_type.set(SampleType::TIME, mode.is_timed);
+    common.sample_type.set(SampleType::CPU, mode.is_per_cpu);
+    common.flags.set(AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV, !traces_kernel);
+
+    let tracing = Attr { kind: trace.pmu_type, config: trace.config, ..common.clone() };
+    let mut tracking = Attr { kind: Attr::SOFTWARE, config: SOFTWARE_DUMMY, ..common.clone() };
+    tracking.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV | AttrFlags::TASK;
+    tracking.flags |= AttrFlags::MMAP | AttrFlags::MMAP2 | AttrFlags::COMM | AttrFlags::COMM_EXEC;
+    tracking.flags.set(AttrFlags::CONTEXT_SWITCH, mode.has_switches);
+    tracking.flags.set(AttrFlags::BUILD_ID, recording.settings.build_ids == BuildIds::Mmap);
+
+    let (trace_modifier, sample_modifier) = if traces_kernel { ("", "") } else { ("u", ":u") };
+    let mut attrs =
+        vec![(format!("{}//{trace_modifier}", trace.pmu), tracing), ("dummy:u".to_owned(), tracking)];
+    let has_callers = recording.events.iter().filter_map(|event| match &event.kind {
+        EventKind::Sample { callers, .. } => Some(!callers.is_empty()),
+        _ => None,
+    });
+    if let Some(has_callchains) = has_callers.max() {
+        let mut sampling = Attr { kind: Attr::HARDWARE, config: HARDWARE_CYCLES, ..common };
+        sampling.sample_type |= SampleType::PERIOD;
+        sampling.sample_type.set(SampleType::CALLCHAIN, has_callchains);
+        attrs.push((format!("cycles{sample_modifier}"), sampling));
+    }
+    let ids = |event| (0..ids_each).map(|cpu| event_id(event, cpu)).collect();
+    attrs.into_iter().enumerate().map(|(index, (name, attr))| Event { name, attr, ids: ids(index) }).collect()
+}

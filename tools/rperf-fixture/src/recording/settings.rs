@@ -1,0 +1,49 @@
+//! How a recording was made.
+
+use rperf_perf_data::{ByteOrder, RecordType, TimeConversion};
+
+use crate::intel_pt;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// By default, per-CPU traces have time and a per-thread one has none.
+    pub is_timed: Option<bool>,
+    pub clock: TimeConversion,
+    pub is_snapshot: bool,
+    pub traces_kernel: bool,
+    /// Family and model.
+    pub cpu_model: (u32, u32),
+    pub build_ids: BuildIds,
+    pub attr_size: u16,
+    pub is_pipe: bool,
+    /// The type of the records that hold compressed side-band.
+    pub compression: Option<RecordType>,
+    pub byte_order: ByteOrder,
+    pub intel_pt: intel_pt::Config,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            is_timed: None,
+            clock: TimeConversion { mult: 1, cap_user_time_zero: true, ..TimeConversion::default() },
+            is_snapshot: false,
+            traces_kernel: false,
+            cpu_model: (6, 158),
+            build_ids: BuildIds::Header,
+            attr_size: 136,
+            is_pipe: false,
+            compression: None,
+            byte_order: ByteOrder::Little,
+            intel_pt: intel_pt::Config::default(),
+        }
+    }
+}
+
+/// Where a recording holds build ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BuildIds {
+    Header,
+    Mmap,
+    None,
+}

@@ -1,0 +1,71 @@
+//! The `[events]` section: side-band records and ordinary samples.
+
+use rperf_flow::Address;
+
+use super::words::{self, Cause, Labels, Words};
+use crate::recording::{Event, EventKind, Image, Mapping, Task};
+
+/// As Linux's TASK_COMM_LEN allows.
+const MAX_NAME: usize = 15;
+const MAX_CPU: u32 = 4095;
+
+pub fn parse(line: &str, images: &[Image], labels: &Labels) -> Result<Event, Cause> {
+    let mut words = Words::new(line);
+    let (cpu, task) = (cpu(&mut words)?.unwrap_or(0), task(&mut words, "thread")?.unwrap_or(Task::FIRST));
+    let time = words.number("a time")?;
+    let kind = match words.keyword("an event")?.as_str() {
+        "comm" => EventKind::Comm { name: name(&mut words)?, is_exec: false },
+        "exec" => EventKind::Comm { name: name(&mut words)?, is_exec: true },
+        "fork" => EventKind::Fork { parent: self::task(&mut words, "parent")?.unwrap_or(Task::FIRST) },
+        "exit" => EventKind::Exit,
+        "mmap" => EventKind::Mmap(mapping(&mut words, images)?),
+        "switch-in" => EventKind::Switch { is_out: false, other: self::task(&mut words, "from")? },
+        "switch-out" => EventKind::Switch { is_out: true, other: self::task(&mut words, "to")? },
+        "sample" => {
+            let period = words.number_option("period")?.unwrap_or(1000);
+            let ip = words::address(words.word("an address")?, labels)?;
+            EventKind::Sample { ip, period, callers: words.rest(|word| words::address(word, labels))? }
+        }
+        other => return Err(format!("unknown event {other:?}")),
+    };
+    words.finish()?;
+    Ok(Event { time, cpu, task, kind })
+}
+
+pub fn cpu(words: &mut Words) -> Result<Option<u32>, Cause> {
+    match words.number_option("cpu")? {
+        Some(cpu) if cpu > MAX_CPU => Err(format!("the last CPU is {MAX_CPU}")),
+        cpu => Ok(cpu),
+    }
+}
+
+/// `option=PID/TID`, or `option=PID` for a process's first thread.
+pub fn task(words: &mut Words, option: &str) -> Result<Option<Task>, Cause> {
+    let Some(value) = words.option(option) else { return Ok(None) };
+    let (pid, tid) = value.split_once('/').unwrap_or((value, value));
+    Ok(Some(Task { pid: words::number(pid)?, tid: words::number(tid)? }))
+}
+
+fn name(words: &mut Words) -> Result<String, Cause> {
+    let name = words.word("a name")?;
+    if name.len() > MAX_NAME {
+        Err(format!("a name has at most {MAX_NAME} bytes"))
+    } else {
+        Ok(name.to_owned())
+    }
+}
+
+fn mapping(words: &mut Words, images: &[Image]) -> Result<Mapping, Cause> {
+    let (at, size) = (words.number_option("at")?, words.number_option("size")?);
+    let skip = words.number_option("skip")?.unwrap_or(0);
+    let path = words.word("a path")?;
+    let mut mapping = match images.iter().find(|image| image.path == path) {
+        Some(image) => Mapping::of(image),
+        None if at.is_some() && size.is_some() => Mapping { path: path.to_owned(), ..Mapping::default() },
+        None => return Err(format!("{path} is no image, so it needs at= and size=")),
+    };
+    mapping.address = at.map_or(mapping.address.plus(skip), Address);
+    mapping.size = size.unwrap_or(mapping.size.saturating_sub(skip));
+    mapping.offset = mapping.offset.plus(skip);
+    Ok(mapping)
+}
