@@ -8,7 +8,7 @@ use super::storage::{Spool, Storage, Sweep};
 use crate::record::frame::{Frame, Frames};
 use crate::{ByteOrder, Damage, OpenCause, RecordError, RecordOffset, RecordType};
 
-/// Copies of an idle stack compress best of all that perf records, and stay well below this.
+/// The 64 KiB stack copies of `--call-graph dwarf` are mostly zeros, so real ratios can be high.
 const MAX_RATIO: u64 = 4096;
 const ALWAYS_ALLOWED: u64 = 256 << 20;
 const BUFFER_SIZE: usize = 1 << 18;
