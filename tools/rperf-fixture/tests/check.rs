@@ -19,7 +19,7 @@ fn failure(script: &str, rest: &str) -> String {
 
 #[test]
 fn met_expectations_pass() {
-    let expected = "! status 3\n! stderr-once lost\n  a\n\n\\# b   \n\n# A comment.";
+    let expected = "! status 3\n! stderr-once lost\n  a\n# A comment.\n\n\\# b   \n\n# A comment.";
     let text = block("echo '  a '; echo; echo '# b'; echo lost >&2; exit 3", expected);
     assert_eq!(outcome(&Program::new("sh"), &text), Ok(()));
 }

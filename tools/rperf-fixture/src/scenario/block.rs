@@ -19,6 +19,8 @@ pub struct Block {
     pub stderr_is_empty: bool,
     /// Whether perf is known to be wrong here, or has no such command.
     pub is_not_for_perf: bool,
+    /// Empty lines since the last line of output. They count only if another follows.
+    empty_lines: usize,
 }
 
 /// A line of output that starts with one of these is written with `\` before it.
@@ -48,13 +50,15 @@ impl Block {
             self.stdout_lines = line + 1..line + 1;
             return self.add_demand(demand.trim());
         }
-        if !text.starts_with('#') && !text.trim().is_empty() {
-            // Empty lines count only between lines of output, so they are added late.
+        if text.trim().is_empty() {
+            self.empty_lines += 1;
+        } else if !text.starts_with('#') {
             if self.stdout.is_empty() {
                 self.stdout_lines.start = line;
             } else {
-                self.stdout.resize(line - self.stdout_lines.start, String::new());
+                self.stdout.resize(self.stdout.len() + self.empty_lines, String::new());
             }
+            self.empty_lines = 0;
             self.stdout.push(text.strip_prefix('\\').unwrap_or(text).trim_end().to_owned());
             self.stdout_lines.end = line + 1;
         }
