@@ -22,17 +22,21 @@ pub enum Fault {
     LostData,
     /// The code loops without ever needing the trace.
     EndlessLoop,
+    /// The trace counts instructions but leaves their path out (an Arm Q element).
+    OmittedPath,
+    /// A newer OpenCSD gave an element that is not known here. It is passed over and leaves no gap.
+    UnknownElement,
 }
 
 impl Fault {
     /// The number and the words that perf has for it.
     pub const fn as_perf(self) -> (u32, &'static str) {
         match self {
-            Self::BadPacket => (3, "Bad packet"),
+            Self::BadPacket | Self::UnknownElement => (3, "Bad packet"),
             Self::Unmapped | Self::MissingImage(_) | Self::Unreadable(_) => (5, "Failed to get instruction"),
             Self::Mismatch => (6, "Trace doesn't match instruction"),
             Self::Overflow => (7, "Overflow packet"),
-            Self::LostData => (8, "Lost trace data"),
+            Self::LostData | Self::OmittedPath => (8, "Lost trace data"),
             Self::EndlessLoop => (10, "Never-ending loop (refer perf config intel-pt.max-loops)"),
         }
     }

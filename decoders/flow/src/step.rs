@@ -85,6 +85,8 @@ pub struct Visits<'graph> {
     /// The unread outcomes, the next one highest.
     outcomes: u32,
     return_to: BlockId,
+    /// In A32 and T32, even a call or a return can be passed over.
+    takes_any: bool,
 }
 
 impl Step {
@@ -98,6 +100,7 @@ impl Step {
             instructions: self.instructions,
             outcomes: outcomes.wrapping_shl(outcomes.leading_zeros()) << 1,
             return_to: BlockId::NONE,
+            takes_any: self.summary.branches() > 0,
         }
     }
 }
@@ -114,7 +117,7 @@ impl<'graph> Iterator for Visits<'graph> {
             && match block.transfer {
                 Transfer::None => false,
                 Transfer::Conditional => self.outcomes >> 31 == 1,
-                _ => true,
+                _ => self.takes_any,
             };
         self.block = (self.instructions > 0).then(|| {
             let mut next = block.link(if is_taken { Edge::Taken } else { Edge::Next });

@@ -52,7 +52,7 @@ impl PathWriter {
         self.piece.branches += branches;
     }
 
-    /// The first `count` instructions of the block at `start` ran, and no branch among them.
+    /// The first `count` instructions of the block at `start` ran, and none of them branched.
     pub fn run(&mut self, start: Place, count: u8) {
         if count > 0 {
             self.step(Step { start, instructions: count.into(), ..Step::default() });

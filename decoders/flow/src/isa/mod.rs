@@ -1,5 +1,9 @@
 //! What decoders need to know of an instruction: its length, and where it may go.
 
+mod a32;
+mod a64;
+mod arm;
+mod t32;
 mod x86;
 
 use crate::{Address, BranchFlags};
@@ -15,9 +19,15 @@ pub enum InstructionSet {
     /// x86-64.
     #[default]
     X86Bits64,
+    /// 64-bit Arm.
+    A64,
+    /// 32-bit Arm.
+    A32,
+    /// Thumb.
+    T32,
 }
 
-/// What an instruction does to the flow.
+/// What an instruction does to the flow. In A32 and T32, a branch of any kind may have a condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transfer {
     /// Nothing: the next instruction follows.
@@ -61,20 +71,31 @@ pub struct Instruction {
 impl InstructionSet {
     /// Reads instructions from the start of `bytes`, and stops at the first bytes that are none.
     pub fn instructions(self, bytes: &[u8]) -> impl Iterator<Item = Instruction> {
-        let bits = match self {
-            Self::X86Bits16 => 16,
-            Self::X86Bits32 => 32,
-            Self::X86Bits64 => 64,
+        let mut x86 = match self {
+            Self::X86Bits16 => Some(x86::instructions(16, bytes)),
+            Self::X86Bits32 => Some(x86::instructions(32, bytes)),
+            Self::X86Bits64 => Some(x86::instructions(64, bytes)),
+            Self::A64 | Self::A32 | Self::T32 => None,
         };
-        x86::instructions(bits, bytes)
+        let mut rest = bytes;
+        std::iter::from_fn(move || {
+            let instruction = match self {
+                Self::X86Bits16 | Self::X86Bits32 | Self::X86Bits64 => return x86.as_mut()?.next(),
+                Self::A64 => a64::decode(rest)?,
+                Self::A32 => a32::decode(rest)?,
+                Self::T32 => t32::decode(rest)?,
+            };
+            rest = &rest[instruction.length.into()..];
+            Some(instruction)
+        })
     }
 
     /// Cuts a computed address to the width of this set's addresses.
     pub const fn wrap(self, address: Address) -> Address {
         match self {
-            Self::X86Bits64 => address,
+            Self::X86Bits64 | Self::A64 => address,
             // Traces hold linear addresses, which are 32 bits wide in 16-bit code too.
-            Self::X86Bits16 | Self::X86Bits32 => Address(address.0 as u32 as u64),
+            Self::X86Bits16 | Self::X86Bits32 | Self::A32 | Self::T32 => Address(address.0 as u32 as u64),
         }
     }
 }
