@@ -21,6 +21,8 @@ pub enum Event {
         /// Whether the decoder had reached an instruction there. perf counts it toward a sample period.
         has_instruction: bool,
     },
+    /// What follows is another trace, such as a later snapshot: any amount of flow lies between the two.
+    Restart,
     /// A synchronisation point of the trace (an Intel PT PSB).
     Sync {
         /// Where it lies in its stream.

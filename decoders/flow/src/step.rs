@@ -1,6 +1,6 @@
 //! Many blocks in sixteen bytes, and the way back to them.
 
-use crate::{Block, BlockId, Edge, Graph, Place, Transfer};
+use crate::{Block, BlockId, BranchFlags, Edge, Graph, Place, Transfer};
 
 /// The effect of a [`Step`], packed so that a decoder can copy it from its tables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -8,13 +8,24 @@ pub struct Summary(u8);
 
 impl Summary {
     /// The most taken branches that one step can hold.
-    pub const MAX_BRANCHES: u8 = 63;
+    pub const MAX_BRANCHES: u8 = 31;
+    const CALLS: u8 = 1 << 5;
     const TRACED: u8 = 1 << 6;
     const RETURNS: u8 = 1 << 7;
 
-    /// Packs the three answers below.
-    pub const fn new(branches: u8, is_traced: bool, returns: bool) -> Self {
-        Self(branches | (is_traced as u8 * Self::TRACED) | (returns as u8 * Self::RETURNS))
+    /// The summary of a step that goes on through all of `block`. If that `returns` from a call made before the
+    /// step, it is the step's last.
+    #[must_use]
+    pub fn with(self, block: &Block, is_taken: bool, returns: bool) -> Self {
+        let calls = u8::from(block.flags.contains(BranchFlags::CALL)) * Self::CALLS;
+        let traced = u8::from(block.transfer.needs_trace()) * Self::TRACED;
+        Self((self.0 + u8::from(is_taken)) | calls | traced | (u8::from(returns) * Self::RETURNS))
+    }
+
+    /// Whether any of its branches is a call or a return.
+    #[inline]
+    pub const fn has_call_or_return(self) -> bool {
+        self.0 & (Self::CALLS | Self::RETURNS) != 0
     }
 
     /// How many branches were taken.

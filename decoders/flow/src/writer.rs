@@ -67,7 +67,7 @@ impl PathWriter {
             open_call: BlockId::NONE,
             instructions: block.count.into(),
             outcomes: 2 | u8::from(is_taken),
-            summary: Summary::new(is_taken.into(), block.transfer.needs_trace(), false),
+            summary: Summary::default().with(block, is_taken, false),
         });
     }
 

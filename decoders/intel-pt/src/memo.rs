@@ -121,13 +121,11 @@ impl Planner<'_> {
             (Transfer::IndirectJump, true) => {}
             _ => return None,
         }
-        let needs_trace = block.transfer.needs_trace();
-        if needs_trace {
+        if block.transfer.needs_trace() {
             entry.rest = outcomes.bits() as u8;
         }
         entry.instructions += u16::from(block.count);
-        let branches = entry.summary.branches() + u8::from(is_taken);
-        entry.summary = Summary::new(branches, entry.summary.is_traced() || needs_trace, returns);
+        entry.summary = entry.summary.with(block, is_taken, returns);
         Some(entry)
     }
 

@@ -1,6 +1,8 @@
 //! Answers questions about a recorded machine.
 
-use rperf_flow::{Address, MapId, SpaceId, ThreadId};
+use std::ops::Range;
+
+use rperf_flow::{Address, FileOffset, MapId, SpaceId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::space::{NO_PROCESS, Spaces};
@@ -93,6 +95,11 @@ impl Machine {
     pub fn symbol(&self, map: MapId, address: Address) -> Option<Symbol<'_>> {
         let map = self.map(map);
         self.image(map.image).symbols()?.find(map.file_offset(address), address)
+    }
+
+    /// Where an image's symbols lie that have one of `names`, undemangled. It reads all the image's symbols.
+    pub fn symbols_named(&self, image: ImageId, names: &[&str]) -> Vec<Range<FileOffset>> {
+        self.image(image).symbols().map_or_else(Vec::new, |symbols| symbols.named(names))
     }
 
     /// What perf prints in `brstackoff` for an address in `map`: the address itself if the image has an

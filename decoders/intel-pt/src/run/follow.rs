@@ -126,9 +126,8 @@ impl Run<'_> {
             is_direct && to == Some(here.target(Edge::Taken))
         };
         let here = self.walk(leaves)?;
-        if leaves(here) {
-            self.branch_to(here, to, BranchFlags::TRACE_END);
-        } else if here.block.transfer == Transfer::Conditional && to == Some(here.target(Edge::Next)) {
+        let falls_out = here.block.transfer == Transfer::Conditional && to == Some(here.target(Edge::Next));
+        if leaves(here) || falls_out {
             self.branch_to(here, to, BranchFlags::TRACE_END);
         } else {
             self.take_target(here, to, BranchFlags::TRACE_END)?;

@@ -8,6 +8,7 @@ mod plt;
 mod search_tree;
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use rperf_flow::{Address, FileOffset};
@@ -83,6 +84,14 @@ impl Symbols {
         let start = Address(address.0.wrapping_sub(offset.0 - entry.start));
         let name = entry.value.text.get_or_init(|| printable(&self.spell(&entry.value)));
         Some(Symbol { name, start, end: start.plus(entry.end - entry.start) })
+    }
+
+    /// Where the symbols lie that have one of `names`, as they stand in the file.
+    pub fn named(&self, names: &[&str]) -> Vec<Range<FileOffset>> {
+        let is_wanted = |details| names.iter().any(|name| name.as_bytes() == self.raw_name(details));
+        let entries = self.tree.in_order().into_iter().map(|node| self.tree.entry(node));
+        let found = entries.filter(|entry| is_wanted(&entry.value));
+        found.map(|entry| FileOffset(entry.start)..FileOffset(entry.end)).collect()
     }
 
     fn raw_name(&self, details: &Details) -> &[u8] {

@@ -1,0 +1,172 @@
+//! What a pass over a recording yields.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rperf_flow::{Branch, Context};
+use rperf_machine::Moment;
+use rperf_perf_data::{Record, SampleId};
+
+use crate::{Recording, Sample};
+
+/// The stacks of a sample. Each part is empty unless the [options](crate::Options) ask for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stacks<'a> {
+    /// How many calls are open. For a branch sample, that is after the branch.
+    pub depth: usize,
+    /// Addresses, innermost first, and perf's markers of the privilege level.
+    pub callchain: &'a [u64],
+    /// The last branches, newest first.
+    pub branches: &'a [Branch],
+}
+
+/// One of the recording's own records.
+#[derive(Clone, Copy, Debug)]
+pub struct Recorded<'a> {
+    /// The record.
+    pub record: Record<'a>,
+    /// Its event, thread, time and CPU.
+    pub id: SampleId,
+    /// Its thread. Its moment is exact, so look addresses up with [`When::Exactly`](crate::machine::When).
+    pub context: Context,
+    /// For a sample: what `G` and `L` add where its event has no such stack. If the user part of its callchain
+    /// was deferred to a later record, `callchain` is the whole, to be used in place of the sample's own.
+    pub stacks: Stacks<'a>,
+}
+
+/// One thing that happened.
+#[derive(Clone, Copy, Debug)]
+pub enum Item<'a> {
+    /// A sample made from the trace.
+    Sample(&'a Sample, Stacks<'a>),
+    /// A record of the recording.
+    Record(Recorded<'a>),
+}
+
+/// Turns batches into output. It is called on several threads at once, for batches in no set order.
+pub trait Renderer: Sync {
+    /// What one thread keeps from batch to batch, such as caches. It must not change the output.
+    type Scratch: Send;
+    /// What a batch becomes.
+    type Output: Send;
+
+    /// Makes one thread's scratch state.
+    fn scratch(&self) -> Self::Scratch;
+
+    /// Renders one batch.
+    fn render(&self, scratch: &mut Self::Scratch, batch: &Batch<'_>) -> Self::Output;
+}
+
+/// Where one item's stacks lie in its batch.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Attachment {
+    pub depth: u32,
+    pub callchain: Range<u32>,
+    pub branches: Range<u32>,
+}
+
+/// The stacks of a batch.
+#[derive(Debug, Default)]
+pub(crate) struct StackStore {
+    /// One for each sample, or none if no sample has stacks.
+    pub attachments: Vec<Attachment>,
+    pub callchains: Vec<u64>,
+    pub branches: Vec<Branch>,
+}
+
+impl StackStore {
+    /// Stores the stacks that `fill` appends.
+    pub(crate) fn store(
+        &mut self,
+        depth: usize,
+        fill: impl FnOnce(&mut Vec<u64>, &mut Vec<Branch>),
+    ) -> Attachment {
+        let (callchain, branches) = (self.callchains.len() as u32, self.branches.len() as u32);
+        fill(&mut self.callchains, &mut self.branches);
+        Attachment {
+            depth: depth as u32,
+            callchain: callchain..self.callchains.len() as u32,
+            branches: branches..self.branches.len() as u32,
+        }
+    }
+
+    fn stacks(&self, attachment: &Attachment) -> Stacks<'_> {
+        let span = |range: &Range<u32>| range.start as usize..range.end as usize;
+        Stacks {
+            depth: attachment.depth as usize,
+            callchain: &self.callchains[span(&attachment.callchain)],
+            branches: &self.branches[span(&attachment.branches)],
+        }
+    }
+}
+
+/// Items that follow one another in a batch.
+#[derive(Debug)]
+pub(crate) enum Run<'a> {
+    Samples(Arc<Vec<Sample>>, Range<usize>),
+    Record(Record<'a>, Moment, Attachment),
+}
+
+/// Some items, in order of time.
+#[derive(Debug)]
+pub struct Batch<'a> {
+    recording: &'a Recording,
+    runs: Vec<Run<'a>>,
+    pub(crate) stacks: StackStore,
+    items: usize,
+}
+
+impl<'a> Batch<'a> {
+    /// Keeps a batch's text near a megabyte.
+    const FULL_WEIGHT: usize = 1 << 13;
+
+    pub(crate) fn new(recording: &'a Recording) -> Self {
+        Self { recording, runs: Vec::new(), stacks: StackStore::default(), items: 0 }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.items == 0
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.items + (self.stacks.callchains.len() + self.stacks.branches.len()) / 4 >= Self::FULL_WEIGHT
+    }
+
+    pub(crate) fn push_samples(&mut self, samples: &Arc<Vec<Sample>>, range: Range<usize>) {
+        self.items += range.len();
+        match self.runs.last_mut() {
+            _ if range.is_empty() => {}
+            Some(Run::Samples(same, last)) if Arc::ptr_eq(same, samples) && last.end == range.start => {
+                last.end = range.end;
+            }
+            _ => self.runs.push(Run::Samples(Arc::clone(samples), range)),
+        }
+    }
+
+    pub(crate) fn push_record(&mut self, record: Record<'a>, moment: Moment, stacks: Attachment) {
+        self.items += 1 + (record.bytes().len() + record.payload().len()) / 128;
+        self.runs.push(Run::Record(record, moment, stacks));
+    }
+
+    /// Calls `visit` for each item, in order.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(Item<'_>)) {
+        let mut attachments = self.stacks.attachments.iter();
+        for run in &self.runs {
+            match run {
+                Run::Samples(samples, range) => {
+                    for sample in &samples[range.clone()] {
+                        let stacks = attachments.next().map(|attachment| self.stacks.stacks(attachment));
+                        visit(Item::Sample(sample, stacks.unwrap_or_default()));
+                    }
+                }
+                Run::Record(record, moment, attachment) => {
+                    let id = record.sample_id().unwrap_or_default();
+                    let (context, stacks) =
+                        (self.recording.context(id.tid, *moment), self.stacks.stacks(attachment));
+                    visit(Item::Record(Recorded { record: *record, id, context, stacks }));
+                }
+            }
+        }
+    }
+}

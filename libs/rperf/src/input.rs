@@ -1,0 +1,125 @@
+//! Where a recording comes from, and its bytes.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use memmap2::{Mmap, UncheckedAdvice};
+use rperf_machine::{ImageSearch, Overlay};
+use rperf_perf_data::{PerfData, RecordOffset};
+
+use crate::Error;
+
+/// The format of a trace that has no container.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RawFormat {
+    /// Intel PT packets.
+    IntelPt,
+}
+
+/// What to open, and where its code is.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Source {
+    /// A file, a folder that holds one called `data`, or `-` for standard input.
+    pub path: PathBuf,
+    /// If set, the input is a bare trace of this format.
+    pub raw: Option<RawFormat>,
+    /// Where to look for the recorded binaries.
+    pub search: ImageSearch,
+    /// Code that is in every address space, and hides what was recorded there.
+    pub images: Vec<Overlay>,
+}
+
+impl Source {
+    /// A perf.data whose binaries are where perf would look for them.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), raw: None, search: ImageSearch::default(), images: Vec::new() }
+    }
+
+    /// What messages call the input.
+    pub(crate) fn name(&self) -> &Path {
+        if is_stdin(&self.path) { Path::new("standard input") } else { &self.path }
+    }
+
+    pub(crate) fn open_perf_data(&self) -> Result<PerfData, Error> {
+        if is_stdin(&self.path) {
+            return Ok(PerfData::from_reader(self.name(), io::stdin().lock())?);
+        }
+        Ok(PerfData::open(&self.path)?)
+    }
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Maps a file of trace bytes. A pipe is first copied to an unlinked temporary file.
+pub(crate) fn map_file(path: &Path) -> Result<Mmap, Error> {
+    let spool = |stream: &mut dyn io::Read| {
+        let mut copy = tempfile::tempfile()?;
+        io::copy(stream, &mut copy).map(|_| copy)
+    };
+    let map = || {
+        let file = match (!is_stdin(path)).then(|| File::open(path)).transpose()? {
+            Some(file) if file.metadata()?.is_file() => file,
+            Some(mut pipe) => spool(&mut pipe)?,
+            None => spool(&mut io::stdin().lock())?,
+        };
+        // SAFETY: The map is only read, and `Recording::open` states that its files must not change.
+        unsafe { Mmap::map(&file) }
+    };
+    map().map_err(|cause| Error::Read { path: path.into(), cause })
+}
+
+/// Names some trace bytes of an [`Input`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Origin {
+    /// What follows this AUXTRACE record.
+    Record(RecordOffset),
+    /// The whole file with this index.
+    File(usize),
+}
+
+/// The open files of a recording.
+#[derive(Debug)]
+pub(crate) enum Input {
+    Perf(Box<PerfData>),
+    Files(Vec<Mmap>),
+}
+
+impl Input {
+    pub(crate) fn perf_data(&self) -> Option<&PerfData> {
+        match self {
+            Self::Perf(data) => Some(data),
+            Self::Files(_) => None,
+        }
+    }
+
+    pub(crate) fn bytes(&self, origin: Origin) -> &[u8] {
+        match (self, origin) {
+            (Self::Perf(data), Origin::Record(offset)) => {
+                data.record_at(offset).map_or(&[], |found| found.payload())
+            }
+            (Self::Files(files), Origin::File(index)) => &files[index],
+            _ => &[],
+        }
+    }
+
+    /// Drops the pages of `lent` from resident memory. They are read again if they are used again.
+    pub(crate) fn release(&self, lent: &[u8]) {
+        match self {
+            Self::Perf(data) => data.release(lent),
+            Self::Files(files) => {
+                for file in files.iter().filter(|file| file.as_ptr_range().contains(&lent.as_ptr())) {
+                    let start = lent.as_ptr().addr() - file.as_ptr().addr();
+                    // SAFETY: The range lies in a shared, read-only map of a file, so no borrowed byte changes.
+                    // A failure only leaves the pages resident.
+                    let _ =
+                        unsafe { file.unchecked_advise_range(UncheckedAdvice::DontNeed, start, lent.len()) };
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! perf's `--itrace` option: which samples to make from a trace.
+
+use std::str::FromStr;
+
+/// The most entries of a callchain or a branch stack.
+const LARGEST_STACK: usize = 1024;
+
+/// How far apart instruction samples are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Period {
+    /// In instructions.
+    Instructions(u64),
+    /// In ticks of the trace's clock, rounded down to a power of two.
+    Ticks(u64),
+    /// In nanoseconds, turned into ticks.
+    Nanoseconds(u64),
+}
+
+/// What to make from a trace. The default is nothing, as with `--no-itrace`.
+///
+/// ```
+/// use rperf::{Itrace, Period};
+///
+/// let itrace: Itrace = "i10usg32".parse()?;
+/// assert_eq!((itrace.instructions, itrace.callchain), (Some(Period::Nanoseconds(10_000)), Some(32)));
+/// # Ok::<(), rperf::ItraceError>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Itrace {
+    /// `i`: instruction samples.
+    pub instructions: Option<Period>,
+    /// `b`, `c` or `r`: branch samples.
+    pub branches: bool,
+    /// `c`: of those, only calls, interrupts and trace ends, and what `returns` adds.
+    pub calls: bool,
+    /// `r`: of those, only returns and trace starts, and what `calls` adds.
+    pub returns: bool,
+    /// `e`: a sample wherever trace is lost.
+    pub errors: bool,
+    /// `p`: PSB and CBR samples.
+    pub power: bool,
+    /// `g`: callchains of this length on all samples but branches.
+    pub callchain: Option<usize>,
+    /// `l`: branch stacks of this length on all samples but branches.
+    pub branch_stack: Option<usize>,
+    /// `G`: callchains of this length on the recording's own samples.
+    pub late_callchain: Option<usize>,
+    /// `L`: branch stacks of this length on the recording's own samples.
+    pub late_branch_stack: Option<usize>,
+}
+
+impl Itrace {
+    /// What `perf script` makes when it is not told: calls, errors, PSB and CBR samples.
+    pub fn script_default() -> Self {
+        Self { branches: true, calls: true, errors: true, power: true, ..Self::default() }
+    }
+
+    /// What `perf inject --itrace` makes when it is given no letters.
+    pub fn inject_default() -> Self {
+        Self { instructions: Some(DEFAULT_PERIOD), calls: false, ..Self::script_default() }
+    }
+
+    /// Whether it asks for anything, so that the trace must be decoded.
+    pub fn decodes(&self) -> bool {
+        *self != Self::default()
+    }
+
+    /// Whether the recording's own samples get stacks from the trace.
+    pub fn adds_late_stacks(&self) -> bool {
+        self.late_callchain.is_some() || self.late_branch_stack.is_some()
+    }
+}
+
+const DEFAULT_PERIOD: Period = Period::Nanoseconds(100_000);
+
+/// Why an `--itrace` value is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ItraceError {
+    /// perf has this letter, but it is not implemented.
+    #[error("'{0}' ({1}) is not implemented")]
+    NotImplemented(char, &'static str),
+    /// perf has no such letter.
+    #[error("unknown letter {0:?}; the letters are i, b, c, r, e, p, g, l, G and L")]
+    Unknown(char),
+    /// The period is too large, or its unit is wrong.
+    #[error("a period is a number and one of the units i, t, ms, us and ns, such as i1000i")]
+    Period,
+    /// The length of a stack is out of range.
+    #[error("the length after '{0}' must be from 1 to {LARGEST_STACK}")]
+    Length(char),
+}
+
+impl FromStr for Itrace {
+    type Err = ItraceError;
+
+    fn from_str(text: &str) -> Result<Self, ItraceError> {
+        let (mut itrace, mut rest) = (Self::default(), Rest(text));
+        while let Some(letter) = rest.letter() {
+            match letter {
+                'i' => itrace.instructions = rest.period()?.or(itrace.instructions).or(Some(DEFAULT_PERIOD)),
+                'b' => itrace.branches = true,
+                'c' => (itrace.branches, itrace.calls) = (true, true),
+                'r' => (itrace.branches, itrace.returns) = (true, true),
+                'e' if rest.0.starts_with(['+', '-']) => {
+                    return Err(ItraceError::NotImplemented('e', "with flags"));
+                }
+                'e' => itrace.errors = true,
+                'p' => itrace.power = true,
+                'g' => itrace.callchain = Some(rest.length(letter, 16)?),
+                'G' => itrace.late_callchain = Some(rest.length(letter, 16)?),
+                'l' => itrace.branch_stack = Some(rest.length(letter, 64)?),
+                'L' => itrace.late_branch_stack = Some(rest.length(letter, 64)?),
+                _ => return Err(refusal(letter)),
+            }
+        }
+        Ok(itrace)
+    }
+}
+
+fn refusal(letter: char) -> ItraceError {
+    let meaning = match letter {
+        'x' => "transaction events",
+        'w' => "PTWRITE events",
+        'o' => "PEBS events",
+        'I' => "interrupt events",
+        'y' => "cycle events",
+        'd' => "a debug log",
+        's' => "skipping the first events",
+        'q' => "quick decoding",
+        'A' => "approximate IPC",
+        'Z' => "ignoring time",
+        'T' => "trace timestamps as kernel time",
+        'f' | 'm' | 't' | 'a' | 'M' => "memory events",
+        _ => return ItraceError::Unknown(letter),
+    };
+    ItraceError::NotImplemented(letter, meaning)
+}
+
+/// The unread part of the option.
+struct Rest<'a>(&'a str);
+
+impl<'a> Rest<'a> {
+    fn skip_separators(&mut self) {
+        self.0 = self.0.trim_start_matches([' ', ',']);
+    }
+
+    fn letter(&mut self) -> Option<char> {
+        self.skip_separators();
+        let mut letters = self.0.chars();
+        let letter = letters.next();
+        self.0 = letters.as_str();
+        letter
+    }
+
+    fn digits(&mut self) -> Option<&'a str> {
+        self.skip_separators();
+        let digits;
+        (digits, self.0) = self.0.split_at(self.0.bytes().take_while(u8::is_ascii_digit).count());
+        Some(digits).filter(|digits| !digits.is_empty())
+    }
+
+    fn period(&mut self) -> Result<Option<Period>, ItraceError> {
+        let Some(digits) = self.digits() else { return Ok(None) };
+        let number: u64 = digits.parse().map_err(|_| ItraceError::Period)?;
+        let nanoseconds = match self.letter() {
+            Some('i') => return Ok(Some(Period::Instructions(number))),
+            Some('t') => return Ok(Some(Period::Ticks(number))),
+            None => Some(number),
+            Some(prefix) if self.letter() == Some('s') => match prefix {
+                'm' => number.checked_mul(1_000_000),
+                'u' => number.checked_mul(1000),
+                'n' => Some(number),
+                _ => None,
+            },
+            Some(_) => None,
+        };
+        nanoseconds.map(|period| Some(Period::Nanoseconds(period))).ok_or(ItraceError::Period)
+    }
+
+    fn length(&mut self, letter: char, default: usize) -> Result<usize, ItraceError> {
+        let length = self.digits().map_or(Some(default), |digits| digits.parse().ok());
+        length.filter(|length| (1..=LARGEST_STACK).contains(length)).ok_or(ItraceError::Length(letter))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn period(text: &str) -> Result<Option<Period>, ItraceError> {
+        text.parse::<Itrace>().map(|itrace| itrace.instructions)
+    }
+
+    #[test]
+    fn periods_have_the_units_of_perfs_manual() {
+        assert_eq!(period("i"), Ok(Some(Period::Nanoseconds(100_000))));
+        assert_eq!(period("i97i"), Ok(Some(Period::Instructions(97))));
+        assert_eq!(period("i 8, t"), Ok(Some(Period::Ticks(8))));
+        assert_eq!(period("i2ms"), Ok(Some(Period::Nanoseconds(2_000_000))));
+        assert_eq!(period("i250"), Ok(Some(Period::Nanoseconds(250))));
+        assert_eq!(period("i10b"), Err(ItraceError::Period));
+        assert_eq!(period("i99999999999999999ms"), Err(ItraceError::Period));
+    }
+
+    #[test]
+    fn stacks_have_default_lengths_and_a_limit() {
+        let itrace: Itrace = "i1000ilG8".parse().unwrap();
+        assert_eq!((itrace.branch_stack, itrace.late_callchain, itrace.callchain), (Some(64), Some(8), None));
+        assert_eq!("g0".parse::<Itrace>(), Err(ItraceError::Length('g')));
+        assert_eq!("L1025".parse::<Itrace>(), Err(ItraceError::Length('L')));
+    }
+
+    #[test]
+    fn other_letters_are_refused_by_name() {
+        assert_eq!("bM".parse::<Itrace>().unwrap_err().to_string(), "'M' (memory events) is not implemented");
+        assert_eq!("bk".parse::<Itrace>(), Err(ItraceError::Unknown('k')));
+    }
+}

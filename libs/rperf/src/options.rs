@@ -1,0 +1,42 @@
+//! What a pass over a recording should yield, and how it should run.
+
+use std::num::NonZeroUsize;
+
+use rperf_perf_data::RecordType;
+
+use crate::Itrace;
+
+/// The settings of one pass over a recording.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The samples to make from the trace.
+    pub itrace: Itrace,
+    /// Which of the recording's own records to yield. By default, its samples.
+    pub records: fn(RecordType) -> bool,
+    /// Whether every sample needs its [call depth](crate::Stacks::depth).
+    pub call_depth: bool,
+    /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped.
+    pub join_gaps: bool,
+    /// How many threads do the work; by default, one for each core. The results do not depend on it.
+    pub jobs: NonZeroUsize,
+    /// About how many trace bytes a thread takes at a time, if not the default. The results do not depend on it.
+    pub chunk_bytes: Option<NonZeroUsize>,
+}
+
+impl Options {
+    /// The most `jobs` that are accepted.
+    pub const MAX_JOBS: usize = 1024;
+
+    /// The defaults, with the samples that `itrace` asks for.
+    pub fn new(itrace: Itrace) -> Self {
+        Self {
+            itrace,
+            records: |kind| kind == RecordType::SAMPLE,
+            call_depth: false,
+            join_gaps: false,
+            jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            chunk_bytes: None,
+        }
+    }
+}

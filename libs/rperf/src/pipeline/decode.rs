@@ -1,0 +1,215 @@
+//! Decodes the chunks of all streams, ahead of need and earliest first.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use rperf_flow::{Decoded, Graph, Piece, Ticks, Totals};
+
+use super::workers::{Local, Task, Workers};
+use crate::trace::{Chunk, FrontEnd};
+use crate::{Options, Recording, Trace};
+
+/// A graph with more blocks, about 100 MB, is left to the chunks that use it, and a new one is begun.
+const MOST_BLOCKS: usize = 1 << 20;
+const LARGEST_CHUNK: u64 = 1 << 18;
+const SMALLEST_CHUNK: u64 = 1 << 15;
+/// Every stream holds a decoded chunk while they are merged, so chunks shrink to keep their sum near this.
+const ALL_CHUNKS: u64 = 1 << 22;
+
+/// The flow of one chunk.
+pub(crate) struct Path {
+    pub graph: Arc<Graph>,
+    pub pieces: Vec<Piece>,
+}
+
+/// The decoded chunks of a trace.
+pub(crate) trait Paths {
+    /// The next chunk of a stream.
+    fn next_of(&mut self, stream: usize) -> Option<Path>;
+
+    /// Decodes what is left, and tells the totals of all chunks.
+    fn finish(&mut self) -> Totals;
+}
+
+/// A [`FrontEnd`] without its types.
+pub(crate) trait AnyFrontEnd: Debug + Send + Sync {
+    fn paths<'a, 's>(&'s self, job: Job<'s>, workers: Workers<'a, 's>) -> Box<dyn Paths + 'a>;
+}
+
+/// What to decode.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'s> {
+    recording: &'s Recording,
+    trace: &'s Trace,
+    chunk_size: u64,
+    keeps_path: bool,
+}
+
+impl<'s> Job<'s> {
+    pub(crate) fn new(
+        recording: &'s Recording,
+        trace: &'s Trace,
+        options: &Options,
+        keeps_path: bool,
+    ) -> Self {
+        let usual = (ALL_CHUNKS / trace.streams.len().max(1) as u64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        Self {
+            recording,
+            trace,
+            chunk_size: options.chunk_bytes.map_or(usual, |size| size.get() as u64),
+            keeps_path,
+        }
+    }
+
+    fn chunk(self, stream_index: usize, index: usize) -> Chunk<'s> {
+        let stream = &self.trace.streams[stream_index];
+        Chunk { recording: self.recording, stream, stream_index, index, size: self.chunk_size }
+    }
+}
+
+/// A chunk, decoded from a state that is true unless there is a `guess`.
+struct Attempt<F: FrontEnd> {
+    guess: Option<F::Guess>,
+    end: F::State,
+    graph: Arc<Graph>,
+    decoded: Decoded,
+}
+
+struct Lane<'s, F: FrontEnd> {
+    count: usize,
+    started: usize,
+    /// The state before the first of `tasks`, unless that task has taken it.
+    state: Option<F::State>,
+    tasks: VecDeque<Task<'s, Option<Attempt<F>>>>,
+    totals: Totals,
+}
+
+struct Scheduler<'a, 's, F: FrontEnd> {
+    front_end: &'s F,
+    job: Job<'s>,
+    workers: Workers<'a, 's>,
+    decoders: Arc<Local<(Arc<Graph>, F::Decoder)>>,
+    graph: Arc<Graph>,
+    lanes: Vec<Lane<'s, F>>,
+    /// Time, stream and index of each stream's next chunk. An entry is stale if need has started that chunk.
+    upcoming: BinaryHeap<Reverse<(Ticks, usize, usize)>>,
+    under_way: usize,
+}
+
+impl<F: FrontEnd> AnyFrontEnd for F {
+    fn paths<'a, 's>(&'s self, job: Job<'s>, workers: Workers<'a, 's>) -> Box<dyn Paths + 'a> {
+        let lane = |stream| Lane::<F> {
+            count: self.chunk_count(job.chunk(stream, 0)),
+            started: 0,
+            state: Some(self.initial_state()),
+            tasks: VecDeque::new(),
+            totals: Totals::default(),
+        };
+        let mut scheduler = Scheduler {
+            front_end: self,
+            job,
+            workers,
+            decoders: Arc::new(workers.local()),
+            graph: Arc::default(),
+            lanes: (0..job.trace.streams.len()).map(lane).collect(),
+            upcoming: BinaryHeap::new(),
+            under_way: 0,
+        };
+        (0..scheduler.lanes.len()).for_each(|stream| scheduler.start(stream));
+        Box::new(scheduler)
+    }
+}
+
+impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
+    /// Decodes a chunk from `state` or, without one, from a guess.
+    fn spawn(&mut self, chunk: Chunk<'s>, state: Option<F::State>) -> Task<'s, Option<Attempt<F>>> {
+        if self.graph.block_count() > MOST_BLOCKS {
+            self.graph = Arc::default();
+        }
+        let (front_end, keeps_path) = (self.front_end, self.job.keeps_path);
+        let (decoders, graph) = (Arc::clone(&self.decoders), Arc::clone(&self.graph));
+        self.workers.spawn(move || {
+            let mut mine = decoders.mine();
+            mine.take_if(|(known, _)| !Arc::ptr_eq(known, &graph));
+            let (_, decoder) = mine.get_or_insert_with(|| {
+                (Arc::clone(&graph), front_end.decoder(chunk.recording, Arc::clone(&graph)))
+            });
+            let (guess, mut state) = match state {
+                Some(state) => (None, state),
+                None => front_end.guess(decoder, chunk).map(|(guess, state)| (Some(guess), state))?,
+            };
+            let decoded = front_end.decode(decoder, chunk, &mut state, keeps_path);
+            Some(Attempt { guess, end: state, graph, decoded })
+        })
+    }
+
+    /// Starts the next chunk of a stream, if it has one.
+    fn start(&mut self, stream: usize) {
+        let lane = &mut self.lanes[stream];
+        let (index, count) = (lane.started, lane.count);
+        if index == count {
+            return;
+        }
+        lane.started += 1;
+        let state = lane.state.take_if(|_| lane.tasks.is_empty());
+        let task = self.spawn(self.job.chunk(stream, index), state);
+        self.lanes[stream].tasks.push_back(task);
+        self.under_way += 1;
+        if index + 1 < count && self.workers.window() > 0 {
+            // Counting takes the streams one after the other.
+            let next = self.job.chunk(stream, index + 1);
+            let time = if self.job.keeps_path { self.front_end.start_time(next) } else { 0 };
+            self.upcoming.push(Reverse((time, stream, index + 1)));
+        }
+    }
+
+    fn look_ahead(&mut self) {
+        while self.under_way < self.workers.window() + self.lanes.len()
+            && let Some(Reverse((_, stream, index))) = self.upcoming.pop()
+        {
+            if self.lanes[stream].started == index {
+                self.start(stream);
+            }
+        }
+    }
+}
+
+impl<F: FrontEnd> Paths for Scheduler<'_, '_, F> {
+    fn next_of(&mut self, stream: usize) -> Option<Path> {
+        if self.lanes[stream].tasks.is_empty() {
+            self.start(stream);
+        }
+        self.look_ahead();
+        let lane = &mut self.lanes[stream];
+        let index = lane.started - lane.tasks.len();
+        let (attempt, truth) = (lane.tasks.pop_front()?.wait(), lane.state.take());
+        let is_sound = |attempt: &Attempt<F>| {
+            attempt
+                .guess
+                .as_ref()
+                .zip(truth.as_ref())
+                .is_none_or(|(guess, truth)| self.front_end.was_right(guess, truth))
+        };
+        let attempt = match attempt.filter(is_sound) {
+            Some(attempt) => attempt,
+            None => self.spawn(self.job.chunk(stream, index), truth).wait()?,
+        };
+        let lane = &mut self.lanes[stream];
+        lane.state = Some(attempt.end);
+        lane.totals.add(&attempt.decoded.totals);
+        self.under_way -= 1;
+        self.look_ahead();
+        Some(Path { graph: attempt.graph, pieces: attempt.decoded.pieces })
+    }
+
+    fn finish(&mut self) -> Totals {
+        let mut totals = self.job.trace.dropped.clone();
+        for stream in 0..self.lanes.len() {
+            while self.next_of(stream).is_some() {}
+            totals.add(&self.lanes[stream].totals);
+        }
+        totals
+    }
+}

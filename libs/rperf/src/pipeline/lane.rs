@@ -1,0 +1,77 @@
+//! Turns one stream's paths into slices of samples, a little ahead of need.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rperf_flow::{Graph, Piece};
+
+use super::decode::Paths;
+use super::workers::{Task, Workers};
+use crate::synthesis::{self, Group, Plan, Sampler, Slice};
+
+/// About how many samples a slice has, so that it stays in a core's cache.
+const SLICE_SAMPLES: u64 = 1 << 12;
+
+/// One stream's samples, as the merge takes them.
+pub(super) struct Lane<'s> {
+    stream: usize,
+    plan: &'s Plan<'s>,
+    /// The part of the last path that no slice has yet.
+    rest: Option<(Arc<Graph>, std::vec::IntoIter<Piece>)>,
+    /// The sampler after the last of `tasks`, if that can be told before the task is done.
+    sampler: Option<Sampler>,
+    tasks: VecDeque<Task<'s, (Slice, Sampler)>>,
+    window: usize,
+    pub slice: Slice,
+    /// The first group of `slice` that has not been taken.
+    pub next_group: usize,
+}
+
+impl<'s> Lane<'s> {
+    pub(super) fn new(stream: usize, plan: &'s Plan<'s>, window: usize) -> Self {
+        let (sampler, slice) = (Some(plan.sampler()), Slice::default());
+        Self { stream, plan, rest: None, sampler, tasks: VecDeque::new(), window, slice, next_group: 0 }
+    }
+
+    /// The next group, after moving on to the next slice if need be.
+    pub(super) fn peek(&mut self, paths: &mut dyn Paths, workers: Workers<'_, 's>) -> Option<&Group> {
+        while self.next_group == self.slice.groups.len() {
+            (self.next_group, self.slice) = (0, Slice::default());
+            self.start_up_to(1, paths, workers);
+            let sampler;
+            (self.slice, sampler) = self.tasks.pop_front()?.wait();
+            self.sampler.get_or_insert(sampler);
+            self.start_up_to(self.window, paths, workers);
+        }
+        Some(&self.slice.groups[self.next_group])
+    }
+
+    fn start_up_to(&mut self, count: usize, paths: &mut dyn Paths, workers: Workers<'_, 's>) {
+        while self.tasks.len() < count
+            && let Some(sampler) = self.sampler
+            && let Some((graph, pieces)) = self.next_pieces(paths)
+        {
+            self.sampler = sampler.after(pieces.iter().map(|piece| piece.instructions).sum());
+            let (plan, stream) = (self.plan, self.stream);
+            self.tasks
+                .push_back(workers.spawn(move || synthesis::slice(plan, stream, &graph, &pieces, sampler)));
+        }
+    }
+
+    fn next_pieces(&mut self, paths: &mut dyn Paths) -> Option<(Arc<Graph>, Vec<Piece>)> {
+        while self.rest.as_ref().is_none_or(|(_, pieces)| pieces.len() == 0) {
+            self.rest = None;
+            let path = paths.next_of(self.stream)?;
+            self.rest = Some((path.graph, path.pieces.into_iter()));
+        }
+        let (graph, pieces) = self.rest.as_mut()?;
+        let mut samples = 0;
+        let fits = |piece: &&Piece| {
+            let has_room = samples < SLICE_SAMPLES;
+            samples += self.plan.weight(piece);
+            has_room
+        };
+        let count = pieces.as_slice().iter().take_while(fits).count();
+        Some((Arc::clone(graph), pieces.take(count).collect()))
+    }
+}

@@ -1,0 +1,205 @@
+//! Puts the samples of all streams and the recording's own records in order of time.
+//!
+//! This is the one serial step, so it takes whole groups of samples and copies none.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::iter::Peekable;
+use std::sync::Arc;
+
+use rperf_flow::{Address, BranchFlags, Fault, Ticks};
+use rperf_machine::{ImageId, Moment};
+use rperf_perf_data::{Aux, Body, Record, RecordType};
+use rustc_hash::FxHashMap;
+
+use super::decode::Paths;
+use super::lane::Lane;
+use super::threads::Threads;
+use super::workers::Workers;
+use crate::batch::Attachment;
+use crate::synthesis::{Note, Plan};
+use crate::{Batch, Options, Recording, Sample, SampleKind};
+
+/// Batches of items, in order.
+pub(super) struct Merge<'a, 's> {
+    recording: &'s Recording,
+    options: &'s Options,
+    workers: Workers<'a, 's>,
+    records: Peekable<Box<dyn Iterator<Item = (Moment, Record<'s>)> + 's>>,
+    /// `None` if the trace is not decoded.
+    traced: Option<Traced<'a, 's>>,
+}
+
+struct Traced<'a, 's> {
+    plan: &'s Plan<'s>,
+    paths: Box<dyn Paths + 'a>,
+    lanes: Vec<Lane<'s>>,
+    /// The order and the index of each lane that has more.
+    waiting: BinaryHeap<Reverse<(Ticks, usize)>>,
+    threads: Threads<'s>,
+    /// How often each missing image has given an error.
+    missed: FxHashMap<ImageId, u64>,
+}
+
+impl<'a, 's> Merge<'a, 's> {
+    pub(super) fn new(
+        recording: &'s Recording,
+        options: &'s Options,
+        workers: Workers<'a, 's>,
+        trace: Option<(&'s Plan<'s>, Box<dyn Paths + 'a>)>,
+    ) -> Self {
+        let records = recording.perf_data().into_iter().flat_map(|data| data.ordered_records().flatten());
+        // Like the machine, this takes a record that comes too late as if it came on time.
+        let records = records.scan(Moment::START, |now, record| {
+            *now = recording.timebase.moment_of(&record).max(*now);
+            Some((*now, record))
+        });
+        let records = (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable();
+        let traced = trace.map(|(plan, mut paths)| {
+            let count = plan.trace.streams.len();
+            let window = workers.window().min(2.max(workers.window() / count.max(1)));
+            let mut lanes: Vec<_> = (0..count).map(|stream| Lane::new(stream, plan, window)).collect();
+            let first = |(index, lane): (usize, &mut Lane<'s>)| {
+                Some(Reverse((lane.peek(paths.as_mut(), workers)?.order, index)))
+            };
+            let waiting = lanes.iter_mut().enumerate().filter_map(first).collect();
+            Traced {
+                plan,
+                paths,
+                lanes,
+                waiting,
+                threads: Threads::new(plan, options),
+                missed: FxHashMap::default(),
+            }
+        });
+        Self { recording, options, workers, records, traced }
+    }
+
+    pub(super) fn totals(self) -> rperf_flow::Totals {
+        self.traced.map(|mut traced| traced.paths.finish()).unwrap_or_default()
+    }
+
+    fn take_record(&mut self, moment: Moment, record: Record<'s>, batch: &mut Batch<'s>) {
+        let mut stacks = Attachment::default();
+        match (record.kind(), &mut self.traced) {
+            (RecordType::AUX, Some(traced)) => traced.take_aux(&record, moment, batch),
+            (RecordType::EXIT, Some(traced)) => traced.threads.take_exit(&record, moment),
+            (RecordType::SAMPLE, Some(traced)) if self.options.itrace.adds_late_stacks() => {
+                stacks = traced.threads.late_stacks(&record, moment, &mut batch.stacks);
+            }
+            _ => {}
+        }
+        if (self.options.records)(record.kind()) {
+            if let Some(joined) = self.join_deferred_callchain(&record, batch) {
+                stacks.callchain = joined.callchain;
+            }
+            batch.push_record(record, moment, stacks);
+        }
+    }
+
+    fn join_deferred_callchain(&self, record: &Record<'_>, batch: &mut Batch<'_>) -> Option<Attachment> {
+        let deferred = Some(&self.recording.side_band.deferred_callchains).filter(|all| !all.is_empty())?;
+        let Body::Sample(sample) = record.parse().ok()? else { return None };
+        let later = deferred.get(&(record.sample_id().ok()?.tid.unwrap_or(-1), sample.deferred_cookie()?))?;
+        let later = self.recording.perf_data()?.record_at(*later).ok()?;
+        let Body::CallchainDeferred { callchain: user, .. } = later.parse().ok()? else { return None };
+        let own = sample.callchain.iter().take(sample.callchain.len() - 2);
+        let marker = Some(rperf_thread_stack::CONTEXT_USER).filter(|&marker| user.get(0) != Some(marker));
+        Some(batch.stacks.store(0, |chain, _| chain.extend(own.chain(marker).chain(user.iter()))))
+    }
+}
+
+impl<'s> Iterator for Merge<'_, 's> {
+    type Item = Batch<'s>;
+
+    fn next(&mut self) -> Option<Batch<'s>> {
+        let mut batch = Batch::new(self.recording);
+        while !batch.is_full() {
+            let next_record = self.records.peek().map(|&(moment, _)| moment);
+            if self
+                .traced
+                .as_mut()
+                .is_some_and(|traced| traced.take_before(next_record, self.workers, &mut batch))
+            {
+                continue;
+            }
+            let Some((moment, record)) = self.records.next() else { break };
+            self.take_record(moment, record, &mut batch);
+        }
+        (!batch.is_empty()).then_some(batch)
+    }
+}
+
+impl<'s> Traced<'_, 's> {
+    /// Takes from the earliest lane what comes before the other lanes and before a record. False if nothing does.
+    fn take_before(
+        &mut self,
+        record: Option<Moment>,
+        workers: Workers<'_, 's>,
+        batch: &mut Batch<'s>,
+    ) -> bool {
+        let is_before_record = |order| record.is_none_or(|record| order < record.0);
+        let Some(&Reverse((_, index))) = self.waiting.peek().filter(|first| is_before_record(first.0.0))
+        else {
+            return false;
+        };
+        self.waiting.pop();
+        let others = self.waiting.peek().map(|next| next.0);
+        loop {
+            self.take_group(index, batch);
+            let Some(next) = self.lanes[index].peek(self.paths.as_mut(), workers) else { return true };
+            let place = (next.order, index);
+            if batch.is_full() || !is_before_record(next.order) || others.is_some_and(|others| others < place)
+            {
+                self.waiting.push(Reverse(place));
+                return true;
+            }
+        }
+    }
+
+    fn take_group(&mut self, index: usize, batch: &mut Batch<'s>) {
+        let lane = &mut self.lanes[index];
+        let (slice, group) = (&lane.slice, &lane.slice.groups[lane.next_group]);
+        lane.next_group += 1;
+        let mut samples = group.samples.start as usize..group.samples.end as usize;
+        for note in &slice.notes[group.notes.start as usize..group.notes.end as usize] {
+            if let Note::Missed { sample, image } = *note {
+                let count = self.missed.entry(image).or_default();
+                *count += 1;
+                if *count > Recording::ERRORS_FOR_A_MISSING_FILE {
+                    batch.push_samples(&slice.samples, samples.start..sample as usize);
+                    samples.start = sample as usize + 1;
+                } else {
+                    self.threads.attach_nothing(&mut batch.stacks);
+                }
+            } else {
+                self.threads.take_note(index, group.context, note, slice, &mut batch.stacks);
+            }
+        }
+        batch.push_samples(&slice.samples, samples);
+    }
+
+    /// The kernel says that it has dropped trace.
+    fn take_aux(&mut self, record: &Record<'_>, moment: Moment, batch: &mut Batch<'s>) {
+        let (Ok(Body::Aux(aux)), Ok(id)) = (record.parse(), record.sample_id()) else { return };
+        if aux.flags & Aux::TRUNCATED == 0 {
+            return;
+        }
+        let context = self.plan.recording.context(id.tid, moment);
+        self.threads.lose(context, id.cpu);
+        if self.plan.errors {
+            let sample = Sample {
+                kind: SampleKind::Error(Fault::LostData),
+                time: id.time.unwrap_or(0),
+                context,
+                ip: Address::NONE,
+                addr: Address::NONE,
+                cpu: id.cpu.unwrap_or(-1),
+                flags: BranchFlags::empty(),
+                length: 0,
+            };
+            batch.push_samples(&Arc::new(vec![sample]), 0..1);
+            self.threads.attach_nothing(&mut batch.stacks);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Runs a pass over a recording.
+//!
+//! ```text
+//! decode      chunks of trace  -> paths      on the workers
+//! synthesize  pieces of a path -> slices     on the workers
+//! merge       slices, records  -> batches    on the calling thread, with the threads' stacks
+//! render      batches          -> outputs    on the workers
+//! deliver     outputs, in order              on the calling thread
+//! ```
+//!
+//! Each step pulls from the one above and keeps a bounded number of tasks under way.
+
+mod decode;
+mod lane;
+mod merge;
+mod threads;
+mod workers;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rperf_flow::Totals;
+
+pub(crate) use self::decode::AnyFrontEnd;
+use self::decode::Job;
+use self::merge::Merge;
+use self::workers::Workers;
+use crate::synthesis::Plan;
+use crate::{Batch, Error, Options, Recording, Renderer};
+
+pub(crate) fn count(recording: &Recording, options: &Options) -> Result<Totals, Error> {
+    let Some(trace) = recording.trace() else { return Ok(Totals::default()) };
+    let job = Job::new(recording, trace, options, false);
+    Workers::run(options, |workers| trace.front_end.paths(job, workers).finish())
+}
+
+fn merge<'a, 's>(
+    recording: &'s Recording,
+    options: &'s Options,
+    plan: Option<&'s Plan<'s>>,
+    workers: Workers<'a, 's>,
+) -> Merge<'a, 's> {
+    let paths = |plan: &'s Plan<'s>| {
+        plan.trace.front_end.paths(Job::new(recording, plan.trace, options, true), workers)
+    };
+    Merge::new(recording, options, workers, plan.map(|plan| (plan, paths(plan))))
+}
+
+pub(crate) fn batches(
+    recording: &Recording,
+    options: &Options,
+    visit: impl FnMut(Batch<'_>),
+) -> Result<Totals, Error> {
+    let plan = Plan::new(recording, options)?;
+    Workers::run(options, |workers| {
+        let mut batches = merge(recording, options, plan.as_ref(), workers);
+        batches.by_ref().for_each(visit);
+        batches.totals()
+    })
+}
+
+pub(crate) fn render<R: Renderer, E: From<Error>>(
+    recording: &Recording,
+    options: &Options,
+    renderer: &R,
+    mut deliver: impl FnMut(R::Output) -> Result<(), E>,
+) -> Result<Totals, E> {
+    let plan = Plan::new(recording, options)?;
+    Workers::run(options, |workers| {
+        let mut batches = merge(recording, options, plan.as_ref(), workers);
+        let (scratch, mut tasks) = (Arc::new(workers.local()), VecDeque::new());
+        for batch in &mut batches {
+            let scratch = Arc::clone(&scratch);
+            let render =
+                move || renderer.render(scratch.mine().get_or_insert_with(|| renderer.scratch()), &batch);
+            tasks.push_back(workers.spawn(render));
+            if tasks.len() > workers.window() {
+                tasks.pop_front().map(|task| deliver(task.wait())).transpose()?;
+            }
+        }
+        tasks.into_iter().try_for_each(|task| deliver(task.wait()))?;
+        Ok(batches.totals())
+    })?
+}

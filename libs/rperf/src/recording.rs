@@ -1,0 +1,159 @@
+//! An open recording, and the passes over it.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use rperf_flow::{Address, Code, Context, Fault, MapId, Totals, TraceOffset};
+use rperf_machine::{Machine, MachineBuilder, Moment, Symbol};
+use rperf_perf_data::PerfData;
+use rustc_hash::FxHashMap;
+
+use crate::code::MachineCode;
+use crate::input::Input;
+use crate::side_band::{SideBand, Timebase};
+use crate::{Batch, Error, Item, Options, Renderer, Source, Stream, Trace, pipeline, trace};
+
+/// A recording with its machine and its trace. Threads can share it.
+#[derive(Debug)]
+pub struct Recording {
+    name: PathBuf,
+    pub(crate) input: Input,
+    pub(crate) code: MachineCode,
+    pub(crate) timebase: Timebase,
+    pub(crate) side_band: SideBand,
+    trace: Option<Trace>,
+    warnings: Vec<String>,
+}
+
+impl Recording {
+    /// perf gives so many, and is then silent about the file.
+    pub(crate) const ERRORS_FOR_A_MISSING_FILE: u64 = 2;
+
+    /// Opens a recording and reads its side-band records. Its files must not change while it is open.
+    ///
+    /// # Errors
+    /// If nothing can be read from it. Lesser damage is in [`Self::warnings`].
+    pub fn open(source: &Source) -> Result<Self, Error> {
+        let trace::Opened { input, trace, timebase, mut images, mut warnings } = trace::open(source)?;
+        images.extend_from_slice(&source.images);
+        let mut search = source.search.clone();
+        let data = input.perf_data();
+        search.kernel_release = data.and_then(|data| data.features().os_release.clone());
+        let mut machine = MachineBuilder::with_overlays(search, &images)?;
+        let side_band = data.map(|data| SideBand::read(data, timebase, &mut machine)).unwrap_or_default();
+        warnings.extend(data.into_iter().flat_map(PerfData::warnings).map(ToString::to_string));
+        warnings.extend(side_band.warnings());
+        let code = MachineCode::new(machine.finish());
+        Ok(Self { name: source.name().into(), input, code, timebase, side_band, trace, warnings })
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// What is wrong with it, beside trace that cannot be decoded.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Its file, unless it is a bare trace.
+    pub fn perf_data(&self) -> Option<&PerfData> {
+        self.input.perf_data()
+    }
+
+    /// Its threads, mappings and images.
+    pub fn machine(&self) -> &Machine {
+        &self.code.machine
+    }
+
+    /// Its hardware trace, if it has one.
+    pub fn trace(&self) -> Option<&Trace> {
+        self.trace.as_ref()
+    }
+
+    /// Some bytes of one of its trace's streams.
+    pub fn trace_bytes(&self, stream: &Stream, range: Range<TraceOffset>) -> Cow<'_, [u8]> {
+        stream.read(&self.input, range)
+    }
+
+    /// The mapping at an address that the trace gave.
+    pub fn find_map(&self, context: Context, address: Address) -> Option<MapId> {
+        self.code.find(context, address)
+    }
+
+    /// The symbol at an address that the trace gave.
+    pub fn symbol(&self, context: Context, address: Address) -> Option<Symbol<'_>> {
+        self.machine().symbol(self.find_map(context, address)?, address)
+    }
+
+    /// The code from `address` to the end of the image that `map` shows; empty if that is missing.
+    pub fn code(&self, map: MapId, address: Address) -> &[u8] {
+        let mapping = self.code.mapping(map);
+        let offset = usize::try_from(address.since(mapping.start)).unwrap_or(usize::MAX);
+        mapping.bytes.and_then(|bytes| bytes.get(offset..)).unwrap_or_default()
+    }
+
+    /// The name of a [sample](crate::Sample)'s thread. As in perf, a trace without time has its last name.
+    pub fn comm(&self, context: Context) -> Option<&str> {
+        let (machine, thread) = (self.machine(), context.thread?);
+        let last = || machine.thread_info(thread).exit().unwrap_or(Moment::END);
+        let at = if self.trace().is_some_and(Trace::is_timed) { Moment(context.moment) } else { last() };
+        Some(machine.comm(thread, at).0)
+    }
+
+    /// The context of a record.
+    pub(crate) fn context(&self, tid: Option<i32>, at: Moment) -> Context {
+        let thread = tid.and_then(|tid| self.machine().thread(tid, at));
+        Context { thread, space: self.machine().space(thread, at).0, moment: at.0 }
+    }
+
+    /// How many error samples `totals` stand for: one for each gap, but at most two for each missing file.
+    pub fn error_count(&self, totals: &Totals) -> u64 {
+        let (mut others, mut missed) = (0, FxHashMap::<_, u64>::default());
+        for (fault, loss) in &totals.losses {
+            match fault {
+                Fault::MissingImage(map) => {
+                    *missed.entry(self.machine().map(*map).image).or_default() += loss.gaps
+                }
+                _ => others += loss.gaps,
+            }
+        }
+        others + missed.values().map(|&gaps| gaps.min(Self::ERRORS_FOR_A_MISSING_FILE)).sum::<u64>()
+    }
+
+    /// Decodes the whole trace, and only counts. Of the options it heeds those that say how to run.
+    ///
+    /// # Errors
+    /// If the worker threads cannot be started.
+    pub fn totals(&self, options: &Options) -> Result<Totals, Error> {
+        pipeline::count(self, options)
+    }
+
+    /// Renders all items on the worker threads, and hands the outputs to `deliver` in order, on this thread.
+    /// Returns the totals of the trace, which are empty if the options do not need it decoded.
+    ///
+    /// # Errors
+    /// If the recording cannot give what the options ask for, or `deliver` fails.
+    pub fn render<R: Renderer, E: From<Error>>(
+        &self,
+        options: &Options,
+        renderer: &R,
+        deliver: impl FnMut(R::Output) -> Result<(), E>,
+    ) -> Result<Totals, E> {
+        pipeline::render(self, options, renderer, deliver)
+    }
+
+    /// Like [`Self::render`], but calls `visit` for each item, in order and on this thread.
+    ///
+    /// # Errors
+    /// If the recording cannot give what the options ask for.
+    pub fn for_each(&self, options: &Options, mut visit: impl FnMut(Item<'_>)) -> Result<Totals, Error> {
+        pipeline::batches(self, options, |batch: Batch<'_>| batch.for_each(&mut visit))
+    }
+
+    pub(crate) fn unusable(&self, problem: String) -> Error {
+        Error::Unusable { path: self.name.clone(), problem }
+    }
+}

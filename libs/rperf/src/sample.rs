@@ -1,0 +1,54 @@
+//! A sample that was made from a trace.
+
+use rperf_flow::{Address, BranchFlags, Context, Fault, TraceOffset};
+
+/// What a [`Sample`] tells of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SampleKind {
+    /// A taken branch, a trace start or a trace end.
+    Branch,
+    /// An instruction that ran.
+    Instruction {
+        /// The instructions since the last such sample of this stream.
+        period: u64,
+    },
+    /// An Intel PT synchronisation point.
+    Psb {
+        /// Where it lies in its stream.
+        offset: TraceOffset,
+    },
+    /// The CPU's clock rate, at the start and after each change.
+    Cbr {
+        /// Core clock cycles for each bus clock cycle.
+        ratio: u8,
+        /// The ratio at the CPU's nominal rate.
+        nominal_ratio: u8,
+        /// The core's clock rate.
+        kilohertz: u32,
+    },
+    /// Trace was lost after `ip`. As in perf, each missing file gives at most two of these.
+    Error(Fault),
+}
+
+/// A sample that was made from a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sample {
+    /// What it tells of.
+    pub kind: SampleKind,
+    /// Nanoseconds on perf's clock, or 0 if the trace [has no such time](crate::Trace::is_timed).
+    pub time: u64,
+    /// Who ran. [`Recording`](crate::Recording) turns it into names, mappings and symbols.
+    pub context: Context,
+    /// The instruction's address; none at a trace start.
+    pub ip: Address,
+    /// The target, if a branch was taken and its target traced.
+    pub addr: Address,
+    /// The CPU, or -1.
+    pub cpu: i32,
+    /// The kind of branch at `ip`, also if it was not taken.
+    pub flags: BranchFlags,
+    /// The length of the instruction at `ip`, or 0 if none ran.
+    pub length: u8,
+}

@@ -1,0 +1,143 @@
+//! Reads what a recording says of threads and mappings into a machine.
+
+use rperf_flow::{Address, FileOffset};
+use rperf_machine::{BuildId, CpuMode, MachineBuilder, Mapping, Moment};
+use rperf_perf_data::{
+    AttrFlags, Body, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType, Switch, TimeConversion,
+};
+use rustc_hash::FxHashMap;
+
+/// How records are placed on the machine's line of moments.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Timebase {
+    /// By their place in the file, as they have no time.
+    FileOrder,
+    /// By their time.
+    Nanoseconds,
+    /// By their time on the trace's clock, so that a moment is also a time in the trace.
+    Ticks(TimeConversion),
+}
+
+impl Timebase {
+    /// For a recording whose trace, if it has one, is not on the kernel's clock.
+    pub(crate) fn of_records(data: &PerfData) -> Self {
+        let is_timed = data.events().iter().all(|event| {
+            event.attr.sample_type.contains(SampleType::TIME)
+                && event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL)
+        });
+        if is_timed { Self::Nanoseconds } else { Self::FileOrder }
+    }
+
+    pub(crate) fn moment(self, offset: RecordOffset, time: Option<u64>) -> Moment {
+        Moment(match (self, time) {
+            (Self::FileOrder, _) => offset.0,
+            (_, None | Some(0 | u64::MAX)) => 0,
+            (Self::Nanoseconds, Some(time)) => time,
+            (Self::Ticks(clock), Some(time)) => clock.ns_to_ticks(time),
+        })
+    }
+
+    pub(crate) fn moment_of(self, record: &Record<'_>) -> Moment {
+        self.moment(record.offset(), record.time())
+    }
+}
+
+/// What the pass over the records finds beside the machine.
+#[derive(Debug, Default)]
+pub(crate) struct SideBand {
+    /// The CALLCHAIN_DEFERRED records, by tid and cookie.
+    pub deferred_callchains: FxHashMap<(i32, u64), RecordOffset>,
+    /// Records that the kernel dropped.
+    lost_records: u64,
+    first_damage: Option<RecordError>,
+    damaged_records: u64,
+    /// What kept the rest of the file from being read.
+    fatal_damage: Option<RecordError>,
+}
+
+impl SideBand {
+    pub(crate) fn read(data: &PerfData, timebase: Timebase, machine: &mut MachineBuilder) -> Self {
+        for file in &data.features().build_ids {
+            if let Some(id) = BuildId::new(&file.build_id) {
+                machine.build_id(&file.path, id);
+            }
+        }
+        let mut found = Self::default();
+        for record in data.ordered_records() {
+            match record.map(|record| found.take(&record, timebase.moment_of(&record), machine)) {
+                Ok(Ok(())) => {}
+                Ok(Err(damage)) => {
+                    found.damaged_records += 1;
+                    found.first_damage.get_or_insert(damage);
+                }
+                Err(damage) => found.fatal_damage = Some(damage),
+            }
+        }
+        found
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let (lost, damaged) = (self.lost_records, self.damaged_records);
+        let lost = (lost > 0).then(|| {
+            format!("the kernel dropped {lost} records, so mappings, threads or samples may be missing; record with a larger -m")
+        });
+        let damaged =
+            self.first_damage.map(|first| format!("skipped {damaged} damaged records; the first: {first}"));
+        let fatal = self.fatal_damage.map(|damage| format!("{damage}; nothing after it can be read"));
+        [lost, damaged, fatal].into_iter().flatten()
+    }
+
+    fn take(
+        &mut self,
+        record: &Record<'_>,
+        at: Moment,
+        machine: &mut MachineBuilder,
+    ) -> Result<(), RecordError> {
+        let id = record.sample_id()?;
+        let (pid, tid) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1));
+        let mut run_on_cpu = |(pid, tid): (i32, i32)| {
+            if let Some(cpu) = id.cpu.and_then(|cpu| u32::try_from(cpu).ok()) {
+                let thread = (tid != -1).then(|| machine.thread(at, pid, tid));
+                machine.switch(at, cpu, thread);
+            }
+        };
+        match record.parse()? {
+            Body::ItraceStart { pid, tid } => run_on_cpu((pid, tid)),
+            Body::Switch(Switch { is_out: false, .. }) => run_on_cpu((pid, tid)),
+            Body::Switch(Switch { other: Some(next), .. }) => run_on_cpu(next),
+            Body::Mmap(map) => machine.map(at, map.pid, map.tid, cpu_mode(record), &mapping(&map)),
+            Body::Comm(comm) => machine.comm(at, comm.pid, comm.tid, comm.name, comm.is_exec),
+            Body::Fork(task) => {
+                machine.fork(at, task.pid, task.parent_pid, task.tid, task.parent_tid, !task.is_exec)
+            }
+            Body::Exit(task) => machine.exit(at, task.pid, task.tid),
+            Body::Sample(_) if tid != -1 => _ = machine.thread(at, pid, tid),
+            Body::CallchainDeferred { cookie, .. } => {
+                _ = self.deferred_callchains.insert((tid, cookie), record.offset());
+            }
+            Body::Lost { count, .. } => self.lost_records = self.lost_records.saturating_add(count),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+fn cpu_mode(record: &Record<'_>) -> CpuMode {
+    match record.misc().cpu_mode() {
+        rperf_perf_data::CpuMode::Kernel => CpuMode::Kernel,
+        rperf_perf_data::CpuMode::User | rperf_perf_data::CpuMode::Unknown => CpuMode::User,
+        _ => CpuMode::Other,
+    }
+}
+
+fn mapping<'a>(map: &Mmap<'a>) -> Mapping<'a> {
+    const PROT_EXEC: u32 = 4;
+    Mapping {
+        start: Address(map.address),
+        length: map.len,
+        offset: FileOffset(map.file_offset),
+        path: map.path,
+        build_id: map.build_id().and_then(BuildId::new),
+        executable: map.details.as_ref().map_or(!map.is_data, |details| details.protection & PROT_EXEC != 0),
+    }
+}

@@ -1,0 +1,124 @@
+//! What the options come to, for one recording.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use rperf_flow::{BranchFlags, FileOffset, MapId, Piece, Ticks};
+use rperf_perf_data::RecordType;
+use rustc_hash::FxHashMap;
+
+use super::Sampler;
+use crate::trace::Clock;
+use crate::{Error, Options, Period, Recording, Trace};
+
+/// Room for the branches between an event and its sample, when those are traced too.
+const KERNEL_BRANCHES: usize = 1024;
+/// The function in which Go's scheduler jumps to another goroutine's stack, in all of its spellings.
+const STACK_SWITCHERS: [&str; 3] = ["gogo", "runtime.gogo", "runtime.gogo.abi0"];
+
+/// What to make from the path.
+pub(crate) struct Plan<'r> {
+    pub recording: &'r Recording,
+    pub trace: &'r Trace,
+    sampler: Sampler,
+    /// A branch with any of these flags gives a sample.
+    pub branch_filter: BranchFlags,
+    pub errors: bool,
+    pub power: bool,
+    pub tracks_calls: bool,
+    /// How many branches before a sample must be known.
+    pub history: usize,
+    pub ring_capacity: usize,
+    /// Whether the samples made from the trace get stacks.
+    pub attaches_stacks: bool,
+    /// The times of the recording's samples that get stacks, by CPU; -1 holds them all.
+    late_times: FxHashMap<i32, Vec<Ticks>>,
+    stack_switchers: Vec<OnceLock<Vec<Range<FileOffset>>>>,
+}
+
+impl<'r> Plan<'r> {
+    /// `None` if no trace needs to be decoded.
+    pub(crate) fn new(recording: &'r Recording, options: &Options) -> Result<Option<Self>, Error> {
+        let itrace = options.itrace;
+        let Some(trace) = recording.trace().filter(|_| itrace.decodes()) else { return Ok(None) };
+        let refuse = |what: &str| {
+            let Clock::Apart { reason, .. } = trace.clock else { return Ok(()) };
+            Err(recording.unusable(format!("--itrace cannot have {what}: {reason}")))
+        };
+        if itrace.adds_late_stacks() {
+            refuse("G or L, which need the trace's time")?;
+        }
+        if matches!(itrace.instructions, Some(Period::Ticks(1..) | Period::Nanoseconds(1..)))
+            && trace.ticks_in(0).is_none()
+        {
+            refuse("a time period (give one in instructions, such as i100000i)")?;
+        }
+        let sampler = match itrace.instructions {
+            None => Sampler::Never,
+            Some(Period::Instructions(count)) => Sampler::by_count(count),
+            Some(Period::Ticks(ticks)) => Sampler::by_time(ticks),
+            Some(Period::Nanoseconds(time)) => Sampler::by_time(trace.ticks_in(time).unwrap_or(0)),
+        };
+        let mut branch_filter = BranchFlags::empty();
+        branch_filter.set(BranchFlags::BRANCH, itrace.branches && !itrace.calls && !itrace.returns);
+        branch_filter.set(BranchFlags::CALL | BranchFlags::ASYNC | BranchFlags::TRACE_END, itrace.calls);
+        branch_filter.set(BranchFlags::RETURN | BranchFlags::TRACE_BEGIN, itrace.returns);
+        let length = itrace.branch_stack.max(itrace.late_branch_stack).unwrap_or(0);
+        // A late sample leaves out the newest entries: a trace end, or the whole way through the kernel.
+        let crosses_kernel = itrace.late_branch_stack.is_some() && trace.has_kernel;
+        Ok(Some(Self {
+            recording,
+            trace,
+            sampler,
+            branch_filter,
+            errors: itrace.errors,
+            power: itrace.power,
+            tracks_calls: options.call_depth || itrace.callchain.or(itrace.late_callchain).is_some(),
+            history: if crosses_kernel { length + KERNEL_BRANCHES } else { length },
+            ring_capacity: length + if crosses_kernel { KERNEL_BRANCHES } else { 1 },
+            attaches_stacks: options.call_depth || itrace.callchain.or(itrace.branch_stack).is_some(),
+            late_times: if itrace.adds_late_stacks() {
+                sample_times(recording, trace)
+            } else {
+                FxHashMap::default()
+            },
+            stack_switchers: recording.machine().images().iter().map(|_| OnceLock::new()).collect(),
+        }))
+    }
+
+    /// The sampler at the start of a stream.
+    pub(crate) fn sampler(&self) -> Sampler {
+        self.sampler
+    }
+
+    /// About how much memory a piece's samples and notes will take, in samples.
+    pub(crate) fn weight(&self, piece: &Piece) -> u64 {
+        let branches = if self.branch_filter.is_empty() { 0 } else { piece.branches };
+        let samples = piece.instructions / self.sampler.period() + piece.marks.len() as u64;
+        branches + samples + piece.branches.min(samples.saturating_mul(self.history as u64)) / 4
+    }
+
+    /// The times of the recording's samples that may need the stacks of a stream.
+    pub(super) fn late_times(&self, stream: usize) -> &[Ticks] {
+        let own = self.late_times.get(&self.trace.streams[stream].cpu());
+        own.or(self.late_times.get(&-1)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Where in a map's image a jump leaves the thread's stack for another.
+    pub(super) fn stack_switchers(&self, map: MapId) -> &[Range<FileOffset>] {
+        let machine = self.recording.machine();
+        let image = machine.map(map).image;
+        self.stack_switchers[image.0 as usize].get_or_init(|| machine.symbols_named(image, &STACK_SWITCHERS))
+    }
+}
+
+fn sample_times(recording: &Recording, trace: &Trace) -> FxHashMap<i32, Vec<Ticks>> {
+    let mut times = FxHashMap::<_, Vec<_>>::default();
+    let records = recording.perf_data().into_iter().flat_map(|data| data.records().flatten());
+    for record in records.filter(|record| record.kind() == RecordType::SAMPLE) {
+        let cpu = record.sample_id().ok().and_then(|id| id.cpu).filter(|_| trace.is_per_cpu);
+        times.entry(cpu.unwrap_or(-1)).or_default().push(recording.timebase.moment_of(&record).0);
+    }
+    times.values_mut().for_each(|times| times.sort_unstable());
+    times
+}

@@ -1,0 +1,214 @@
+//! The samples of a stretch of one stream, and what the merge must know to give them stacks.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rperf_flow::{Address, Branch, BranchFlags, Context, Ticks};
+use rperf_machine::{ImageId, Moment};
+
+use super::Plan;
+use crate::trace::Clock;
+use crate::{Sample, SampleKind};
+
+/// The merge can end a batch only between groups, and samples with stacks are large.
+const MOST_GROUP_SAMPLES: u32 = 256;
+
+/// Something that the merge must do in its turn.
+#[derive(Clone, Debug)]
+pub(crate) enum Note {
+    /// A branch for the call stack.
+    Flow(Branch),
+    /// These of the slice's branches, for the branch ring.
+    History(Range<u32>),
+    /// The flow was lost after this address.
+    Lost(Address),
+    /// The flow was found at this address, without a trace start.
+    Found(Address),
+    /// The thread has moved to another stack.
+    StackSwitch,
+    /// The stream begins another trace.
+    Restart,
+    /// The sample with this index gets the stacks as they are now.
+    Sample(u32),
+    /// The sample with this index is the error of a missing image, and may be one too many.
+    Missed { sample: u32, image: ImageId },
+}
+
+/// Samples and notes of one thread that no other stream or record comes between.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    /// Its place among records and other streams, on the machine's line of moments.
+    pub order: Ticks,
+    pub context: Context,
+    pub samples: Range<u32>,
+    pub notes: Range<u32>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Slice {
+    pub groups: Vec<Group>,
+    pub samples: Arc<Vec<Sample>>,
+    pub notes: Vec<Note>,
+    pub history: Vec<Branch>,
+}
+
+/// Fills a slice.
+pub(super) struct SliceWriter<'a> {
+    plan: &'a Plan<'a>,
+    stream: usize,
+    groups: Vec<Group>,
+    samples: Vec<Sample>,
+    notes: Vec<Note>,
+    history: Vec<Branch>,
+    context: Context,
+    time: Ticks,
+    /// What the samples of the open group share. `None` if the time or the context has changed since.
+    shared: Option<Sample>,
+}
+
+impl<'a> SliceWriter<'a> {
+    pub(super) fn new(plan: &'a Plan<'a>, stream: usize, expected_samples: usize) -> Self {
+        Self {
+            plan,
+            stream,
+            groups: Vec::new(),
+            samples: Vec::with_capacity(expected_samples),
+            notes: Vec::new(),
+            history: Vec::new(),
+            context: Context::default(),
+            time: 0,
+            shared: None,
+        }
+    }
+
+    pub(super) fn time(&self) -> Ticks {
+        self.time
+    }
+
+    #[inline]
+    pub(super) fn set_time(&mut self, time: Ticks) {
+        if self.time != time {
+            (self.time, self.shared) = (time, None);
+        }
+    }
+
+    pub(super) fn set_context(&mut self, context: Context) {
+        if self.context != context {
+            (self.context, self.shared) = (context, None);
+        }
+    }
+
+    /// Where the present belongs among the records.
+    fn order(&self) -> Ticks {
+        let (trace, machine) = (self.plan.trace, self.plan.recording.machine());
+        match trace.clock {
+            Clock::Kernel(_) => self.time,
+            // After every record, as nothing ties the two together.
+            Clock::Apart { orders_streams: true, .. } => self.time | 1 << 63,
+            Clock::Apart { .. } if trace.is_per_cpu => self.context.moment,
+            // As in perf, a thread's trace without time comes just before the thread's exit.
+            Clock::Apart { .. } => {
+                let thread = machine.thread(trace.streams[self.stream].tid(), Moment::END);
+                let exit = thread.and_then(|thread| machine.thread_info(thread).exit());
+                exit.unwrap_or(Moment::END).0.saturating_sub(1)
+            }
+        }
+    }
+
+    fn close_group(&mut self) {
+        if let Some(last) = self.groups.last_mut() {
+            (last.samples.end, last.notes.end) = (self.samples.len() as u32, self.notes.len() as u32);
+        }
+    }
+
+    fn open_group(&mut self, order: Ticks) -> Sample {
+        self.close_group();
+        let (samples, notes) = (self.samples.len() as u32, self.notes.len() as u32);
+        self.groups.push(Group {
+            order,
+            context: self.context,
+            samples: samples..samples,
+            notes: notes..notes,
+        });
+        *self.shared.insert(Sample {
+            kind: SampleKind::Branch,
+            time: self.nanoseconds(self.time),
+            context: self.context,
+            ip: Address::NONE,
+            addr: Address::NONE,
+            cpu: self.plan.trace.streams[self.stream].cpu(),
+            flags: BranchFlags::empty(),
+            length: 0,
+        })
+    }
+
+    fn nanoseconds(&self, time: Ticks) -> u64 {
+        if let Clock::Kernel(clock) = &self.plan.trace.clock { clock.ticks_to_ns(time) } else { 0 }
+    }
+
+    #[inline]
+    fn in_group(&mut self) -> Sample {
+        self.shared.unwrap_or_else(|| self.open_group(self.order()))
+    }
+
+    #[inline]
+    pub(super) fn sample(&mut self, kind: SampleKind, at: Branch) {
+        let shared = self.in_group();
+        let index = self.samples.len() as u32;
+        self.samples.push(Sample {
+            kind,
+            ip: at.from,
+            addr: at.to,
+            flags: at.flags,
+            length: at.length,
+            ..shared
+        });
+        if self.plan.attaches_stacks {
+            self.notes.push(Note::Sample(index));
+        }
+        if (index + 1).is_multiple_of(MOST_GROUP_SAMPLES) {
+            self.shared = None;
+        }
+    }
+
+    /// Writes an error at an estimated `time`. As in perf, it stays right after the sample before it.
+    pub(super) fn error(&mut self, kind: SampleKind, ip: Address, time: Ticks, missed: Option<ImageId>) {
+        let (shared, sample) = (self.in_group(), self.samples.len() as u32);
+        self.samples.push(Sample { kind, ip, time: self.nanoseconds(time), ..shared });
+        match missed {
+            Some(image) => self.notes.push(Note::Missed { sample, image }),
+            None => self.notes.extend(self.plan.attaches_stacks.then_some(Note::Sample(sample))),
+        }
+    }
+
+    #[inline]
+    pub(super) fn note(&mut self, note: Note) {
+        self.in_group();
+        self.notes.push(note);
+    }
+
+    /// Lets `fill` append branches for the branch ring.
+    #[inline]
+    pub(super) fn history(&mut self, fill: impl FnOnce(&mut Vec<Branch>)) {
+        let (start, is_same_group) = (self.history.len() as u32, self.shared.is_some());
+        fill(&mut self.history);
+        let end = self.history.len() as u32;
+        match self.notes.last_mut() {
+            _ if start == end => {}
+            Some(Note::History(last)) if is_same_group => last.end = end,
+            _ => self.note(Note::History(start..end)),
+        }
+    }
+
+    pub(super) fn finish(mut self) -> Slice {
+        // Even without a sample, the merge learns how far the stream has come, and so keeps the streams level.
+        self.in_group();
+        self.close_group();
+        Slice {
+            groups: self.groups,
+            samples: Arc::new(self.samples),
+            notes: self.notes,
+            history: self.history,
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What the pipeline needs from a trace format.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use rperf_flow::{Decoded, Graph, Ticks};
+
+use crate::{Recording, Stream};
+
+/// One part of a stream. What it covers depends on the data and on `size` alone.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Chunk<'a> {
+    pub recording: &'a Recording,
+    pub stream: &'a Stream,
+    pub stream_index: usize,
+    /// Its number in the stream.
+    pub index: usize,
+    /// About how many bytes a chunk should have.
+    pub size: u64,
+}
+
+/// Cuts streams into chunks and decodes them.
+///
+/// A chunk starts in the state that the one before it ends in. To decode both at once, the pipeline asks for a
+/// guess at that state. If the guess later proves wrong, it decodes the chunk again from the true state, so
+/// the result is always that of one decoder that reads the stream from start to end.
+pub(crate) trait FrontEnd: Debug + Send + Sync + 'static {
+    /// One thread's decoder and its caches.
+    type Decoder: Send;
+    /// What crosses a cut.
+    type State: Send;
+    /// What a guess has assumed.
+    type Guess: Send;
+
+    fn decoder(&self, recording: &Recording, graph: Arc<Graph>) -> Self::Decoder;
+
+    /// How many chunks the stream of `first` has.
+    fn chunk_count(&self, first: Chunk<'_>) -> usize;
+
+    /// About when a chunk starts, or zero. It only decides what is decoded first, and must be quick.
+    fn start_time(&self, chunk: Chunk<'_>) -> Ticks;
+
+    /// The state before a stream's first chunk.
+    fn initial_state(&self) -> Self::State;
+
+    /// A likely state at the start of `chunk`, if there is a way to tell.
+    fn guess(&self, decoder: &mut Self::Decoder, chunk: Chunk<'_>) -> Option<(Self::Guess, Self::State)>;
+
+    /// Whether decoding from the guessed state gives what decoding from `state` would.
+    fn was_right(&self, guess: &Self::Guess, state: &Self::State) -> bool;
+
+    /// Decodes `chunk` from `state`, and leaves that at its end. Unless it `keeps_path`, it only counts.
+    fn decode(
+        &self,
+        decoder: &mut Self::Decoder,
+        chunk: Chunk<'_>,
+        state: &mut Self::State,
+        keeps_path: bool,
+    ) -> Decoded;
+}

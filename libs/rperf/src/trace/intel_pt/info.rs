@@ -1,0 +1,126 @@
+//! How an Intel PT recording was made: its AUXTRACE_INFO record and its event's configuration.
+
+use rperf_intel_pt::{Config, Timing};
+use rperf_perf_data::{Attr, AttrFlags, PerfData, SampleType, TimeConversion};
+
+/// Bits of the event's configuration that AUXTRACE_INFO does not name.
+const PASS_THROUGH: u64 = 1 << 0;
+const BRANCH_ENABLE: u64 = 1 << 13;
+const TNT_DISABLE: u64 = 1 << 55;
+
+/// Where the side band says which thread a CPU runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Switches {
+    Nowhere,
+    Tracepoints,
+    Records,
+}
+
+#[derive(Debug)]
+pub(super) struct Info {
+    pub event: Option<usize>,
+    pub config: Config,
+    pub clock: TimeConversion,
+    /// Why the trace's time cannot be tied to the records, if it cannot.
+    pub untimed: Option<&'static str>,
+    pub switches: Switches,
+    pub is_snapshot: bool,
+    pub is_per_cpu: bool,
+    pub has_user: bool,
+    pub has_kernel: bool,
+    pub has_tsc: bool,
+    pub has_mtc: bool,
+    pub has_filter: bool,
+    pub kilohertz_per_ratio: u32,
+}
+
+impl Info {
+    pub(super) fn read(data: &PerfData, words: &[u64]) -> Result<Self, String> {
+        let Some((
+            &[pmu, shift, mult, zero, has_zero, tsc_bit, noretcomp_bit, switches, snapshot, per_cpu],
+            newer,
+        )) = words.split_first_chunk()
+        else {
+            return Err(format!("its AUXTRACE_INFO record has {} values, too few for Intel PT", words.len()));
+        };
+        let [mtc_bit, mtc_period_bits, tsc_ticks, crystal_ticks, cyc_bit, nominal_ratio, filter_length] =
+            std::array::from_fn(|index| newer.get(index).copied().unwrap_or(0));
+        let event = data.events().iter().position(|event| u64::from(event.attr.kind) == pmu);
+        let fallback = Attr::default();
+        let attr = event.map_or(&fallback, |event| &data.events()[event].attr);
+        let has = |bits: u64| attr.config & bits != 0;
+        if has(TNT_DISABLE) {
+            return Err("it was recorded without TNT packets (notnt), so its code cannot be followed".into());
+        }
+
+        let clock =
+            TimeConversion { shift: shift as u16, mult: (mult as u32).max(1), zero, ..Default::default() };
+        let hertz = TimeConversion { zero: 0, ..clock }.ns_to_ticks(1_000_000_000);
+        // The bus clock runs at about 100 MHz.
+        let nominal_ratio =
+            if nominal_ratio == 0 { hertz.saturating_add(50_000_000) / 100_000_000 } else { nominal_ratio };
+        let untimed = if !has(tsc_bit) {
+            Some("it was recorded without timestamps (tsc=0)")
+        } else if has_zero == 0 {
+            Some("its kernel could not turn the time stamp counter into perf's time")
+        } else if !data.events().iter().all(|event| event.attr.sample_type.contains(SampleType::TIME)) {
+            Some("its records have no time, as with --per-thread")
+        } else {
+            None
+        };
+        let timing = Timing {
+            mtc_shift: (attr.config & mtc_period_bits).unbounded_shr(mtc_period_bits.trailing_zeros()) as u8,
+            tsc_per_crystal: (tsc_ticks as u32, crystal_ticks as u32),
+            nominal_ratio: nominal_ratio as u8,
+            has_cycles: has(cyc_bit),
+        };
+        let config = Config {
+            has_branches: !has(PASS_THROUGH) || has(BRANCH_ENABLE),
+            compresses_returns: !has(noretcomp_bit),
+            is_timed: untimed.is_none(),
+            timing,
+            ..Config::default()
+        };
+        Ok(Self {
+            event,
+            config,
+            clock,
+            untimed,
+            switches: match switches {
+                0 => Switches::Nowhere,
+                1 => Switches::Tracepoints,
+                _ => Switches::Records,
+            },
+            is_snapshot: snapshot != 0,
+            is_per_cpu: per_cpu != 0,
+            has_user: !attr.flags.contains(AttrFlags::EXCLUDE_USER),
+            has_kernel: !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL),
+            has_tsc: has(tsc_bit),
+            has_mtc: has(mtc_bit),
+            has_filter: filter_length != 0,
+            kilohertz_per_ratio: (hertz.checked_div(nominal_ratio).unwrap_or(0) / 1000) as u32,
+        })
+    }
+
+    pub(super) fn settings(&self) -> Vec<(&'static str, String)> {
+        let listed = |items: &[(bool, &str)]| {
+            let names: Vec<_> = items.iter().filter(|item| item.0).map(|item| item.1).collect();
+            if names.is_empty() { "none".to_owned() } else { names.join(", ") }
+        };
+        let on = |is_on| if is_on { "on" } else { "off" }.to_owned();
+        let Config { timing, .. } = self.config;
+        let mtc = format!("MTC (period {})", timing.mtc_shift);
+        vec![
+            ("traced", listed(&[(self.has_user, "user space"), (self.has_kernel, "kernel")])),
+            ("mode", if self.is_snapshot { "snapshot" } else { "full trace" }.to_owned()),
+            ("branches", on(self.config.has_branches)),
+            ("return compression", on(self.config.compresses_returns)),
+            (
+                "timing packets",
+                listed(&[(self.has_tsc, "TSC"), (self.has_mtc, &mtc), (timing.has_cycles, "CYC")]),
+            ),
+            ("address filter", on(self.has_filter)),
+            ("nominal clock ratio", timing.nominal_ratio.to_string()),
+        ]
+    }
+}

@@ -1,0 +1,88 @@
+//! The records of a perf.data that tell of its trace.
+
+use std::collections::BTreeMap;
+
+use rperf_flow::{Fault, Loss, Totals};
+use rperf_perf_data::{Aux, Body, PerfData, RecordOffset, RecordType, SampleId, TimeConversion};
+
+/// An AUXTRACE record: bytes that perf copied out of one of the kernel's ring buffers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Buffer {
+    pub record: RecordOffset,
+    /// The place of its first byte among all that the ring buffer ever held.
+    pub ring_offset: u64,
+    /// The trace's clock when it was copied, for the formats that note that.
+    pub reference: u64,
+    pub tid: i32,
+    pub cpu: i32,
+}
+
+/// An AUX record: the kernel has added a stretch of trace to a ring buffer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stretch {
+    pub record: RecordOffset,
+    pub id: SampleId,
+    pub aux: Aux,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct TraceRecords {
+    /// The format's number and settings, from AUXTRACE_INFO.
+    pub kind: Option<u32>,
+    pub info: Vec<u64>,
+    pub time_conversion: Option<TimeConversion>,
+    /// The buffers of each ring, in order.
+    pub buffers: BTreeMap<u32, Vec<Buffer>>,
+    pub stretches: Vec<Stretch>,
+}
+
+impl TraceRecords {
+    /// Damaged records are passed over here. The pass over the side band reports them.
+    pub(crate) fn read(data: &PerfData) -> Self {
+        let mut found = Self::default();
+        for record in data.records().flatten().filter(|record| record.kind() != RecordType::SAMPLE) {
+            match record.parse() {
+                Ok(Body::AuxtraceInfo { kind, words }) => {
+                    (found.kind, found.info) = (Some(kind), words.iter().collect())
+                }
+                Ok(Body::TimeConv(conversion)) => found.time_conversion = Some(conversion),
+                Ok(Body::Auxtrace(copy)) if !copy.trace.is_empty() => {
+                    found.buffers.entry(copy.buffer).or_default().push(Buffer {
+                        record: record.offset(),
+                        ring_offset: copy.offset,
+                        reference: copy.reference,
+                        tid: copy.tid,
+                        cpu: copy.cpu,
+                    });
+                }
+                Ok(Body::Aux(aux)) => {
+                    found.stretches.extend(record.sample_id().map(|id| Stretch {
+                        record: record.offset(),
+                        id,
+                        aux,
+                    }));
+                }
+                _ => {}
+            }
+        }
+        found
+    }
+
+    /// The stretches in the ring that `buffer` was copied from.
+    pub(crate) fn stretches_of(&self, buffer: Buffer) -> impl Iterator<Item = &Stretch> {
+        self.stretches.iter().filter(move |stretch| match buffer.cpu {
+            -1 => stretch.id.tid == Some(buffer.tid),
+            cpu => stretch.id.cpu == Some(cpu),
+        })
+    }
+
+    /// The gaps that the kernel has reported.
+    pub(crate) fn dropped(&self) -> Totals {
+        let mut totals = Totals::default();
+        for stretch in self.stretches.iter().filter(|stretch| stretch.aux.flags & Aux::TRUNCATED != 0) {
+            let first_offset = rperf_flow::TraceOffset(stretch.aux.offset).plus(stretch.aux.size);
+            totals.lose(Fault::LostData, Loss { gaps: 1, first_offset, ..Loss::default() });
+        }
+        totals
+    }
+}

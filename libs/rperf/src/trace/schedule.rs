@@ -1,0 +1,79 @@
+//! Who ran in a stream that does not say so itself.
+
+use rperf_flow::{Context, Schedule, Ticks, TraceOffset};
+use rperf_machine::Moment;
+
+use super::records::{Buffer, TraceRecords};
+use crate::code::MachineCode;
+use crate::side_band::Timebase;
+
+/// Where a stream's thread comes from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Runner {
+    /// The context switch records of this CPU.
+    Cpu(u32),
+    /// It is always this one.
+    Thread(i32),
+    Unknown,
+}
+
+/// How a place in a stream is tied to the side-band records.
+#[derive(Clone, Debug)]
+pub(crate) enum Anchor {
+    /// By its time.
+    Time,
+    /// By the first AUX record that covers it: the end of each stretch, with the moment just before its record.
+    Stretches(Vec<(TraceOffset, Moment)>),
+}
+
+impl Anchor {
+    /// For a stream without time, whose `buffers` start at the given offsets in it.
+    pub(crate) fn by_stretches(
+        records: &TraceRecords,
+        buffers: &[(TraceOffset, Buffer)],
+        timebase: Timebase,
+    ) -> Self {
+        let stretches = buffers.first().into_iter().flat_map(|&(_, first)| records.stretches_of(first));
+        let ends = stretches.filter_map(|stretch| {
+            let end = stretch.aux.offset.checked_add(stretch.aux.size)?;
+            let (start, buffer) =
+                buffers[..buffers.partition_point(|(_, buffer)| buffer.ring_offset < end)].last()?;
+            let moment = timebase.moment(stretch.record, stretch.id.time);
+            Some((start.plus(end.checked_sub(buffer.ring_offset)?), moment))
+        });
+        let mut ends: Vec<_> = ends.collect();
+        ends.sort();
+        Self::Stretches(ends)
+    }
+}
+
+/// What says who ran in one stream.
+#[derive(Clone, Debug)]
+pub(crate) struct Attribution {
+    pub runner: Runner,
+    pub anchor: Anchor,
+}
+
+/// An [`Attribution`] on a machine.
+pub(crate) struct StreamSchedule<'a>(pub &'a Attribution, pub &'a MachineCode);
+
+impl Schedule for StreamSchedule<'_> {
+    fn context(&self, time: Ticks, offset: TraceOffset) -> (Context, Ticks) {
+        let Self(Attribution { runner, anchor }, code) = self;
+        let at = match anchor {
+            Anchor::Time => Moment(time),
+            Anchor::Stretches(ends) => ends
+                .get(ends.partition_point(|&(end, _)| end <= offset))
+                .map_or(Moment::END, |&(_, moment)| moment),
+        };
+        let (thread, until) = match *runner {
+            Runner::Cpu(cpu) => code.machine.running(cpu, at),
+            Runner::Thread(tid) => (code.machine.thread(tid, at), Moment::END),
+            Runner::Unknown => (None, Moment::END),
+        };
+        match (code.context(thread, at, until), anchor) {
+            ((context, until), Anchor::Time) => (context, until.0),
+            ((context, _), Anchor::Stretches(_)) => (context, Ticks::MAX),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The trace of one CPU or thread, as one run of bytes.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use rperf_flow::TraceOffset;
+
+use crate::input::{Input, Origin};
+
+/// Bytes of the input that lie together.
+#[derive(Clone, Debug)]
+struct Extent {
+    origin: Origin,
+    /// Which of the origin's bytes.
+    range: Range<usize>,
+    /// Where they end in the stream.
+    end: TraceOffset,
+}
+
+/// The trace of one CPU or thread.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    cpu: i32,
+    tid: i32,
+    extents: Vec<Extent>,
+}
+
+impl Stream {
+    pub(crate) fn new(cpu: i32, tid: i32) -> Self {
+        Self { cpu, tid, extents: Vec::new() }
+    }
+
+    /// Its CPU, or -1.
+    pub fn cpu(&self) -> i32 {
+        self.cpu
+    }
+
+    /// The thread that its buffer was opened for, or -1. A CPU's stream also holds that thread's children.
+    pub fn tid(&self) -> i32 {
+        self.tid
+    }
+
+    /// Its length.
+    pub fn bytes(&self) -> u64 {
+        self.end().0
+    }
+
+    pub(crate) fn end(&self) -> TraceOffset {
+        self.extents.last().map_or(TraceOffset(0), |extent| extent.end)
+    }
+
+    pub(crate) fn append(&mut self, origin: Origin, range: Range<usize>) {
+        let end = self.end().plus(range.len() as u64);
+        self.extents.push(Extent { origin, range, end });
+    }
+
+    /// The parts of `range`, in place.
+    fn parts<'a>(&self, input: &'a Input, range: Range<TraceOffset>) -> impl Iterator<Item = &'a [u8]> {
+        let first = self.extents.partition_point(|extent| extent.end <= range.start);
+        self.extents[first..].iter().map_while(move |extent| {
+            let start = TraceOffset(extent.end.0 - extent.range.len() as u64);
+            let index = |offset: TraceOffset| offset.clamp(start, extent.end).since(start) as usize;
+            let bytes = input.bytes(extent.origin).get(extent.range.clone()).filter(|_| start < range.end)?;
+            bytes.get(index(range.start)..index(range.end))
+        })
+    }
+
+    /// The bytes of `range`, as far as there are any. They are copied only if they span two buffers.
+    pub(crate) fn read<'a>(&self, input: &'a Input, range: Range<TraceOffset>) -> Cow<'a, [u8]> {
+        let parts: Vec<_> = self.parts(input, range).collect();
+        if let [only] = parts[..] { only.into() } else { parts.concat().into() }
+    }
+
+    /// Lets the pages of `range` go, as they count as resident memory.
+    pub(crate) fn release(&self, input: &Input, range: Range<TraceOffset>) {
+        self.parts(input, range).for_each(|part| input.release(part));
+    }
+}
