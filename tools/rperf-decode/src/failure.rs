@@ -1,0 +1,46 @@
+//! Why a command ends early, and the exit status for it.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+#[derive(Debug)]
+pub enum Failure {
+    /// The input or the output could not be handled.
+    Failed(String),
+    /// The command line is wrong.
+    Usage(String),
+    /// Trace was lost under `--strict`. The loss has been reported.
+    LostTrace,
+    /// The reader of standard output has all that it wants.
+    ClosedPipe,
+}
+
+impl Failure {
+    /// Says what went wrong, and gives the exit status.
+    pub fn report(self) -> ExitCode {
+        let (status, message) = match self {
+            Self::ClosedPipe => return ExitCode::SUCCESS,
+            Self::Failed(message) => (1, message),
+            Self::Usage(message) => (2, message),
+            Self::LostTrace => (3, "part of the recording was lost, and --strict is set".to_owned()),
+        };
+        tell(format_args!("error: {message}"));
+        ExitCode::from(status)
+    }
+}
+
+impl<E: std::error::Error> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+pub fn warn(message: impl Display) {
+    tell(format_args!("warning: {message}"));
+}
+
+fn tell(message: impl Display) {
+    // If standard error is closed or full, there is nowhere left to say so.
+    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+}

@@ -1,0 +1,106 @@
+//! `info`: what a recording holds and lacks. It decodes nothing.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+
+use rperf::{Recording, Stream, Trace};
+use rperf_flow::Totals;
+use rperf_machine::{Image, Missing};
+use rperf_perf_data::{Format, PerfData, RecordType};
+
+use crate::failure::Failure;
+use crate::input::Input;
+use crate::text::{Text, counted, printable, printable_path};
+use crate::{losses, output};
+
+pub fn run(input: &Input) -> Result<(), Failure> {
+    let recording = input.open()?;
+    let mut text = Text::default();
+    writeln!(text, "Recording {}", printable_path(recording.name()));
+    match recording.perf_data() {
+        Some(data) => {
+            header(&mut text, data);
+            events(&mut text, data);
+        }
+        None => row(&mut text, "container", "none"),
+    }
+    match recording.trace() {
+        Some(found) => trace(&mut text, found),
+        None => writeln!(text, "\nNo hardware trace"),
+    }
+    images(&mut text, &recording);
+    output::print(&text)?;
+    input.conclude(&recording, &Totals::default(), None)
+}
+
+fn row(text: &mut Text, name: &str, value: impl Display) {
+    writeln!(text, "  {:23} {}", printable(name.as_bytes()), printable(value.to_string().as_bytes()));
+}
+
+fn header(text: &mut Text, data: &PerfData) {
+    let features = data.features();
+    row(text, "container", if data.format() == Format::Pipe { "perf.data pipe" } else { "perf.data file" });
+    let command = Some(features.cmdline.join(" ")).filter(|command| !command.is_empty());
+    let cpu_count = features.cpu_count.map(|count| count.online.to_string());
+    for (name, value) in [
+        ("command", &command),
+        ("perf version", &features.perf_version),
+        ("host", &features.hostname),
+        ("kernel", &features.os_release),
+        ("architecture", &features.arch),
+        ("CPU", &features.cpu_description),
+        ("CPU model", &features.cpuid),
+        ("CPUs online", &cpu_count),
+    ] {
+        value.iter().for_each(|value| row(text, name, value));
+    }
+}
+
+fn events(text: &mut Text, data: &PerfData) {
+    let mut counts = vec![0; data.events().len()];
+    let samples = data.records().flatten().filter(|record| record.kind() == RecordType::SAMPLE);
+    samples.flat_map(|sample| sample.sample_id()).for_each(|id| counts[id.event] += 1);
+    writeln!(text, "\nEvents");
+    for (event, count) in data.events().iter().zip(counts) {
+        row(text, &event.name, counted(count, "sample"));
+    }
+}
+
+fn trace(text: &mut Text, trace: &Trace) {
+    writeln!(text, "\n{} trace of {}", trace.format(), counted(trace.bytes(), "byte"));
+    trace.settings().iter().for_each(|(name, value)| row(text, name, value));
+    writeln!(text, "\nStreams");
+    for stream in trace.streams() {
+        row(text, &stream_name(stream), counted(stream.bytes(), "byte"));
+    }
+}
+
+pub fn stream_name(stream: &Stream) -> String {
+    match (stream.cpu(), stream.tid()) {
+        (-1, -1) => "unknown thread".to_owned(),
+        (-1, tid) => format!("thread {tid}"),
+        (cpu, _) => format!("CPU {cpu}"),
+    }
+}
+
+fn images(text: &mut Text, recording: &Recording) {
+    let machine = recording.machine();
+    let mapped: BTreeSet<_> = machine.maps().iter().map(|map| map.image).collect();
+    let images = mapped.into_iter().map(|image| machine.image(image));
+    let (kernel, user): (Vec<&Image>, Vec<_>) = images.partition(|image| image.is_kernel());
+    writeln!(text, "\nImages");
+    for image in user.into_iter().filter(|image| image.location() != Err(&Missing::Anonymous)) {
+        writeln!(text, "  {} ({})", image.name(), losses::build_id(image));
+        match image.location() {
+            Ok(path) => writeln!(text, "    found at {}", printable_path(path)),
+            Err(Missing::NotFound(places)) => {
+                writeln!(text, "    MISSING");
+                places.iter().for_each(|place| writeln!(text, "    searched {place}"));
+            }
+            Err(cause) => writeln!(text, "    {cause}"),
+        }
+    }
+    if !kernel.is_empty() {
+        writeln!(text, "  the kernel ({})\n    {}", counted(kernel.len() as u64, "image"), Missing::Kernel);
+    }
+}

@@ -1,0 +1,88 @@
+//! The options that all commands share.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use rperf::{Itrace, Options, RawFormat, Recording, Source};
+use rperf_flow::Totals;
+use rperf_machine::Overlay;
+
+use crate::failure::{Failure, warn};
+use crate::losses;
+use crate::text::{printable, printable_path};
+
+/// They may come before or after the command's name.
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Input")]
+pub struct Input {
+    /// The recording: a file, a folder, or - for standard input
+    #[arg(short, long, global = true, value_name = "FILE", default_value = "perf.data")]
+    input: PathBuf,
+    /// Look for binaries under DIR, as if it were the recorded machine's root; DIR,flat has no subfolders
+    #[arg(long, global = true, value_name = "DIR")]
+    symfs: Option<PathBuf>,
+    /// The build-id cache [default: .debug in the --symfs folder, or else in $HOME]
+    #[arg(long, global = true, value_name = "DIR")]
+    buildid_dir: Option<PathBuf>,
+    /// The input is a bare trace of this format
+    #[arg(long, global = true, value_name = "FORMAT")]
+    raw: Option<Raw>,
+    /// Add code: an ELF file, or FILE[:OFFSET[:SIZE]]@ADDRESS; may be repeated
+    #[arg(long, global = true, value_name = "IMAGE")]
+    image: Vec<Overlay>,
+    /// The number of threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = jobs)]
+    jobs: Option<NonZeroUsize>,
+    /// Exit with status 3 if any part of the recording is lost
+    #[arg(long, global = true)]
+    strict: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Raw {
+    IntelPt,
+}
+
+fn jobs(text: &str) -> Result<NonZeroUsize, String> {
+    let jobs = text.parse().ok().filter(|jobs: &NonZeroUsize| jobs.get() <= Options::MAX_JOBS);
+    jobs.ok_or_else(|| format!("expected a number from 1 to {}", Options::MAX_JOBS))
+}
+
+impl Input {
+    pub fn open(&self) -> Result<Recording, Failure> {
+        let mut source = Source::new(&self.input);
+        source.raw = self.raw.map(|Raw::IntelPt| RawFormat::IntelPt);
+        source.images = self.image.clone();
+        source.search.build_id_dir = self.buildid_dir.clone();
+        source.search.symfs = self.symfs.clone();
+        let with_layout = self.symfs.as_ref().and_then(|symfs| symfs.to_str()?.rsplit_once(','));
+        if let Some((folder, layout @ ("flat" | "hierarchy"))) = with_layout {
+            (source.search.symfs, source.search.flat_symfs) = (Some(folder.into()), layout == "flat");
+        }
+        Ok(Recording::open(&source)?)
+    }
+
+    /// The settings of a pass that makes these samples.
+    pub fn options(&self, itrace: Itrace) -> Options {
+        let mut options = Options::new(itrace);
+        options.jobs = self.jobs.unwrap_or(options.jobs);
+        options
+    }
+
+    /// Ends a command: tells of all that was lost, and fails if `--strict` is set and anything was.
+    /// `damage` is what the command itself found to be unreadable.
+    pub fn conclude(
+        &self,
+        recording: &Recording,
+        totals: &Totals,
+        damage: Option<String>,
+    ) -> Result<(), Failure> {
+        for warning in recording.warnings().iter().chain(&damage) {
+            warn(format_args!("{}: {}", printable_path(recording.name()), printable(warning.as_bytes())));
+        }
+        losses::report(recording, totals);
+        let is_whole = recording.warnings().is_empty() && damage.is_none() && totals.losses.is_empty();
+        if self.strict && !is_whole { Err(Failure::LostTrace) } else { Ok(()) }
+    }
+}

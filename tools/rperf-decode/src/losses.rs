@@ -1,0 +1,155 @@
+//! Explains lost trace.
+
+use std::collections::BTreeMap;
+
+use rperf::Recording;
+use rperf_flow::{Fault, Loss, Totals};
+use rperf_machine::{Image, ImageId, Machine, Missing, Problem};
+
+use crate::failure::warn;
+use crate::text::counted;
+
+/// A [`Fault`] as a user sees it: one for each file, however often it was mapped. In the order of the report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    MissingFile(ImageId),
+    NoInstruction(ImageId),
+    KernelCode,
+    AnonymousMemory,
+    Other(Fault),
+}
+
+impl Cause {
+    fn of(machine: &Machine, fault: Fault) -> Self {
+        match fault {
+            Fault::Unreadable(map) => Self::NoInstruction(machine.map(map).image),
+            Fault::MissingImage(map) => match machine.image(machine.map(map).image).location() {
+                Err(Missing::Kernel) => Self::KernelCode,
+                Err(Missing::Anonymous) => Self::AnonymousMemory,
+                _ => Self::MissingFile(machine.map(map).image),
+            },
+            _ => Self::Other(fault),
+        }
+    }
+
+    pub fn image(self, machine: &Machine) -> Option<&Image> {
+        let (Self::MissingFile(image) | Self::NoInstruction(image)) = self else { return None };
+        Some(machine.image(image))
+    }
+
+    /// Its name for programs, what happened, and what to do.
+    pub fn words(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::MissingFile(_) => (
+                "missing_binary",
+                "missing binary",
+                "Supply it with --symfs DIR (the recorded machine's files) or --buildid-dir DIR (its ~/.debug).",
+            ),
+            Self::NoInstruction(_) => (
+                "no_instruction",
+                "no instruction at a traced address in",
+                "The file is cut short, or is not the one that ran. Supply that one with --symfs DIR or --image.",
+            ),
+            Self::KernelCode => (
+                "kernel_code",
+                "kernel code, which is not read",
+                "Trace user space alone (-e intel_pt//u), or supply the code with --image FILE@ADDRESS.",
+            ),
+            Self::AnonymousMemory => (
+                "anonymous_memory",
+                "code in anonymous memory",
+                "It was made at run time and is in no file. Supply a copy with --image FILE@ADDRESS.",
+            ),
+            Self::Other(Fault::Unmapped) => (
+                "unmapped_address",
+                "unmapped addresses",
+                "Nothing is known to be mapped there. Supply the code with --image FILE@ADDRESS.",
+            ),
+            Self::Other(Fault::Mismatch) => (
+                "mismatch",
+                "the trace does not match the code",
+                "A binary is not the one that ran, or the code changed itself. `rperf-decode info` lists the files used.",
+            ),
+            Self::Other(Fault::BadPacket) => (
+                "bad_packet",
+                "bad packets",
+                "The trace is damaged there. `rperf-decode dump` shows its bytes.",
+            ),
+            Self::Other(Fault::Overflow) => (
+                "overflow",
+                "overflow in the CPU's trace unit",
+                "It dropped an unknown amount. Record fewer timing packets, or less code (perf record --filter).",
+            ),
+            Self::Other(Fault::LostData) => (
+                "dropped_data",
+                "the kernel dropped trace data",
+                "Its buffer was full. Record with a larger one, such as `perf record -m,64M`.",
+            ),
+            Self::Other(Fault::EndlessLoop) => (
+                "endless_loop",
+                "an endless loop",
+                "The code there never leaves, yet the trace goes on. The binary may not be the one that ran.",
+            ),
+            Self::Other(fault) => {
+                ("other", fault.as_perf().1, "`rperf-decode script --itrace=e` lists the places.")
+            }
+        }
+    }
+
+    /// What happened, with the name of the file if it is about one.
+    pub fn title(self, machine: &Machine) -> String {
+        let Some(image) = self.image(machine) else { return self.words().1.to_owned() };
+        let is_other_build = |problem| matches!(problem, Problem::OtherBuildId(_) | Problem::NoBuildId);
+        match image.location() {
+            Err(Missing::NotFound(places)) if places.iter().any(|place| is_other_build(place.problem)) => {
+                format!("wrong binary for {}", image.name())
+            }
+            _ => format!("{} {}", self.words().1, image.name()),
+        }
+    }
+}
+
+pub fn by_cause(machine: &Machine, totals: &Totals) -> BTreeMap<Cause, Loss> {
+    let mut causes = BTreeMap::new();
+    for (&fault, loss) in &totals.losses {
+        let sum = causes.entry(Cause::of(machine, fault)).or_insert(Loss { gaps: 0, bytes: 0, ..*loss });
+        sum.gaps += loss.gaps;
+        sum.bytes = sum.bytes.saturating_add(loss.bytes);
+    }
+    causes
+}
+
+/// Such as "2 gaps, 120 bytes (1.5% of the trace)".
+pub fn cost(recording: &Recording, cause: Cause, loss: &Loss) -> String {
+    let (gaps, bytes) = (counted(loss.gaps, "gap"), counted(loss.bytes, "byte"));
+    let whole = recording.trace().map_or(0, |trace| trace.bytes());
+    match 100.0 * loss.bytes as f64 / whole as f64 {
+        _ if loss.bytes == 0 => gaps,
+        // These bytes never were part of the trace.
+        _ if cause == Cause::Other(Fault::LostData) => format!("{gaps}, {bytes}"),
+        ..0.1 => format!("{gaps}, {bytes} (under 0.1% of the trace)"),
+        share => format!("{gaps}, {bytes} ({share:.1}% of the trace)"),
+    }
+}
+
+/// One warning for each cause.
+pub fn report(recording: &Recording, totals: &Totals) {
+    let machine = recording.machine();
+    for (cause, loss) in by_cause(machine, totals) {
+        let mut lines = vec![format!("{}: {}", cause.title(machine), cost(recording, cause, &loss))];
+        let image = cause.image(machine);
+        lines.extend(image.map(build_id));
+        if let Some(Err(Missing::NotFound(places))) = image.map(Image::location) {
+            lines.extend(places.iter().map(|place| format!("searched {place}")));
+        }
+        let (offset, address) = (loss.first_offset, loss.first_address);
+        let address = if address.is_none() { String::new() } else { format!(", address {address:#x}") };
+        lines.push(format!("first at trace offset {offset:#x}{address}"));
+        lines.push(cause.words().2.to_owned());
+        warn(lines.join("\n  "));
+    }
+}
+
+pub fn build_id(image: &Image) -> String {
+    image.build_id().map_or("no build id was recorded".to_owned(), |id| format!("build id {id}"))
+}

@@ -1,0 +1,77 @@
+//! The `rperf-decode` command: arguments and output formats. All decoding is done by the `rperf` library.
+//!
+//! ```sh
+//! rperf-decode script -i fixtures/demo/perf.data --symfs fixtures/demo/root --call-trace
+//! ```
+
+mod dump;
+mod failure;
+mod info;
+mod input;
+mod losses;
+mod output;
+mod record_text;
+mod script;
+mod stats;
+mod text;
+mod unimplemented;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::failure::Failure;
+use crate::input::Input;
+
+const AFTER_HELP: &str = "\
+Examples:
+  rperf-decode script --call-trace      the calls in ./perf.data
+  rperf-decode stats -i perf.data       how much ran, and how much trace was lost
+  rperf-decode info --symfs root        which binaries are found under root/
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 trace was lost and --strict is set.";
+
+/// Decodes hardware traces, with the options and output of `perf script`.
+#[derive(Parser, Debug)]
+#[command(version, after_help = AFTER_HELP, infer_long_args = true, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Subcommand, Debug)]
+enum Command {
+    /// Print branches, instructions and samples, as `perf script` does
+    Script(Box<script::Options>),
+    /// Count instructions, branches and lost trace
+    Stats(stats::Options),
+    /// Say what a recording holds, and which binaries it lacks
+    Info,
+    /// Print the records and the trace's packets
+    Dump,
+}
+
+fn main() -> ExitCode {
+    run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<(), Failure> {
+    let matches = match Cli::command().try_get_matches() {
+        Ok(matches) => matches,
+        Err(error) if error.use_stderr() => {
+            return Err(unimplemented::refusal(&error).unwrap_or_else(|| error.exit()));
+        }
+        Err(help) => return output::print(help.to_string().as_bytes()),
+    };
+    let Cli { command, input } = Cli::from_arg_matches(&matches)?;
+    match command {
+        Command::Script(options) => {
+            script::run(&input, &options, matches.subcommand_matches("script").expect("it is the command"))
+        }
+        Command::Stats(options) => stats::run(&input, &options),
+        Command::Info => info::run(&input),
+        Command::Dump => dump::run(&input),
+    }
+}

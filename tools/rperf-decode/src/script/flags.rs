@@ -1,0 +1,48 @@
+//! The `flags` column.
+
+use rperf_flow::BranchFlags as Flags;
+
+use crate::text::Text;
+
+const WIDTH: usize = 21;
+
+/// By the flags that stand beside [`Flags::BRANCH`].
+const NAMES: [(Flags, &str); 13] = [
+    (Flags::empty(), "jmp"),
+    (Flags::CONDITIONAL, "jcc"),
+    (Flags::CALL, "call"),
+    (Flags::RETURN, "return"),
+    (Flags::CALL.union(Flags::INTERRUPT), "int"),
+    (Flags::RETURN.union(Flags::INTERRUPT), "iret"),
+    (Flags::CALL.union(Flags::SYSCALL), "syscall"),
+    (Flags::RETURN.union(Flags::SYSCALL), "sysret"),
+    (Flags::ASYNC, "async"),
+    (Flags::CALL.union(Flags::ASYNC).union(Flags::INTERRUPT), "hw int"),
+    (Flags::TX_ABORT, "tx abrt"),
+    (Flags::CALL.union(Flags::VM_ENTRY), "vmentry"),
+    (Flags::CALL.union(Flags::VM_EXIT), "vmexit"),
+];
+
+/// One for each bit, for a combination that has no name.
+const LETTERS: &[u8] = b"bcrosyiABExghDtm";
+
+pub fn write(text: &mut Text, flags: Flags) {
+    let start = text.put("  ").len();
+    let edge = match (flags.contains(Flags::TRACE_BEGIN), flags.contains(Flags::TRACE_END)) {
+        (true, _) => "tr strt ",
+        (false, true) => "tr end  ",
+        (false, false) => "",
+    };
+    let kind = flags - Flags::TRACE_BEGIN - Flags::TRACE_END - Flags::IN_TX;
+    let name = NAMES.iter().find(|(named, _)| *named | Flags::BRANCH == kind).map(|&(_, name)| name);
+    text.put(edge).put(name.unwrap_or_default());
+    if flags.contains(Flags::IN_TX) {
+        // perf's manual promises `(x)`, but 7.3 prints the brackets alone.
+        text.right("()", WIDTH - name.unwrap_or(edge).len());
+    } else if text.len() == start {
+        for (_, &letter) in LETTERS.iter().enumerate().filter(|(bit, _)| flags.bits() >> bit & 1 == 1) {
+            text.put([letter]);
+        }
+    }
+    text.pad_from(start, WIDTH).put(" ");
+}

@@ -1,0 +1,89 @@
+//! Instructions as bytes and as text. This is all that `script` knows of an instruction set.
+
+use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, OpKind};
+use rperf_flow::{Address, Instruction, InstructionSet};
+
+use super::fields::Fields;
+use super::scope::Scope;
+use crate::text::Text;
+
+const MAX_LENGTH: usize = 15;
+
+/// Whether the instructions of a machine with this `uname -m` can be shown.
+pub fn knows(architecture: &str) -> bool {
+    matches!(architecture, "x86_64" | "x86" | "i386" | "i486" | "i586" | "i686")
+}
+
+/// An image's bytes from some address on.
+#[derive(Clone, Copy)]
+pub struct Code<'a> {
+    pub bytes: &'a [u8],
+    is_64_bit: bool,
+}
+
+impl<'a> Code<'a> {
+    /// At least one and at most `limit` bytes.
+    pub fn read(scope: &Scope<'a>, address: Address, limit: usize) -> Option<Self> {
+        let map = scope.machine.map(scope.map(address).filter(|_| !address.is_none())?);
+        let image = scope.machine.image(map.image);
+        let rest = image.bytes().ok()?.get(usize::try_from(map.file_offset(address).0).ok()?..)?;
+        let bytes = &rest[..rest.len().min(limit)];
+        (!bytes.is_empty()).then(|| Self { bytes, is_64_bit: image.is_64_bit().unwrap_or(true) })
+    }
+
+    pub fn instructions(self) -> impl Iterator<Item = Instruction> {
+        if self.is_64_bit { InstructionSet::X86Bits64 } else { InstructionSet::X86Bits32 }
+            .instructions(self.bytes)
+    }
+}
+
+/// The fields `insnlen`, `insn` and `disasm`. A `traced_length` of 0 says that the length is not known.
+pub fn write(text: &mut Text, scope: &Scope<'_>, fields: Fields, address: Address, traced_length: u8) {
+    let limit = if traced_length == 0 { MAX_LENGTH } else { traced_length.into() };
+    let mut code = Code::read(scope, address, limit);
+    if let Some(code) = code.as_mut().filter(|_| traced_length == 0)
+        && let Some(first) = code.instructions().next()
+    {
+        code.bytes = &code.bytes[..first.length.into()];
+    }
+    if fields.contains(Fields::INSNLEN) {
+        text.put(" ilen: ").unsigned(code.map_or(traced_length.into(), |code| code.bytes.len() as u64), 0);
+    }
+    let Some(code) = code else { return };
+    if fields.contains(Fields::INSN) {
+        text.put(" insn: ").hex_bytes(code.bytes);
+    }
+    if fields.contains(Fields::DISASM) {
+        disassemble(text.put("\t\t"), scope, code, address);
+    }
+}
+
+/// AT&T syntax, spaced as by Capstone, which perf uses. The target of a direct branch is shown as a symbol.
+fn disassemble(text: &mut Text, scope: &Scope<'_>, code: Code<'_>, address: Address) {
+    let bits = if code.is_64_bit { 64 } else { 32 };
+    let decoded = Decoder::with_ip(bits, code.bytes, address.0, DecoderOptions::NO_INVALID_CHECK).decode();
+    if decoded.is_invalid() {
+        text.hex_bytes(code.bytes);
+        return;
+    }
+    let (mut formatter, mut words) = (GasFormatter::new(), String::new());
+    let options = formatter.options_mut();
+    options.set_gas_show_mnemonic_size_suffix(true);
+    options.set_space_after_operand_separator(true);
+    options.set_gas_space_after_memory_operand_comma(true);
+    options.set_rip_relative_addresses(true);
+    options.set_uppercase_hex(false);
+    options.set_branch_leading_zeros(false);
+    formatter.format_mnemonic(&decoded, &mut words);
+    words.push(' ');
+
+    let is_direct =
+        matches!(decoded.op0_kind(), OpKind::NearBranch16 | OpKind::NearBranch32 | OpKind::NearBranch64);
+    let target = Address(decoded.near_branch_target());
+    if let Some(symbol) = is_direct.then(|| scope.symbol(target)).flatten() {
+        text.put(words).put(symbol.name).put("+0x").hex(target.since(symbol.start));
+    } else {
+        formatter.format_all_operands(&decoded, &mut words);
+        text.put(words);
+    }
+}

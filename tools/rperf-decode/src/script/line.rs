@@ -1,0 +1,204 @@
+//! The columns of a sample's line, in perf's order.
+
+use rperf::{SampleKind, Stacks};
+use rperf_flow::{Address, BranchFlags};
+use rperf_perf_data::{Branch, BranchStack, Words};
+
+use super::cache::TextCache;
+use super::fields::Fields;
+use super::layout::Layout;
+use super::page::{Indent, Page};
+use super::places::{Form, Places};
+use super::scope::Scope;
+use super::{flags, instruction, listing, stacks, synthesized};
+use crate::text::Text;
+
+/// The fields `comm`, `pid`, `tid` and `cpu`.
+pub struct Who<'a> {
+    pub comm: &'a str,
+    pub pid: i32,
+    pub tid: i32,
+    pub cpu: i32,
+}
+
+impl Who<'_> {
+    pub fn write(&self, text: &mut Text, layout: &Layout) {
+        if layout.fields.contains(Fields::COMM) {
+            text.right(self.comm, if layout.shows_callchain { 0 } else { 16 }).put(" ");
+        }
+        match (layout.fields.contains(Fields::PID), layout.fields.contains(Fields::TID)) {
+            (true, true) => {
+                let start = text.signed(self.pid, 7).put("/").len();
+                text.signed(self.tid, 0).pad_from(start, 7).put(" ")
+            }
+            (true, false) => text.signed(self.pid, 7).put(" "),
+            (false, true) => text.signed(self.tid, 7).put(" "),
+            (false, false) => text,
+        };
+        if layout.fields.contains(Fields::CPU) {
+            text.put("[").three_digits(self.cpu).put("] ");
+        }
+    }
+}
+
+#[inline]
+pub fn time(text: &mut Text, layout: &Layout, time: u64, shows_nanoseconds: bool) {
+    if layout.fields.contains(Fields::TIME) {
+        let end = text.seconds(time, 5).len();
+        text.truncate(if shows_nanoseconds { end } else { end - 3 });
+        text.put(": ");
+    }
+}
+
+#[inline]
+pub fn period_and_event(text: &mut Text, layout: &Layout, period: u64) {
+    if layout.fields.contains(Fields::PERIOD) {
+        text.unsigned(period, 10).put(" ");
+    }
+    if layout.fields.contains(Fields::EVENT) {
+        text.put(&*layout.label);
+    }
+}
+
+/// All that follows the event's name.
+pub struct Rest<'a> {
+    pub layout: &'a Layout,
+    pub scope: Scope<'a>,
+    /// For a sample made from a trace.
+    pub kind: Option<SampleKind>,
+    pub ip: Address,
+    pub addr: Address,
+    pub flags: BranchFlags,
+    pub length: u8,
+    pub stacks: Stacks<'a>,
+    /// These count where `stacks` has none.
+    pub recorded_callchain: Words<'a>,
+    pub recorded_branches: BranchStack<'a>,
+    pub max_frames: usize,
+}
+
+/// What one thread has rendered of such lines before.
+pub struct Pieces {
+    pub places: Places,
+    pub flags: TextCache,
+}
+
+impl Rest<'_> {
+    /// Whether the text depends on more than the layout, the scope, the addresses, the flags and the length.
+    #[inline]
+    pub fn varies(layout: &Layout, kind: SampleKind) -> bool {
+        let stacks = Fields::BRSTACK | Fields::BRSTACKSYM | Fields::BRSTACKOFF;
+        match kind {
+            SampleKind::Branch => layout.fields.contains(Fields::CALLINDENT),
+            SampleKind::Instruction { .. } => {
+                layout.shows_callchain
+                    || layout.fields.intersects(stacks | Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN)
+            }
+            _ => true,
+        }
+    }
+
+    pub fn write(&self, page: &mut Page, pieces: &mut Pieces) {
+        self.flags(&mut page.text, pieces);
+        if self.layout.is_branch && self.layout.fields.contains(Fields::CALLINDENT) {
+            self.call_indent(page, &mut pieces.places);
+        }
+        self.after_indent(&mut page.text, &mut pieces.places);
+    }
+
+    /// Like [`Self::write`], for text that does not [vary](Self::varies).
+    pub fn write_unvarying(&self, text: &mut Text, pieces: &mut Pieces) {
+        self.flags(text, pieces);
+        self.after_indent(text, &mut pieces.places);
+    }
+
+    fn flags(&self, text: &mut Text, pieces: &mut Pieces) {
+        if self.layout.fields.contains(Fields::FLAGS) {
+            text.put(
+                pieces.flags.get([self.flags.bits().into(), 0, 1], |text| flags::write(text, self.flags)),
+            );
+        }
+    }
+
+    fn call_indent(&self, page: &mut Page, places: &mut Places) {
+        if self.layout.fields & (Fields::DSO | Fields::IP | Fields::ADDR) == Fields::DSO {
+            page.text.put(places.text(&self.scope, self.ip, Form::File, Fields::empty()));
+        }
+        let function = if self.flags.intersects(BranchFlags::CALL | BranchFlags::TRACE_BEGIN) {
+            places.text(&self.scope, self.addr, Form::Function, Fields::empty())
+        } else if self.flags.intersects(BranchFlags::RETURN | BranchFlags::TRACE_END) {
+            places.text(&self.scope, self.ip, Form::Function, Fields::empty())
+        } else {
+            &[]
+        };
+        let start = page.text.len();
+        if !function.is_empty() {
+            // A return lines up with its call.
+            let depth = self.stacks.depth + usize::from(self.flags.contains(BranchFlags::RETURN));
+            page.text.spaces(4 * depth).put(function);
+        }
+        page.indents.push(Indent { end: page.text.len(), length: page.text.len() - start });
+    }
+
+    fn after_indent(&self, text: &mut Text, places: &mut Places) {
+        let (fields, scope) = (self.layout.fields, &self.scope);
+        let traced = self.stacks.branches.iter().map(as_recorded);
+        if self.layout.is_branch {
+            self.ip(text, places);
+            if self.layout.shows_target {
+                self.addr(text.put(" => "), places);
+            }
+        } else {
+            if let Some(kind) = self.kind.filter(|_| fields.contains(Fields::SYNTH)) {
+                synthesized::details(text, kind);
+            }
+            if fields.contains(Fields::ADDR) {
+                self.addr(text, places);
+            }
+            self.ip(text, places);
+            match traced.len() {
+                0 => stacks::branch_stack(text, places, scope, fields, self.recorded_branches.iter()),
+                _ => stacks::branch_stack(text, places, scope, fields, traced.clone()),
+            }
+        }
+        if fields.intersects(Fields::INSNLEN | Fields::INSN | Fields::DISASM) {
+            instruction::write(text, scope, fields, self.ip, self.length);
+        }
+        if fields.intersects(Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN) {
+            match traced.len() {
+                0 => listing::write(text, scope, self.layout, self.recorded_branches.iter().rev(), self.ip),
+                _ => listing::write(text, scope, self.layout, traced.rev(), self.ip),
+            }
+        }
+        text.put("\n");
+    }
+
+    fn ip(&self, text: &mut Text, places: &mut Places) {
+        let (fields, scope) = (self.layout.fields, &self.scope);
+        if self.layout.shows_callchain {
+            let words = if self.stacks.callchain.is_empty() {
+                self.recorded_callchain
+            } else {
+                self.stacks.callchain.into()
+            };
+            stacks::callchain(text.put("\n"), places, scope, fields, words.iter(), self.max_frames);
+        } else if fields.contains(Fields::IP) {
+            text.put(" ").put(places.text(scope, self.ip, Form::Column, fields));
+        }
+    }
+
+    fn addr(&self, text: &mut Text, places: &mut Places) {
+        if self.layout.locates_addr {
+            text.put(places.text(&self.scope, self.addr, Form::Column, self.layout.fields));
+        } else {
+            text.address(self.addr.0);
+        }
+    }
+}
+
+#[inline]
+fn as_recorded(branch: &rperf_flow::Branch) -> Branch {
+    let flag = |traced, recorded| if branch.flags.contains(traced) { recorded } else { 0 };
+    let flags = flag(BranchFlags::IN_TX, Branch::IN_TRANSACTION) | flag(BranchFlags::TX_ABORT, Branch::ABORT);
+    Branch { from: branch.from.0, to: branch.to.0, flags }
+}

@@ -1,0 +1,127 @@
+//! `script`: samples as the text that `perf script` prints.
+//!
+//! The options become a [layout](layout::Layout) for each event. Worker threads then
+//! [print](printer::Printer) batches of samples onto [pages](page::Page), which are written in order.
+
+mod cache;
+mod fields;
+mod filter;
+mod flags;
+mod instruction;
+mod layout;
+mod line;
+mod listing;
+mod options;
+mod page;
+mod places;
+mod printer;
+mod records;
+mod scope;
+mod stacks;
+mod synthesized;
+mod time_ranges;
+
+use clap::ArgMatches;
+use rperf::{Itrace, Recording};
+use rperf_perf_data::{Format, PerfData, SampleType};
+
+use self::fields::{EventType, Fields, Selection};
+use self::filter::Filter;
+use self::layout::{Events, Layout};
+pub use self::options::Options;
+use self::page::PageWriter;
+use self::printer::Printer;
+use self::synthesized::Synthesized;
+use crate::failure::{Failure, warn};
+use crate::input::Input;
+use crate::output::Output;
+use crate::text::{counted, printable};
+
+/// The kernel's default limit on a callchain, which perf takes for its own.
+const DEFAULT_MAX_FRAMES: usize = 127;
+
+pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
+    let (mut selection, itrace) = (options.selection(matches)?, options.itrace(matches)?);
+    let recording = input.open()?;
+    let mut pass = input.options(itrace);
+    pass.records = records::wanted(options);
+    pass.call_depth = selection.choice(EventType::Hardware).fields.contains(Fields::CALLINDENT);
+
+    let synthesized = Synthesized::new(&recording, itrace, options.has_default_samples());
+    let layouts = layouts(&recording, options, itrace, &synthesized, selection)?;
+    let (recorded_layouts, synthesized_layouts) = layouts.split_at(layouts.len() - synthesized.events.len());
+    let data = recording.perf_data();
+    let events = data.map(PerfData::events).unwrap_or_default();
+    let has_cpus = events.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
+    let printer = Printer {
+        recording: &recording,
+        options,
+        filter: Filter::new(&options.filter, has_cpus, data.and_then(|data| data.features().sample_time))?,
+        recorded_layouts,
+        synthesized_layouts,
+        synthesized: &synthesized,
+        shows_nanoseconds: options.shows_nanoseconds(),
+        max_frames: max_frames(options, itrace),
+        spare_pages: Default::default(),
+    };
+
+    let mut writer = PageWriter::new(Output::open()?);
+    let (mut first_damage, mut damaged) = (None, 0);
+    let totals = recording.render(&pass, &printer, |mut page| {
+        writer.write(&mut page)?;
+        damaged += page.damaged.len() as u64;
+        first_damage = first_damage.or(page.damaged.drain(..).next());
+        if let Ok(mut pages) = printer.spare_pages.lock() {
+            pages.push(page);
+        }
+        Ok::<_, Failure>(())
+    })?;
+    writer.finish()?;
+    let damage = first_damage
+        .map(|first| format!("{} could not be printed; the first: {first}", counted(damaged, "record")));
+    input.conclude(&recording, &totals, damage)
+}
+
+fn layouts(
+    recording: &Recording,
+    options: &Options,
+    itrace: Itrace,
+    synthesized: &Synthesized,
+    selection: Selection,
+) -> Result<Vec<Layout>, Failure> {
+    let data = recording.perf_data();
+    let code = Fields::INSN | Fields::INSNLEN | Fields::DISASM | Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN;
+    if let Some(architecture) = data.and_then(|data| data.features().arch.as_ref())
+        && selection.has_any(code)
+        && !instruction::knows(architecture)
+    {
+        return Err(Failure::Failed(format!(
+            "the instructions of {} cannot be shown",
+            printable(architecture.as_bytes())
+        )));
+    }
+    let events = Events {
+        recorded: data.map(PerfData::events).unwrap_or_default(),
+        synthesized: &synthesized.events,
+        pmus: data.map_or(&[], |data| &data.features().pmus),
+        is_pipe: data.is_some_and(|data| data.format() == Format::Pipe),
+        has_trace: recording.trace().is_some(),
+        adds_callchains: recording.trace().is_some() && itrace.late_callchain.is_some(),
+        hides_callchains: options.hide_call_graph,
+    };
+    events.layouts(selection)
+}
+
+/// In perf, the callchains of `--itrace` overrule `--max-stack` and `-G`. That must not go unsaid.
+fn max_frames(options: &Options, itrace: Itrace) -> usize {
+    let traced = itrace.callchain.max(itrace.late_callchain).unwrap_or(0);
+    if let Some(asked) = options.max_stack.filter(|&asked| asked < traced) {
+        warn(format_args!(
+            "as in perf, --itrace raises --max-stack to {traced}; write g{asked} or G{asked} there"
+        ));
+    }
+    if options.hide_call_graph && traced > 0 {
+        warn("as in perf, -G has no effect if --itrace asks for callchains");
+    }
+    options.max_stack.unwrap_or(DEFAULT_MAX_FRAMES).max(traced)
+}

@@ -1,0 +1,144 @@
+//! The command line of `script`.
+
+use clap::{ArgAction, ArgMatches, Args};
+use rperf::Itrace;
+
+use super::fields::Selection;
+use super::filter::FilterOptions;
+use crate::failure::Failure;
+
+const AFTER_HELP: &str = "\
+Fields:
+  comm pid tid cpu time period event flags ip addr sym symoff dso dsoff synth callindent
+  insn insnlen disasm brstack brstacksym brstackoff brstackinsn brstackinsnlen
+
+Letters of --itrace:
+  b  branches        c  calls        r  returns        e  errors        p  PSB and CBR events
+  i  instructions, with a period: i1000i (instructions), i100t (ticks), i10us, i1ms, i500ns
+  g  callchains and  l  branch stacks on those samples, with a size: g32, l16
+  G  callchains and  L  branch stacks on the recording's own samples
+
+Examples:
+  rperf-decode script --call-ret-trace
+  rperf-decode script --insn-trace=disasm --time 12.5,12.501
+  rperf-decode script --ns --itrace=be -F tid,time,flags,ip,addr,sym,symoff
+  rperf-decode script --itrace=i100usg | inferno-collapse-perf
+  rperf-decode script --itrace=i1000il -F ip,brstack --show-mmap-events";
+
+#[derive(Args, Debug)]
+#[command(after_help = AFTER_HELP)]
+#[group(skip)]
+pub struct Options {
+    /// The samples to make from the trace [default: calls, errors, PSB and CBR events]
+    #[arg(long, value_name = "LETTERS", num_args = 0..=1, require_equals = true, default_missing_value = BARE)]
+    itrace: Vec<String>,
+    /// Do not decode the trace
+    #[arg(long)]
+    pub no_itrace: bool,
+    /// Show calls, indented by depth
+    #[arg(long)]
+    pub call_trace: bool,
+    /// Show calls and returns, indented by depth
+    #[arg(long)]
+    call_ret_trace: bool,
+    /// Show every instruction, as bytes or as assembly
+    #[arg(long, value_name = "FORM", num_args = 0..=1, require_equals = true, default_missing_value = "raw")]
+    #[arg(value_parser = ["raw", "disasm"], action = ArgAction::Set)]
+    insn_trace: Option<String>,
+    /// The fields to print, or changes such as +addr,-dso; TYPE is hw, sw, trace, raw, break or synth
+    #[arg(short = 'F', long, value_name = "[TYPE:]LIST", allow_hyphen_values = true)]
+    fields: Vec<String>,
+    /// Print times in nanoseconds
+    #[arg(long)]
+    ns: bool,
+    /// Print at most this many frames of a callchain [default: 127]
+    #[arg(long, value_name = "N")]
+    pub max_stack: Option<usize>,
+    /// Print no recorded callchains
+    #[arg(short = 'G', long)]
+    pub hide_call_graph: bool,
+    /// Print the records of mappings
+    #[arg(long)]
+    pub show_mmap_events: bool,
+    /// Print the records of forks, names and exits
+    #[arg(long)]
+    pub show_task_events: bool,
+    /// Print the records of context switches
+    #[arg(long)]
+    pub show_switch_events: bool,
+    /// Print the records that count lost records
+    #[arg(long)]
+    pub show_lost_events: bool,
+    /// As always: callchains hold no frames for inlined functions
+    #[arg(long)]
+    no_inline: bool,
+    /// As always: read the recording, whoever owns it
+    #[arg(short, long)]
+    force: bool,
+    #[command(flatten)]
+    pub filter: FilterOptions,
+}
+
+/// Stands for `--itrace` without letters. No command line can hold it.
+const BARE: &str = "\0";
+
+impl Options {
+    pub fn shows_nanoseconds(&self) -> bool {
+        self.ns || self.call_trace || self.call_ret_trace || self.insn_trace.is_some()
+    }
+
+    /// The options that stand for a field list and `--itrace` letters.
+    fn shorthands(&self) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+        let form = self.insn_trace.as_deref();
+        let all = [
+            (self.call_trace, ("call_trace", "-ip,-addr,-event,-period,+callindent", "cep")),
+            (self.call_ret_trace, ("call_ret_trace", "-ip,-addr,-event,-period,+callindent,+flags", "crep")),
+            (form == Some("raw"), ("insn_trace", "+insn,-event,-period", "i0nse")),
+            (form == Some("disasm"), ("insn_trace", "+disasm,-event,-period", "i0nse")),
+        ];
+        all.into_iter().filter_map(|(is_given, shorthand)| is_given.then_some(shorthand))
+    }
+
+    /// `matches` tells the order of the options, as a later list changes or replaces an earlier one.
+    pub fn selection(&self, matches: &ArgMatches) -> Result<Selection, Failure> {
+        let shorthands = self.shorthands().map(|(id, list, _)| (id, list));
+        let mut selection = Selection::default();
+        for list in in_order(matches, "fields", &self.fields, shorthands) {
+            selection.apply(list).map_err(|cause| Failure::Usage(format!("-F {list}: {cause}")))?;
+        }
+        Ok(selection)
+    }
+
+    /// Whether perf's default samples are asked for, by `--itrace` without letters or by saying nothing.
+    pub fn has_default_samples(&self) -> bool {
+        let is_silent = self.itrace.is_empty() && self.shorthands().next().is_none();
+        is_silent || self.itrace.iter().any(|letters| letters == BARE)
+    }
+
+    /// The letters of all options add up, and the last period counts.
+    pub fn itrace(&self, matches: &ArgMatches) -> Result<Itrace, Failure> {
+        let shorthands = self.shorthands().map(|(id, _, letters)| (id, letters));
+        let mut parts = in_order(matches, "itrace", &self.itrace, shorthands);
+        parts.retain(|&letters| letters != BARE);
+        let letters = parts.join(",");
+        let mut itrace: Itrace =
+            letters.parse().map_err(|cause| Failure::Usage(format!("--itrace={letters}: {cause}")))?;
+        if self.has_default_samples() {
+            (itrace.branches, itrace.calls, itrace.errors, itrace.power) = (true, true, true, true);
+        }
+        Ok(if self.no_itrace { Itrace::default() } else { itrace })
+    }
+}
+
+/// The values of the option `id` and those that shorthands stand for, as they come on the command line.
+fn in_order<'a>(
+    matches: &ArgMatches,
+    id: &str,
+    values: &'a [String],
+    shorthands: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Vec<&'a str> {
+    let given = matches.indices_of(id).into_iter().flatten().map(Some).zip(values.iter().map(String::as_str));
+    let mut all: Vec<_> = given.chain(shorthands.map(|(id, value)| (matches.index_of(id), value))).collect();
+    all.sort();
+    all.into_iter().map(|(_, value)| value).collect()
+}

@@ -1,0 +1,57 @@
+//! The text of one batch, and the step that writes it out in order.
+
+use rperf_perf_data::RecordError;
+
+use crate::failure::Failure;
+use crate::output::Output;
+use crate::text::Text;
+
+/// Rendered lines, complete but for the padding of `callindent`, which depends on all lines before.
+#[derive(Default)]
+pub struct Page {
+    pub text: Text,
+    pub indents: Vec<Indent>,
+    /// The records that could not be read.
+    pub damaged: Vec<RecordError>,
+}
+
+/// One `callindent` column.
+pub struct Indent {
+    /// Where it ends in the page's text.
+    pub end: usize,
+    pub length: usize,
+}
+
+pub struct PageWriter {
+    output: Output,
+    indent_width: usize,
+    padding: Text,
+}
+
+impl PageWriter {
+    pub fn new(output: Output) -> Self {
+        Self { output, indent_width: 0, padding: Text::default() }
+    }
+
+    /// Writes the page and leaves it empty.
+    pub fn write(&mut self, page: &mut Page) -> Result<(), Failure> {
+        let mut written = 0;
+        for Indent { end, length } in page.indents.drain(..) {
+            // perf moves the next column only when this one is outgrown, or has become far too wide.
+            if length > self.indent_width || (length > 0 && length + 52 < self.indent_width) {
+                self.indent_width = (length + 4).next_multiple_of(32);
+                self.padding.pad_from(0, self.indent_width);
+            }
+            self.output.write(&page.text[written..end])?;
+            self.output.write(&self.padding[length..self.indent_width])?;
+            written = end;
+        }
+        self.output.write(&page.text[written..])?;
+        page.text.clear();
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<(), Failure> {
+        self.output.finish()
+    }
+}

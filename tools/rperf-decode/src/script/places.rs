@@ -1,0 +1,114 @@
+//! Addresses with their symbols and files.
+
+use rperf_flow::{Address, MapId};
+use rperf_machine::Missing;
+
+use super::cache::TextCache;
+use super::fields::Fields;
+use super::scope::Scope;
+use crate::text::Text;
+
+const UNKNOWN: &str = "[unknown]";
+
+/// The ways in which perf shows an address.
+#[derive(Clone, Copy)]
+pub enum Form {
+    /// As `ip` and in callchains: `          401136 main+0x10 (/bin/app)`.
+    Column,
+    /// As in `brstack`: `0x401136 (/bin/app)`.
+    Branch,
+    /// As in `brstacksym`: `main+0x10 (/bin/app)`.
+    BranchSymbol,
+    /// As in `brstackoff`: `0x1136 (/bin/app)`.
+    BranchOffset,
+    /// As in `callindent`: `main`, or else the address.
+    Function,
+    /// As before `callindent`: `(/bin/app)` and a tab.
+    File,
+}
+
+pub struct Places {
+    cache: TextCache,
+    /// If set, file names are cut or padded to this width.
+    file_width: Option<usize>,
+}
+
+impl Places {
+    pub fn new(file_width: Option<usize>) -> Self {
+        Self { cache: TextCache::default(), file_width }
+    }
+
+    #[inline]
+    pub fn text(&mut self, scope: &Scope<'_>, address: Address, form: Form, fields: Fields) -> &[u8] {
+        let fields = fields & (Fields::SYM | Fields::SYMOFF | Fields::DSO | Fields::DSOFF);
+        let key = [address.0, scope.cache_key(address), fields.bits() | form as u64];
+        let file_width = self.file_width;
+        self.cache.get(key, |text| {
+            Place { scope, address, map: scope.map(address), file_width }.write(text, form, fields)
+        })
+    }
+}
+
+struct Place<'a> {
+    scope: &'a Scope<'a>,
+    address: Address,
+    map: Option<MapId>,
+    file_width: Option<usize>,
+}
+
+impl Place<'_> {
+    fn write(&self, text: &mut Text, form: Form, fields: Fields) {
+        let (machine, address) = (self.scope.machine, self.address);
+        match form {
+            Form::Column if fields.contains(Fields::SYM) => {
+                self.symbol(text.address(address.0).put(" "), fields.contains(Fields::SYMOFF))
+            }
+            Form::Column => text.address(address.0),
+            Form::Branch => text.put("0x").hex(address.0),
+            Form::BranchSymbol => self.symbol(text, true),
+            Form::BranchOffset => text
+                .put("0x")
+                .hex(self.map.map_or(address.0, |map| machine.branch_stack_offset(map, address))),
+            Form::Function => match self.scope.symbol(address) {
+                Some(symbol) => text.put(symbol.name),
+                None if address.is_none() => text,
+                None => text.address(address.0),
+            },
+            Form::File => self.file(text.put("(")).put(")\t"),
+        };
+        if fields.contains(Fields::DSO) {
+            self.file(text.put(" ("));
+            if let Some(map) = self.map.filter(|&map| fields.contains(Fields::DSOFF) && self.has_offsets(map))
+            {
+                text.put("+0x").hex(machine.map(map).file_offset(address).0);
+            }
+            text.put(")");
+        }
+    }
+
+    fn symbol<'t>(&self, text: &'t mut Text, with_offset: bool) -> &'t mut Text {
+        match self.scope.symbol(self.address) {
+            Some(symbol) if with_offset => {
+                text.put(symbol.name).put("+0x").hex(self.address.since(symbol.start))
+            }
+            Some(symbol) => text.put(symbol.name),
+            None => text.put(UNKNOWN),
+        }
+    }
+
+    fn file<'t>(&self, text: &'t mut Text) -> &'t mut Text {
+        let machine = self.scope.machine;
+        let name = self.map.map_or(UNKNOWN, |map| machine.image(machine.map(map).image).name());
+        let Some(width) = self.file_width else { return text.put(name) };
+        let start = text.len();
+        text.put(&name[..name.floor_char_boundary(width - 1)]).pad_from(start, width)
+    }
+
+    /// Code that is named by a mere list of symbols, as a JIT compiler writes it, lies in no file.
+    fn has_offsets(&self, map: MapId) -> bool {
+        let machine = self.scope.machine;
+        let location = machine.image(machine.map(map).image).location();
+        !matches!(location, Err(Missing::Anonymous | Missing::Kernel))
+            || machine.symbol(map, self.address).is_none()
+    }
+}

@@ -1,0 +1,170 @@
+//! Turns batches of samples and records into pages of text.
+
+use std::sync::Mutex;
+
+use rperf::{Batch, Item, Recording, Renderer, Sample, SampleKind, Stacks};
+use rperf_flow::{Address, Context, Fault};
+use rperf_machine::{CpuMode, Moment, When};
+use rperf_perf_data::AuxtraceError;
+
+use super::cache::TextCache;
+use super::fields::Fields;
+use super::filter::Filter;
+use super::layout::Layout;
+use super::line::{self, Pieces, Rest, Who};
+use super::options::Options;
+use super::page::Page;
+use super::places::Places;
+use super::scope::Scope;
+use super::synthesized::Synthesized;
+use crate::record_text;
+use crate::text::Text;
+
+/// Enough for the lines of many CPUs to take turns without evicting each other's starts.
+const STARTS: usize = 256;
+/// The width of file names under `--call-trace`.
+const FILE_COLUMN: usize = 50;
+
+pub struct Printer<'a> {
+    pub recording: &'a Recording,
+    pub options: &'a Options,
+    pub filter: Filter<'a>,
+    pub recorded_layouts: &'a [Layout],
+    pub synthesized_layouts: &'a [Layout],
+    pub synthesized: &'a Synthesized,
+    pub shows_nanoseconds: bool,
+    pub max_frames: usize,
+    /// Pages that have been written, kept for their memory.
+    pub spare_pages: Mutex<Vec<Page>>,
+}
+
+/// A traced sample's line is two copies as a rule: its start, which changes with the time, and its rest.
+pub struct Scratch {
+    starts: Vec<Start>,
+    rests: TextCache,
+    pieces: Pieces,
+}
+
+/// A line up to the event's name, and what it was made from.
+#[derive(Clone, Default)]
+struct Start {
+    owner: Option<(usize, i32, Context)>,
+    is_kept: bool,
+    who_length: usize,
+    time_and_period: Option<(u64, u64)>,
+    text: Text,
+}
+
+impl Renderer for Printer<'_> {
+    type Scratch = Scratch;
+    type Output = Page;
+
+    fn scratch(&self) -> Scratch {
+        let places = Places::new(self.options.call_trace.then_some(FILE_COLUMN));
+        let pieces = Pieces { places, flags: TextCache::default() };
+        Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), pieces }
+    }
+
+    fn render(&self, scratch: &mut Scratch, batch: &Batch<'_>) -> Page {
+        let mut page = self.spare_pages.lock().ok().and_then(|mut pages| pages.pop()).unwrap_or_default();
+        batch.for_each(|item| match item {
+            Item::Sample(sample, stacks) => self.traced(&mut page, scratch, sample, stacks),
+            Item::Record(recorded) => {
+                let outcome = self.record(&mut page, &mut scratch.pieces, &recorded);
+                page.damaged.extend(outcome.err());
+            }
+        });
+        page
+    }
+}
+
+impl Printer<'_> {
+    #[inline]
+    fn traced(&self, page: &mut Page, scratch: &mut Scratch, sample: &Sample, stacks: Stacks<'_>) {
+        if !self.filter.keeps_time(sample.time) {
+            return;
+        }
+        let Some(event) = self.synthesized.event_of(sample.kind) else {
+            if let SampleKind::Error(fault) = sample.kind {
+                self.error(&mut page.text, sample, fault);
+            }
+            return;
+        };
+        let layout = &self.synthesized_layouts[event];
+        let start = &mut scratch.starts[((sample.cpu as usize) << 2 ^ event) % STARTS];
+        if start.owner != Some((event, sample.cpu, sample.context)) {
+            self.restart(start, event, sample);
+        }
+        if !start.is_kept {
+            return;
+        }
+        let time = if layout.fields.contains(Fields::TIME) { sample.time } else { 0 };
+        let period = if let SampleKind::Instruction { period } = sample.kind { period } else { 1 };
+        if start.time_and_period != Some((time, period)) {
+            start.time_and_period = Some((time, period));
+            start.text.truncate(start.who_length);
+            line::time(&mut start.text, layout, time, self.shows_nanoseconds);
+            line::period_and_event(&mut start.text, layout, period);
+        }
+        page.text.put(&*start.text);
+
+        if Rest::varies(layout, sample.kind) {
+            return self.rest(layout, sample, stacks).write(page, &mut scratch.pieces);
+        }
+        let details =
+            u64::from(sample.flags.bits()) << 16 | u64::from(sample.length) << 8 | (event as u64 + 1);
+        let key = [sample.ip.0, sample.addr.0, details << 32 | u64::from(sample.context.space.0)];
+        let render =
+            |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.pieces);
+        page.text.put(scratch.rests.get(key, render));
+    }
+
+    #[cold]
+    fn restart(&self, start: &mut Start, event: usize, sample: &Sample) {
+        let (layout, who) = (&self.synthesized_layouts[event], self.who(sample));
+        start.text.clear();
+        who.write(&mut start.text, layout);
+        start.owner = Some((event, sample.cpu, sample.context));
+        start.is_kept = !layout.fields.is_empty() && self.filter.keeps(&who);
+        (start.who_length, start.time_and_period) = (start.text.len(), None);
+    }
+
+    fn who(&self, sample: &Sample) -> Who<'_> {
+        let thread = sample.context.thread.map(|thread| self.recording.machine().thread_info(thread));
+        let (pid, tid) = thread.map_or((-1, -1), |thread| (thread.pid(), thread.tid()));
+        Who { comm: self.recording.comm(sample.context).unwrap_or(":-1"), pid, tid, cpu: sample.cpu }
+    }
+
+    fn rest<'a>(&'a self, layout: &'a Layout, sample: &Sample, stacks: Stacks<'a>) -> Rest<'a> {
+        let Sample { kind, context, ip, addr, flags, length, .. } = *sample;
+        let mut scope = self.scope(context, When::Estimated(Moment(context.moment)), CpuMode::User);
+        scope.mode = scope.mode_of(if ip == Address::NONE { addr } else { ip });
+        Rest {
+            layout,
+            scope,
+            kind: Some(kind),
+            ip,
+            addr,
+            flags,
+            length,
+            stacks,
+            recorded_callchain: Default::default(),
+            recorded_branches: Default::default(),
+            max_frames: self.max_frames,
+        }
+    }
+
+    pub fn scope(&self, context: Context, when: When, mode: CpuMode) -> Scope<'_> {
+        Scope { machine: self.recording.machine(), thread: context.thread, space: context.space, when, mode }
+    }
+
+    fn error(&self, text: &mut Text, sample: &Sample, fault: Fault) {
+        let (Who { pid, tid, cpu, .. }, (code, message)) = (self.who(sample), fault.as_perf());
+        let (ip, time, message) = (sample.ip.0, sample.time, message.as_bytes());
+        record_text::trace_error(
+            text,
+            &AuxtraceError { kind: 1, code, cpu, pid, tid, ip, time, message, guest: None },
+        );
+        text.put("\n");
+    }
+}

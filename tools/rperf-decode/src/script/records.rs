@@ -1,0 +1,136 @@
+//! The lines of the recording's own records.
+
+use rperf::Recorded;
+use rperf_flow::{Address, BranchFlags};
+use rperf_machine::{CpuMode, Moment, When};
+use rperf_perf_data::{self as data, AttrFlags, Body, RecordError, RecordType};
+
+use super::line::{self, Pieces, Rest, Who};
+use super::options::Options;
+use super::page::Page;
+use super::printer::Printer;
+use crate::record_text;
+use crate::text::Text;
+
+/// The records that the pass must yield.
+pub fn wanted(options: &Options) -> fn(RecordType) -> bool {
+    let shows_side_band = [RecordType::MMAP, RecordType::COMM, RecordType::SWITCH, RecordType::LOST]
+        .into_iter()
+        .any(|kind| is_shown(options, kind));
+    if shows_side_band {
+        |kind| !kind.is_user() || kind == RecordType::AUXTRACE_ERROR
+    } else {
+        |kind| kind == RecordType::SAMPLE || kind == RecordType::AUXTRACE_ERROR
+    }
+}
+
+fn is_shown(options: &Options, kind: RecordType) -> bool {
+    match kind {
+        RecordType::SAMPLE => true,
+        RecordType::MMAP | RecordType::MMAP2 => options.show_mmap_events,
+        RecordType::COMM | RecordType::FORK | RecordType::EXIT => options.show_task_events,
+        RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE => options.show_switch_events,
+        RecordType::LOST => options.show_lost_events,
+        RecordType::AUXTRACE_ERROR => !options.no_itrace,
+        _ => false,
+    }
+}
+
+impl Printer<'_> {
+    pub fn record(
+        &self,
+        page: &mut Page,
+        pieces: &mut Pieces,
+        recorded: &Recorded<'_>,
+    ) -> Result<(), RecordError> {
+        if !is_shown(self.options, recorded.record.kind()) {
+            return Ok(());
+        }
+        match recorded.record.parse()? {
+            Body::Sample(sample) => self.sample(page, pieces, recorded, &sample),
+            Body::AuxtraceError(error) => {
+                record_text::trace_error(&mut page.text, &error);
+                page.text.put("\n");
+            }
+            body => self.side_band(&mut page.text, recorded, &body),
+        }
+        Ok(())
+    }
+
+    fn sample(
+        &self,
+        page: &mut Page,
+        pieces: &mut Pieces,
+        recorded: &Recorded<'_>,
+        sample: &data::Sample<'_>,
+    ) {
+        let Recorded { record, id, context, stacks } = *recorded;
+        let (layout, mut placeholder) = (&self.recorded_layouts[id.event], None);
+        let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
+        let who = Who { comm: self.comm(recorded, tid, &mut placeholder), pid, tid, cpu };
+        if layout.fields.is_empty()
+            || !self.filter.keeps(&who)
+            || !self.filter.keeps_time(id.time.unwrap_or(0))
+        {
+            return;
+        }
+        who.write(&mut page.text, layout);
+        line::time(&mut page.text, layout, id.time.unwrap_or(u64::MAX), self.shows_nanoseconds);
+        line::period_and_event(&mut page.text, layout, sample.period);
+        let mode = match record.misc().cpu_mode() {
+            data::CpuMode::User => CpuMode::User,
+            data::CpuMode::Kernel => CpuMode::Kernel,
+            _ => CpuMode::Other,
+        };
+        let rest = Rest {
+            layout,
+            scope: self.scope(context, When::Exactly(Moment(context.moment)), mode),
+            kind: None,
+            ip: Address(sample.ip),
+            addr: Address(sample.addr),
+            flags: BranchFlags::empty(),
+            length: 0,
+            stacks,
+            recorded_callchain: sample.callchain,
+            recorded_branches: sample.branch_stack,
+            max_frames: self.max_frames,
+        };
+        rest.write(page, pieces);
+    }
+
+    /// The line has the name of the thread that the record is about, but the ids of the one that wrote it.
+    fn side_band(&self, text: &mut Text, recorded: &Recorded<'_>, body: &Body<'_>) {
+        let id = recorded.id;
+        let writer = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1));
+        let (subject, own_time) = match *body {
+            Body::Mmap(map) => ((map.pid, map.tid), 0),
+            Body::Comm(comm) => ((comm.pid, comm.tid), 0),
+            Body::Fork(task) | Body::Exit(task) => ((task.pid, task.tid), task.time),
+            _ => (writer, 0),
+        };
+        let events = self.recording.perf_data().map(|data| data.events()).unwrap_or_default();
+        let Some((event, layout)) = events.get(id.event).zip(self.recorded_layouts.get(id.event)) else {
+            return;
+        };
+        let ((pid, tid), cpu, time) = if event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
+            (writer, id.cpu.unwrap_or(-1), id.time.unwrap_or(u64::MAX))
+        } else {
+            (subject, 0, own_time)
+        };
+        if self.filter.keeps_cpu(cpu) {
+            Who { comm: self.comm(recorded, subject.1, &mut None), pid, tid, cpu }.write(text, layout);
+            line::time(text, layout, time, self.shows_nanoseconds);
+            write!(text, "PERF_RECORD_{}", recorded.record.kind());
+            record_text::side_band(text, body);
+            text.put("\n");
+        }
+    }
+
+    fn comm<'a>(&'a self, recorded: &Recorded<'_>, tid: i32, placeholder: &'a mut Option<String>) -> &'a str {
+        let (machine, at) = (self.recording.machine(), Moment(recorded.context.moment));
+        match machine.thread(tid, at) {
+            Some(thread) => machine.comm(thread, at).0,
+            None => placeholder.insert(format!(":{tid}")),
+        }
+    }
+}

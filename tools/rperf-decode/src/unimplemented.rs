@@ -1,0 +1,28 @@
+//! Tells an option of perf's that is not implemented from a mistyped one.
+
+use clap::error::{ContextKind, ErrorKind};
+
+use crate::failure::Failure;
+
+const PERF_OPTIONS: &str = "
+    -a --all-cpus --addr-range --addr2line -d --debug-mode --deltatime --demangle --no-demangle
+    --demangle-kernel --dlarg --dlfilter --dsos -D --dump-raw-trace --dump-unsorted-raw-trace
+    --full-source-path -g --gen-script --graph-function --guest-code --guestkallsyms --guestmodules
+    --guestmount --guestvmlinux --header --header-only -I --show-info --inline --kallsyms -k --vmlinux
+    -L --Latency -l --list --list-dlfilters --max-blocks --merge-callchains --no-merge-callchains
+    --per-event-dump --reltime -s --script -S --symbols --show-bpf-events --show-cgroup-events
+    --show-kernel-path --show-namespace-events --show-on-off-events --show-round-events
+    --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on --unwind-style -v --verbose --xed";
+
+pub fn refusal(error: &clap::Error) -> Option<Failure> {
+    let argument =
+        error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument)?;
+    let option = PERF_OPTIONS.split_whitespace().find(|&option| option == argument.to_string())?;
+    let advice = match option {
+        "-D" | "--dump-raw-trace" | "--dump-unsorted-raw-trace" => "; use `rperf-decode dump`",
+        "-I" | "--show-info" | "--header" | "--header-only" => "; use `rperf-decode info`",
+        "--xed" => "; use --insn-trace=disasm",
+        _ => "",
+    };
+    Some(Failure::Usage(format!("perf's option '{option}' is not implemented{advice}")))
+}
