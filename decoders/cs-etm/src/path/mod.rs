@@ -1,0 +1,280 @@
+//! Turns what a trace tells into a path. It does not know which decoder has read the packets.
+//!
+//! The trace tells where a branch went only with what ran next, and that it was the last only when it ends. So
+//! the last block of each range, and each exception, is held back until the flow arrives somewhere or stops.
+
+mod held;
+mod sight;
+
+use std::ops::ControlFlow;
+
+use rperf_flow::{
+    Address, Branch, BranchFlags, Context, Decoded, Event, Fault, Head, InstructionSet, Loss, PathWriter,
+    Ticks, TraceOffset,
+};
+
+use self::held::{Held, Tail};
+pub(crate) use self::sight::{Places, Sight};
+use crate::{Chunk, Identity};
+
+/// How far past a seam the chunks on both sides of it look for the first range.
+pub(crate) const SEAM_MARGIN: u64 = 4096;
+
+/// Instructions that ran one after another. No branch before the last was taken.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Range {
+    pub start: Address,
+    /// The last instruction is the one that holds the byte before this.
+    pub end: Address,
+    pub set: InstructionSet,
+    /// Whether the last instruction is a branch that was taken, and whether it had a condition.
+    pub is_taken: bool,
+    pub is_conditional: bool,
+}
+
+/// The cause of an exception.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exception {
+    /// SVC, HVC or SMC: the instruction tells which.
+    Call,
+    SupervisorCall,
+    /// A fault or a trap.
+    Synchronous,
+    Asynchronous,
+    FailedTransaction,
+}
+
+/// Writes the path of one chunk.
+pub(crate) struct Path<'a> {
+    pub sight: Sight<'a>,
+    out: PathWriter,
+    /// `None` while the flow is not known.
+    held: Option<Held<'a>>,
+    /// Why the flow was lost, and since which offset.
+    loss: Option<(Fault, u64)>,
+    time: Ticks,
+    in_transaction: bool,
+    /// The time, context and transactional state that the path shows so far.
+    shown: (Ticks, Context, bool),
+    /// Where the last step led.
+    reached: Address,
+    /// The offset of the packet at hand, and what it counts from.
+    offset: u64,
+    start: TraceOffset,
+    /// Until the seam before is passed, what is written belongs to the chunk before and will be dropped.
+    seam_before: Option<u64>,
+    seam_after: Option<u64>,
+    /// Whether the rest belongs to the next chunk.
+    is_handed_over: bool,
+}
+
+impl<'a> Path<'a> {
+    pub(crate) fn new(sight: Sight<'a>, chunk: &Chunk, start: TraceOffset, keeps_path: bool) -> Self {
+        Self {
+            out: PathWriter::new(keeps_path, Head { context: sight.context, ..Head::default() }),
+            held: None,
+            loss: None,
+            time: 0,
+            in_transaction: false,
+            shown: (0, sight.context, false),
+            reached: Address::NONE,
+            offset: chunk.offset,
+            start,
+            seam_before: chunk.seam_before,
+            seam_after: chunk.seam_after,
+            is_handed_over: false,
+            sight,
+        }
+    }
+
+    pub(crate) fn is_handed_over(&self) -> bool {
+        self.is_handed_over
+    }
+
+    /// What follows comes from the packet at `offset`.
+    #[inline]
+    pub(crate) fn advance(&mut self, offset: u64) {
+        if self.seam_before.is_some_and(|seam| offset >= seam + SEAM_MARGIN) {
+            self.held = None;
+            self.take_over();
+        }
+        self.offset = offset;
+    }
+
+    /// It breaks once the chunk is complete, as does [`Self::unreadable`].
+    #[inline]
+    pub(crate) fn range(&mut self, range: Range) -> ControlFlow<()> {
+        let mut address = range.start;
+        self.arrive(address, Some(range.set));
+        loop {
+            let place = match self.sight.place(address, range.set) {
+                Ok(place) => place,
+                Err(fault) => {
+                    self.reached = address;
+                    self.lose(fault, address);
+                    break;
+                }
+            };
+            let (tail, is_last) = Tail::new(place, self.sight.graph.block(place.block), address, range.end);
+            if is_last {
+                self.reached = address;
+                self.held =
+                    Some(Held::Tail(if range.is_taken { tail.taken(range.is_conditional) } else { tail }));
+                break;
+            }
+            self.pass(tail);
+            address = tail.end();
+        }
+        self.cross_seams()
+    }
+
+    /// The flow has reached an address without code. `fault` tells why, if the images do not.
+    pub(crate) fn unreadable(&mut self, address: Address, fault: Option<Fault>) -> ControlFlow<()> {
+        let fault = fault.unwrap_or_else(|| self.sight.fault(address));
+        self.arrive(address, None);
+        self.lose(fault, address);
+        self.cross_seams()
+    }
+
+    pub(crate) fn context(&mut self, identity: Identity) {
+        self.sight.enter(identity, self.time);
+    }
+
+    pub(crate) fn timestamp(&mut self, time: Ticks) {
+        self.time = self.time.max(time);
+    }
+
+    pub(crate) fn transaction(&mut self, is_inside: bool) {
+        self.in_transaction = is_inside;
+    }
+
+    /// The trace goes on after a stretch that it left out.
+    pub(crate) fn restart(&mut self) {
+        self.end_flow();
+        self.end_loss();
+    }
+
+    /// The trace has lost what ran from here on.
+    pub(crate) fn gap(&mut self, fault: Fault) {
+        let address = self.held.map_or(Address::NONE, |held| held.source());
+        self.end_flow();
+        self.lose(fault, address);
+    }
+
+    /// Counts something that was passed over and left the flow whole.
+    pub(crate) fn skip(&mut self, fault: Fault) {
+        let first_offset = self.start.plus(self.offset);
+        self.out.totals.lose(fault, Loss { gaps: 1, bytes: 0, first_address: self.reached, first_offset });
+    }
+
+    /// Ends the chunk, whose bytes end at `offset`.
+    pub(crate) fn finish(mut self, offset: u64) -> Decoded {
+        if self.is_handed_over {
+            self.end_loss();
+        } else {
+            self.advance(offset);
+            self.restart();
+        }
+        if self.seam_before.is_some() {
+            return Decoded::default();
+        }
+        let mut decoded = self.out.finish(self.reached);
+        date_start(&mut decoded);
+        decoded
+    }
+
+    /// Writes what was held back, now that the flow is at `target`: in code of a `set`, or where there is none.
+    #[inline]
+    fn arrive(&mut self, target: Address, set: Option<InstructionSet>) {
+        if self.sight.context.thread != self.shown.1.thread && self.held.is_some_and(|held| held.is_taken()) {
+            self.end_flow();
+        }
+        let held = self.held.take();
+        if let Some(held) = held {
+            self.settle(held, target, set);
+        }
+        if (self.time, self.sight.context, self.in_transaction) != self.shown {
+            self.show_changes();
+        }
+        if held.is_none() && set.is_some() {
+            self.end_loss();
+            let flags = BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN;
+            self.mark(Event::Branch(Branch { from: Address::NONE, to: target, flags, length: 0 }));
+        }
+        if self.out.is_full() {
+            self.out.cut(self.reached, self.head());
+        }
+    }
+
+    fn show_changes(&mut self) {
+        self.show_time();
+        if std::mem::replace(&mut self.shown.1, self.sight.context) != self.sight.context {
+            self.mark(Event::Context(self.sight.context));
+        }
+        if std::mem::replace(&mut self.shown.2, self.in_transaction) != self.in_transaction {
+            self.mark(Event::Transaction(self.in_transaction));
+        }
+    }
+
+    #[inline]
+    fn show_time(&mut self) {
+        if std::mem::replace(&mut self.shown.0, self.time) != self.time {
+            self.out.tick(self.time);
+        }
+    }
+
+    fn mark(&mut self, event: Event) {
+        self.show_time();
+        self.out.mark(self.reached, self.time, self.start.plus(self.offset), event);
+    }
+
+    fn head(&self) -> Head {
+        let (time, context, in_transaction) = self.shown;
+        let flags = if in_transaction { BranchFlags::IN_TX } else { BranchFlags::empty() };
+        Head { time, clock: time, context, flags }
+    }
+
+    /// One gap stands for a whole stretch that is lost for one cause.
+    fn lose(&mut self, fault: Fault, address: Address) {
+        if self.loss.is_none_or(|(cause, _)| cause != fault) {
+            self.end_loss();
+            self.loss = Some((fault, self.offset));
+            self.mark(Event::Gap { fault, address, has_instruction: false });
+        }
+    }
+
+    fn end_loss(&mut self) {
+        if let Some((fault, since)) = self.loss.take() {
+            self.out.totals.lose(fault, Loss { bytes: self.offset.saturating_sub(since), ..Loss::default() });
+        }
+    }
+
+    /// Follows a range or an address without code: all that is kept now follows from that element alone.
+    #[inline]
+    fn cross_seams(&mut self) -> ControlFlow<()> {
+        if self.seam_before.is_some_and(|seam| self.offset >= seam) {
+            self.take_over();
+        }
+        self.is_handed_over = self.seam_after.is_some_and(|seam| self.offset >= seam);
+        if self.is_handed_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    #[cold]
+    fn take_over(&mut self) {
+        self.seam_before = None;
+        self.loss = self.loss.map(|(fault, _)| (fault, self.offset));
+        self.out = PathWriter::new(self.out.keeps_path(), self.head());
+    }
+}
+
+/// Gives the first timestamp to all that came before it.
+fn date_start(decoded: &mut Decoded) {
+    let first = |piece: &rperf_flow::Piece| {
+        Some(piece.head.time).filter(|&time| time > 0).or(piece.ticks.first().map(|tick| tick.clock))
+    };
+    let Some(time) = decoded.pieces.iter().find_map(first) else { return };
+    for piece in decoded.pieces.iter_mut().take_while(|piece| piece.head.time == 0) {
+        (piece.head.time, piece.head.clock) = (time, time);
+        piece.marks.iter_mut().for_each(|mark| mark.time = mark.time.max(time));
+    }
+}
