@@ -18,6 +18,20 @@ pub struct Place {
     pub map: MapId,
 }
 
+impl Place {
+    /// As one word, with the block in the low half, for loops that are short of registers.
+    #[inline]
+    pub const fn pack(self) -> u64 {
+        (self.map.0 as u64) << 32 | self.block.0 as u64
+    }
+
+    /// The inverse of [`Self::pack`].
+    #[inline]
+    pub const fn unpack(word: u64) -> Self {
+        Self { block: BlockId(word as u32), map: MapId((word >> 32) as u32) }
+    }
+}
+
 /// Region, instruction set and offset.
 type Key = (u32, InstructionSet, u64);
 

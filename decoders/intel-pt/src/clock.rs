@@ -51,8 +51,18 @@ impl Crystal {
             }
         }
         let periods = if mtc > self.last_mtc { mtc - self.last_mtc } else { mtc + 256 - self.last_mtc };
-        self.last_mtc = mtc;
-        self.elapsed = self.elapsed.wrapping_add(u64::from(periods) << timing.mtc_shift);
+        self.pass(periods.into(), timing);
+        self.time(timing)
+    }
+
+    #[inline]
+    fn pass(&mut self, periods: u64, timing: &Timing) {
+        self.last_mtc = self.last_mtc.wrapping_add(periods as u32) & 0xff;
+        self.elapsed = self.elapsed.wrapping_add(periods << timing.mtc_shift);
+    }
+
+    #[inline]
+    fn time(&self, timing: &Timing) -> Ticks {
         self.base.wrapping_add(crystal_to_tsc(self.elapsed, timing))
     }
 }
@@ -104,7 +114,10 @@ impl Clock {
     pub(crate) fn read(&mut self, packet: Packet, timing: &Timing, reference: Ticks) -> bool {
         let follows_cyc = std::mem::take(&mut self.follows_cyc);
         match packet {
-            Packet::Cyc(cycles) if timing.has_cycles => self.add_cycles(cycles, true, timing),
+            Packet::Cyc(cycles) if timing.has_cycles => {
+                self.follows_cyc = true;
+                self.add_beats(cycles, timing)
+            }
             Packet::Mtc(mtc) => {
                 let Some(crystal) = &mut self.crystal else { return false };
                 self.now = self.now.max(crystal.advance(mtc, timing));
@@ -168,20 +181,32 @@ impl Clock {
         });
     }
 
-    /// Takes the sum of some CYC packets, and whether the last packet was one. True if they set the time.
-    pub(crate) fn add_cycles(&mut self, cycles: u64, ends_with_cyc: bool, timing: &Timing) -> bool {
-        let time = self.after_cycles(cycles, timing);
-        self.cycles = self.cycles.wrapping_add(cycles);
-        self.follows_cyc = ends_with_cyc;
+    /// Takes *beats*: the cycles of CYC packets or, in a trace without those, the periods of MTC packets. True if
+    /// they set the time.
+    pub(crate) fn add_beats(&mut self, beats: u64, timing: &Timing) -> bool {
+        let time = self.after_beats(beats, timing);
+        match &mut self.crystal {
+            Some(crystal) if !timing.has_cycles => crystal.pass(beats, timing),
+            _ => self.cycles = self.cycles.wrapping_add(beats),
+        }
         self.now = time.unwrap_or(self.now);
         time.is_some()
     }
 
-    /// The time after `more` cycles, if cycles can be turned into time.
+    /// The time after `more` beats, if they can be turned into time.
     #[inline]
-    pub(crate) fn after_cycles(&self, more: u64, timing: &Timing) -> Option<Ticks> {
+    pub(crate) fn after_beats(&self, more: u64, timing: &Timing) -> Option<Ticks> {
+        if !timing.has_cycles {
+            let mut crystal = self.crystal?;
+            crystal.pass(more, timing);
+            return Some(self.now.max(crystal.time(timing)));
+        }
         let elapsed = self.cycles.wrapping_add(more) as f64 * self.cycle_length(timing)?;
         Some(self.now.max((self.cycle_base as f64 + elapsed) as Ticks))
+    }
+
+    pub(crate) fn last_mtc(&self) -> u8 {
+        self.crystal.map_or(0, |crystal| crystal.last_mtc as u8)
     }
 
     #[inline]
@@ -193,8 +218,13 @@ impl Clock {
         }
     }
 
-    /// How many more cycles surely leave the time before `deadline`, whatever their rate turns out to be.
-    pub(crate) fn cycles_before(&self, deadline: Ticks, timing: &Timing) -> u64 {
+    /// How many more beats surely leave the time before `deadline`, whatever their length turns out to be.
+    pub(crate) fn beats_before(&self, deadline: Ticks, timing: &Timing) -> u64 {
+        if !timing.has_cycles {
+            let Some(crystal) = self.crystal.filter(|crystal| !crystal.is_fresh) else { return 0 };
+            let longest = crystal_to_tsc(1 << timing.mtc_shift, timing) + 1;
+            return deadline.saturating_sub(crystal.time(timing)) / longest;
+        }
         let longest = match self.rate {
             Rate::Unmeasured if self.ratio == 0 => return 0,
             Rate::Unmeasured => Some(f64::from(timing.nominal_ratio) * LONGEST_CYCLE),
@@ -210,9 +240,9 @@ impl Clock {
         self.follows_cyc
     }
 
-    /// A caller has skipped flow packets.
-    pub(crate) fn leave_cyc(&mut self) {
-        self.follows_cyc = false;
+    /// For a caller that has skipped packets.
+    pub(crate) fn set_follows_cyc(&mut self, follows_cyc: bool) {
+        self.follows_cyc = follows_cyc;
     }
 
     /// Learns the length of a cycle from the cycles between the last MTC packet and the next, if that is due.
@@ -220,23 +250,16 @@ impl Clock {
     /// `ahead` is the unread trace. A caller may have skipped flow packets and CYC packets of `skipped` cycles
     /// since the last MTC packet, and so spare the clock from reading those twice.
     #[inline]
-    pub(crate) fn measure(&mut self, ahead: &[u8], skipped: u64, follows_cyc: bool, timing: &Timing) {
+    pub(crate) fn measure(&mut self, ahead: &[u8], skipped: u64, timing: &Timing) {
         if self.rate == Rate::Unmeasured {
             let ahead = &ahead[..ahead.len().min(LOOKAHEAD)];
-            self.rate =
-                self.measured(ahead, skipped, follows_cyc, timing).map_or(Rate::Nominal, Rate::Measured);
+            self.rate = self.measured(ahead, skipped, timing).map_or(Rate::Nominal, Rate::Measured);
         }
     }
 
-    fn measured(
-        &self,
-        mut ahead: &[u8],
-        mut cycles: u64,
-        mut follows_cyc: bool,
-        timing: &Timing,
-    ) -> Option<f64> {
+    fn measured(&self, mut ahead: &[u8], mut cycles: u64, timing: &Timing) -> Option<f64> {
         let (mut crystal, mut time, mut new_ratio) = (self.crystal?, self.now, None);
-        let mut context = BlockContext::default();
+        let (mut context, mut follows_cyc) = (BlockContext::default(), self.follows_cyc);
         loop {
             let (packet, size) = Packet::parse(ahead, context).ok()?;
             (ahead, context) = (&ahead[size..], context.after(&packet));

@@ -1,16 +1,20 @@
 //! The loop that nearly all of a trace goes through.
 //!
-//! It takes only short TNT, TIP, CYC and PAD packets, only from its tables, and only adds cycles up. For
-//! anything else it returns, so that its state can stay in the CPU's registers.
+//! It takes only short TNT, TIP, PAD and the commonest timing packets, only from its tables, and only adds the
+//! clock's beats up. For anything else it returns, so that its state can stay in the CPU's registers.
 
 use std::hint::select_unpredictable;
 
-use rperf_flow::{Address, BlockId, PathWriter, Piece, Place, Step, Tick};
+use rperf_flow::{Address, BlockId, PathWriter, Piece, Place, Tick};
 
 use crate::memo::{DONE, Memo, TO_TARGET};
 use crate::packet::{CompressedIp, IpMode};
 use crate::returns::{Returns, SLOTS};
 use crate::targets::{Targets, View};
+
+const MTC: u8 = 0x59;
+/// Stands for "not yet" in a register, where an `Option` would cost a second store.
+pub(crate) const NEVER: u64 = u64::MAX;
 
 /// The loop's inputs and results.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,15 +28,18 @@ pub(crate) struct Registers {
     pub view: View,
     pub instructions: u64,
     pub branches: u64,
-    pub last_step: Step,
-    pub cycles: u64,
-    /// `cycles` stays below this.
-    pub cycle_budget: u64,
+    /// The start and the bits of the last step.
+    pub last_step: (Place, u8),
+    /// The cycles of CYC packets or, in a trace without those, the periods of MTC packets.
+    pub beats: u64,
+    /// `beats` stays below this.
+    pub beat_budget: u64,
+    pub last_mtc: u8,
     /// The end of the last CYC packet and of any padding after it.
     pub after_cyc: usize,
-    pub instructions_at_cyc: Option<u64>,
-    /// `cycles` at the last branch that needed the trace.
-    pub cycles_at_branch: Option<u64>,
+    pub instructions_at_beat: u64,
+    /// `beats` at the last branch that needed the trace.
+    pub beats_at_branch: u64,
 }
 
 pub(crate) struct Tables<'a> {
@@ -67,99 +74,164 @@ pub(crate) const fn takes(byte: u8) -> bool {
     is_short_tnt(byte) || is_tip(byte) || is_cyc(byte)
 }
 
-/// With `KEEPS_PATH` it appends to `piece`. The ticks that it appends hold cycles, not time.
-#[inline(never)]
-pub(crate) fn run<const KEEPS_PATH: bool>(
+pub(crate) type Loop = fn(&mut Registers, &[u8], Tables<'_>, &mut Piece) -> Exit;
+
+/// The loop for a trace with or without CYC packets. If it `keeps_path`, it appends steps and ticks to the
+/// piece. Those ticks hold beats, not time.
+pub(crate) fn specialized(has_cycles: bool, keeps_path: bool) -> Loop {
+    match (has_cycles, keeps_path) {
+        (false, false) => run::<false, false>,
+        (false, true) => run::<false, true>,
+        (true, false) => run::<true, false>,
+        (true, true) => run::<true, true>,
+    }
+}
+
+fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
     registers: &mut Registers,
     bytes: &[u8],
     Tables { memo, targets, returns }: Tables<'_>,
     piece: &mut Piece,
 ) -> Exit {
-    let Registers { mut at, mut place, mut bits, mut instructions, mut branches, mut cycles, .. } =
-        *registers;
-    let (stack, mut depth) = (&mut returns.recent, returns.depth);
+    let Registers { mut at, mut instructions, mut branches, mut beats, .. } = *registers;
+    let (mut place, mut bits) = (registers.place.pack(), usize::from(registers.bits));
+    let (memo, targets, stack, mut depth) = (memo.view(), targets.view(), &mut returns.recent, returns.depth);
     // Every packet that the loop takes lies within nine bytes.
-    let stop = registers.stop.min(bytes.len().saturating_sub(8));
+    let bytes = &bytes[..bytes.len().min(registers.stop.saturating_add(8))];
 
     // Takes one step, and gives what is left of `$bits`.
     macro_rules! step {
         ($bits:expr, $exit:lifetime) => {{
-            let Some(entry) = memo.get(place.block, $bits) else { break $exit Exit::NoStep($bits) };
+            let start = Place::unpack(place);
+            let Some(entry) = memo.get(start.block, $bits) else { break $exit Exit::NoStep($bits as u8) };
             let returns = entry.summary.returns();
             let new_depth = (depth + usize::from(entry.open_call != BlockId::NONE)).wrapping_sub(returns.into());
             if new_depth > Returns::MAX_DEPTH {
                 break $exit Exit::Unusual;
             }
-            registers.last_step = entry.step(place, $bits);
             if KEEPS_PATH {
-                piece.steps.push(entry.step(place, $bits));
+                piece.steps.push(entry.step(start, $bits as u8));
             }
+            registers.last_step = (start, $bits as u8);
             instructions += u64::from(entry.instructions);
             branches += u64::from(entry.summary.branches());
             // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
-            let caller = stack[depth % SLOTS];
-            stack[(depth + 1) % SLOTS] = Place { block: entry.open_call, ..place };
-            place = select_unpredictable(returns, caller, Place { block: entry.next, ..place });
+            let (caller, map) = (stack[depth % SLOTS], place & !u64::from(u32::MAX));
+            stack[depth % SLOTS + 1] = map | u64::from(entry.open_call.0);
+            place = select_unpredictable(returns, caller, map | u64::from(entry.next.0));
             depth = new_depth;
-            entry.rest
+            usize::from(entry.rest)
         }};
     }
 
-    let mut whole_bits = bits;
-    let exit = 'packets: loop {
-        if bits != DONE {
-            whole_bits = bits;
+    macro_rules! beat {
+        ($more:expr, $exit:lifetime) => {{
+            if beats + $more >= registers.beat_budget {
+                break $exit Exit::Unusual;
+            }
+            beats += $more;
+            registers.instructions_at_beat = instructions;
+            if KEEPS_PATH {
+                piece.ticks.push(Tick { steps: piece.steps.len() as u32, clock: beats });
+            }
+        }};
+    }
+
+    let (done, mut whole_bits) = (usize::from(DONE), bits);
+    let exit = 'outcomes: loop {
+        if bits != done {
             loop {
-                bits = step!(bits, 'packets);
-                if bits == DONE {
+                bits = step!(bits, 'outcomes);
+                if bits == done {
                     break;
                 }
             }
-            registers.cycles_at_branch = Some(cycles);
+            registers.beats_at_branch = beats;
         }
-        if at >= stop || (KEEPS_PATH && piece.steps.len() >= PathWriter::PIECE_LENGTH) {
-            break Exit::Unusual;
-        }
-        let Some((&byte, payload)) = bytes[at..].split_first() else { break Exit::Unusual };
-        if is_short_tnt(byte) {
-            (bits, at) = (byte >> 1, at + 1);
-        } else if is_cyc(byte) {
-            let (size, more) = match (byte & 4, payload[0]) {
-                (0, _) => (1, 0),
-                (_, second) if second & 1 == 0 => (2, u64::from(second) << 4),
-                _ => break Exit::Unusual,
+        loop {
+            let packet = bytes.get(at..).and_then(<[u8]>::first_chunk::<9>);
+            let is_full = KEEPS_PATH && piece.steps.len() >= PathWriter::PIECE_LENGTH;
+            let Some(&[byte, ref payload @ ..]) = packet.filter(|_| !is_full) else {
+                break 'outcomes Exit::Unusual;
             };
-            let sum = cycles + (u64::from(byte >> 3) | more);
-            if sum >= registers.cycle_budget {
-                break Exit::Unusual;
+            if is_short_tnt(byte) {
+                (bits, at) = (usize::from(byte >> 1), at + 1);
+                whole_bits = bits;
+                break;
+            } else if HAS_CYCLES && is_cyc(byte) {
+                let is_long = byte >> 2 & 1;
+                let second = payload[0] & is_long.wrapping_neg();
+                if second & 1 != 0 {
+                    break 'outcomes Exit::Unusual;
+                }
+                beat!(u64::from(byte >> 3) | u64::from(second) << 4, 'outcomes);
+                at += 1 + usize::from(is_long);
+                registers.after_cyc = at;
+            } else if is_tip(byte) {
+                let Some(form) = &IP_FORMS[usize::from(byte >> 5)] else { break 'outcomes Exit::Unusual };
+                let target = form.expand(u64::from_le_bytes(*payload), registers.last_ip);
+                while step!(usize::from(TO_TARGET), 'outcomes) != done {}
+                (registers.last_ip, registers.beats_at_branch) = (target, beats);
+                at += form.size;
+                let Some(found) = targets.get(registers.view, target) else { break 'outcomes Exit::NoPlace };
+                place = found.pack();
+            } else if !HAS_CYCLES && byte == MTC {
+                beat!(u64::from(payload[0].wrapping_sub(registers.last_mtc).wrapping_sub(1)) + 1, 'outcomes);
+                (registers.last_mtc, at) = (payload[0], at + 2);
+            } else if byte == 0 {
+                if HAS_CYCLES && registers.after_cyc == at {
+                    registers.after_cyc += 1;
+                }
+                at += 1;
+            } else {
+                break 'outcomes Exit::Unusual;
             }
-            (cycles, at) = (sum, at + size);
-            (registers.after_cyc, registers.instructions_at_cyc) = (at, Some(instructions));
-            if KEEPS_PATH {
-                piece.ticks.push(Tick { steps: piece.steps.len() as u32, clock: cycles });
-            }
-        } else if is_tip(byte) {
-            let (Some(mode), Some(&word)) = (IpMode::from_number(byte >> 5), payload.first_chunk()) else {
-                break Exit::Unusual;
-            };
-            let ip = CompressedIp::new(mode, Address(u64::from_le_bytes(word)));
-            let Some(target) = ip.expand(registers.last_ip) else { break Exit::Unusual };
-            while step!(TO_TARGET, 'packets) != DONE {}
-            (registers.last_ip, registers.cycles_at_branch) = (target, Some(cycles));
-            at += 1 + mode.bytes();
-            let Some(found) = targets.get(registers.view, target) else { break Exit::NoPlace };
-            place = found;
-        } else if byte == 0 {
-            registers.after_cyc += usize::from(registers.after_cyc == at);
-            at += 1;
-        } else {
-            break Exit::Unusual;
         }
     };
-    if bits != DONE && bits != whole_bits {
-        registers.cycles_at_branch = Some(cycles);
+    if bits != done && bits != whole_bits {
+        registers.beats_at_branch = beats;
     }
     returns.depth = depth;
-    *registers = Registers { at, place, bits, instructions, branches, cycles, ..*registers };
+    let (place, bits) = (Place::unpack(place), bits as u8);
+    *registers = Registers { at, place, bits, instructions, branches, beats, ..*registers };
     exit
 }
+
+/// An IP compression mode as arithmetic, since which one comes next cannot be foreseen.
+struct IpForm {
+    size: usize,
+    from_payload: u64,
+    from_last_ip: u64,
+    from_sign: u64,
+}
+
+impl IpForm {
+    const fn of(mode: IpMode) -> Option<Self> {
+        let (all, none) = (Address(u64::MAX), Address::NONE);
+        let from_payload = CompressedIp::new(mode, all).payload();
+        let Some(kept) = CompressedIp::new(mode, none).expand(all) else { return None };
+        Some(Self {
+            size: 1 + mode.bytes(),
+            from_payload,
+            from_last_ip: kept.0,
+            from_sign: !(from_payload | kept.0),
+        })
+    }
+
+    #[inline]
+    fn expand(&self, payload: u64, last_ip: Address) -> Address {
+        let sign = ((payload << 16) as i64 >> 63) as u64;
+        Address(payload & self.from_payload | last_ip.0 & self.from_last_ip | sign & self.from_sign)
+    }
+}
+
+static IP_FORMS: [Option<IpForm>; 8] = [
+    None,
+    IpForm::of(IpMode::Update16),
+    IpForm::of(IpMode::Update32),
+    IpForm::of(IpMode::SignExtended48),
+    IpForm::of(IpMode::Update48),
+    None,
+    IpForm::of(IpMode::Full),
+    None,
+];

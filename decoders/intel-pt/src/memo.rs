@@ -9,7 +9,7 @@ pub(crate) const TO_TARGET: u8 = 0;
 /// No TNT bits are left.
 pub(crate) const DONE: u8 = 1;
 
-const ENTRIES: usize = 1 << 15;
+const ENTRIES: usize = 1 << 16;
 /// Keeps a step's count far inside 16 bits.
 const MOST_INSTRUCTIONS: u16 = 1024;
 /// How many blocks a step may look ahead to see that the walk gets somewhere.
@@ -19,7 +19,8 @@ const MOST_FREE_BLOCKS: usize = 64;
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(16))]
 pub(crate) struct Entry {
-    key: u32,
+    /// With the entry's index, this also tells the bits.
+    start: BlockId,
     /// Where it leads, unless the return stack or a TIP packet says that.
     pub next: BlockId,
     pub open_call: BlockId,
@@ -52,21 +53,30 @@ impl Default for Memo {
     }
 }
 
-/// Block ids are already scattered, so the low bits of this serve as the index.
+/// Block ids are already scattered, so they need no hashing.
 #[inline]
-fn key(block: BlockId, bits: u8) -> u32 {
-    block.0 ^ (u32::from(bits) * (1 << BlockId::BITS | 1))
+fn index(block: BlockId, bits: usize) -> usize {
+    (block.0 as usize ^ bits) % ENTRIES
+}
+
+/// A [`Memo`] with one pointer less to follow.
+#[derive(Clone, Copy)]
+pub(crate) struct MemoView<'a>(&'a [Entry; ENTRIES]);
+
+impl<'a> MemoView<'a> {
+    #[inline]
+    pub(crate) fn get(self, block: BlockId, bits: usize) -> Option<&'a Entry> {
+        Some(&self.0[index(block, bits)]).filter(|entry| entry.start == block)
+    }
 }
 
 impl Memo {
-    #[inline]
-    pub(crate) fn get(&self, block: BlockId, bits: u8) -> Option<&Entry> {
-        let key = key(block, bits);
-        Some(&self.0[key as usize % ENTRIES]).filter(|entry| entry.key == key)
+    pub(crate) fn view(&self) -> MemoView<'_> {
+        MemoView(&self.0)
     }
 
-    pub(crate) fn insert(&mut self, entry: Entry) {
-        self.0[entry.key as usize % ENTRIES] = entry;
+    pub(crate) fn insert(&mut self, bits: u8, entry: Entry) {
+        self.0[index(entry.start, bits.into())] = entry;
     }
 }
 
@@ -80,8 +90,7 @@ pub(crate) struct Planner<'a> {
 impl Planner<'_> {
     /// The longest step from `start` that `bits` allow. `None` if the first block needs the careful path.
     pub(crate) fn plan(&self, start: Place, bits: u8) -> Option<Entry> {
-        let mut entry =
-            Entry { key: key(start.block, bits), next: start.block, rest: bits, ..Entry::default() };
+        let mut entry = Entry { start: start.block, next: start.block, rest: bits, ..Entry::default() };
         while entry.rest != DONE
             && !entry.summary.returns()
             && entry.summary.branches() < Summary::MAX_BRANCHES

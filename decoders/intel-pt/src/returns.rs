@@ -2,7 +2,7 @@
 
 use rperf_flow::{Address, Place};
 
-/// Slots for recent calls. Slot 0 stays empty, and the last is scratch space for the inner loop.
+/// Slots for recent calls. Slot 0 stays empty.
 pub(crate) const SLOTS: usize = 256;
 /// The hardware remembers 64 calls, so no compressed return needs more than these.
 const MOST_OLDER: usize = 256;
@@ -11,7 +11,8 @@ const MOST_OLDER: usize = 256;
 /// stay right when the address space changes.
 #[derive(Debug)]
 pub(crate) struct Returns {
-    pub recent: [Place; SLOTS],
+    /// [Packed](Place::pack). The inner loop writes above the newest whether it calls or not.
+    pub recent: [u64; SLOTS + 1],
     /// The slot of the newest place.
     pub depth: usize,
     older: Vec<Address>,
@@ -19,10 +20,10 @@ pub(crate) struct Returns {
 
 impl Returns {
     /// The deepest that `depth` may be.
-    pub(crate) const MAX_DEPTH: usize = SLOTS - 2;
+    pub(crate) const MAX_DEPTH: usize = SLOTS - 1;
 
     pub(crate) fn new(older: Vec<Address>) -> Self {
-        Self { recent: [Place::default(); SLOTS], depth: 0, older }
+        Self { recent: [0; SLOTS + 1], depth: 0, older }
     }
 
     pub(crate) fn clear(&mut self) {
@@ -40,7 +41,7 @@ impl Returns {
         match place {
             Some(place) if self.depth < Self::MAX_DEPTH => {
                 self.depth += 1;
-                self.recent[self.depth] = place;
+                self.recent[self.depth] = place.pack();
             }
             _ => {
                 self.forget_places(address_of);
@@ -54,12 +55,12 @@ impl Returns {
             return self.older.pop();
         }
         self.depth -= 1;
-        Some(address_of(self.recent[self.depth + 1]))
+        Some(address_of(Place::unpack(self.recent[self.depth + 1])))
     }
 
     /// Turns every place into its address.
     pub(crate) fn forget_places(&mut self, address_of: impl Fn(Place) -> Address) {
-        self.older.extend(self.recent[1..=self.depth].iter().copied().map(address_of));
+        self.older.extend(self.recent[1..=self.depth].iter().copied().map(Place::unpack).map(address_of));
         self.older.drain(..self.older.len().saturating_sub(MOST_OLDER));
         self.depth = 0;
     }

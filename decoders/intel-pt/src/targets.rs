@@ -37,11 +37,21 @@ fn index(view: View, address: Address) -> usize {
     (((address.0 ^ view.0) as u32).wrapping_mul(0x9e37_79b1) >> (32 - INDEX_BITS)) as usize
 }
 
-impl Targets {
+/// [`Targets`] with one pointer less to follow.
+#[derive(Clone, Copy)]
+pub(crate) struct TargetsView<'a>(&'a [Slot; 1 << INDEX_BITS]);
+
+impl TargetsView<'_> {
     #[inline]
-    pub(crate) fn get(&self, view: View, address: Address) -> Option<Place> {
+    pub(crate) fn get(self, view: View, address: Address) -> Option<Place> {
         let slot = &self.0[index(view, address)];
         (slot.address == address && slot.view == view).then_some(slot.place)
+    }
+}
+
+impl Targets {
+    pub(crate) fn view(&self) -> TargetsView<'_> {
+        TargetsView(&self.0)
     }
 
     pub(crate) fn insert(&mut self, view: View, address: Address, place: Place) {

@@ -12,7 +12,7 @@ fn times(timing: Timing, reference: Ticks, packets: &[Packet]) -> Vec<Ticks> {
     let read = |(index, &packet): (usize, &Packet)| {
         let mut ahead = Vec::new();
         packets[index..].iter().for_each(|packet| packet.encode(&mut ahead));
-        clock.measure(&ahead, 0, clock.follows_cyc(), &timing);
+        clock.measure(&ahead, 0, &timing);
         clock.read(packet, &timing, reference);
         clock.now()
     };

@@ -9,7 +9,7 @@ mod sprint;
 mod sync;
 mod walk;
 
-use rperf_flow::{Address, Code, Decoded, Fault, Graph, PathWriter, Place, Step, TraceOffset};
+use rperf_flow::{Address, Code, Decoded, Fault, Graph, PathWriter, Place, TraceOffset};
 
 use crate::memo::Memo;
 use crate::packet::{CompressedIp, ExecMode, Packet, PacketError};
@@ -38,8 +38,8 @@ pub(crate) struct Run<'a> {
     stop: usize,
     /// The place of `state.ip`, if it has been looked up.
     place: Option<Place>,
-    /// If set, this and not `state.last_flags` has the last instruction.
-    last_step: Option<Step>,
+    /// If set, the step with this start and these bits has the last instruction, and not `state.last_flags`.
+    last_step: Option<(Place, u8)>,
     /// The instruction total at the last reading of the clock.
     ticked_at: u64,
     /// Where the bytes that `state.losing` explains began.
@@ -177,8 +177,8 @@ impl<'a> Run<'a> {
     }
 
     fn measure_cycles(&mut self) {
-        let (ahead, clock) = (self.ahead(), &mut self.state.clock);
-        clock.measure(ahead, 0, clock.follows_cyc(), &self.config.timing);
+        let ahead = self.ahead();
+        self.state.clock.measure(ahead, 0, &self.config.timing);
     }
 
     /// The address in a packet, which later packets then refer to.
@@ -200,7 +200,7 @@ impl<'a> Run<'a> {
     /// The place of `state.ip`.
     fn locate(&mut self) -> Result<Place, Fault> {
         let (view, State { ip, set, context, .. }) = (self.view(), &self.state);
-        let place = match self.place.or_else(|| self.targets.get(view, *ip)) {
+        let place = match self.place.or_else(|| self.targets.view().get(view, *ip)) {
             Some(place) => place,
             None => {
                 let place = self.graph.locate(self.window.code, *context, *ip, *set)?;

@@ -3,12 +3,20 @@
 use rperf_flow::Address;
 
 use super::{Outcome, Run, address_of};
-use crate::inner_loop::{self, Exit, Registers, Tables};
+use crate::inner_loop::{self, Exit, NEVER, Registers, Tables};
 use crate::memo::{DONE, Planner};
 use crate::packet::Tnt;
 
-impl Run<'_> {
-    /// Decodes short TNT, TIP, CYC and PAD packets. False if the next packet needs the careful path.
+impl<'a> Run<'a> {
+    pub(super) fn planner(&self) -> Planner<'a> {
+        Planner {
+            graph: self.graph,
+            code: self.window.code,
+            compresses_returns: self.config.compresses_returns,
+        }
+    }
+
+    /// Decodes ordinary packets. False if the next packet needs the careful path.
     pub(super) fn sprint_through_packets(&mut self) -> Outcome<bool> {
         let start = self.at;
         let is_plain =
@@ -53,7 +61,11 @@ impl Run<'_> {
             bits,
             last_ip,
             view: self.view(),
-            cycle_budget: self.cycle_budget(),
+            // The careful path finds the very branch at which the context ends.
+            beat_budget: self.state.clock.beats_before(self.state.context_until, &self.config.timing),
+            last_mtc: self.state.clock.last_mtc(),
+            instructions_at_beat: NEVER,
+            beats_at_branch: NEVER,
             after_cyc: if self.state.clock.follows_cyc() { self.at } else { 0 },
             ..Registers::default()
         };
@@ -74,19 +86,15 @@ impl Run<'_> {
 
     /// Returns the address that the loop stopped at, if that has no place.
     fn run_inner_loop(&mut self, registers: &mut Registers) -> Option<Address> {
-        let compresses_returns = self.config.compresses_returns;
-        let planner = Planner { graph: self.graph, code: self.window.code, compresses_returns };
+        let (planner, run) =
+            (self.planner(), inner_loop::specialized(self.config.timing.has_cycles, self.out.keeps_path()));
         loop {
             let tables = Tables { memo: self.memo, targets: self.targets, returns: &mut self.returns };
-            let exit = if self.out.keeps_path() {
-                inner_loop::run::<true>(registers, self.window.bytes, tables, &mut self.out.piece)
-            } else {
-                inner_loop::run::<false>(registers, self.window.bytes, tables, &mut self.out.piece)
-            };
+            let exit = run(registers, self.window.bytes, tables, &mut self.out.piece);
             match exit {
                 Exit::Unusual => return None,
                 Exit::NoStep(bits) => match planner.plan(registers.place, bits) {
-                    Some(entry) => self.memo.insert(entry),
+                    Some(entry) => self.memo.insert(bits, entry),
                     None => return None,
                 },
                 Exit::NoPlace => {
@@ -102,35 +110,28 @@ impl Run<'_> {
         }
     }
 
-    /// The cycles that may pass before the context could end. The careful path finds the very branch where it does.
-    fn cycle_budget(&self) -> u64 {
-        let timing = &self.config.timing;
-        if timing.has_cycles { self.state.clock.cycles_before(self.state.context_until, timing) } else { 0 }
-    }
-
-    /// Turns the cycles that the inner loop has only added up into time.
+    /// Turns the beats that the inner loop has only added up into time.
     fn settle_clock(&mut self, registers: &Registers, first_tick: usize, moved: bool) {
         let (ahead, timing) = (self.ahead(), &self.config.timing);
         let (clock, ends_with_cyc) = (&mut self.state.clock, registers.after_cyc == registers.at);
-        if timing.has_cycles {
-            clock.measure(ahead, registers.cycles, ends_with_cyc, timing);
+        if moved {
+            clock.set_follows_cyc(ends_with_cyc);
         }
-        if let Some(cycles) = registers.cycles_at_branch {
-            let then = clock.after_cycles(cycles, timing).filter(|_| cycles > 0);
+        clock.measure(ahead, registers.beats, timing);
+        if registers.beats_at_branch != NEVER {
+            let then = clock
+                .after_beats(registers.beats_at_branch, timing)
+                .filter(|_| registers.beats_at_branch > 0);
             self.state.time = self.state.time.max(then.unwrap_or(clock.now()));
         }
-        let Some(instructions) = registers.instructions_at_cyc else {
-            if moved && !ends_with_cyc {
-                clock.leave_cyc();
-            }
+        if registers.instructions_at_beat == NEVER {
             return;
-        };
-        let before = *clock;
-        let ticks = &mut self.out.piece.ticks;
-        if clock.add_cycles(registers.cycles, ends_with_cyc, timing) {
-            self.ticked_at = self.out.totals.instructions + instructions;
+        }
+        let (before, ticks) = (*clock, &mut self.out.piece.ticks);
+        if clock.add_beats(registers.beats, timing) {
+            self.ticked_at = self.out.totals.instructions + registers.instructions_at_beat;
             for tick in &mut ticks[first_tick..] {
-                tick.clock = before.after_cycles(tick.clock, timing).unwrap_or_default();
+                tick.clock = before.after_beats(tick.clock, timing).unwrap_or_default();
             }
         } else {
             ticks.truncate(first_tick);
