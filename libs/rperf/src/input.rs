@@ -16,13 +16,20 @@ use crate::Error;
 pub enum RawFormat {
     /// Intel PT packets.
     IntelPt,
+    /// The packets of an Arm trace unit.
+    CoreSight {
+        /// The unit.
+        unit: rperf_cs_etm::TraceUnit,
+        /// Its id, if the packets are in formatter frames.
+        trace_id: Option<u8>,
+    },
 }
 
 /// What to open, and where its code is.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Source {
-    /// A file, a folder that holds one called `data`, or `-` for standard input.
+    /// A file, a folder that holds one called `data`, an Arm snapshot folder, or `-` for standard input.
     pub path: PathBuf,
     /// If set, the input is a bare trace of this format.
     pub raw: Option<RawFormat>,
@@ -30,12 +37,20 @@ pub struct Source {
     pub search: ImageSearch,
     /// Code that is in every address space, and hides what was recorded there.
     pub images: Vec<Overlay>,
+    /// Whether a CoreSight trace stops at code that it cannot have run. This also rejects some usable traces.
+    pub checks_images: bool,
 }
 
 impl Source {
     /// A perf.data whose binaries are where perf would look for them.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), raw: None, search: ImageSearch::default(), images: Vec::new() }
+        Self {
+            path: path.into(),
+            raw: None,
+            search: ImageSearch::default(),
+            images: Vec::new(),
+            checks_images: false,
+        }
     }
 
     /// What messages call the input.

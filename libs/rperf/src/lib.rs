@@ -37,6 +37,7 @@ pub use input::{RawFormat, Source};
 pub use itrace::{Itrace, ItraceError, Period};
 pub use options::Options;
 pub use recording::Recording;
+pub use rperf_cs_etm as cs_etm;
 pub use rperf_flow as flow;
 pub use rperf_machine as machine;
 pub use rperf_perf_data as perf_data;

@@ -24,11 +24,12 @@ pub fn run(input: &Input) -> Result<(), Failure> {
         records(&mut output, data)?;
     }
     if let Some(trace) = recording.trace() {
-        for stream in trace.streams() {
+        for (index, stream) in trace.streams().iter().enumerate() {
             let (name, size) = (stream_name(stream), counted(stream.bytes(), "byte"));
             output.write(format!("{} packets of {name}, {size}\n", trace.format()).as_bytes())?;
             match trace.format() {
                 Format::IntelPt => intel_pt(&mut output, &recording, stream)?,
+                Format::CoreSight => coresight(&mut output, &recording, index)?,
                 other => return Err(Failure::Failed(format!("the packets of {other} cannot be shown"))),
             }
         }
@@ -93,6 +94,19 @@ fn describe(text: &mut Text, data: &PerfData, record: Record<'_>) -> Result<(), 
         _ => {}
     }
     Ok(())
+}
+
+fn coresight(output: &mut Output, recording: &Recording, stream: usize) -> Result<(), Failure> {
+    let mut line = Text::default();
+    recording.coresight_packets(stream, |offset, trace_id, bytes, text| {
+        line.clear();
+        write!(line, "  {offset:08x}:  ");
+        let column = line.len();
+        line.hex_bytes(&bytes[..bytes.len().min(BYTES_IN_LINE)]).pad_from(column, 3 * BYTES_IN_LINE + 1);
+        trace_id.into_iter().for_each(|id| write!(line, "ID:{id:x}; "));
+        writeln!(line, "{}", printable(text.trim_end().as_bytes()));
+        output.write(&line)
+    })
 }
 
 fn intel_pt(output: &mut Output, recording: &Recording, stream: &Stream) -> Result<(), Failure> {

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use rperf::cs_etm::{Etm4Registers, TraceUnit};
 use rperf::{Itrace, Options, RawFormat, Recording, Source};
 use rperf_flow::Totals;
 use rperf_machine::Overlay;
@@ -11,6 +12,7 @@ use rperf_machine::Overlay;
 use crate::failure::{Failure, warn};
 use crate::losses;
 use crate::text::{printable, printable_path};
+use crate::trace_unit::UnitOptions;
 
 /// They may come before or after the command's name.
 #[derive(Args, Debug)]
@@ -37,11 +39,18 @@ pub struct Input {
     /// Exit with status 3 if any part of the recording is lost
     #[arg(long, global = true)]
     strict: bool,
+    /// CoreSight: stop at code that the trace cannot have run; this also rejects some usable traces
+    #[arg(long, global = true)]
+    check_images: bool,
+    #[command(flatten)]
+    unit: UnitOptions,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Raw {
     IntelPt,
+    Etm4,
+    Ete,
 }
 
 fn jobs(text: &str) -> Result<NonZeroUsize, String> {
@@ -52,7 +61,17 @@ fn jobs(text: &str) -> Result<NonZeroUsize, String> {
 impl Input {
     pub fn open(&self) -> Result<Recording, Failure> {
         let mut source = Source::new(&self.input);
-        source.raw = self.raw.map(|Raw::IntelPt| RawFormat::IntelPt);
+        source.raw = self.raw.map(|raw| match raw {
+            Raw::IntelPt => RawFormat::IntelPt,
+            Raw::Etm4 => self.unit.format(TraceUnit::etm4, Etm4Registers::ETM4),
+            Raw::Ete => self.unit.format(TraceUnit::ete, Etm4Registers::ETE),
+        });
+        if self.unit != UnitOptions::default() && !matches!(self.raw, Some(Raw::Etm4 | Raw::Ete)) {
+            return Err(Failure::Usage(
+                "--trace-id and the --trc* options need --raw etm4 or --raw ete".into(),
+            ));
+        }
+        source.checks_images = self.check_images;
         source.images = self.image.clone();
         source.search.build_id_dir = self.buildid_dir.clone();
         source.search.symfs = self.symfs.clone();

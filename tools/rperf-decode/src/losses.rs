@@ -53,7 +53,7 @@ impl Cause {
             Self::KernelCode => (
                 "kernel_code",
                 "kernel code, which is not read",
-                "Trace user space alone (-e intel_pt//u), or supply the code with --image FILE@ADDRESS.",
+                "Trace user space alone (-e intel_pt//u or cs_etm//u), or supply the code with --image FILE@ADDRESS.",
             ),
             Self::AnonymousMemory => (
                 "anonymous_memory",
@@ -89,6 +89,16 @@ impl Cause {
                 "endless_loop",
                 "an endless loop",
                 "The code there never leaves, yet the trace goes on. The binary may not be the one that ran.",
+            ),
+            Self::Other(Fault::OmittedPath) => (
+                "omitted_path",
+                "instructions whose path the trace leaves out",
+                "The trace unit wrote Q elements. Record with TRCCONFIGR.QE off.",
+            ),
+            Self::Other(Fault::UnknownElement) => (
+                "unknown_element",
+                "trace elements of an unknown type",
+                "They come from a newer OpenCSD and were passed over.",
             ),
             Self::Other(fault) => {
                 ("other", fault.as_perf().1, "`rperf-decode script --itrace=e` lists the places.")

@@ -14,6 +14,7 @@ mod record_text;
 mod script;
 mod stats;
 mod text;
+mod trace_unit;
 mod unimplemented;
 
 use std::process::ExitCode;

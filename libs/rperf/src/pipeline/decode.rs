@@ -34,7 +34,7 @@ pub(crate) trait Paths {
 }
 
 /// A [`FrontEnd`] without its types.
-pub(crate) trait AnyFrontEnd: Debug + Send + Sync {
+pub(crate) trait AnyFrontEnd: std::any::Any + Debug + Send + Sync {
     fn paths<'a, 's>(&'s self, job: Job<'s>, workers: Workers<'a, 's>) -> Box<dyn Paths + 'a>;
 }
 

@@ -1,5 +1,6 @@
 //! A recording's hardware trace, and the front end that knows its format.
 
+mod coresight;
 mod front_end;
 mod intel_pt;
 mod records;
@@ -26,12 +27,15 @@ use crate::{Error, RawFormat, Source};
 pub enum Format {
     /// Intel Processor Trace.
     IntelPt,
+    /// Arm CoreSight: ETMv3, PTM, ETMv4 or ETE.
+    CoreSight,
 }
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::IntelPt => "Intel PT",
+            Self::CoreSight => "CoreSight",
         })
     }
 }
@@ -81,7 +85,7 @@ impl Trace {
 
     /// The size of all its streams.
     pub fn bytes(&self) -> u64 {
-        self.streams.iter().map(Stream::bytes).sum()
+        self.streams.iter().map(|stream| stream.bytes() - stream.shared).sum()
     }
 
     /// The index of the recording's event that made it.
@@ -127,11 +131,14 @@ pub(crate) struct Opened {
 pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
     let mut warnings = Vec::new();
     if let Some(format) = &source.raw {
-        let file = input::map_file(&source.path)?;
-        let trace = match format {
-            RawFormat::IntelPt => intel_pt::raw(file.len()),
+        let input = Input::Files(vec![input::map_file(&source.path)?]);
+        let trace = match *format {
+            RawFormat::IntelPt => intel_pt::raw(input.bytes(input::Origin::File(0)).len()),
+            RawFormat::CoreSight { unit, trace_id } => {
+                coresight::raw(&input, unit, trace_id, source.checks_images, &mut warnings)
+                    .map_err(|problem| Error::Unusable { path: source.name().into(), problem })?
+            }
         };
-        let input = Input::Files(vec![file]);
         return Ok(Opened {
             input,
             trace: Some(trace),
@@ -140,10 +147,16 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
             warnings,
         });
     }
+    if coresight::is_snapshot(&source.path) {
+        return coresight::snapshot(source);
+    }
     let data = source.open_perf_data()?;
     let records = TraceRecords::read(&data);
     let trace = match records.kind {
         Some(intel_pt::AUXTRACE_KIND) => intel_pt::recorded(&data, &records, &mut warnings).map(Some),
+        Some(coresight::AUXTRACE_KIND) => {
+            coresight::recorded(&data, &records, source.checks_images, &mut warnings).map(Some)
+        }
         Some(kind) => {
             warnings.push(format!("its trace is of a format (number {kind}) that cannot be decoded"));
             Ok(None)

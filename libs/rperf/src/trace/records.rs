@@ -34,6 +34,8 @@ pub(crate) struct TraceRecords {
     /// The buffers of each ring, in order.
     pub buffers: BTreeMap<u32, Vec<Buffer>>,
     pub stretches: Vec<Stretch>,
+    /// The words of the AUX_OUTPUT_HW_ID records.
+    pub hardware_ids: Vec<(SampleId, u64)>,
 }
 
 impl TraceRecords {
@@ -54,6 +56,9 @@ impl TraceRecords {
                         tid: copy.tid,
                         cpu: copy.cpu,
                     });
+                }
+                Ok(Body::AuxOutputHwId { hw_id }) => {
+                    found.hardware_ids.extend(record.sample_id().map(|id| (id, hw_id)));
                 }
                 Ok(Body::Aux(aux)) => {
                     found.stretches.extend(record.sample_id().map(|id| Stretch {

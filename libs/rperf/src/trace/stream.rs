@@ -23,11 +23,13 @@ pub struct Stream {
     cpu: i32,
     tid: i32,
     extents: Vec<Extent>,
+    /// How many of its bytes count for another stream, which has them too.
+    pub(crate) shared: u64,
 }
 
 impl Stream {
     pub(crate) fn new(cpu: i32, tid: i32) -> Self {
-        Self { cpu, tid, extents: Vec::new() }
+        Self { cpu, tid, extents: Vec::new(), shared: 0 }
     }
 
     /// Its CPU, or -1.

@@ -1,0 +1,121 @@
+//! The front end for Arm CoreSight.
+
+mod chunks;
+mod ini;
+mod layout;
+mod recorded;
+mod snapshot;
+
+use std::ops::ControlFlow;
+
+use rperf_cs_etm::{Decoder, TraceUnit};
+use rperf_flow::{Totals, TraceOffset};
+
+use self::layout::{Block, Layout, Layouts, Writer};
+pub(super) use self::recorded::{AUXTRACE_KIND, recorded};
+pub(super) use self::snapshot::{is_snapshot, snapshot};
+use super::{Clock, Format, Trace};
+use crate::input::{Input, Origin};
+use crate::{Error, Recording};
+
+#[derive(Debug)]
+struct CoreSight {
+    layouts: Vec<Layout>,
+    /// Whether timestamps are moments of the machine.
+    is_timed: bool,
+    checks_images: bool,
+}
+
+/// A bare trace in the input's first file. With a `trace_id`, it is in formatter frames.
+pub(super) fn raw(
+    input: &Input,
+    unit: TraceUnit,
+    trace_id: Option<u8>,
+    checks_images: bool,
+    warnings: &mut Vec<String>,
+) -> Result<Trace, String> {
+    let mut layouts = Layouts::default();
+    let (origin, block) = (Origin::File(0), Block::alone(trace_id.is_some()));
+    let bytes = input.bytes(origin);
+    let writer = |id| (id == trace_id).then_some(Writer { cpu: -1, unit });
+    layouts.add(origin, bytes, 0..bytes.len(), block, &|part| input.release(part), writer);
+    // The other sources were left out on purpose, unless the id is a mistake.
+    if layouts.is_empty() {
+        warnings.extend(layouts.stray_warning());
+    }
+    let settings = vec![("trace unit", unit.to_string())];
+    Ok(Trace {
+        settings,
+        is_per_cpu: false,
+        ..trace(layouts, apart("a raw trace has no records", false), checks_images)?
+    })
+}
+
+/// Timestamps that are not on the kernel's clock have no known rate either.
+fn apart(reason: &'static str, orders_streams: bool) -> Clock {
+    Clock::Apart { reason, orders_streams, periods: None }
+}
+
+/// A trace of CPUs that no perf event describes.
+fn trace(layouts: Layouts, clock: Clock, checks_images: bool) -> Result<Trace, String> {
+    let mut checked = Vec::new();
+    let (streams, layouts) = layouts.finish();
+    for unit in layouts.iter().flat_map(|layout| &layout.chunks).map(|(_, chunk)| chunk.unit) {
+        if !checked.contains(&unit) {
+            Decoder::supports(unit, checks_images)
+                .map_err(|error| format!("{error} (trace unit: {unit})"))?;
+            checked.push(unit);
+        }
+    }
+    Ok(Trace {
+        format: Format::CoreSight,
+        streams,
+        event: None,
+        clock,
+        is_per_cpu: true,
+        has_kernel: true,
+        settings: Vec::new(),
+        bus_clock: (0, 0),
+        dropped: Totals::default(),
+        front_end: Box::new(CoreSight {
+            layouts,
+            is_timed: matches!(clock, Clock::Kernel(_)),
+            checks_images,
+        }),
+    })
+}
+
+impl Recording {
+    /// Calls `visit` for each packet of the CoreSight stream with this index, with its place, its trace id, its
+    /// bytes and OpenCSD's description of it. Any other stream has no such packets.
+    ///
+    /// A place is that of the packet's buffer in the stream, plus the bytes of its source before it there.
+    ///
+    /// # Errors
+    /// If OpenCSD cannot read the packets, or `visit` fails.
+    pub fn coresight_packets<E: From<Error>>(
+        &self,
+        stream: usize,
+        mut visit: impl FnMut(TraceOffset, Option<u8>, &[u8], &str) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let found = self.trace().and_then(|trace| {
+            let front_end: &CoreSight = (&*trace.front_end as &dyn std::any::Any).downcast_ref()?;
+            trace.streams.get(stream).zip(front_end.layouts.get(stream))
+        });
+        let Some((stream, layout)) = found else { return Ok(()) };
+        for (block, chunk) in &layout.chunks {
+            let (range, block) = &layout.blocks[*block];
+            let (bytes, release) =
+                (self.trace_bytes(stream, range.clone()), |part: &[u8]| self.input.release(part));
+            let buffer = rperf_cs_etm::Buffer::new(&bytes, block.is_formatted).releasing(&release);
+            let listed = rperf_cs_etm::list_packets(buffer, chunk, |offset, bytes, text| {
+                visit(range.start.plus(offset), chunk.trace_id, bytes, text)
+                    .map_or_else(ControlFlow::Break, ControlFlow::Continue)
+            });
+            if let ControlFlow::Break(error) = listed.map_err(|error| self.unusable(error.to_string()))? {
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+}
