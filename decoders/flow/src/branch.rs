@@ -6,7 +6,7 @@ bitflags::bitflags! {
     /// What kind of branch a sample shows. The values are those of perf's `PERF_IP_FLAG_*`.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct BranchFlags: u16 {
-        /// Set on every branch.
+        /// Set on every branch whose kind is known.
         const BRANCH = 1 << 0;
         /// A call, or an entry to the kernel.
         const CALL = 1 << 1;
@@ -32,15 +32,22 @@ bitflags::bitflags! {
         const VM_ENTRY = 1 << 11;
         /// An exit from a virtual machine.
         const VM_EXIT = 1 << 12;
+        /// The CPU had predicted it. perf has no such flag.
+        const PREDICTED = 1 << 14;
+        /// The CPU had predicted something else.
+        const MISPREDICTED = 1 << 15;
     }
 }
 
 impl BranchFlags {
+    /// A trace that tells predictions sets one of these on each branch, even on one of unknown kind.
+    pub const PREDICTION: Self = Self::PREDICTED.union(Self::MISPREDICTED);
+
     /// Whether the program's own code took this branch while it was traced: no trace start or end,
     /// interrupt, system call or return from one.
     pub const fn is_ordinary(self) -> bool {
         let ordinary = Self::BRANCH.union(Self::CALL).union(Self::RETURN).union(Self::CONDITIONAL);
-        self.contains(Self::BRANCH) && ordinary.union(Self::IN_TX).contains(self)
+        self.contains(Self::BRANCH) && ordinary.union(Self::IN_TX).union(Self::PREDICTION).contains(self)
     }
 }
 

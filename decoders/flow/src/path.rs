@@ -21,6 +21,8 @@ pub enum Event {
         /// Whether the decoder had reached an instruction there. perf counts it toward a sample period.
         has_instruction: bool,
     },
+    /// The flow is at this address after a gap, and no branch of a known kind has led there.
+    Found(Address),
     /// What follows is another trace, such as a later snapshot: any amount of flow lies between the two.
     Restart,
     /// A synchronisation point of the trace (an Intel PT PSB).

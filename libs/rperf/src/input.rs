@@ -16,6 +16,8 @@ use crate::Error;
 pub enum RawFormat {
     /// Intel PT packets.
     IntelPt,
+    /// Intel BTS records.
+    IntelBts(rperf_intel_bts::RecordFormat),
     /// The packets of an Arm trace unit.
     CoreSight {
         /// The unit.

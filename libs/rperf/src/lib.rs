@@ -39,6 +39,7 @@ pub use options::Options;
 pub use recording::Recording;
 pub use rperf_cs_etm as cs_etm;
 pub use rperf_flow as flow;
+pub use rperf_intel_bts::RecordFormat;
 pub use rperf_machine as machine;
 pub use rperf_perf_data as perf_data;
 pub use sample::{Sample, SampleKind};

@@ -47,7 +47,7 @@ pub struct Sample {
     pub addr: Address,
     /// The CPU, or -1.
     pub cpu: i32,
-    /// The kind of branch at `ip`, also if it was not taken.
+    /// The kind of branch at `ip`, also if it was not taken. Only branch stacks tell predictions.
     pub flags: BranchFlags,
     /// The length of the instruction at `ip`, or 0 if none ran.
     pub length: u8,

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use rperf::{Format, Recording, Stream};
+use rperf::{Format, RecordFormat, Recording, Stream};
 use rperf_flow::{Totals, TraceOffset};
 use rperf_intel_pt::packet::{Packet, Packets, find_psb};
 use rperf_perf_data::{Body, PerfData, Record, RecordError};
@@ -29,6 +29,7 @@ pub fn run(input: &Input) -> Result<(), Failure> {
             output.write(format!("{} packets of {name}, {size}\n", trace.format()).as_bytes())?;
             match trace.format() {
                 Format::IntelPt => intel_pt(&mut output, &recording, stream)?,
+                Format::IntelBts(format) => intel_bts(&mut output, &recording, stream, format)?,
                 Format::CoreSight => coresight(&mut output, &recording, index)?,
                 other => return Err(Failure::Failed(format!("the packets of {other} cannot be shown"))),
             }
@@ -107,6 +108,28 @@ fn coresight(output: &mut Output, recording: &Recording, stream: usize) -> Resul
         writeln!(line, "{}", printable(text.trim_end().as_bytes()));
         output.write(&line)
     })
+}
+
+fn intel_bts(
+    output: &mut Output,
+    recording: &Recording,
+    stream: &Stream,
+    format: RecordFormat,
+) -> Result<(), Failure> {
+    let mut line = Text::default();
+    for start in (0..stream.bytes()).step_by(format.size()).map(TraceOffset) {
+        let bytes = recording.trace_bytes(stream, start..start.plus(format.size() as u64));
+        line.clear();
+        write!(line, "  {start:08x}:  ");
+        let column = line.len();
+        line.hex_bytes(&bytes).pad_from(column, 3 * format.size());
+        match format.records(&bytes).next() {
+            Some(record) => writeln!(line, "{record}"),
+            None => writeln!(line, "Bad record"),
+        }
+        output.write(&line)?;
+    }
+    Ok(())
 }
 
 fn intel_pt(output: &mut Output, recording: &Recording, stream: &Stream) -> Result<(), Failure> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use rperf::cs_etm::{Etm4Registers, TraceUnit};
-use rperf::{Itrace, Options, RawFormat, Recording, Source};
+use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_flow::Totals;
 use rperf_machine::Overlay;
 
@@ -49,6 +49,8 @@ pub struct Input {
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Raw {
     IntelPt,
+    IntelBts,
+    IntelBts32,
     Etm4,
     Ete,
 }
@@ -63,6 +65,8 @@ impl Input {
         let mut source = Source::new(&self.input);
         source.raw = self.raw.map(|raw| match raw {
             Raw::IntelPt => RawFormat::IntelPt,
+            Raw::IntelBts => RawFormat::IntelBts(RecordFormat::Bits64),
+            Raw::IntelBts32 => RawFormat::IntelBts(RecordFormat::Bits32),
             Raw::Etm4 => self.unit.format(TraceUnit::etm4, Etm4Registers::ETM4),
             Raw::Ete => self.unit.format(TraceUnit::ete, Etm4Registers::ETE),
         });

@@ -68,7 +68,7 @@ impl Cause {
             Self::Other(Fault::Mismatch) => (
                 "mismatch",
                 "the trace does not match the code",
-                "A binary is not the one that ran, or the code changed itself. `rperf-decode info` lists the files used.",
+                "A binary is not the one that ran, the code changed itself, or Intel BTS met a signal. `rperf-decode info` lists the files used.",
             ),
             Self::Other(Fault::BadPacket) => (
                 "bad_packet",

@@ -22,6 +22,7 @@
 mod check;
 mod error;
 mod flow;
+mod intel_bts;
 mod intel_pt;
 pub mod random;
 mod recording;

@@ -98,6 +98,7 @@ impl Synthesizer<'_> {
             Event::Branch(branch) => self.take_told_branch(branch),
             Event::Context(context) => self.set_context(context),
             Event::Transaction(is_inside) => self.flags.set(BranchFlags::IN_TX, is_inside),
+            Event::Found(address) if self.plan.tracks_calls => self.out.note(Note::Found(address)),
             Event::Restart => {
                 self.sampler.pause();
                 self.out.note(Note::Restart);
@@ -132,8 +133,8 @@ impl Synthesizer<'_> {
             self.sampler.pause();
         }
         self.take_branch(branch);
-        if self.plan.tracks_calls && branch.flags == BranchFlags::BRANCH && self.leaves_stack_switcher(branch)
-        {
+        let is_jump = branch.flags - BranchFlags::PREDICTION == BranchFlags::BRANCH;
+        if self.plan.tracks_calls && is_jump && self.leaves_stack_switcher(branch) {
             self.out.note(Note::StackSwitch);
         }
     }

@@ -60,7 +60,8 @@ impl<'r> Plan<'r> {
             Some(Period::Nanoseconds(time)) => Sampler::by_time(trace.ticks_in(time).unwrap_or(0)),
         };
         let mut branch_filter = BranchFlags::empty();
-        branch_filter.set(BranchFlags::BRANCH, itrace.branches && !itrace.calls && !itrace.returns);
+        let any_branch = BranchFlags::BRANCH | BranchFlags::PREDICTION;
+        branch_filter.set(any_branch, itrace.branches && !itrace.calls && !itrace.returns);
         branch_filter.set(BranchFlags::CALL | BranchFlags::ASYNC | BranchFlags::TRACE_END, itrace.calls);
         branch_filter.set(BranchFlags::RETURN | BranchFlags::TRACE_BEGIN, itrace.returns);
         let length = itrace.branch_stack.max(itrace.late_branch_stack).unwrap_or(0);

@@ -159,7 +159,7 @@ impl<'a> SliceWriter<'a> {
             kind,
             ip: at.from,
             addr: at.to,
-            flags: at.flags,
+            flags: at.flags - BranchFlags::PREDICTION,
             length: at.length,
             ..shared
         });

@@ -2,6 +2,7 @@
 
 mod coresight;
 mod front_end;
+mod intel_bts;
 mod intel_pt;
 mod records;
 mod schedule;
@@ -10,6 +11,7 @@ mod stream;
 use std::fmt;
 
 use rperf_flow::Totals;
+use rperf_intel_bts::RecordFormat;
 use rperf_machine::Overlay;
 use rperf_perf_data::TimeConversion;
 
@@ -27,6 +29,8 @@ use crate::{Error, RawFormat, Source};
 pub enum Format {
     /// Intel Processor Trace.
     IntelPt,
+    /// Intel Branch Trace Store.
+    IntelBts(RecordFormat),
     /// Arm CoreSight: ETMv3, PTM, ETMv4 or ETE.
     CoreSight,
 }
@@ -35,6 +39,7 @@ impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::IntelPt => "Intel PT",
+            Self::IntelBts(_) => "Intel BTS",
             Self::CoreSight => "CoreSight",
         })
     }
@@ -134,6 +139,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
         let input = Input::Files(vec![input::map_file(&source.path)?]);
         let trace = match *format {
             RawFormat::IntelPt => intel_pt::raw(input.bytes(input::Origin::File(0)).len()),
+            RawFormat::IntelBts(format) => intel_bts::raw(input.bytes(input::Origin::File(0)).len(), format),
             RawFormat::CoreSight { unit, trace_id } => {
                 coresight::raw(&input, unit, trace_id, source.checks_images, &mut warnings)
                     .map_err(|problem| Error::Unusable { path: source.name().into(), problem })?
@@ -154,6 +160,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
     let records = TraceRecords::read(&data);
     let trace = match records.kind {
         Some(intel_pt::AUXTRACE_KIND) => intel_pt::recorded(&data, &records, &mut warnings).map(Some),
+        Some(intel_bts::AUXTRACE_KIND) => intel_bts::recorded(&data, &records).map(Some),
         Some(coresight::AUXTRACE_KIND) => {
             coresight::recorded(&data, &records, source.checks_images, &mut warnings).map(Some)
         }

@@ -199,6 +199,9 @@ impl Rest<'_> {
 #[inline]
 fn as_recorded(branch: &rperf_flow::Branch) -> Branch {
     let flag = |traced, recorded| if branch.flags.contains(traced) { recorded } else { 0 };
-    let flags = flag(BranchFlags::IN_TX, Branch::IN_TRANSACTION) | flag(BranchFlags::TX_ABORT, Branch::ABORT);
+    let flags = flag(BranchFlags::IN_TX, Branch::IN_TRANSACTION)
+        | flag(BranchFlags::TX_ABORT, Branch::ABORT)
+        | flag(BranchFlags::PREDICTED, Branch::PREDICTED)
+        | flag(BranchFlags::MISPREDICTED, Branch::MISPREDICTED);
     Branch { from: branch.from.0, to: branch.to.0, flags }
 }

@@ -21,7 +21,7 @@ use self::dice::Dice;
 use self::execution::Execution;
 use self::program::{Operation, Program};
 use self::tracer::{CORE_RATIOS, Tracer};
-use crate::recording::{Buffer, Recording, Settings, Task, Trace};
+use crate::recording::{Buffer, Format, Recording, Settings, Task, Trace};
 use crate::{BranchKind, Error, Flow, Image, intel_pt};
 
 /// How the simulated CPU traces.
@@ -111,6 +111,7 @@ impl Simulation {
     pub fn write(&self, folder: &Path) -> Result<(), Error> {
         let buffer = Buffer { bytes: self.trace.clone(), ..Buffer::default() };
         let trace = Trace {
+            format: Format::IntelPt,
             cpu: self.options.timed.then_some(0),
             task: Task::FIRST,
             buffers: vec![buffer],

@@ -14,7 +14,7 @@ use rperf_flow::{Address, FileOffset};
 
 pub use self::image::{Image, Placement, Symbol};
 pub use self::settings::{BuildIds, Settings};
-use crate::{Error, intel_pt};
+use crate::{Error, intel_bts, intel_pt};
 
 pub struct Recording {
     pub settings: Settings,
@@ -83,9 +83,17 @@ impl Mapping {
     }
 }
 
+/// A kind of trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    IntelPt,
+    IntelBts,
+}
+
 /// The trace of one CPU, or of one thread.
 #[derive(Clone, Debug)]
 pub struct Trace {
+    pub format: Format,
     pub cpu: Option<u32>,
     /// The thread that runs when the trace starts.
     pub task: Task,
@@ -129,7 +137,11 @@ impl Recording {
     pub fn write(&self, folder: &Path) -> Result<(), Error> {
         let (root, path) = (folder.join("root"), folder.join("perf.data"));
         let mode = self.trace_mode();
-        let data = records::write(self, mode, &intel_pt::trace_event(&self.settings, mode));
+        let event = match self.traces.first().map_or(Format::IntelPt, |trace| trace.format) {
+            Format::IntelPt => intel_pt::trace_event(&self.settings, mode),
+            Format::IntelBts => intel_bts::trace_event(&self.settings),
+        };
+        let data = records::write(self, mode, &event);
         let data = data.map_err(io::Error::other).map_err(Error::at(&path))?;
         fs::create_dir_all(&root).map_err(Error::at(&root))?;
         for (place, contents) in self.images.iter().filter_map(Image::file) {

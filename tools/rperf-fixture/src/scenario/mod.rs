@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 use self::block::Block;
 use self::settings::Variant;
 use self::words::{Cause, Words};
-use crate::recording::{Event, Image, Recording, Trace};
-use crate::{Error, intel_pt};
+use crate::recording::{Event, Format, Image, Recording, Trace};
+use crate::{Error, intel_bts, intel_pt};
 
 /// A parsed scenario file.
 #[derive(Clone, Debug)]
@@ -69,12 +69,15 @@ impl Scenario {
                         events.push(line.read(|text| events::parse(text, &images, &labels))?);
                     }
                 }
-                "intel-pt" => {
-                    let trace = trace::parse::<intel_pt::Encoder>(section, &labels)?;
+                name => {
+                    let trace = match name {
+                        "intel-pt" => trace::parse::<intel_pt::Encoder>(section, &labels, Format::IntelPt),
+                        "intel-bts" => trace::parse::<intel_bts::Encoder>(section, &labels, Format::IntelBts),
+                        _ => section.header.read(|_| Err(format!("unknown section {name:?}"))),
+                    }?;
                     section.header.read(|_| check_owner(&trace, &traces))?;
                     traces.push(trace);
                 }
-                other => return section.header.read(|_| Err(format!("unknown section {other:?}"))),
             }
         }
         Ok(Self { path: path.to_owned(), text: text.to_owned(), variants, blocks, images, events, traces })
@@ -82,6 +85,9 @@ impl Scenario {
 }
 
 fn check_owner(trace: &Trace, earlier: &[Trace]) -> Result<(), Cause> {
+    if earlier.iter().any(|other| other.format != trace.format) {
+        return Err("all traces of a recording have one format".to_owned());
+    }
     if earlier.iter().any(|other| other.cpu.is_none() || trace.cpu.is_none() || other.cpu == trace.cpu) {
         return Err("a recording has one trace for each CPU, or one per-thread trace".to_owned());
     }

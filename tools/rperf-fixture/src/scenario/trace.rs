@@ -2,7 +2,7 @@
 
 use super::words::{self, Cause, Labels, Words};
 use super::{Fault, Section, events};
-use crate::recording::{Buffer, Task, Trace};
+use crate::recording::{Buffer, Format, Task, Trace};
 
 const MAX_SIZE: usize = 64 << 20;
 /// perf pads each buffer with zeros to a multiple of this.
@@ -20,10 +20,11 @@ pub trait Syntax: Default {
     fn last_tick(&self) -> u64;
 }
 
-pub fn parse<S: Syntax>(section: &Section, labels: &Labels) -> Result<Trace, Fault> {
+pub fn parse<S: Syntax>(section: &Section, labels: &Labels, format: Format) -> Result<Trace, Fault> {
     let mut trace = section.read_header(|header| {
         let cpu = if header.flag("per-thread") { None } else { events::cpu(header)?.or(Some(0)) };
         Ok(Trace {
+            format,
             cpu,
             task: events::task(header, "thread")?.unwrap_or(Task::FIRST),
             buffers: Vec::new(),

@@ -1,0 +1,205 @@
+//! Decodes one window: ordinary branches into steps, and all else into events.
+
+use rperf_flow::{
+    Address, Branch, BranchFlags, Decoded, Event, Fault, Graph, Head, Loss, PathWriter, Step, TraceOffset,
+};
+
+use crate::memo::{Entry, Memo};
+use crate::walk::{Arrival, Walk};
+use crate::{Config, Decoder, Record, Window};
+
+/// How many records vote on the prediction that needs no event.
+const VOTERS: usize = 31;
+const SYSTEM_CALL: BranchFlags = BranchFlags::BRANCH.union(BranchFlags::CALL).union(BranchFlags::SYSCALL);
+const SOFTWARE_INTERRUPT: BranchFlags =
+    BranchFlags::BRANCH.union(BranchFlags::CALL).union(BranchFlags::INTERRUPT);
+const INTERRUPT: BranchFlags = SOFTWARE_INTERRUPT.union(BranchFlags::ASYNC);
+
+pub(crate) struct Run<'a> {
+    config: Config,
+    graph: &'a Graph,
+    memo: &'a mut Memo,
+    window: Window<'a>,
+    walk: Walk<'a>,
+    out: PathWriter,
+    /// Its flags hold the prediction of every branch in a step. A branch with the other one becomes an event.
+    head: Head,
+    /// The target of the last record.
+    reached: Address,
+    /// The place of the present record.
+    offset: TraceOffset,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) fn new(
+        decoder: &'a mut Decoder,
+        window: Window<'a>,
+        reached: Address,
+        keeps_path: bool,
+    ) -> Self {
+        let Decoder { config, graph, memo } = decoder;
+        let voters = || config.format.records(window.bytes).take(VOTERS);
+        let is_predicted = 2 * voters().filter(|record| record.is_predicted).count() > voters().len();
+        let flags = Record { is_predicted, ..Record::default() }.prediction();
+        let head = Head { context: window.context, flags, ..Head::default() };
+        let (walk, out) = (Walk::new(graph, window), PathWriter::new(keeps_path, head));
+        Self { config: *config, graph, memo, window, walk, out, head, reached, offset: window.start }
+    }
+
+    pub(crate) fn finish(mut self) -> (Decoded, Address) {
+        let format = self.config.format;
+        for record in format.records(self.window.bytes) {
+            match self.memo.get(self.head.context.space, self.reached, record.from) {
+                Some(&Entry { target, lead, last, .. }) if self.leads_to(target, record) => {
+                    if lead.instructions > 0 {
+                        self.write(lead);
+                    }
+                    self.write_last(last, record);
+                }
+                _ if record.is_padding() => {}
+                _ => self.take(record),
+            }
+            self.offset = self.offset.plus(format.size() as u64);
+            if self.out.is_full() {
+                self.out.cut(self.reached, self.head);
+            }
+        }
+        if let rest @ 1.. = self.window.bytes.len() % format.size() {
+            self.lose(Fault::BadPacket, self.reached, rest);
+            self.reached = Address::NONE;
+        }
+        (self.out.finish(self.reached), self.reached)
+    }
+
+    /// Whether a branch with this fixed `target`, or with none, is all that happened in `record`.
+    #[inline]
+    fn leads_to(&self, target: Address, Record { from, to, .. }: Record) -> bool {
+        (target == to || target.is_none()) && !to.is_none() && !self.config.enters_kernel(from, to)
+    }
+
+    #[inline]
+    fn write(&mut self, step: Step) {
+        self.out.count(step.instructions.into(), step.summary.branches().into());
+        if self.out.keeps_path() {
+            self.out.piece.steps.push(step);
+        }
+    }
+
+    /// Writes the step that ends with the branch of `record`.
+    #[inline]
+    fn write_last(&mut self, step: Step, record: Record) {
+        if record.prediction() == self.head.flags || !self.out.keeps_path() {
+            self.write(step);
+            self.reached = record.to;
+        } else {
+            self.write_apart(step, record);
+        }
+    }
+
+    fn write_apart(&mut self, step: Step, record: Record) {
+        let Some(block) = step.visits(self.graph).last().map(|visit| visit.block) else { return };
+        if step.instructions > 1 {
+            self.write(Step { start: step.start, instructions: step.instructions - 1, ..Step::default() });
+        }
+        self.tell(record, block.flags, block.length(block.count - 1));
+    }
+
+    /// Takes a record that the memo does not know.
+    #[inline(never)]
+    fn take(&mut self, record: Record) {
+        let (Record { from, to, .. }, config) = (record, self.config);
+        if from.is_none() {
+            return self.tell(record, BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN, 0);
+        }
+        if config.enters_kernel(self.reached, from) && !config.is_kernel(to) && !to.is_none() {
+            return self.take_return_from_untraced_kernel(record);
+        }
+        let start = if self.reached.is_none() { from } else { self.reached };
+        let walked = self.walk.go(start, from);
+        let arrival = match walked.or_else(|_| self.walk.locate(from)) {
+            Ok(arrival) if arrival.explains(to) || to.is_none() || config.is_kernel(to) => arrival,
+            other => return self.take_unexplained(record, other.err().unwrap_or(Fault::Mismatch)),
+        };
+        if let Err(fault) = walked {
+            self.lose(fault, start, config.format.size());
+        }
+        if arrival.explains(to) && self.leads_to(arrival.target(), record) && self.walk.take_branch(&arrival)
+        {
+            return self.take_steps(record, arrival.target(), walked.is_ok());
+        }
+        self.write_walk(&arrival);
+        let (flags, length) = match arrival.flags() {
+            _ if to.is_none() => (BranchFlags::BRANCH | BranchFlags::TRACE_END, 0),
+            SYSTEM_CALL => (SYSTEM_CALL, arrival.length()),
+            // As in perf, every other way into the kernel is a hardware interrupt. But this instruction has run.
+            SOFTWARE_INTERRUPT if config.enters_kernel(from, to) => (INTERRUPT, arrival.length()),
+            flags if arrival.explains(to) && !config.enters_kernel(from, to) => (flags, arrival.length()),
+            _ => (INTERRUPT, 0),
+        };
+        self.tell(record, flags, length);
+    }
+
+    /// Writes a walk that ends with the branch of `record`, and remembers it if it `is_whole`.
+    fn take_steps(&mut self, record: Record, target: Address, is_whole: bool) {
+        let Some(last) = self.walk.steps.pop() else { return };
+        if is_whole && self.walk.steps.len() <= 1 {
+            let (start, space) = (self.reached, self.head.context.space);
+            let lead = self.walk.steps.first().copied().unwrap_or_default();
+            self.memo.insert(Entry { start, from: record.from, space, target, lead, last });
+        }
+        self.write_passed();
+        self.write_last(last, record);
+    }
+
+    /// With the kernel excluded, the CPU records the way out of it but not the way in. The thread goes on where
+    /// it had got to, unless a signal has come.
+    fn take_return_from_untraced_kernel(&mut self, record: Record) {
+        if !self.reached.is_none() {
+            match self.walk.go(self.reached, record.to) {
+                Ok(arrival) => self.write_walk(&arrival),
+                Err(fault) => self.lose(fault, self.reached, self.config.format.size()),
+            }
+        }
+        match self.walk.locate(record.from).ok().filter(|exit| exit.explains(record.to)) {
+            Some(exit) => self.tell(record, exit.flags(), exit.length()),
+            None => self.tell(record, BranchFlags::empty(), 0),
+        }
+    }
+
+    /// The code is missing or is another, so nothing is known of the branch but that it was taken.
+    fn take_unexplained(&mut self, record: Record, fault: Fault) {
+        let Record { from, to, .. } = record;
+        self.lose(fault, from, self.config.format.size());
+        if to.is_none() {
+            return self.tell(record, BranchFlags::BRANCH | BranchFlags::TRACE_END, 0);
+        }
+        self.out.totals.taken_branches += u64::from(self.config.is_kernel(from) == self.config.is_kernel(to));
+        self.tell(record, BranchFlags::empty(), 0);
+        self.mark(Event::Found(to));
+    }
+
+    fn write_passed(&mut self) {
+        (0..self.walk.steps.len()).for_each(|index| self.write(self.walk.steps[index]));
+    }
+
+    /// Writes all that ran before `arrival`.
+    fn write_walk(&mut self, arrival: &Arrival<'_>) {
+        self.write_passed();
+        self.out.run(arrival.place, arrival.index);
+    }
+
+    fn tell(&mut self, record: Record, flags: BranchFlags, length: u8) {
+        let Record { from, to, .. } = record;
+        self.mark(Event::Branch(Branch { from, to, flags: flags | record.prediction(), length }));
+        self.reached = to;
+    }
+
+    fn lose(&mut self, fault: Fault, address: Address, bytes: usize) {
+        self.mark(Event::Gap { fault, address, has_instruction: false });
+        self.out.totals.lose(fault, Loss { bytes: bytes as u64, ..Loss::default() });
+    }
+
+    fn mark(&mut self, event: Event) {
+        self.out.mark(self.reached, 0, self.offset, event);
+    }
+}
