@@ -122,26 +122,17 @@ impl PathWriter {
 
     /// Ends the open piece, whose last step `reached` an address, and starts the next at `head`.
     pub fn cut(&mut self, reached: Address, head: Head) {
-        // The open piece keeps its buffers, which stay in the CPU's cache; the copies are no larger than needed.
-        let open = &mut self.piece;
-        self.pieces.push(Piece {
-            head: mem::replace(&mut open.head, head),
-            steps: open.steps.clone(),
-            ticks: open.ticks.clone(),
-            marks: open.marks.clone(),
-            end: reached,
-            instructions: mem::take(&mut open.instructions),
-            branches: mem::take(&mut open.branches),
-        });
-        open.steps.clear();
-        open.ticks.clear();
-        open.marks.clear();
+        let (steps, ticks) = (self.piece.steps.len(), self.piece.ticks.len());
+        // The next piece will be much like this one.
+        let (steps, ticks) = (Vec::with_capacity(steps + steps / 8), Vec::with_capacity(ticks + ticks / 4));
+        let full = mem::replace(&mut self.piece, Piece { head, steps, ticks, ..Piece::default() });
+        self.pieces.push(Piece { end: reached, ..full });
     }
 
     /// Ends the path, whose last step `reached` an address.
     pub fn finish(mut self, reached: Address) -> Decoded {
         if self.keeps_path {
-            self.cut(reached, Head::default());
+            self.pieces.push(Piece { end: reached, ..self.piece });
         }
         Decoded { pieces: self.pieces, totals: self.totals }
     }

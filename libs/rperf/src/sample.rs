@@ -52,3 +52,20 @@ pub struct Sample {
     /// The length of the instruction at `ip`, or 0 if none ran.
     pub length: u8,
 }
+
+impl Sample {
+    /// A branch sample that tells nothing but its CPU.
+    pub(crate) fn blank(cpu: i32) -> Self {
+        let (ip, addr, flags) = (Address::NONE, Address::NONE, BranchFlags::empty());
+        Self {
+            kind: SampleKind::Branch,
+            time: 0,
+            context: Context::default(),
+            ip,
+            addr,
+            cpu,
+            flags,
+            length: 0,
+        }
+    }
+}

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rperf_flow::{Graph, Piece};
 
 use super::decode::Paths;
-use super::workers::{Task, Workers};
-use crate::synthesis::{self, Group, Plan, Sampler, Slice};
+use super::workers::{Local, Task, Workers};
+use crate::synthesis::{self, Caches, Group, Plan, Sampler, Slice};
 
 /// About how many samples a slice has, so that it stays in a core's cache.
 const SLICE_SAMPLES: u64 = 1 << 12;
@@ -16,6 +16,7 @@ const SLICE_SAMPLES: u64 = 1 << 12;
 pub(super) struct Lane<'s> {
     stream: usize,
     plan: &'s Plan<'s>,
+    caches: Arc<Local<Caches>>,
     /// The part of the last path that no slice has yet.
     rest: Option<(Arc<Graph>, std::vec::IntoIter<Piece>)>,
     /// The sampler after the last of `tasks`, if that can be told before the task is done.
@@ -28,9 +29,19 @@ pub(super) struct Lane<'s> {
 }
 
 impl<'s> Lane<'s> {
-    pub(super) fn new(stream: usize, plan: &'s Plan<'s>, window: usize) -> Self {
+    pub(super) fn new(stream: usize, plan: &'s Plan<'s>, caches: Arc<Local<Caches>>, window: usize) -> Self {
         let (sampler, slice) = (Some(plan.sampler()), Slice::default());
-        Self { stream, plan, rest: None, sampler, tasks: VecDeque::new(), window, slice, next_group: 0 }
+        Self {
+            stream,
+            plan,
+            caches,
+            rest: None,
+            sampler,
+            tasks: VecDeque::new(),
+            window,
+            slice,
+            next_group: 0,
+        }
     }
 
     /// The next group, after moving on to the next slice if need be.
@@ -52,9 +63,18 @@ impl<'s> Lane<'s> {
             && let Some((graph, pieces)) = self.next_pieces(paths)
         {
             self.sampler = sampler.after(pieces.iter().map(|piece| piece.instructions).sum());
-            let (plan, stream) = (self.plan, self.stream);
-            self.tasks
-                .push_back(workers.spawn(move || synthesis::slice(plan, stream, &graph, &pieces, sampler)));
+            let (plan, stream, caches) = (self.plan, self.stream, Arc::clone(&self.caches));
+            self.tasks.push_back(workers.spawn(move || {
+                let mut mine = caches.mine();
+                mine.take_if(|mine| !Arc::ptr_eq(&mine.graph, &graph));
+                synthesis::slice(
+                    plan,
+                    stream,
+                    mine.get_or_insert_with(|| Caches::new(plan, graph)),
+                    &pieces,
+                    sampler,
+                )
+            }));
         }
     }
 

@@ -7,7 +7,7 @@ use std::collections::BinaryHeap;
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use rperf_flow::{Address, BranchFlags, Fault, Ticks};
+use rperf_flow::{Fault, Ticks};
 use rperf_machine::{ImageId, Moment};
 use rperf_perf_data::{Aux, Body, Record, RecordType};
 use rustc_hash::FxHashMap;
@@ -58,7 +58,9 @@ impl<'a, 's> Merge<'a, 's> {
         let traced = trace.map(|(plan, mut paths)| {
             let count = plan.trace.streams.len();
             let window = workers.window().min(2.max(workers.window() / count.max(1)));
-            let mut lanes: Vec<_> = (0..count).map(|stream| Lane::new(stream, plan, window)).collect();
+            let caches = Arc::new(workers.local());
+            let mut lanes: Vec<_> =
+                (0..count).map(|stream| Lane::new(stream, plan, Arc::clone(&caches), window)).collect();
             let first = |(index, lane): (usize, &mut Lane<'s>)| {
                 Some(Reverse((lane.peek(paths.as_mut(), workers)?.order, index)))
             };
@@ -188,16 +190,8 @@ impl<'s> Traced<'_, 's> {
         let context = self.plan.recording.context(id.tid, moment);
         self.threads.lose(context, id.cpu);
         if self.plan.errors {
-            let sample = Sample {
-                kind: SampleKind::Error(Fault::LostData),
-                time: id.time.unwrap_or(0),
-                context,
-                ip: Address::NONE,
-                addr: Address::NONE,
-                cpu: id.cpu.unwrap_or(-1),
-                flags: BranchFlags::empty(),
-                length: 0,
-            };
+            let (kind, time) = (SampleKind::Error(Fault::LostData), id.time.unwrap_or(0));
+            let sample = Sample { kind, time, context, ..Sample::blank(id.cpu.unwrap_or(-1)) };
             batch.push_samples(&Arc::new(vec![sample]), 0..1);
             self.threads.attach_nothing(&mut batch.stacks);
         }

@@ -1,5 +1,6 @@
 //! Makes samples from a decoded path, whatever its trace format.
 
+mod expansions;
 mod plan;
 mod sampler;
 mod skipped;
@@ -7,9 +8,12 @@ mod slice;
 mod steps;
 mod stretch;
 
-use rperf_flow::{Address, Branch, BranchFlags, Context, Event, Fault, Graph, MapId, Mark, Piece, Ticks};
+use std::sync::Arc;
+
+use rperf_flow::{Address, Branch, BranchFlags, Context, Event, Fault, Graph, Mark, Piece, Ticks};
 use rperf_thread_stack::CallStack;
 
+use self::expansions::Expansions;
 pub(crate) use self::plan::Plan;
 pub(crate) use self::sampler::Sampler;
 use self::skipped::Skipped;
@@ -29,15 +33,32 @@ struct Synthesizer<'a> {
     skipped: Skipped,
     /// The times of the recording's samples that are still ahead.
     late_times: &'a [Ticks],
-    /// The last step's map, and whether any code in it switches stacks.
-    last_map: Option<(MapId, bool)>,
+    plain_maps: &'a mut [bool],
+}
+
+/// What one worker keeps from slice to slice of one graph.
+pub(crate) struct Caches {
+    pub graph: Arc<Graph>,
+    expansions: Expansions,
+    /// For each map, whether it is known to hold no code that switches stacks.
+    plain_maps: Vec<bool>,
+}
+
+impl Caches {
+    pub(crate) fn new(plan: &Plan<'_>, graph: Arc<Graph>) -> Self {
+        Self {
+            graph,
+            expansions: Expansions::default(),
+            plain_maps: vec![false; plan.recording.machine().maps().len()],
+        }
+    }
 }
 
 /// The samples of consecutive `pieces` of a stream, and the sampler after them.
 pub(crate) fn slice(
     plan: &Plan<'_>,
     stream: usize,
-    graph: &Graph,
+    caches: &mut Caches,
     pieces: &[Piece],
     sampler: Sampler,
 ) -> (Slice, Sampler) {
@@ -51,14 +72,14 @@ pub(crate) fn slice(
         flags: BranchFlags::empty(),
         skipped: Skipped::default(),
         late_times: plan.late_times(stream),
-        last_map: None,
+        plain_maps: &mut caches.plain_maps,
     };
-    pieces.iter().for_each(|piece| synthesizer.take_piece(graph, piece));
+    pieces.iter().for_each(|piece| synthesizer.take_piece(&caches.graph, piece, &mut caches.expansions));
     (synthesizer.out.finish(), synthesizer.sampler)
 }
 
 impl Synthesizer<'_> {
-    fn take_piece(&mut self, graph: &Graph, piece: &Piece) {
+    fn take_piece(&mut self, graph: &Graph, piece: &Piece, expansions: &mut Expansions) {
         (self.clock, self.flags) = (piece.head.clock, piece.head.flags);
         self.out.set_time(piece.head.time);
         self.set_context(piece.head.context);
@@ -69,7 +90,7 @@ impl Synthesizer<'_> {
             (steps, ticks) = mark.map_or((piece.steps.len(), piece.ticks.len()), |mark| {
                 (mark.steps as usize, mark.ticks as usize)
             });
-            self.take_stretch(Stretch {
+            let stretch = Stretch {
                 graph,
                 machine,
                 steps: &piece.steps[..steps],
@@ -77,7 +98,8 @@ impl Synthesizer<'_> {
                 ticks: &piece.ticks[first_tick..ticks],
                 reached: mark.map_or(piece.end, |mark| mark.reached),
                 flags: self.flags,
-            });
+            };
+            self.take_stretch(stretch, expansions);
             mark.inspect(|mark| self.take_mark(mark));
         }
     }
@@ -149,7 +171,7 @@ impl Synthesizer<'_> {
         is_inside(jump.from) && !is_inside(jump.to)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_branch(&mut self, branch: Branch) {
         if self.plan.tracks_calls && CallStack::needs(branch.flags) {
             self.out.note(Note::Flow(branch));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, BranchFlags, Context, Ticks};
+use rperf_flow::{Address, Branch, Context, Ticks};
 use rperf_machine::{ImageId, Moment};
 
 use super::Plan;
@@ -62,8 +62,10 @@ pub(super) struct SliceWriter<'a> {
     history: Vec<Branch>,
     context: Context,
     time: Ticks,
-    /// What the samples of the open group share. `None` if the time or the context has changed since.
-    shared: Option<Sample>,
+    /// Whether the last group takes more: the time and the context have not changed since it began.
+    is_open: bool,
+    /// What the samples of that group share.
+    shared: Sample,
 }
 
 impl<'a> SliceWriter<'a> {
@@ -77,7 +79,8 @@ impl<'a> SliceWriter<'a> {
             history: Vec::new(),
             context: Context::default(),
             time: 0,
-            shared: None,
+            is_open: false,
+            shared: Sample::blank(plan.trace.streams[stream].cpu()),
         }
     }
 
@@ -88,13 +91,13 @@ impl<'a> SliceWriter<'a> {
     #[inline]
     pub(super) fn set_time(&mut self, time: Ticks) {
         if self.time != time {
-            (self.time, self.shared) = (time, None);
+            (self.time, self.is_open) = (time, false);
         }
     }
 
     pub(super) fn set_context(&mut self, context: Context) {
         if self.context != context {
-            (self.context, self.shared) = (context, None);
+            (self.context, self.is_open) = (context, false);
         }
     }
 
@@ -121,7 +124,9 @@ impl<'a> SliceWriter<'a> {
         }
     }
 
-    fn open_group(&mut self, order: Ticks) -> Sample {
+    #[inline(never)]
+    fn open_group(&mut self) {
+        let order = self.order();
         self.close_group();
         let (samples, notes) = (self.samples.len() as u32, self.notes.len() as u32);
         self.groups.push(Group {
@@ -130,16 +135,8 @@ impl<'a> SliceWriter<'a> {
             samples: samples..samples,
             notes: notes..notes,
         });
-        *self.shared.insert(Sample {
-            kind: SampleKind::Branch,
-            time: self.nanoseconds(self.time),
-            context: self.context,
-            ip: Address::NONE,
-            addr: Address::NONE,
-            cpu: self.plan.trace.streams[self.stream].cpu(),
-            flags: BranchFlags::empty(),
-            length: 0,
-        })
+        self.is_open = true;
+        (self.shared.time, self.shared.context) = (self.nanoseconds(self.time), self.context);
     }
 
     fn nanoseconds(&self, time: Ticks) -> u64 {
@@ -147,13 +144,15 @@ impl<'a> SliceWriter<'a> {
     }
 
     #[inline]
-    fn in_group(&mut self) -> Sample {
-        self.shared.unwrap_or_else(|| self.open_group(self.order()))
+    fn in_group(&mut self) {
+        if !self.is_open {
+            self.open_group();
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn sample(&mut self, kind: SampleKind, at: Branch) {
-        let shared = self.in_group();
+        self.in_group();
         let index = self.samples.len() as u32;
         self.samples.push(Sample {
             kind,
@@ -161,20 +160,21 @@ impl<'a> SliceWriter<'a> {
             addr: at.to,
             flags: at.flags - BranchFlags::PREDICTION,
             length: at.length,
-            ..shared
+            ..self.shared
         });
         if self.plan.attaches_stacks {
             self.notes.push(Note::Sample(index));
         }
         if (index + 1).is_multiple_of(MOST_GROUP_SAMPLES) {
-            self.shared = None;
+            self.is_open = false;
         }
     }
 
     /// Writes an error at an estimated `time`. As in perf, it stays right after the sample before it.
     pub(super) fn error(&mut self, kind: SampleKind, ip: Address, time: Ticks, missed: Option<ImageId>) {
-        let (shared, sample) = (self.in_group(), self.samples.len() as u32);
-        self.samples.push(Sample { kind, ip, time: self.nanoseconds(time), ..shared });
+        self.in_group();
+        let sample = self.samples.len() as u32;
+        self.samples.push(Sample { kind, ip, time: self.nanoseconds(time), ..self.shared });
         match missed {
             Some(image) => self.notes.push(Note::Missed { sample, image }),
             None => self.notes.extend(self.plan.attaches_stacks.then_some(Note::Sample(sample))),
@@ -190,7 +190,7 @@ impl<'a> SliceWriter<'a> {
     /// Lets `fill` append branches for the branch ring.
     #[inline]
     pub(super) fn history(&mut self, fill: impl FnOnce(&mut Vec<Branch>)) {
-        let (start, is_same_group) = (self.history.len() as u32, self.shared.is_some());
+        let (start, is_same_group) = (self.history.len() as u32, self.is_open);
         fill(&mut self.history);
         let end = self.history.len() as u32;
         match self.notes.last_mut() {

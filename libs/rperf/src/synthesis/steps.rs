@@ -1,17 +1,20 @@
 //! Makes samples from steps. It adds up the steps in which nothing is wanted, and looks inside only the others.
 
-use rperf_flow::{Address, Branch, MapId, Ticks, Transfer, Visit};
+use std::ops::Range;
+
+use rperf_flow::{Address, Branch, BranchFlags, MapId, Step, Ticks, Transfer, Visit};
 
 use super::Synthesizer;
+use super::expansions::Expansions;
 use super::slice::Note;
 use super::stretch::Stretch;
 use crate::SampleKind;
 
 impl Synthesizer<'_> {
-    pub(super) fn take_stretch(&mut self, mut stretch: Stretch<'_>) {
+    pub(super) fn take_stretch(&mut self, mut stretch: Stretch<'_>, expansions: &mut Expansions) {
         let mut index = stretch.start;
         self.skipped.start = index;
-        let looks_at_all = self.plan.branch_filter.contains(rperf_flow::BranchFlags::BRANCH);
+        let looks_at_all = self.plan.branch_filter.contains(BranchFlags::BRANCH);
         while index < stretch.steps.len() {
             self.read_ticks(&mut stretch, index, index);
             if !looks_at_all {
@@ -21,13 +24,20 @@ impl Synthesizer<'_> {
                 if index == limit && index > start {
                     continue;
                 }
-                self.skipped.flush(&stretch, index, self.plan.history, &mut self.out);
+                self.skipped.flush(&stretch, index, self.plan.history, expansions, &mut self.out);
             }
-            self.look_inside(&stretch, index);
+            if self.is_quiet(&stretch.steps[index]) {
+                self.take_branches(&stretch, index, expansions);
+            } else {
+                self.look_inside(&stretch, index);
+            }
+            if self.plan.tracks_calls && self.switches_stacks(&stretch, index) {
+                self.out.note(Note::StackSwitch);
+            }
             index += 1;
             self.skipped.start = index;
         }
-        self.skipped.flush(&stretch, index, self.plan.history, &mut self.out);
+        self.skipped.flush(&stretch, index, self.plan.history, expansions, &mut self.out);
         self.read_ticks(&mut stretch, index, index);
     }
 
@@ -70,47 +80,56 @@ impl Synthesizer<'_> {
 
     /// Skips steps from `start` on, and returns the index of the first that it cannot.
     fn skip(&mut self, stretch: &Stretch<'_>, start: usize, limit: usize) -> usize {
-        let quiet = self.sampler.quiet();
-        let (mut index, mut left) = (start, quiet);
-        let steps = &stretch.steps[..limit];
-        if self.plan.tracks_calls || self.sampler.needs_clock() || !self.plan.branch_filter.is_empty() {
-            while let Some(step) = steps.get(index)
-                && let Some(rest) = left.checked_sub(step.instructions.into())
-                && self.may_skip(stretch, index)
-            {
-                (index, left) = (index + 1, rest);
+        let (needs_clock, wants_calls) = (self.sampler.needs_clock(), !self.plan.branch_filter.is_empty());
+        let mut steps = &stretch.steps[start..limit];
+        if needs_clock || wants_calls {
+            let is_wanted = |step: &Step| {
+                (needs_clock && !step.summary.is_traced())
+                    || (wants_calls && step.summary.has_call_or_return())
+            };
+            let mut left = self.sampler.quiet();
+            let ends = |step: &Step| {
+                is_wanted(step)
+                    || left.checked_sub(step.instructions.into()).map(|rest| left = rest).is_none()
+            };
+            steps = &steps[..steps.iter().position(ends).unwrap_or(steps.len())];
+        }
+        let mut end = start;
+        // A few at a time, so that little is added up in vain if the stack must see one of them.
+        for batch in steps.chunks(if self.plan.tracks_calls { 64 } else { usize::MAX }) {
+            let (mut count, mut instructions) = within(batch, self.sampler.quiet());
+            if self.plan.tracks_calls {
+                let switch = self.first_stack_switch(stretch, end..end + count);
+                let taken = self.skipped.take(stretch, end..switch) - end;
+                if taken < count {
+                    (count, instructions) = within(&batch[..taken], u64::MAX);
+                }
             }
-        } else {
-            for group in steps[start..].chunks_exact(8) {
-                let Some(rest) =
-                    left.checked_sub(group.iter().map(|step| u64::from(step.instructions)).sum())
-                else {
-                    break;
-                };
-                (index, left) = (index + group.len(), rest);
-            }
-            while let Some(rest) =
-                steps.get(index).and_then(|step| left.checked_sub(step.instructions.into()))
-            {
-                (index, left) = (index + 1, rest);
+            self.sampler.skip(instructions);
+            end += count;
+            if count < batch.len() {
+                break;
             }
         }
-        self.sampler.skip(quiet - left);
-        index
+        end
     }
 
+    /// Whether a step has no instruction sample, and can be passed as a whole.
     #[inline]
-    fn may_skip(&mut self, stretch: &Stretch<'_>, index: usize) -> bool {
-        let step = &stretch.steps[index];
+    fn is_quiet(&self, step: &Step) -> bool {
         // A step that needs no trace may end in the middle of a walk, which a time period must know.
-        if self.sampler.needs_clock() && !step.summary.is_traced() {
-            return false;
+        u64::from(step.instructions) <= self.sampler.quiet()
+            && (step.summary.is_traced() || !self.sampler.needs_clock())
+    }
+
+    /// The first of these steps that ends with a jump to another stack, or the end of the range.
+    #[inline]
+    fn first_stack_switch(&mut self, stretch: &Stretch<'_>, range: Range<usize>) -> usize {
+        let is_plain = |step: &Step| self.plain_maps[step.start.map.0 as usize];
+        if stretch.steps[range.clone()].iter().fold(true, |all, step| all & is_plain(step)) {
+            return range.end;
         }
-        if !self.plan.branch_filter.is_empty() && step.summary.has_call_or_return() {
-            return false;
-        }
-        !self.plan.tracks_calls
-            || (!self.switches_stacks(stretch, index) && self.skipped.take(stretch, index))
+        range.clone().find(|&index| self.switches_stacks(stretch, index)).unwrap_or(range.end)
     }
 
     /// Whether the step at `index` ends with a jump to another stack.
@@ -126,15 +145,33 @@ impl Synthesizer<'_> {
 
     #[inline]
     fn has_stack_switcher(&mut self, map: MapId) -> bool {
-        if self.last_map.is_none_or(|(last, _)| last != map) {
-            self.last_map = Some((map, !self.plan.stack_switchers(map).is_empty()));
-        }
-        self.last_map.is_some_and(|(_, has)| has)
+        let is_plain = &mut self.plain_maps[map.0 as usize];
+        *is_plain = *is_plain || self.plan.stack_switchers(map).is_empty();
+        !*is_plain
     }
 
     pub(super) fn is_in_stack_switcher(&self, map: MapId, address: Address) -> bool {
         let offset = self.plan.recording.machine().map(map).file_offset(address);
         self.plan.stack_switchers(map).iter().any(|switcher| switcher.contains(&offset))
+    }
+
+    /// Takes a [quiet](Self::is_quiet) step.
+    #[inline]
+    fn take_branches(&mut self, stretch: &Stretch<'_>, index: usize, expansions: &mut Expansions) {
+        let step = &stretch.steps[index];
+        let expansion = expansions.of(stretch.graph, step);
+        let is_later = self.clock > self.out.time() && step.summary.is_traced();
+        let later_from = if is_later { expansion.untraced } else { usize::MAX };
+        self.sampler.skip(step.instructions.into());
+        stretch.for_each_branch(index, expansion, |number, branch| {
+            if number == later_from {
+                self.out.set_time(self.clock);
+            }
+            self.take_branch(branch);
+        });
+        if is_later {
+            self.out.set_time(self.clock);
+        }
     }
 
     fn look_inside(&mut self, stretch: &Stretch<'_>, index: usize) {
@@ -156,9 +193,6 @@ impl Synthesizer<'_> {
             if visit.is_taken {
                 self.take_branch(stretch.branch(index, base, &visit));
             }
-        }
-        if self.plan.tracks_calls && self.switches_stacks(stretch, index) {
-            self.out.note(Note::StackSwitch);
         }
     }
 
@@ -187,6 +221,22 @@ impl Synthesizer<'_> {
         }
         None
     }
+}
+
+/// How many of `steps` fit in so many instructions, and their instructions.
+#[inline]
+fn within(steps: &[Step], most: u64) -> (usize, u64) {
+    let (mut count, mut left) = (0, most);
+    for group in steps.chunks_exact(8) {
+        let Some(rest) = left.checked_sub(group.iter().map(|step| u64::from(step.instructions)).sum()) else {
+            break;
+        };
+        (count, left) = (count + group.len(), rest);
+    }
+    while let Some(rest) = steps.get(count).and_then(|step| left.checked_sub(step.instructions.into())) {
+        (count, left) = (count + 1, rest);
+    }
+    (count, most - left)
 }
 
 /// Like `partition_point`, but quick if the point is near the start.

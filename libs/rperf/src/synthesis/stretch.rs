@@ -1,7 +1,11 @@
 //! The steps between two marks of a piece, and the branches in them.
 
-use rperf_flow::{Address, Branch, BranchFlags, Edge, Graph, Step, Tick, Transfer, Visit};
+use std::hint::select_unpredictable;
+
+use rperf_flow::{Address, Branch, BranchFlags, Graph, Step, Tick, Visit};
 use rperf_machine::Machine;
+
+use super::expansions::{Expansion, placed};
 
 /// Steps that follow one another without an event.
 #[derive(Clone, Copy)]
@@ -19,7 +23,7 @@ pub(super) struct Stretch<'a> {
     pub flags: BranchFlags,
 }
 
-impl<'a> Stretch<'a> {
+impl Stretch<'_> {
     /// The start of a step's mapping.
     #[inline]
     pub(super) fn base(&self, step: &Step) -> Address {
@@ -28,7 +32,7 @@ impl<'a> Stretch<'a> {
 
     /// Where the step at `index` led.
     #[inline]
-    fn end_of(&self, index: usize) -> Address {
+    pub(super) fn end_of(&self, index: usize) -> Address {
         let next = self.steps.get(index + 1);
         next.map_or(self.reached, |next| self.graph.block(next.start.block).start(self.base(next)))
     }
@@ -37,25 +41,29 @@ impl<'a> Stretch<'a> {
     #[inline]
     pub(super) fn branch(&self, index: usize, base: Address, visit: &Visit<'_>) -> Branch {
         let block = visit.block;
-        let to = match (visit.next, block.transfer) {
+        let to = match visit.next {
             _ if !visit.is_taken => Address::NONE,
-            (Some(next), _) => next.start(base),
-            (None, Transfer::Conditional | Transfer::Jump | Transfer::Call) => {
-                block.target(base, Edge::Taken)
-            }
-            (None, _) => self.end_of(index),
+            Some(next) => next.start(base),
+            None => self.end_of(index),
         };
         let (from, length) = block.last(base);
         Branch { from, to, flags: block.flags | self.flags, length }
     }
 
-    /// The taken branches of the step at `index`.
+    /// Calls `take` with the number and the description of each taken branch of the step at `index`.
     #[inline]
-    pub(super) fn branches(&self, index: usize) -> impl Iterator<Item = Branch> {
-        let step = &self.steps[index];
-        let base = self.base(step);
-        step.visits(self.graph)
-            .filter(|visit| visit.is_taken)
-            .map(move |visit| self.branch(index, base, &visit))
+    pub(super) fn for_each_branch(
+        &self,
+        index: usize,
+        expansion: Expansion<'_>,
+        mut take: impl FnMut(usize, Branch),
+    ) {
+        let base = self.base(&self.steps[index]);
+        let last = if expansion.ends_with_branch { expansion.branches.len() - 1 } else { usize::MAX };
+        let end = self.end_of(index);
+        for (number, branch) in expansion.branches.iter().enumerate() {
+            let branch = placed(branch, base, self.flags);
+            take(number, Branch { to: select_unpredictable(number == last, end, branch.to), ..branch });
+        }
     }
 }
