@@ -52,6 +52,8 @@ pub(crate) enum Binding {
 pub struct State {
     pub(crate) offset: TraceOffset,
     pub(crate) phase: Phase,
+    /// Whether a PSB may lie before this place.
+    pub(crate) may_follow_psb: bool,
     pub(crate) block_context: BlockContext,
     pub(crate) binding: Option<Binding>,
     /// The next instruction, or the last one while tracing is off.
@@ -81,7 +83,7 @@ pub struct State {
 impl State {
     /// Knows nothing, and looks for the first PSB from `offset` on.
     pub fn at(offset: TraceOffset) -> Self {
-        Self { offset, ..Self::default() }
+        Self { offset, may_follow_psb: offset.0 > 0, ..Self::default() }
     }
 
     /// Where the next packet starts.

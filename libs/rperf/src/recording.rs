@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rperf_flow::{Address, Code, Context, Fault, MapId, Totals, TraceOffset};
-use rperf_machine::{Machine, MachineBuilder, Moment, Symbol};
+use rperf_machine::{ImageId, Machine, MachineBuilder, Moment, Symbol};
 use rperf_perf_data::PerfData;
 use rustc_hash::FxHashMap;
 
@@ -27,9 +27,6 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// perf gives so many, and is then silent about the file.
-    pub(crate) const ERRORS_FOR_A_MISSING_FILE: u64 = 2;
-
     /// Opens a recording and reads its side-band records. Its files must not change while it is open.
     ///
     /// # Errors
@@ -120,7 +117,16 @@ impl Recording {
                 _ => others += loss.gaps,
             }
         }
-        others + missed.values().map(|&gaps| gaps.min(Self::ERRORS_FOR_A_MISSING_FILE)).sum::<u64>()
+        others + missed.iter().map(|(&image, &gaps)| gaps.min(self.errors_for_missing(image))).sum::<u64>()
+    }
+
+    /// perf falls silent about a missing image after it has failed twice to open it. It has had one try already
+    /// for the kernel, and for the first files of a recording, in which it looks for the kind of machine.
+    pub(crate) fn errors_for_missing(&self, image: ImageId) -> u64 {
+        let machine = self.machine();
+        let mut earlier = machine.images()[..image.0 as usize].iter().filter(|earlier| !earlier.is_kernel());
+        let knew_machine = earlier.any(|earlier| earlier.name() == "[vdso]" || earlier.bytes().is_ok());
+        if knew_machine && !machine.image(image).is_kernel() { 2 } else { 1 }
     }
 
     /// Decodes the whole trace, and only counts. Of the options it heeds those that say how to run.

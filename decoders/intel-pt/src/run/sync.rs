@@ -61,7 +61,10 @@ impl Run<'_> {
     fn enter_header(&mut self, after: Approach) {
         self.returns.clear();
         (self.state.last_ip, self.state.binding) = (Some(Address::NONE), None);
-        self.state.phase = Phase::Header { offset: self.offset(self.packet_at), ip: Address::NONE, after };
+        // perf shows the first PSB of a trace at offset 0, wherever it is.
+        let is_first = !std::mem::replace(&mut self.state.may_follow_psb, true);
+        let offset = if is_first { TraceOffset(0) } else { self.offset(self.packet_at) };
+        self.state.phase = Phase::Header { offset, ip: Address::NONE, after };
     }
 
     pub(super) fn read_header(

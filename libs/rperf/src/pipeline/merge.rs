@@ -37,7 +37,7 @@ struct Traced<'a, 's> {
     /// The order and the index of each lane that has more.
     waiting: BinaryHeap<Reverse<(Ticks, usize)>>,
     threads: Threads<'s>,
-    /// How often each missing image has given an error.
+    /// How many more errors each missing image may give.
     missed: FxHashMap<ImageId, u64>,
 }
 
@@ -166,9 +166,8 @@ impl<'s> Traced<'_, 's> {
         let mut samples = group.samples.start as usize..group.samples.end as usize;
         for note in &slice.notes[group.notes.start as usize..group.notes.end as usize] {
             if let Note::Missed { sample, image } = *note {
-                let count = self.missed.entry(image).or_default();
-                *count += 1;
-                if *count > Recording::ERRORS_FOR_A_MISSING_FILE {
+                let left = self.missed.entry(image).or_insert_with(|| self.plan.recording.errors_for_missing(image));
+                if left.checked_sub(1).map(|fewer| *left = fewer).is_none() {
                     batch.push_samples(&slice.samples, samples.start..sample as usize);
                     samples.start = sample as usize + 1;
                 } else {
