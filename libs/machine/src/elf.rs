@@ -75,6 +75,10 @@ impl<'file> Elf<'file> {
         if is_64_bit(file)? { Self::parse_as::<Header64>(file) } else { Self::parse_as::<Header32>(file) }
     }
 
+    pub fn is_little_endian(&self) -> bool {
+        self.endian == Endianness::Little
+    }
+
     pub fn section(&self, name: &str) -> Option<&Section<'file>> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
     }

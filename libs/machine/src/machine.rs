@@ -102,6 +102,14 @@ impl Machine {
         self.image(image).symbols().map_or_else(Vec::new, |symbols| symbols.named(names))
     }
 
+    /// The functions that were inlined at an address in `map`, innermost first, as safe text.
+    ///
+    /// The first call for an image loads its DWARF, unless that is compressed or split. Answers are not kept.
+    pub fn inlined(&self, map: MapId, address: Address) -> Vec<Box<str>> {
+        let map = self.map(map);
+        self.image(map.image).inlined(map.file_offset(address)).unwrap_or_default()
+    }
+
     /// What perf prints in `brstackoff` for an address in `map`: the address itself if the image has an
     /// ELF symbol table, and else the file offset.
     ///

@@ -83,7 +83,7 @@ impl Catalog {
     /// Adds a file that needs no search.
     pub fn add_opened(&mut self, path: &Path, contents: Contents) -> ImageId {
         let mut image = Image::new(Kind::File, path, contents.build_id(), &self.search);
-        image.found = Ok(Found { path: path.to_owned(), contents }).into();
+        image.found = Ok(Found { path: path.to_owned(), contents: contents.into() }).into();
         self.images.push(image);
         ImageId(self.images.len() as u32 - 1)
     }

@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Contents, Image, Kind};
+use super::{Contents, Image, Inlines, Kind};
 use crate::BuildId;
 use crate::elf::{Elf, string};
 use crate::symbols::Symbols;
@@ -49,6 +50,18 @@ impl Image {
             })
         });
         with_symtab.or_else(|| binary?.dynsym().and(Some(Symbols::from_elf(binary?, &[binary?]))))
+    }
+
+    /// Reads the debug information, which is where a full symbol table is.
+    pub(super) fn load_inlines(&self) -> Option<Inlines> {
+        let own = &self.found().ok()?.contents;
+        let binary = Elf::parse(own)?;
+        let id = self.build_id.or(binary.build_id);
+        self.sources(Some(&binary), id).into_iter().find_map(|source| match source {
+            Source::File(path) => Inlines::new(own, Contents::open(&path).ok()?.checked(id).ok()?.into()),
+            Source::MiniDebugInfo => None,
+            Source::Binary => Inlines::new(own, Arc::clone(own)),
+        })
     }
 
     /// Where a full symbol table may be, in perf's order.

@@ -4,15 +4,19 @@ mod build_id;
 mod catalog;
 mod contents;
 mod debug_files;
+mod inlines;
 mod missing;
 mod search;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use rperf_flow::FileOffset;
+
 pub use self::build_id::BuildId;
 pub(crate) use self::catalog::Catalog;
 pub(crate) use self::contents::Contents;
+use self::inlines::Inlines;
 pub use self::missing::{Missing, Place, Problem};
 pub use self::search::ImageSearch;
 use crate::elf;
@@ -48,12 +52,13 @@ pub struct Image {
     search: Arc<ImageSearch>,
     found: OnceLock<Result<Found, Missing>>,
     symbols: OnceLock<Option<Box<Symbols>>>,
+    inlines: OnceLock<Option<Box<Inlines>>>,
 }
 
 #[derive(Debug)]
 struct Found {
     path: PathBuf,
-    contents: Contents,
+    contents: Arc<Contents>,
 }
 
 impl Image {
@@ -66,6 +71,7 @@ impl Image {
             search: Arc::clone(search),
             found: OnceLock::new(),
             symbols: OnceLock::new(),
+            inlines: OnceLock::new(),
         }
     }
 
@@ -107,6 +113,10 @@ impl Image {
 
     pub(crate) fn symbols(&self) -> Option<&Symbols> {
         self.symbols.get_or_init(|| self.load_symbols().map(Box::new)).as_deref()
+    }
+
+    pub(crate) fn inlined(&self, offset: FileOffset) -> Option<Vec<Box<str>>> {
+        self.inlines.get_or_init(|| self.load_inlines().map(Box::new)).as_ref()?.at(offset)
     }
 
     /// Whether an ELF symbol table was found for it.

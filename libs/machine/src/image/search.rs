@@ -55,7 +55,7 @@ impl ImageSearch {
         let mut places = Vec::new();
         for (contents, path) in files.chain(own_vdso) {
             match contents.and_then(|contents| contents.checked(id)) {
-                Ok(contents) => return Ok(Found { path, contents }),
+                Ok(contents) => return Ok(Found { path, contents: contents.into() }),
                 Err(problem) => places.push(Place { path, problem }),
             }
         }

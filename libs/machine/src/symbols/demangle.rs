@@ -18,7 +18,7 @@ unsafe extern "C" {
 }
 
 /// The name in the source, for Rust, C++ and OCaml. Any other is left as it is.
-pub(super) fn demangle(name: &[u8]) -> Cow<'_, [u8]> {
+pub(crate) fn demangle(name: &[u8]) -> Cow<'_, [u8]> {
     rust(name).or_else(|| cpp(name)).or_else(|| ocaml(name)).map_or(name.into(), Cow::Owned)
 }
 

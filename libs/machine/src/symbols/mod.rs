@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 use rperf_flow::{Address, FileOffset};
 
 use self::aliases::Traits;
+pub(crate) use self::demangle::demangle;
 use self::search_tree::SearchTree;
 use crate::elf::{self, Elf};
 use crate::text::printable;
@@ -102,8 +103,8 @@ impl Symbols {
         let name = self.raw_name(details);
         match details.spelling {
             Spelling::Verbatim => name.into(),
-            Spelling::Demangled => demangle::demangle(name),
-            Spelling::Stub => plt::stub_name(&demangle::demangle(name)).into(),
+            Spelling::Demangled => demangle(name),
+            Spelling::Stub => plt::stub_name(&demangle(name)).into(),
         }
     }
 

@@ -45,6 +45,7 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
     let recording = input.open()?;
     let mut pass = input.options(itrace);
     pass.records = records::wanted(options);
+    pass.join_gaps = options.join_gaps;
     pass.call_depth = selection.choice(EventType::Hardware).fields.contains(Fields::CALLINDENT);
 
     let synthesized = Synthesized::new(&recording, itrace, options.has_default_samples());

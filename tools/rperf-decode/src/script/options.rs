@@ -69,9 +69,15 @@ pub struct Options {
     /// Print the records that count lost records
     #[arg(long)]
     pub show_lost_events: bool,
-    /// As always: callchains hold no frames for inlined functions
+    /// Show inlined functions in callchains, which is the default
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+    /// Leave inlined functions out of callchains
     #[arg(long)]
-    no_inline: bool,
+    pub no_inline: bool,
+    /// Leave a trace end and start out of branch stacks if the thread went on where it stopped
+    #[arg(long)]
+    pub join_gaps: bool,
     /// As always: read the recording, whoever owns it
     #[arg(short, long)]
     force: bool,

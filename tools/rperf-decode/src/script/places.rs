@@ -13,8 +13,10 @@ const UNKNOWN: &str = "[unknown]";
 /// The ways in which perf shows an address.
 #[derive(Clone, Copy)]
 pub enum Form {
-    /// As `ip` and in callchains: `          401136 main+0x10 (/bin/app)`.
+    /// As `ip`: `          401136 main+0x10 (/bin/app)`.
     Column,
+    /// As in a callchain: a line like that, after one for each function that was inlined there.
+    Frame,
     /// As in `brstack`: `0x401136 (/bin/app)`.
     Branch,
     /// As in `brstacksym`: `main+0x10 (/bin/app)`.
@@ -27,24 +29,30 @@ pub enum Form {
     File,
 }
 
+#[derive(Clone, Copy)]
+pub struct Style {
+    /// If set, file names are cut or padded to this width.
+    pub file_width: Option<usize>,
+    pub shows_inlined: bool,
+}
+
 pub struct Places {
     cache: TextCache,
-    /// If set, file names are cut or padded to this width.
-    file_width: Option<usize>,
+    style: Style,
 }
 
 impl Places {
-    pub fn new(file_width: Option<usize>) -> Self {
-        Self { cache: TextCache::default(), file_width }
+    pub fn new(style: Style) -> Self {
+        Self { cache: TextCache::default(), style }
     }
 
     #[inline]
     pub fn text(&mut self, scope: &Scope<'_>, address: Address, form: Form, fields: Fields) -> &[u8] {
         let fields = fields & (Fields::SYM | Fields::SYMOFF | Fields::DSO | Fields::DSOFF);
         let key = [address.0, scope.cache_key(address), fields.bits() | form as u64];
-        let file_width = self.file_width;
+        let style = self.style;
         self.cache.get(key, |text| {
-            Place { scope, address, map: scope.map(address), file_width }.write(text, form, fields)
+            Place { scope, address, map: scope.map(address), style }.write(text, form, fields)
         })
     }
 }
@@ -53,7 +61,7 @@ struct Place<'a> {
     scope: &'a Scope<'a>,
     address: Address,
     map: Option<MapId>,
-    file_width: Option<usize>,
+    style: Style,
 }
 
 impl Place<'_> {
@@ -64,6 +72,7 @@ impl Place<'_> {
                 self.symbol(text.address(address.0).put(" "), fields.contains(Fields::SYMOFF))
             }
             Form::Column => text.address(address.0),
+            Form::Frame => return self.frames(text, fields),
             Form::Branch => text.put("0x").hex(address.0),
             Form::BranchSymbol => self.symbol(text, true),
             Form::BranchOffset => text
@@ -86,6 +95,32 @@ impl Place<'_> {
         }
     }
 
+    fn frames(&self, text: &mut Text, fields: Fields) {
+        if self.style.shows_inlined
+            && let Some((map, outer)) = self.map.zip(self.scope.symbol(self.address))
+        {
+            for name in self.scope.machine.inlined(map, self.address) {
+                text.put("\t");
+                // perf takes a function that was inlined into itself for a call.
+                if *name == *outer.name {
+                    self.write(text, Form::Column, fields);
+                    text.put("\n");
+                    continue;
+                }
+                text.address(self.address.0);
+                if fields.contains(Fields::SYM) {
+                    text.put(" ").put(&*name);
+                }
+                if fields.contains(Fields::SYM | Fields::SYMOFF) {
+                    text.put("+0x").hex(self.address.since(outer.start));
+                }
+                text.put(" (inlined)\n");
+            }
+        }
+        self.write(text.put("\t"), Form::Column, fields);
+        text.put("\n");
+    }
+
     fn symbol<'t>(&self, text: &'t mut Text, with_offset: bool) -> &'t mut Text {
         match self.scope.symbol(self.address) {
             Some(symbol) if with_offset => {
@@ -99,7 +134,7 @@ impl Place<'_> {
     fn file<'t>(&self, text: &'t mut Text) -> &'t mut Text {
         let machine = self.scope.machine;
         let name = self.map.map_or(UNKNOWN, |map| machine.image(machine.map(map).image).name());
-        let Some(width) = self.file_width else { return text.put(name) };
+        let Some(width) = self.style.file_width else { return text.put(name) };
         let start = text.len();
         text.put(&name[..name.floor_char_boundary(width - 1)]).pad_from(start, width)
     }

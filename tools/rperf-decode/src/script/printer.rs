@@ -14,7 +14,7 @@ use super::layout::Layout;
 use super::line::{self, Pieces, Rest, Who};
 use super::options::Options;
 use super::page::Page;
-use super::places::Places;
+use super::places::{Places, Style};
 use super::scope::Scope;
 use super::synthesized::Synthesized;
 use crate::record_text;
@@ -60,7 +60,8 @@ impl Renderer for Printer<'_> {
     type Output = Page;
 
     fn scratch(&self) -> Scratch {
-        let places = Places::new(self.options.call_trace.then_some(FILE_COLUMN));
+        let file_width = self.options.call_trace.then_some(FILE_COLUMN);
+        let places = Places::new(Style { file_width, shows_inlined: !self.options.no_inline });
         let pieces = Pieces { places, flags: TextCache::default() };
         Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), pieces }
     }

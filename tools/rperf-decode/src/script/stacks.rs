@@ -31,7 +31,7 @@ pub fn callchain(
     {
         match word {
             ..FIRST_MARKER => {
-                text.put("\t").put(places.text(&scope, Address(word), Form::Column, fields)).put("\n");
+                text.put(places.text(&scope, Address(word), Form::Frame, fields));
                 frames += 1;
             }
             HYPERVISOR => scope.mode = CpuMode::Other,
