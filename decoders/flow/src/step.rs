@@ -1,6 +1,8 @@
 //! Many blocks in sixteen bytes, and the way back to them.
 
-use crate::{Block, BlockId, BranchFlags, Edge, Graph, Place, Transfer};
+use std::ops::Range;
+
+use crate::{Address, Block, BlockId, BranchFlags, Edge, Graph, Place, Transfer};
 
 /// The effect of a [`Step`], packed so that a decoder can copy it from its tables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -80,6 +82,12 @@ pub struct Visit<'graph> {
 }
 
 impl Visit<'_> {
+    /// The addresses of the instructions that ran, in a mapping that starts at `base`.
+    #[inline]
+    pub fn code(&self, base: Address) -> Range<Address> {
+        self.block.start(base)..self.block.instruction(base, self.count)
+    }
+
     /// Whether the block's last instruction ran, and is a branch.
     #[inline]
     pub fn reaches_branch(&self) -> bool {

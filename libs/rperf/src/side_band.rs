@@ -3,7 +3,8 @@
 use rperf_flow::{Address, FileOffset};
 use rperf_machine::{BuildId, CpuMode, MachineBuilder, Mapping, Moment};
 use rperf_perf_data::{
-    AttrFlags, Body, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType, Switch, TimeConversion,
+    AttrFlags, Aux, Body, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType, Switch,
+    TimeConversion,
 };
 use rustc_hash::FxHashMap;
 
@@ -47,6 +48,8 @@ impl Timebase {
 pub(crate) struct SideBand {
     /// The CALLCHAIN_DEFERRED records, by tid and cookie.
     pub deferred_callchains: FxHashMap<(i32, u64), RecordOffset>,
+    /// Whether the kernel announced trace as it came, which it does not for snapshots.
+    pub is_streamed: bool,
     /// Records that the kernel dropped.
     lost_records: u64,
     first_damage: Option<RecordError>,
@@ -115,6 +118,7 @@ impl SideBand {
             Body::CallchainDeferred { cookie, .. } => {
                 _ = self.deferred_callchains.insert((tid, cookie), record.offset());
             }
+            Body::Aux(aux) => self.is_streamed |= aux.flags & Aux::OVERWRITE == 0,
             Body::Lost { count, .. } => self.lost_records = self.lost_records.saturating_add(count),
             _ => {}
         }

@@ -25,7 +25,9 @@ impl BranchRing {
         if self.joins_gaps {
             for branch in branches {
                 let is_taken_up = |end: &mut Branch| {
-                    branch.from.is_none() && end.to.is_none() && branch.to == end.from.plus(end.length.into())
+                    // A system call that is restarted goes on at its own address.
+                    let places = [end.from.plus(end.length.into()), end.from];
+                    branch.from.is_none() && end.to.is_none() && places.contains(&branch.to)
                 };
                 if self.branches.pop_back_if(is_taken_up).is_none() {
                     self.branches.push_back(*branch);

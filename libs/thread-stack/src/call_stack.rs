@@ -1,6 +1,7 @@
 //! The calls that a thread has not yet returned from.
 
 use std::iter;
+use std::ops::Range;
 
 use rperf_flow::{Address, Branch, BranchFlags};
 
@@ -22,6 +23,10 @@ pub struct Call {
 struct Frame {
     call: Call,
     flags: BranchFlags,
+    /// The length of the instruction that made it.
+    length: u8,
+    /// Whether it was taken up after a gap only because the thread came to the same place again.
+    is_presumed: bool,
     /// How many of the frames below it were known to be there when it was made.
     known_below: usize,
 }
@@ -84,7 +89,7 @@ impl CallStack {
         } else if branch.flags.contains(BranchFlags::CALL) {
             // A call to the next instruction only fetches its own address.
             if branch.to != next {
-                self.push(Call { target: branch.to, return_to: next }, branch.flags);
+                self.push(branch, next);
             }
         } else if branch.flags.contains(BranchFlags::RETURN) && !self.return_to(branch.to) {
             self.take_stray_return(branch, is_thunk);
@@ -108,6 +113,24 @@ impl CallStack {
             self.remember_stop(address, address);
         }
         (self.known, self.paused_at) = (0, None);
+    }
+
+    /// Whether frames are set aside that [`Self::reach`] could take up. While they are not, it need not be called.
+    ///
+    /// Inside a call that was seen since the gap, the same place belongs to another run of its function.
+    #[inline]
+    pub fn awaits_a_place(&self) -> bool {
+        self.known == 0 && self.stops.iter().any(|stop| stop.known > 0)
+    }
+
+    /// The thread runs straight through `code`. If its trace was lost there, the stack is taken up again.
+    pub fn reach(&mut self, code: Range<Address>) {
+        let awaited =
+            |(_, stop): &(usize, &Stop)| self.known == 0 && stop.known > 0 && code.contains(&stop.next);
+        let first = self.stops.iter().enumerate().rev().filter(awaited).min_by_key(|(_, stop)| stop.next);
+        if let Some((index, _)) = first {
+            self.take_up(index);
+        }
     }
 
     /// No open call will return: the thread has moved to another stack, or the trace is another one.
@@ -138,10 +161,11 @@ impl CallStack {
         let before = if ip < self.kernel_start {
             // The way into the kernel came after the sample.
             let entries = BranchFlags::INTERRUPT | BranchFlags::SYSCALL;
-            &user
-                [..user.len() - usize::from(user.last().is_some_and(|frame| frame.flags.intersects(entries)))]
+            let has_entered = user.last().is_some_and(|frame| frame.flags.intersects(entries));
+            &user[..user.len() - usize::from(has_entered)]
         } else {
-            entry = self.paused_at;
+            // A trace of user space alone stops where the kernel was entered.
+            entry = self.paused_at.filter(|&address| address < self.kernel_start);
             // Without an interrupt at the sample, nothing says which kernel frames were there before it.
             let is_interrupt =
                 |frame: &Frame| frame.flags.contains(BranchFlags::ASYNC) && frame.call.return_to == ip;
@@ -159,11 +183,13 @@ impl CallStack {
         frame.call.return_to >= self.kernel_start
     }
 
-    fn push(&mut self, call: Call, flags: BranchFlags) {
+    fn push(&mut self, branch: &Branch, return_to: Address) {
         if self.frames.len() == Self::MAX_DEPTH {
             self.forget_oldest(Self::MAX_DEPTH / 2);
         }
-        self.frames.push(Frame { call, flags, known_below: self.known });
+        let Branch { to: target, flags, length, .. } = *branch;
+        let call = Call { target, return_to };
+        self.frames.push(Frame { call, flags, length, is_presumed: false, known_below: self.known });
         self.known += 1;
     }
 
@@ -200,11 +226,21 @@ impl CallStack {
         if self.go_on_from_stop(branch.to) {
             return;
         }
-        if branch.from >= kernel_start && branch.to < kernel_start {
+        let is_restarted = |frame: &Frame| {
+            frame.flags.contains(BranchFlags::SYSCALL)
+                && frame.call.return_to == branch.to.plus(frame.length.into())
+        };
+        let leaves_kernel = branch.flags.intersects(BranchFlags::SYSCALL | BranchFlags::INTERRUPT);
+        if leaves_kernel && let Some(index) = self.frames.iter().rposition(is_restarted) {
+            self.close_from(index);
+        } else if branch.from >= kernel_start && branch.to < kernel_start {
             // The kernel starts a signal handler, which stands on the frames that it interrupted.
             self.drop_newest(|frame| frame.call.return_to >= kernel_start);
         } else if self.known_frames().last().is_some_and(|frame| is_thunk(frame.call, branch.from)) {
             self.close_from(self.frames.len() - 1);
+        } else if self.known_frames().last().is_some_and(|frame| frame.is_presumed) {
+            // It was the same place, but with another caller.
+            self.known = 0;
         }
     }
 
@@ -217,13 +253,17 @@ impl CallStack {
 
     /// If the thread once stopped at `address`, takes up the stack that it had there.
     fn go_on_from_stop(&mut self, address: Address) -> bool {
-        let Some(index) = self.stops.iter().rposition(|stop| stop.next == address || stop.at == address)
-        else {
-            return false;
-        };
-        self.frames.truncate(self.stops[index].depth);
-        self.known = self.stops[index].known;
-        self.stops.truncate(index);
-        true
+        let found = self.stops.iter().rposition(|stop| stop.next == address || stop.at == address);
+        found.inspect(|&index| self.take_up(index)).is_some()
+    }
+
+    fn take_up(&mut self, stop: usize) {
+        let Stop { depth, known, .. } = self.stops[stop];
+        self.frames.truncate(depth);
+        self.stops.truncate(stop);
+        if let Some(newest) = self.frames.last_mut().filter(|_| self.known == 0 && known > 0) {
+            newest.is_presumed = true;
+        }
+        self.known = known;
     }
 }

@@ -21,6 +21,8 @@ pub(super) struct Lane<'s> {
     rest: Option<(Arc<Graph>, std::vec::IntoIter<Piece>)>,
     /// The sampler after the last of `tasks`, if that can be told before the task is done.
     sampler: Option<Sampler>,
+    /// Whether a gap lies before the next slice.
+    tells_places: bool,
     tasks: VecDeque<Task<'s, (Slice, Sampler)>>,
     window: usize,
     pub slice: Slice,
@@ -37,6 +39,7 @@ impl<'s> Lane<'s> {
             caches,
             rest: None,
             sampler,
+            tells_places: plan.always_tells_places(),
             tasks: VecDeque::new(),
             window,
             slice,
@@ -63,6 +66,8 @@ impl<'s> Lane<'s> {
             && let Some((graph, pieces)) = self.next_pieces(paths)
         {
             self.sampler = sampler.after(pieces.iter().map(|piece| piece.instructions).sum());
+            let tells_places = self.tells_places;
+            self.tells_places = tells_places || self.plan.begins_to_tell_places(&pieces);
             let (plan, stream, caches) = (self.plan, self.stream, Arc::clone(&self.caches));
             self.tasks.push_back(workers.spawn(move || {
                 let mut mine = caches.mine();
@@ -73,6 +78,7 @@ impl<'s> Lane<'s> {
                     mine.get_or_insert_with(|| Caches::new(plan, graph)),
                     &pieces,
                     sampler,
+                    tells_places,
                 )
             }));
         }

@@ -86,6 +86,9 @@ impl<'a, 's> Merge<'a, 's> {
         match (record.kind(), &mut self.traced) {
             (RecordType::AUX, Some(traced)) => traced.take_aux(&record, moment, batch),
             (RecordType::EXIT, Some(traced)) => traced.threads.take_exit(&record, moment),
+            (RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE, Some(traced)) => {
+                traced.threads.take_switch(&record, moment)
+            }
             (RecordType::SAMPLE, Some(traced)) if self.options.itrace.adds_late_stacks() => {
                 stacks = traced.threads.late_stacks(&record, moment, &mut batch.stacks);
             }
@@ -166,7 +169,8 @@ impl<'s> Traced<'_, 's> {
         let mut samples = group.samples.start as usize..group.samples.end as usize;
         for note in &slice.notes[group.notes.start as usize..group.notes.end as usize] {
             if let Note::Missed { sample, image } = *note {
-                let left = self.missed.entry(image).or_insert_with(|| self.plan.recording.errors_for_missing(image));
+                let left =
+                    self.missed.entry(image).or_insert_with(|| self.plan.recording.errors_for_missing(image));
                 if left.checked_sub(1).map(|fewer| *left = fewer).is_none() {
                     batch.push_samples(&slice.samples, samples.start..sample as usize);
                     samples.start = sample as usize + 1;

@@ -1,8 +1,10 @@
 //! Keeps each thread's stacks as the merge goes along, and attaches them to samples.
 
-use rperf_flow::{Address, Context, MapId, ThreadId};
-use rperf_machine::Moment;
-use rperf_perf_data::{Body, Record, SampleType};
+use std::collections::VecDeque;
+
+use rperf_flow::{Address, BlockId, Context, Graph, MapId, Step, ThreadId, Transfer};
+use rperf_machine::{Machine, Moment};
+use rperf_perf_data::{Body, Record, SampleType, Switch};
 use rperf_thread_stack::{BranchRing, Call, CallStack};
 use rustc_hash::FxHashMap;
 
@@ -15,7 +17,7 @@ use crate::{Options, Recording, SampleKind};
 enum Owner {
     Thread(ThreadId),
     /// The idle thread, which runs on every CPU at once, or an unknown one, in the stream with this index.
-    Stream(usize),
+    Stream(Option<usize>),
 }
 
 #[derive(Debug)]
@@ -24,6 +26,26 @@ struct Stacks {
     branches: BranchRing,
     /// How many of its thread's execs it has seen.
     execs: usize,
+    /// The stream that it was last in, and how many restarts that had made by then.
+    last_seen: Option<(usize, u64)>,
+    /// The moments at which the kernel dropped trace, if the trace has no time and has not come so far yet.
+    losses_ahead: VecDeque<u64>,
+}
+
+/// What a stream would show of a thread that ran there now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Sight {
+    Clear,
+    /// Its trace is lost, or it is a snapshot that has not begun.
+    Lost,
+    /// One trace has ended, and the next does not follow on from it.
+    BetweenTraces,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct StreamState {
+    restarts: u64,
+    sight: Sight,
 }
 
 pub(super) struct Threads<'s> {
@@ -33,68 +55,67 @@ pub(super) struct Threads<'s> {
     stacks: Vec<Stacks>,
     /// The last stream and context that were asked for, and their slot.
     current: Option<(usize, Context, usize)>,
-    /// For each slot, how many restarts its last stream had made, and that stream.
-    seen_restarts: Vec<(u64, usize)>,
-    restarts: Vec<u64>,
+    streams: Vec<StreamState>,
     thunks: FxHashMap<(MapId, Address, Address), bool>,
 }
 
 impl<'s> Threads<'s> {
     pub(super) fn new(plan: &'s Plan<'s>, options: &'s Options) -> Self {
+        // Each CPU's snapshot reaches back to another time.
+        let sight = if plan.recording.side_band.is_streamed { Sight::Clear } else { Sight::Lost };
         Self {
             plan,
             options,
             slots: FxHashMap::default(),
             stacks: Vec::new(),
             current: None,
-            seen_restarts: Vec::new(),
-            restarts: vec![0; plan.trace.streams.len()],
+            streams: vec![StreamState { restarts: 0, sight }; plan.trace.streams.len()],
             thunks: FxHashMap::default(),
         }
     }
 
-    fn slot(&mut self, stream: usize, context: Context) -> usize {
-        if let Some((_, _, slot)) = self.current.filter(|current| (current.0, current.1) == (stream, context))
-        {
-            return slot;
-        }
+    /// The slot of a thread, whatever has happened to it.
+    fn slot(&mut self, stream: Option<usize>, thread: Option<ThreadId>) -> usize {
         let machine = self.plan.recording.machine();
-        let thread = context.thread.filter(|&thread| machine.thread_info(thread).tid() != 0);
-        let slot =
-            *self.slots.entry(thread.map_or(Owner::Stream(stream), Owner::Thread)).or_insert_with(|| {
-                let branches = BranchRing::new(self.plan.ring_capacity, self.options.join_gaps);
-                self.stacks.push(Stacks {
-                    calls: CallStack::new(machine.kernel_start()),
-                    branches,
-                    execs: 0,
-                });
-                self.seen_restarts.push((0, usize::MAX));
-                self.stacks.len() - 1
+        let thread = thread.filter(|&thread| machine.thread_info(thread).tid() != 0);
+        *self.slots.entry(thread.map_or(Owner::Stream(stream), Owner::Thread)).or_insert_with(|| {
+            self.stacks.push(Stacks {
+                calls: CallStack::new(machine.kernel_start()),
+                branches: BranchRing::new(self.plan.ring_capacity, self.options.join_gaps),
+                execs: 0,
+                last_seen: None,
+                losses_ahead: VecDeque::new(),
             });
+            self.stacks.len() - 1
+        })
+    }
+
+    /// The slot of a thread that runs now, less what has ended since it last did.
+    fn enter(&mut self, stream: Option<usize>, context: Context) -> usize {
+        let (slot, machine) = (self.slot(stream, context.thread), self.plan.recording.machine());
         let stacks = &mut self.stacks[slot];
-        let execs = thread.map_or(&[][..], |thread| machine.thread_info(thread).execs());
+        let execs = context.thread.map_or(&[][..], |thread| machine.thread_info(thread).execs());
         let execs = execs.partition_point(|&exec| exec <= Moment(context.moment));
         if execs > stacks.execs {
             stacks.calls.leave_program();
             stacks.execs = execs;
         }
+        while stacks.losses_ahead.pop_front_if(|loss| *loss < context.moment).is_some() {
+            stacks.calls.lose(Address::NONE);
+        }
         // If the stream that last showed the thread has begun another trace, the thread may have run unseen.
-        let (seen, last_stream) = self.seen_restarts[slot];
-        if self.restarts.get(last_stream).is_some_and(|&restarts| restarts != seen) {
+        if stacks.last_seen.is_some_and(|(last, restarts)| self.streams[last].restarts != restarts) {
             stacks.calls.clear();
             stacks.branches.clear();
         }
-        if let Some(&restarts) = self.restarts.get(stream) {
-            self.seen_restarts[slot] = (restarts, stream);
-        }
-        self.current = Some((stream, context, slot));
+        stacks.last_seen = stream.map(|stream| (stream, self.streams[stream].restarts)).or(stacks.last_seen);
+        self.current = stream.map(|stream| (stream, context, slot));
         slot
     }
 
-    /// The slot of a record's thread.
-    fn slot_of_record(&mut self, context: Context, cpu: Option<i32>) -> usize {
-        let streams = &self.plan.trace.streams;
-        self.slot(streams.iter().position(|stream| Some(stream.cpu()) == cpu).unwrap_or(usize::MAX), context)
+    /// The stream that shows what a record's CPU did.
+    fn stream_of(&self, cpu: Option<i32>) -> Option<usize> {
+        self.plan.trace.streams.iter().position(|stream| Some(stream.cpu()) == cpu)
     }
 
     pub(super) fn take_note(
@@ -105,11 +126,24 @@ impl<'s> Threads<'s> {
         slice: &Slice,
         store: &mut StackStore,
     ) {
-        if matches!(note, Note::Restart) {
-            (self.restarts[stream], self.current) = (self.restarts[stream] + 1, None);
+        let state = &mut self.streams[stream];
+        match note {
+            Note::Restart => {
+                (*state, self.current) =
+                    (StreamState { restarts: state.restarts + 1, sight: Sight::BetweenTraces }, None);
+                return;
+            }
+            Note::Lost(_) => state.sight = Sight::Lost,
+            Note::Flow(_) | Note::Found(_) => state.sight = Sight::Clear,
+            _ => {}
+        }
+        if matches!(note, Note::Found(Address::NONE)) {
             return;
         }
-        let slot = self.slot(stream, context);
+        let slot = match self.current {
+            Some((same_stream, same, slot)) if (same_stream, same) == (stream, context) => slot,
+            _ => self.enter(Some(stream), context),
+        };
         let Stacks { calls, branches, .. } = &mut self.stacks[slot];
         match note {
             Note::Flow(branch) => calls.take(branch, |call, from| {
@@ -122,6 +156,13 @@ impl<'s> Threads<'s> {
             Note::History(range) => branches.extend(&slice.history[range.start as usize..range.end as usize]),
             Note::Lost(address) => calls.lose(*address),
             Note::Found(address) => calls.resume(*address),
+            Note::Passed(code) => calls.reach(code.clone()),
+            Note::Skipped(range) => {
+                if let Some(graph) = slice.graph.as_ref().filter(|_| calls.awaits_a_place()) {
+                    let steps = &slice.steps[range.start as usize..range.end as usize];
+                    look_for_place(calls, steps, graph, self.plan.recording.machine());
+                }
+            }
             Note::StackSwitch => calls.clear(),
             Note::Sample(index) => {
                 let (sample, itrace) = (&slice.samples[*index as usize], &self.options.itrace);
@@ -155,7 +196,7 @@ impl<'s> Threads<'s> {
         else {
             return Attachment::default();
         };
-        let slot = self.slot_of_record(recording.context(id.tid, moment), id.cpu);
+        let slot = self.enter(self.stream_of(id.cpu), recording.context(id.tid, moment));
         let (Stacks { calls, branches, .. }, ip) = (&self.stacks[slot], Address(sample.ip));
         let lacks = |field| !data.events()[id.event].attr.sample_type.contains(field);
         store.store(calls.depth(), |chain, stack| {
@@ -170,10 +211,34 @@ impl<'s> Threads<'s> {
         })
     }
 
+    /// The kernel's buffer is full, and what follows is dropped.
     pub(super) fn lose(&mut self, context: Context, cpu: Option<i32>) {
-        if self.plan.tracks_calls {
-            let slot = self.slot_of_record(context, cpu);
-            self.stacks[slot].calls.lose(Address::NONE);
+        let stream = self.stream_of(cpu);
+        let slot = self.slot(stream, context.thread);
+        if !self.plan.trace.is_timed() {
+            // The record comes before the trace that it ends.
+            return self.stacks[slot].losses_ahead.push_back(context.moment);
+        }
+        self.stacks[slot].calls.lose(Address::NONE);
+        stream.inspect(|&stream| self.streams[stream].sight = Sight::Lost);
+    }
+
+    /// A thread that gets a CPU whose trace is lost may do anything there.
+    pub(super) fn take_switch(&mut self, record: &Record<'_>, moment: Moment) {
+        if (self.plan.tracks_calls || self.plan.history > 0)
+            && self.plan.trace.is_timed()
+            && let (Ok(Body::Switch(Switch { is_out: false, .. })), Ok(id)) =
+                (record.parse(), record.sample_id())
+            && let Some(stream) =
+                self.stream_of(id.cpu).filter(|&stream| self.streams[stream].sight != Sight::Clear)
+        {
+            let slot = self.slot(Some(stream), self.plan.recording.context(id.tid, moment).thread);
+            let stacks = &mut self.stacks[slot];
+            stacks.calls.lose(Address::NONE);
+            if self.streams[stream].sight == Sight::BetweenTraces {
+                stacks.calls.clear();
+                stacks.branches.clear();
+            }
         }
     }
 
@@ -187,6 +252,29 @@ impl<'s> Threads<'s> {
                 self.stacks[slot].branches.clear();
             }
         }
+    }
+}
+
+/// Shows `calls` the code that `steps` run outside of the calls that they make, until it finds its place.
+fn look_for_place(calls: &mut CallStack, steps: &[Step], graph: &Graph, machine: &Machine) {
+    let mut depth = 0;
+    for step in steps {
+        if depth == 0 {
+            let (base, mut is_in_call) = (machine.map(step.start.map).start, false);
+            for visit in step.visits(graph) {
+                if !is_in_call {
+                    calls.reach(visit.code(base));
+                }
+                match visit.block.transfer {
+                    Transfer::Call | Transfer::Return if visit.is_taken => is_in_call = !is_in_call,
+                    _ => {}
+                }
+            }
+            if !calls.awaits_a_place() {
+                return;
+            }
+        }
+        depth += isize::from(step.open_call != BlockId::NONE) - isize::from(step.summary.returns());
     }
 }
 

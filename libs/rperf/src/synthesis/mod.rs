@@ -55,12 +55,15 @@ impl Caches {
 }
 
 /// The samples of consecutive `pieces` of a stream, and the sampler after them.
+///
+/// It `tells_places` from its start if [earlier pieces](Plan::begins_to_tell_places) have begun to.
 pub(crate) fn slice(
     plan: &Plan<'_>,
     stream: usize,
     caches: &mut Caches,
     pieces: &[Piece],
     sampler: Sampler,
+    tells_places: bool,
 ) -> (Slice, Sampler) {
     let expected = pieces.iter().map(|piece| plan.weight(piece)).sum::<u64>().min(1 << 16);
     let mut synthesizer = Synthesizer {
@@ -74,8 +77,9 @@ pub(crate) fn slice(
         late_times: plan.late_times(stream),
         plain_maps: &mut caches.plain_maps,
     };
+    synthesizer.out.tells_places = tells_places;
     pieces.iter().for_each(|piece| synthesizer.take_piece(&caches.graph, piece, &mut caches.expansions));
-    (synthesizer.out.finish(), synthesizer.sampler)
+    (synthesizer.out.finish(&caches.graph), synthesizer.sampler)
 }
 
 impl Synthesizer<'_> {
@@ -127,7 +131,7 @@ impl Synthesizer<'_> {
             }
             Event::Sync { offset, shown } => {
                 self.sampler.end_walk();
-                if self.plan.tracks_calls && !shown.to.is_none() {
+                if self.plan.tracks_calls || self.plan.history > 0 {
                     self.out.note(Note::Found(shown.to));
                 }
                 if self.plan.power {
@@ -146,6 +150,7 @@ impl Synthesizer<'_> {
 
     fn take_told_branch(&mut self, branch: Branch) {
         if !branch.from.is_none() {
+            self.out.pass(|| branch.from..branch.from.plus(branch.length.into()));
             if let Some((_, period)) = self.sampler.run((branch.length > 0).into()) {
                 self.out.sample(SampleKind::Instruction { period }, branch);
             }
@@ -191,6 +196,7 @@ impl Synthesizer<'_> {
         self.sampler.end_walk();
         if self.plan.tracks_calls {
             self.out.note(Note::Lost(address));
+            self.out.tells_places |= plan::leaves_a_place(fault);
         }
         let missed = match fault {
             Fault::MissingImage(map) => Some(self.plan.recording.machine().map(map).image),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rperf_flow::{BranchFlags, FileOffset, MapId, Piece, Ticks};
+use rperf_flow::{BranchFlags, Event, Fault, FileOffset, MapId, Piece, Ticks};
 use rperf_perf_data::RecordType;
 use rustc_hash::FxHashMap;
 
@@ -99,6 +99,18 @@ impl<'r> Plan<'r> {
         branches + samples + piece.branches.min(samples.saturating_mul(self.history as u64)) / 4
     }
 
+    /// Whether the merge must be told of all code that a stream runs after `pieces`.
+    pub(crate) fn begins_to_tell_places(&self, pieces: &[Piece]) -> bool {
+        let mut marks = pieces.iter().flat_map(|piece| &piece.marks);
+        self.tracks_calls
+            && marks.any(|mark| matches!(mark.event, Event::Gap { fault, .. } if leaves_a_place(fault)))
+    }
+
+    /// Whether it must be told from the start, as the kernel has dropped trace, which no path shows.
+    pub(crate) fn always_tells_places(&self) -> bool {
+        self.tracks_calls && !self.trace.dropped.losses.is_empty()
+    }
+
     /// The times of the recording's samples that may need the stacks of a stream.
     pub(super) fn late_times(&self, stream: usize) -> &[Ticks] {
         let own = self.late_times.get(&self.trace.streams[stream].cpu());
@@ -111,6 +123,11 @@ impl<'r> Plan<'r> {
         let image = machine.map(map).image;
         self.stack_switchers[image.0 as usize].get_or_init(|| machine.symbols_named(image, &STACK_SWITCHERS))
     }
+}
+
+/// Whether decoded flow can come back to the place of such a gap. It cannot, if there is no code.
+pub(super) fn leaves_a_place(fault: Fault) -> bool {
+    !matches!(fault, Fault::Unmapped | Fault::MissingImage(_) | Fault::Unreadable(_))
 }
 
 fn sample_times(recording: &Recording, trace: &Trace) -> FxHashMap<i32, Vec<Ticks>> {

@@ -64,6 +64,8 @@ impl Skipped {
         expansions: &mut Expansions,
         out: &mut SliceWriter<'_>,
     ) {
+        let outermost = if self.depth == 0 { end } else { self.open_calls[1].step + 1 };
+        out.skip(&stretch.steps[self.start..outermost]);
         for call in self.open_calls.iter().skip(1).take(std::mem::take(&mut self.depth)) {
             let mut open = None;
             stretch.for_each_branch(

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, Context, Ticks};
+use rperf_flow::{Address, Branch, BranchFlags, Context, Graph, Step, Ticks};
 use rperf_machine::{ImageId, Moment};
 
 use super::Plan;
@@ -22,8 +22,12 @@ pub(crate) enum Note {
     History(Range<u32>),
     /// The flow was lost after this address.
     Lost(Address),
-    /// The flow was found at this address, without a trace start.
+    /// A synchronisation point. If the flow was lost, it was found at this address, without a trace start.
     Found(Address),
+    /// The thread runs straight through this code. Only a stream that has had a gap tells that.
+    Passed(Range<Address>),
+    /// Likewise, it runs these of the slice's steps. They return from no call that was made before them.
+    Skipped(Range<u32>),
     /// The thread has moved to another stack.
     StackSwitch,
     /// The stream begins another trace.
@@ -50,6 +54,9 @@ pub(crate) struct Slice {
     pub samples: Arc<Vec<Sample>>,
     pub notes: Vec<Note>,
     pub history: Vec<Branch>,
+    pub steps: Vec<Step>,
+    /// The graph of `steps`.
+    pub graph: Option<Arc<Graph>>,
 }
 
 /// Fills a slice.
@@ -60,6 +67,9 @@ pub(super) struct SliceWriter<'a> {
     samples: Vec<Sample>,
     notes: Vec<Note>,
     history: Vec<Branch>,
+    steps: Vec<Step>,
+    /// Whether the merge is told of all code that runs, so that it can find the place of an earlier gap.
+    pub tells_places: bool,
     context: Context,
     time: Ticks,
     /// Whether the last group takes more: the time and the context have not changed since it began.
@@ -77,6 +87,8 @@ impl<'a> SliceWriter<'a> {
             samples: Vec::with_capacity(expected_samples),
             notes: Vec::new(),
             history: Vec::new(),
+            steps: Vec::new(),
+            tells_places: false,
             context: Context::default(),
             time: 0,
             is_open: false,
@@ -187,6 +199,21 @@ impl<'a> SliceWriter<'a> {
         self.notes.push(note);
     }
 
+    #[inline]
+    pub(super) fn pass(&mut self, code: impl FnOnce() -> Range<Address>) {
+        if self.tells_places {
+            self.note(Note::Passed(code()));
+        }
+    }
+
+    pub(super) fn skip(&mut self, steps: &[Step]) {
+        if self.tells_places && !steps.is_empty() {
+            let start = self.steps.len() as u32;
+            self.steps.extend_from_slice(steps);
+            self.note(Note::Skipped(start..self.steps.len() as u32));
+        }
+    }
+
     /// Lets `fill` append branches for the branch ring.
     #[inline]
     pub(super) fn history(&mut self, fill: impl FnOnce(&mut Vec<Branch>)) {
@@ -200,7 +227,7 @@ impl<'a> SliceWriter<'a> {
         }
     }
 
-    pub(super) fn finish(mut self) -> Slice {
+    pub(super) fn finish(mut self, graph: &Arc<Graph>) -> Slice {
         // Even without a sample, the merge learns how far the stream has come, and so keeps the streams level.
         self.in_group();
         self.close_group();
@@ -209,6 +236,8 @@ impl<'a> SliceWriter<'a> {
             samples: Arc::new(self.samples),
             notes: self.notes,
             history: self.history,
+            graph: (!self.steps.is_empty()).then(|| Arc::clone(graph)),
+            steps: self.steps,
         }
     }
 }

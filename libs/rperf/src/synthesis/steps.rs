@@ -26,7 +26,7 @@ impl Synthesizer<'_> {
                 }
                 self.skipped.flush(&stretch, index, self.plan.history, expansions, &mut self.out);
             }
-            if self.is_quiet(&stretch.steps[index]) {
+            if self.is_quiet(&stretch.steps[index]) && !self.out.tells_places {
                 self.take_branches(&stretch, index, expansions);
             } else {
                 self.look_inside(&stretch, index);
@@ -180,6 +180,7 @@ impl Synthesizer<'_> {
         for visit in step.visits(stretch.graph) {
             let reaches_branch = visit.reaches_branch();
             let period = self.sample_plain_instructions(stretch, base, &visit, reaches_branch);
+            self.out.pass(|| visit.code(base));
             if !reaches_branch {
                 continue;
             }
@@ -214,6 +215,7 @@ impl Synthesizer<'_> {
                 return Some(period);
             }
             let (from, length) = (visit.block.instruction(base, number), visit.block.length(number));
+            self.out.pass(|| visit.block.start(base)..from.plus(length.into()));
             self.out.sample(
                 SampleKind::Instruction { period },
                 Branch { from, to: Address::NONE, flags: stretch.flags, length },

@@ -2,6 +2,7 @@
 
 use rperf_flow::{Context, Schedule, Ticks, TraceOffset};
 use rperf_machine::Moment;
+use rperf_perf_data::Aux;
 
 use super::records::{Buffer, TraceRecords};
 use crate::code::MachineCode;
@@ -22,8 +23,9 @@ pub(crate) enum Runner {
 pub(crate) enum Anchor {
     /// By its time.
     Time,
-    /// By the first AUX record that covers it: the end of each stretch, with the moment just before its record.
-    Stretches(Vec<(TraceOffset, Moment)>),
+    /// By the first AUX record that covers it: the end of each stretch, with the moment just before its record,
+    /// and that of the first record from there on after which the kernel dropped trace.
+    Stretches(Vec<(TraceOffset, Moment, Moment)>),
 }
 
 impl Anchor {
@@ -39,10 +41,14 @@ impl Anchor {
             let (start, buffer) =
                 buffers[..buffers.partition_point(|(_, buffer)| buffer.ring_offset < end)].last()?;
             let moment = timebase.moment(stretch.record, stretch.id.time);
-            Some((start.plus(end.checked_sub(buffer.ring_offset)?), moment))
+            let loss = if stretch.aux.flags & Aux::TRUNCATED == 0 { Moment::END } else { moment };
+            Some((start.plus(end.checked_sub(buffer.ring_offset)?), moment, loss))
         });
         let mut ends: Vec<_> = ends.collect();
         ends.sort();
+        for later in (1..ends.len()).rev() {
+            ends[later - 1].2 = ends[later - 1].2.min(ends[later].2);
+        }
         Self::Stretches(ends)
     }
 }
@@ -60,17 +66,19 @@ pub(crate) struct StreamSchedule<'a>(pub &'a Attribution, pub &'a MachineCode);
 impl Schedule for StreamSchedule<'_> {
     fn context(&self, time: Ticks, offset: TraceOffset) -> (Context, Ticks) {
         let Self(Attribution { runner, anchor }, code) = self;
-        let at = match anchor {
-            Anchor::Time => Moment(time),
+        let (at, loss) = match anchor {
+            Anchor::Time => (Moment(time), Moment::END),
             Anchor::Stretches(ends) => ends
-                .get(ends.partition_point(|&(end, _)| end <= offset))
-                .map_or(Moment::END, |&(_, moment)| moment),
+                .get(ends.partition_point(|&(end, ..)| end <= offset))
+                .map_or((Moment::END, Moment::END), |&(_, moment, loss)| (moment, loss)),
         };
         let (thread, until) = match *runner {
             Runner::Cpu(cpu) => code.machine.running(cpu, at),
             Runner::Thread(tid) => (code.machine.thread(tid, at), Moment::END),
             Runner::Unknown => (None, Moment::END),
         };
+        // Without time, only a new context shows the stacks where in the flow the loss lies.
+        let until = until.min(Moment(loss.0.saturating_add(1)));
         match (code.context(thread, at, until), anchor) {
             ((context, until), Anchor::Time) => (context, until.0),
             ((context, _), Anchor::Stretches(_)) => (context, Ticks::MAX),

@@ -21,8 +21,11 @@ use self::dice::Dice;
 use self::execution::Execution;
 use self::program::{Operation, Program};
 use self::tracer::{CORE_RATIOS, Tracer};
-use crate::recording::{Buffer, Format, Recording, Settings, Task, Trace};
+use crate::recording::{Buffer, Event, EventKind, Format, Recording, Settings, Task, Trace};
 use crate::{BranchKind, Error, Flow, Image, intel_pt};
+
+/// At the highest core ratio.
+const CYCLES_IN_AN_MTC_PERIOD: usize = 800;
 
 /// How the simulated CPU traces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +79,17 @@ impl Options {
     }
 }
 
+/// A `cycles` sample, taken by an interrupt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    /// In nanoseconds.
+    pub time: u64,
+    /// The instruction that was next.
+    pub ip: Address,
+    /// How many of the ground truth's instructions had run.
+    pub executed: usize,
+}
+
 /// A program, and one run of it traced in user space.
 #[derive(Clone, Debug)]
 pub struct Simulation {
@@ -87,6 +101,10 @@ pub struct Simulation {
     pub trace: Vec<u8>,
     /// What ran, less what overflows hide: all from the last branch before an OVF to the address after it.
     pub truth: Flow,
+    /// Whether tracing is already on at the first PSB.
+    pub begins_in_midst: bool,
+    /// One for each interrupt, if the trace has time.
+    pub samples: Vec<Sample>,
     last_tick: u64,
 }
 
@@ -100,11 +118,36 @@ impl Simulation {
     pub fn with_options(seed: u64, options: Options) -> Self {
         let mut dice = Dice(seed);
         let program = Program::new(&mut dice);
+        let begins_in_midst = dice.one_in(2);
         let (execution, tracer) = (Execution::new(&program), Tracer::new(options));
-        let mut cpu = Cpu { options, dice, execution, tracer, truth: Flow::default() };
-        cpu.run();
-        let Cpu { tracer, truth, .. } = cpu;
-        Self { options, images: program.images, last_tick: tracer.tsc(), trace: tracer.finish(), truth }
+        let mut cpu = Cpu { options, dice, execution, tracer, truth: Flow::default(), samples: Vec::new() };
+        cpu.run(begins_in_midst);
+        let Cpu { tracer, truth, samples, .. } = cpu;
+        Self {
+            options,
+            images: program.images,
+            last_tick: tracer.tsc(),
+            trace: tracer.finish(),
+            truth,
+            begins_in_midst,
+            samples,
+        }
+    }
+
+    /// Changes, drops or repeats bytes at a few places of the trace, which then no longer shows the ground truth.
+    pub fn damage(&mut self, seed: u64) {
+        let mut dice = Dice(seed);
+        for _ in 0..dice.within(1..8) {
+            let start = dice.within(0..self.trace.len());
+            let part = start..self.trace.len().min(start + dice.within(1..24));
+            match dice.within(0..5) {
+                0 => self.trace[start] ^= 1 << dice.within(0..8),
+                1 => self.trace[start] = dice.roll() as u8,
+                2 => self.trace[part].fill_with(|| dice.roll() as u8),
+                3 if start > 0 => _ = self.trace.drain(part),
+                _ => _ = self.trace.splice(start..start, self.trace[part].to_vec()),
+            }
+        }
     }
 
     /// Writes `perf.data` and `root/` into `folder`.
@@ -118,8 +161,18 @@ impl Simulation {
             last_tick: self.last_tick,
         };
         let settings = Settings { intel_pt: self.options.config(), ..Settings::default() };
-        Recording { settings, images: self.images.clone(), events: Vec::new(), traces: vec![trace] }
-            .write(folder)
+        let event = |&Sample { time, ip, .. }: &Sample| {
+            let kind = EventKind::Sample {
+                ip,
+                period: 1000,
+                callers: Vec::new(),
+                deferred: None,
+                branches: Vec::new(),
+            };
+            Event { time, cpu: 0, task: Task::FIRST, kind }
+        };
+        let events = self.samples.iter().map(event).collect();
+        Recording { settings, images: self.images.clone(), events, traces: vec![trace] }.write(folder)
     }
 }
 
@@ -130,12 +183,12 @@ struct Cpu<'program> {
     execution: Execution<'program>,
     tracer: Tracer,
     truth: Flow,
+    samples: Vec<Sample>,
 }
 
 impl Cpu<'_> {
-    fn run(&mut self) {
-        // A trace can begin before the program does, or in its midst.
-        if self.dice.one_in(2) {
+    fn run(&mut self, begins_in_midst: bool) {
+        if begins_in_midst {
             self.tracer.synchronize(Some(self.execution.ip()));
             self.note_start();
         } else {
@@ -149,6 +202,7 @@ impl Cpu<'_> {
             }
             if self.options.interrupts && self.dice.one_in(200) {
                 self.interrupt();
+                self.sample();
                 self.visit_kernel();
             }
             if self.dice.one_in(100) {
@@ -204,6 +258,16 @@ impl Cpu<'_> {
     fn interrupt(&mut self) {
         self.truth.branch(BranchKind::AsyncEnd, self.execution.ip(), Address::NONE);
         self.tracer.disable(Some(self.execution.ip()));
+    }
+
+    fn sample(&mut self) {
+        if self.options.timed {
+            // The trace can tell the sample from what is around it only if an MTC lies on either side.
+            self.tracer.spend(CYCLES_IN_AN_MTC_PERIOD);
+            let (ip, executed) = (self.execution.ip(), self.truth.instructions.len());
+            self.samples.push(Sample { time: self.tracer.tsc(), ip, executed });
+            self.tracer.spend(CYCLES_IN_AN_MTC_PERIOD);
+        }
     }
 
     /// Passes some time with tracing off, and comes back.

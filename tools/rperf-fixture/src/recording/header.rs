@@ -1,7 +1,8 @@
 //! The events and features of a recording's perf.data.
 
 use rperf_perf_data::{
-    Attr, AttrFlags, CpuCount, Event, Features, FileBuildId, Header, Misc, Pmu, ReadFormat, SampleType,
+    Attr, AttrFlags, BranchSampleType, CpuCount, Event, Features, FileBuildId, Header, Misc, Pmu, ReadFormat,
+    SampleType,
 };
 
 use super::{BuildIds, EventKind, Image, Recording, TraceEvent, TraceMode};
@@ -75,16 +76,24 @@ fn events(recording: &Recording, mode: TraceMode, trace: &TraceEvent, ids_each: 
     let (trace_modifier, sample_modifier) = if traces_kernel { ("", "") } else { ("u", ":u") };
     let mut attrs =
         vec![(format!("{}//{trace_modifier}", trace.pmu), tracing), ("dummy:u".to_owned(), tracking)];
-    let has_callers = recording.events.iter().filter_map(|event| match &event.kind {
-        EventKind::Sample { callers, .. } => Some(!callers.is_empty()),
-        _ => None,
-    });
-    if let Some(has_callchains) = has_callers.max() {
-        let mut sampling = Attr { kind: Attr::HARDWARE, config: HARDWARE_CYCLES, ..common };
-        sampling.sample_type |= SampleType::PERIOD;
-        sampling.sample_type.set(SampleType::CALLCHAIN, has_callchains);
-        attrs.push((format!("cycles{sample_modifier}"), sampling));
+    let mut sampling = None;
+    for event in &recording.events {
+        let EventKind::Sample { callers, deferred, branches, .. } = &event.kind else { continue };
+        let attr =
+            sampling.get_or_insert(Attr { kind: Attr::HARDWARE, config: HARDWARE_CYCLES, ..common.clone() });
+        attr.sample_type |= SampleType::PERIOD;
+        if !callers.is_empty() || deferred.is_some() {
+            attr.sample_type |= SampleType::CALLCHAIN;
+        }
+        if deferred.is_some() {
+            attr.flags |= AttrFlags::DEFER_CALLCHAIN;
+        }
+        if !branches.is_empty() {
+            attr.sample_type |= SampleType::BRANCH_STACK;
+            attr.branch_sample_type = BranchSampleType::ANY;
+        }
     }
+    attrs.extend(sampling.map(|attr| (format!("cycles{sample_modifier}"), attr)));
     let ids = |event| (0..ids_each).map(|cpu| event_id(event, cpu)).collect();
     attrs.into_iter().enumerate().map(|(index, (name, attr))| Event { name, attr, ids: ids(index) }).collect()
 }

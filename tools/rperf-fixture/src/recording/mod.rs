@@ -64,6 +64,15 @@ pub enum EventKind {
         ip: Address,
         period: u64,
         callers: Vec<Address>,
+        /// The cookie that stands for the rest of its callchain.
+        deferred: Option<u64>,
+        /// Sources and targets, newest first.
+        branches: Vec<(Address, Address)>,
+    },
+    /// The user part of the callchains that end with this cookie.
+    DeferredCallchain {
+        cookie: u64,
+        frames: Vec<Address>,
     },
 }
 

@@ -17,6 +17,7 @@ const PROT_READ_EXEC: u32 = 5;
 const MAP_PRIVATE: u32 = 2;
 const CONTEXT_KERNEL: u64 = -128i64 as u64;
 const CONTEXT_USER: u64 = -512i64 as u64;
+const CONTEXT_USER_DEFERRED: u64 = -640i64 as u64;
 /// The reaper of all processes, which exit records name as the parent.
 const INIT: Task = Task { pid: 1, tid: 1 };
 
@@ -73,6 +74,16 @@ fn reads(recording: &Recording) -> Vec<Read<'_>> {
 
 fn cpu_mode(address: Address) -> Misc {
     if address.0.cast_signed() < 0 { Misc::KERNEL } else { Misc::USER }
+}
+
+/// `frames`, with a marker before each run of one privilege level.
+fn callchain(frames: &[Address]) -> Vec<u64> {
+    let mut callchain = Vec::new();
+    for run in frames.chunk_by(|&one, &other| cpu_mode(one) == cpu_mode(other)) {
+        callchain.push(if cpu_mode(run[0]) == Misc::KERNEL { CONTEXT_KERNEL } else { CONTEXT_USER });
+        callchain.extend(run.iter().map(|frame| frame.0));
+    }
+    callchain
 }
 
 impl Records<'_> {
@@ -149,7 +160,17 @@ impl Records<'_> {
                 (id, Body::Switch(Switch { is_out, is_preempted: false, other }))
             }
             EventKind::Mmap(ref mapping) => return self.mapping(&id, event.task, mapping),
-            EventKind::Sample { ip, period, ref callers } => return self.sample(event, ip, period, callers),
+            EventKind::Sample { ip, period, ref callers, deferred, ref branches } => {
+                let mut callchain = callchain(&[&[ip], &callers[..]].concat());
+                callchain.extend(deferred.into_iter().flat_map(|cookie| [CONTEXT_USER_DEFERRED, cookie]));
+                return self.sample(event, ip, period, &callchain, branches);
+            }
+            EventKind::DeferredCallchain { cookie, ref frames } => {
+                let (id, frames) =
+                    (self.sample_id(SAMPLING_EVENT, time, event.cpu, event.task), callchain(frames));
+                let body = Body::CallchainDeferred { cookie, callchain: frames[..].into() };
+                return self.output.kernel_record(Misc::USER, &id, &body);
+            }
         };
         self.output.kernel_record(Misc::NONE, &id, &body)
     }
@@ -175,13 +196,18 @@ impl Records<'_> {
         self.output.kernel_record(Misc::USER, id, &Body::Mmap(mmap))
     }
 
-    fn sample(&mut self, event: &Event, ip: Address, period: u64, callers: &[Address]) -> Written {
-        let mut callchain = Vec::new();
-        for frames in [&[ip], callers].concat().chunk_by(|&one, &other| cpu_mode(one) == cpu_mode(other)) {
-            callchain.push(if cpu_mode(frames[0]) == Misc::KERNEL { CONTEXT_KERNEL } else { CONTEXT_USER });
-            callchain.extend(frames.iter().map(|frame| frame.0));
-        }
-        let sample = Sample { ip: ip.0, period, callchain: callchain[..].into(), ..Sample::default() };
+    fn sample(
+        &mut self,
+        event: &Event,
+        ip: Address,
+        period: u64,
+        callchain: &[u64],
+        branches: &[(Address, Address)],
+    ) -> Written {
+        let branch = |(from, to): &(Address, Address)| perf::Branch { from: from.0, to: to.0, flags: 0 };
+        let branches: Vec<_> = branches.iter().map(branch).collect();
+        let (callchain, branch_stack) = (callchain.into(), branches[..].into());
+        let sample = Sample { ip: ip.0, period, callchain, branch_stack, ..Sample::default() };
         let id = self.sample_id(SAMPLING_EVENT, event.time, event.cpu, event.task);
         self.output.kernel_record(cpu_mode(ip), &id, &Body::Sample(sample))
     }

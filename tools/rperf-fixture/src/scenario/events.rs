@@ -23,9 +23,17 @@ pub fn parse(line: &str, images: &[Image], labels: &Labels) -> Result<Event, Cau
         "switch-out" => EventKind::Switch { is_out: true, other: self::task(&mut words, "to")? },
         "sample" => {
             let period = words.number_option("period")?.unwrap_or(1000);
+            let deferred = words.number_option("deferred")?;
+            let pairs = words.option("branches").into_iter().flat_map(|pairs| pairs.split(','));
+            let branches = pairs.map(|pair| branch(pair, labels)).collect::<Result<_, _>>()?;
             let ip = words::address(words.word("an address")?, labels)?;
-            EventKind::Sample { ip, period, callers: words.rest(|word| words::address(word, labels))? }
+            let callers = words.rest(|word| words::address(word, labels))?;
+            EventKind::Sample { ip, period, callers, deferred, branches }
         }
+        "deferred-callchain" => EventKind::DeferredCallchain {
+            cookie: words.number("a cookie")?,
+            frames: words.rest(|word| words::address(word, labels))?,
+        },
         other => return Err(format!("unknown event {other:?}")),
     };
     words.finish()?;
@@ -44,6 +52,11 @@ pub fn task(words: &mut Words, option: &str) -> Result<Option<Task>, Cause> {
     let Some(value) = words.option(option) else { return Ok(None) };
     let (pid, tid) = value.split_once('/').unwrap_or((value, value));
     Ok(Some(Task { pid: words::number(pid)?, tid: words::number(tid)? }))
+}
+
+fn branch(pair: &str, labels: &Labels) -> Result<(Address, Address), Cause> {
+    let (from, to) = pair.split_once('/').ok_or_else(|| format!("{pair:?} is not FROM/TO"))?;
+    Ok((words::address(from, labels)?, words::address(to, labels)?))
 }
 
 fn name(words: &mut Words) -> Result<String, Cause> {

@@ -1,0 +1,103 @@
+//! Stacks made from the ground truth, one instruction at a time, by the rules of `docs/stacks.md`.
+
+use rperf::flow::Address;
+use rperf_fixture::{Branch, BranchKind, Flow};
+
+/// The stacks just before an instruction runs, newest entry first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stacks {
+    pub ip: Address,
+    pub callers: Vec<Address>,
+    pub branches: Vec<(Address, Address)>,
+}
+
+/// A return address, and whether only a place has shown it to be there.
+type Frame = (Address, bool);
+
+/// The frames that an overflow has set aside, and the place where it struck.
+struct Aside {
+    frames: Vec<Frame>,
+    place: Option<Address>,
+}
+
+#[derive(Default)]
+struct Thread {
+    frames: Vec<Frame>,
+    /// Oldest first.
+    asides: Vec<Aside>,
+    is_lost: bool,
+}
+
+impl Thread {
+    fn take_up(&mut self, place: Address) -> bool {
+        let Some(index) = self.asides.iter().rposition(|aside| aside.place == Some(place)) else {
+            return false;
+        };
+        let was_lost = self.frames.is_empty();
+        self.frames = self.asides.drain(index..).next().unwrap().frames;
+        self.frames.last_mut().unwrap().1 |= was_lost;
+        true
+    }
+
+    fn return_to(&mut self, address: Address) -> bool {
+        let find = |frames: &[Frame]| frames.iter().rposition(|frame| frame.0 == address);
+        if find(&self.frames).is_none()
+            && let Some(index) = self.asides.iter().rposition(|aside| find(&aside.frames).is_some())
+        {
+            self.frames = self.asides.drain(index..).next().unwrap().frames;
+        }
+        find(&self.frames).inspect(|&index| self.frames.truncate(index)).is_some()
+    }
+
+    fn set_aside(&mut self, place: Option<Address>) {
+        if !self.frames.is_empty() {
+            self.asides.push(Aside { frames: std::mem::take(&mut self.frames), place });
+        }
+    }
+
+    fn take(&mut self, branch: Branch, next: Address) {
+        match branch.kind {
+            BranchKind::Call if branch.to != next => self.frames.push((next, false)),
+            BranchKind::Return => {
+                let is_stray = !self.return_to(branch.to) && !self.take_up(branch.to);
+                if is_stray && self.frames.last().is_some_and(|frame| frame.1) {
+                    self.set_aside(None);
+                }
+            }
+            BranchKind::Start if std::mem::take(&mut self.is_lost) => {
+                _ = self.take_up(branch.to) || self.return_to(branch.to);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The stacks at every instruction of `truth`, with `history` branches. `after` tells an instruction's successor
+/// in memory, and `gaps` the address at which each overflow struck.
+pub fn stacks(
+    truth: &Flow,
+    history: usize,
+    after: impl Fn(Address) -> Address,
+    gaps: &[Address],
+) -> Vec<Stacks> {
+    let (mut thread, mut taken, mut gaps) = (Thread::default(), Vec::new(), gaps.iter());
+    let mut branches = truth.branches.iter().peekable();
+    let at_instruction = |(done, &ip): (usize, &Address)| {
+        while let Some(&branch) = branches.next_if(|branch| branch.executed <= done) {
+            if branch.kind == BranchKind::Overflow {
+                thread.set_aside(gaps.next().copied());
+                thread.is_lost = true;
+            } else {
+                let is_call = branch.kind == BranchKind::Call;
+                thread.take(branch, if is_call { after(branch.from) } else { Address::NONE });
+                taken.push((branch.from, branch.to));
+            }
+        }
+        if thread.frames.is_empty() {
+            thread.take_up(ip);
+        }
+        let callers = thread.frames.iter().rev().map(|frame| frame.0).collect();
+        Stacks { ip, callers, branches: taken.iter().rev().take(history).copied().collect() }
+    };
+    truth.instructions.iter().enumerate().map(at_instruction).collect()
+}
