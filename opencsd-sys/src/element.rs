@@ -117,6 +117,10 @@ impl Element {
         let payload = unsafe { raw.__bindgen_anon_2.exception_number };
         Some(match raw.elem_type {
             ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_INSTR_RANGE => {
+                // Where the ETMv3 decoder has found no instruction, it leaves the addresses uninitialised.
+                if flags.last_instr_sz() == 0 {
+                    return None;
+                }
                 let isa = match raw.isa {
                     ffi::_ocsd_isa_ocsd_isa_aarch64 => Isa::A64,
                     ffi::_ocsd_isa_ocsd_isa_arm => Isa::A32,

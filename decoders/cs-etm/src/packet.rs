@@ -30,7 +30,10 @@ pub(crate) enum Packet {
         is_whole: bool,
     },
     /// An exception or a Q element, whose address is the next packet.
-    NeedsAddress,
+    NeedsAddress {
+        /// Whether that address is also the target of the branch before.
+        is_also_target: bool,
+    },
     /// Any other element that stands for instructions (a P0 element).
     Waypoint,
     Commit,
@@ -123,13 +126,13 @@ impl Shape {
         }
     }
 
-    /// The packets at the start of `bytes`, with their offsets.
-    pub(crate) fn packets(self, bytes: &[u8]) -> impl Iterator<Item = (usize, Packet)> {
+    /// The packets at the start of `bytes`, with their places.
+    pub(crate) fn packets(self, bytes: &[u8]) -> impl Iterator<Item = (std::ops::Range<usize>, Packet)> {
         let mut at = 0;
         std::iter::from_fn(move || {
             let (packet, length) = self.parse(&bytes[at..]).ok()?;
             at += length;
-            Some((at - length, packet))
+            Some((at - length..at, packet))
         })
     }
 
@@ -162,7 +165,11 @@ impl Shape {
                 // A reset and a failed transaction have one byte in place of an address.
                 let lacks_address = self.is_ete && matches!(first >> 1 & 31, 0 | 0x18);
                 rest.take((lacks_address || first >= 0x80).into())?;
-                if lacks_address { Packet::Note } else { Packet::NeedsAddress }
+                if lacks_address {
+                    Packet::Note
+                } else {
+                    Packet::NeedsAddress { is_also_target: first & 0x41 == 0x40 }
+                }
             }
             0x05 | 0x07 | 0x0a | 0x0b | 0x10..=0x1f | 0x70..=0x7f | 0x88 => Packet::Note,
             0x09 => rest.take(9).and(Ok(Packet::Note))?,
@@ -196,8 +203,8 @@ impl Shape {
             0xa0..=0xa2 => rest.count().and(Ok(Packet::Waypoint))?,
             0xa5 | 0xa6 => rest.short_address().and_then(|_| rest.count()).and(Ok(Packet::Waypoint))?,
             0xaa | 0xab => rest.take(4).and_then(|_| rest.count()).and(Ok(Packet::Waypoint))?,
-            0xac => rest.count().and(Ok(Packet::NeedsAddress))?,
-            0xaf => Packet::NeedsAddress,
+            0xac => rest.count().and(Ok(Packet::NeedsAddress { is_also_target: false }))?,
+            0xaf => Packet::NeedsAddress { is_also_target: false },
             // Source addresses
             0xb0..=0xb2 => Packet::Waypoint,
             0xb4 | 0xb5 => rest.short_address().and(Ok(Packet::Waypoint))?,

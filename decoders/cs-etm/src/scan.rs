@@ -53,7 +53,7 @@ impl Scanner {
                     self.time = self.time & u64::MAX.unbounded_shl(bits) | value;
                     starts.extend(self.start.take().map(|start| (start, self.time)));
                 }
-                Packet::NeedsAddress => {
+                Packet::NeedsAddress { .. } => {
                     (self.needs_address, self.address_owners) = (true, self.address_owners << 1 | 1)
                 }
                 Packet::Waypoint => self.address_owners <<= 1,

@@ -159,7 +159,9 @@ fn read_header(shape: Shape, bytes: &[u8]) -> (Option<usize>, Ticks) {
     let seam = match (packets.next(), packets.next()) {
         (Some((at, Packet::LongAddress { has_whole_context: true })), _)
         | (Some((at, Packet::LongAddress { .. })), Some((_, Packet::Context { is_whole: true })))
-        | (Some((at, Packet::Context { is_whole: true })), Some((_, Packet::LongAddress { .. }))) => Some(at),
+        | (Some((at, Packet::Context { is_whole: true })), Some((_, Packet::LongAddress { .. }))) => {
+            Some(at.start)
+        }
         _ => None,
     };
     (seam.filter(|_| is_settled), time.unwrap_or(0))

@@ -17,6 +17,7 @@ const TRCCONFIGR_CONTEXT_ID: u32 = 1 << 6;
 /// VMID and VMIDOPT: the VMID field is traced, and holds CONTEXTIDR_EL2.
 const TRCCONFIGR_CONTEXT_ID_EL2: u32 = 1 << 7 | 1 << 15;
 const TRCCONFIGR_TIMESTAMPS: u32 = 1 << 11;
+const TRCCONFIGR_RETURN_STACK: u32 = 1 << 12;
 
 /// What makes the trace of one core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +69,11 @@ impl TraceUnit {
             Protocol::Etm3(_) | Protocol::Ptm(_) => None,
             Protocol::Etm4(unit) | Protocol::Ete(unit) => Some(unit),
         }
+    }
+
+    /// Whether it is an ETMv4 or ETE that leaves out the targets of returns which it has predicted.
+    pub(crate) fn has_etm4_return_stack(&self) -> bool {
+        self.etm4_registers().is_some_and(|unit| unit.configr & TRCCONFIGR_RETURN_STACK != 0)
     }
 
     /// Where the A-Sync packets in `bytes` start.

@@ -2,6 +2,7 @@
 
 mod client;
 mod listing;
+mod return_stack;
 
 use std::ops::ControlFlow;
 
@@ -111,7 +112,8 @@ fn decode_from(
     follower: &mut Follower<'_>,
 ) -> Result<Option<u64>, Error> {
     let (unit, checks_images) = (follower.unit, follower.checks_images);
-    let mut scanner = unit.etm4_registers().map(|registers| Scanner::new(Shape::new(registers)));
+    let (shape, start) = (unit.etm4_registers().map(Shape::new), offset);
+    let mut scanner = shape.map(Scanner::new);
     let mut decoder = Decoder::new(unit.protocol, unit.core, checks_images, follower)?;
     if scanner.is_some() {
         prime(&mut decoder);
@@ -122,7 +124,16 @@ fn decode_from(
         let starts = &mut decoder.client().starts;
         let (good, stop) =
             scanner.as_mut().map_or((bytes.len(), Stop::Cut), |scanner| scanner.scan(offset, bytes, starts));
-        if decoder.decode(offset, &bytes[..good]).is_break() {
+        let mut feed = |at: usize, part: &[u8]| decoder.decode(offset + at as u64, part);
+        let flow = match shape.filter(|_| unit.has_etm4_return_stack()) {
+            // The window can end between the first A-Sync and its Trace Info.
+            Some(shape) => {
+                let is_first = offset <= start + A_SYNC.len() as u64;
+                return_stack::feed_repaired(shape, &bytes[..good], is_first, feed)
+            }
+            None => feed(0, &bytes[..good]),
+        };
+        if flow.is_break() {
             return Ok(decoder.client().give_up());
         }
         offset += good as u64;

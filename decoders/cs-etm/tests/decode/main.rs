@@ -1,0 +1,7 @@
+//! Hand-written and random traces against what their code must have done.
+
+mod bench;
+mod damage;
+mod faults;
+mod flow;
+mod seams;
