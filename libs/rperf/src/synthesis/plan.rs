@@ -64,6 +64,10 @@ impl<'r> Plan<'r> {
         branch_filter.set(any_branch, itrace.branches && !itrace.calls && !itrace.returns);
         branch_filter.set(BranchFlags::CALL | BranchFlags::ASYNC | BranchFlags::TRACE_END, itrace.calls);
         branch_filter.set(BranchFlags::RETURN | BranchFlags::TRACE_BEGIN, itrace.returns);
+        if trace.format == crate::Format::CoreSight && (itrace.calls || itrace.returns) {
+            // As in perf, which shows both ends of such a trace with either.
+            branch_filter |= BranchFlags::TRACE_BEGIN | BranchFlags::TRACE_END;
+        }
         let length = itrace.branch_stack.max(itrace.late_branch_stack).unwrap_or(0);
         // A late sample leaves out the newest entries: a trace end, or the whole way through the kernel.
         let crosses_kernel = itrace.late_branch_stack.is_some() && trace.has_kernel;

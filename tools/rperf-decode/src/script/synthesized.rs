@@ -30,7 +30,7 @@ impl Synthesized {
         parts.set(SampleType::TIME, trace.is_timed());
         parts.set(SampleType::CPU, trace.is_per_cpu());
         let suffix = source.map(|attr| modifiers(attr.flags)).unwrap_or_default();
-        let is_bts = matches!(trace.format(), Format::IntelBts(_));
+        let is_pt = trace.format() == Format::IntelPt;
         let mut add = |name: &str, kind, config, sample_type| {
             let attr = Attr { kind, config, sample_type, sample_period: 1, ..Attr::default() };
             all.events.push(Event { name: name.to_owned(), attr, ids: Vec::new() });
@@ -45,10 +45,10 @@ impl Synthesized {
         if itrace.instructions.is_some() {
             all.instructions = add(&format!("instructions{suffix}"), Attr::HARDWARE, INSTRUCTIONS, parts);
         }
-        if has_default_samples && !is_bts {
+        if has_default_samples && is_pt {
             add("transactions", Attr::HARDWARE, INSTRUCTIONS, parts);
         }
-        if itrace.power && !is_bts {
+        if itrace.power && is_pt {
             all.cbr = add("cbr", SYNTHESIZED_KIND, 0, parts);
             all.psb = add("psb", SYNTHESIZED_KIND, 0, parts);
         }
