@@ -16,7 +16,8 @@ pub struct Options {
     pub records: fn(RecordType) -> bool,
     /// Whether every sample needs its [call depth](crate::Stacks::depth).
     pub call_depth: bool,
-    /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped.
+    /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped,
+    /// and callchains never take that start for a return, as perf does inside a recursion.
     pub join_gaps: bool,
     /// How many threads do the work; by default, one for each core. The results do not depend on it.
     pub jobs: NonZeroUsize,

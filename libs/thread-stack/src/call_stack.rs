@@ -48,6 +48,7 @@ struct Stop {
 #[derive(Clone, Debug)]
 pub struct CallStack {
     kernel_start: Address,
+    joins_gaps: bool,
     frames: Vec<Frame>,
     /// How many frames at the top are known to be there. The rest were set aside when trace was lost.
     known: usize,
@@ -61,8 +62,11 @@ impl CallStack {
     pub const MAX_DEPTH: usize = 1 << 16;
 
     /// An empty stack, on a machine whose kernel lies from `kernel_start` on.
-    pub fn new(kernel_start: Address) -> Self {
-        Self { kernel_start, frames: Vec::new(), known: 0, stops: Vec::new(), paused_at: None }
+    ///
+    /// In a recursion, the place of an interrupt can also be a return address. As perf does, the stack takes the
+    /// trace start there for a return, and so loses frames of the recursion. One that `joins_gaps` keeps them.
+    pub fn new(kernel_start: Address, joins_gaps: bool) -> Self {
+        Self { kernel_start, joins_gaps, frames: Vec::new(), known: 0, stops: Vec::new(), paused_at: None }
     }
 
     /// Whether a branch can change a stack.
@@ -98,12 +102,13 @@ impl CallStack {
 
     /// The trace shows the thread again, at `address`.
     pub fn resume(&mut self, address: Address) {
-        self.paused_at = None;
-        // The stop comes first: in a recursion, the place of an interrupt can also be a return address.
+        let follows_perf = self.paused_at.take().is_some() && !self.joins_gaps;
         if !self.go_on_from_stop(address) {
             self.return_to(address);
             // A call out of the traced range returns unseen.
             self.drop_newest(|frame| frame.flags.contains(BranchFlags::TRACE_END));
+        } else if follows_perf && self.known_frames().iter().any(|frame| frame.call.return_to == address) {
+            self.return_to(address);
         }
     }
 
@@ -135,7 +140,7 @@ impl CallStack {
 
     /// No open call will return: the thread has moved to another stack, or the trace is another one.
     pub fn clear(&mut self) {
-        *self = Self::new(self.kernel_start);
+        *self = Self::new(self.kernel_start, self.joins_gaps);
     }
 
     /// The thread's program is gone, by exec or exit. Only the kernel's own frames stay.

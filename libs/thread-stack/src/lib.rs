@@ -4,7 +4,7 @@
 //! use rperf_flow::{Address, Branch, BranchFlags};
 //! use rperf_thread_stack::{CONTEXT_USER, CallStack};
 //!
-//! let mut stack = CallStack::new(Address(1 << 63));
+//! let mut stack = CallStack::new(Address(1 << 63), false);
 //! let flags = BranchFlags::BRANCH | BranchFlags::CALL;
 //! stack.take(&Branch { from: Address(0x1000), to: Address(0x2000), flags, length: 5 }, |_, _| false);
 //!

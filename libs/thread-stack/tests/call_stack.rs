@@ -10,7 +10,11 @@ struct Thread(CallStack);
 impl Thread {
     /// Has made calls at 10 and 20, and is in the function at 30.
     fn new() -> Self {
-        let mut thread = Self(CallStack::new(Address(KERNEL)));
+        Self::joining_gaps(false)
+    }
+
+    fn joining_gaps(joins_gaps: bool) -> Self {
+        let mut thread = Self(CallStack::new(Address(KERNEL), joins_gaps));
         thread.call(10, 20).call(20, 30);
         thread
     }
@@ -90,10 +94,12 @@ fn the_return_of_a_retpoline_is_a_jump() {
 }
 
 #[test]
-fn a_pause_keeps_the_stack_even_at_a_return_address() {
-    assert_eq!(Thread::new().interrupt(21).start(21).callers(), [21, 11]);
+fn a_pause_keeps_the_stack_but_at_a_return_address_only_if_gaps_are_joined() {
+    assert_eq!(Thread::new().interrupt(33).start(33).callers(), [21, 11]);
+    assert_eq!(Thread::new().interrupt(21).start(21).callers(), [11], "as in perf");
+    assert_eq!(Thread::joining_gaps(true).interrupt(21).start(21).callers(), [21, 11]);
     for goes_on_at in [20, 21] {
-        let mut thread = Thread::new();
+        let mut thread = Thread::joining_gaps(true);
         assert_eq!(
             thread.take(20, 0, F::CALL | F::SYSCALL | F::TRACE_END).start(goes_on_at).callers(),
             [21, 11]

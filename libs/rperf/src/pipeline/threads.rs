@@ -80,7 +80,7 @@ impl<'s> Threads<'s> {
         let thread = thread.filter(|&thread| machine.thread_info(thread).tid() != 0);
         *self.slots.entry(thread.map_or(Owner::Stream(stream), Owner::Thread)).or_insert_with(|| {
             self.stacks.push(Stacks {
-                calls: CallStack::new(machine.kernel_start()),
+                calls: CallStack::new(machine.kernel_start(), self.options.join_gaps),
                 branches: BranchRing::new(self.plan.ring_capacity, self.options.join_gaps),
                 execs: 0,
                 last_seen: None,

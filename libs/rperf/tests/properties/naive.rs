@@ -26,6 +26,7 @@ struct Thread {
     /// Oldest first.
     asides: Vec<Aside>,
     is_lost: bool,
+    joins_gaps: bool,
 }
 
 impl Thread {
@@ -67,6 +68,9 @@ impl Thread {
             BranchKind::Start if std::mem::take(&mut self.is_lost) => {
                 _ = self.take_up(branch.to) || self.return_to(branch.to);
             }
+            BranchKind::Start if !self.joins_gaps && self.frames.iter().any(|frame| frame.0 == branch.to) => {
+                self.return_to(branch.to);
+            }
             _ => {}
         }
     }
@@ -77,14 +81,20 @@ impl Thread {
 pub fn stacks(
     truth: &Flow,
     history: usize,
+    joins_gaps: bool,
     after: impl Fn(Address) -> Address,
     gaps: &[Address],
 ) -> Vec<Stacks> {
-    let (mut thread, mut taken, mut gaps) = (Thread::default(), Vec::new(), gaps.iter());
+    let (mut thread, mut taken, mut gaps) =
+        (Thread { joins_gaps, ..Thread::default() }, Vec::new(), gaps.iter());
     let mut branches = truth.branches.iter().peekable();
     let at_instruction = |(done, &ip): (usize, &Address)| {
         while let Some(&branch) = branches.next_if(|branch| branch.executed <= done) {
-            if branch.kind == BranchKind::Overflow {
+            let goes_on = branch.kind == BranchKind::Start
+                && taken.last().is_some_and(|end: &(_, Address)| end.1.is_none());
+            if goes_on && joins_gaps {
+                taken.pop();
+            } else if branch.kind == BranchKind::Overflow {
                 thread.set_aside(gaps.next().copied());
                 thread.is_lost = true;
             } else {

@@ -15,23 +15,26 @@ fn stacks_of(seen: &Seen) -> naive::Stacks {
 }
 
 /// The naive stacks at every instruction.
-fn expected(simulation: &Simulation, opened: &Opened) -> Vec<naive::Stacks> {
+fn expected(simulation: &Simulation, opened: &Opened, joins_gaps: bool) -> Vec<naive::Stacks> {
     let after = |address: Address| {
         let code = simulation.images.iter().find_map(|image| image.code_from(address)).unwrap();
         address.plus(InstructionSet::X86Bits64.instructions(code).next().unwrap().length.into())
     };
     let errors = opened.pass(options("e"), Cut::NONE).0;
     let gaps: Vec<_> = errors.iter().filter_map(|error| Some(error.sample?.ip)).collect();
-    naive::stacks(&as_shown(&simulation.truth, simulation), HISTORY, after, &gaps)
+    naive::stacks(&as_shown(&simulation.truth, simulation), HISTORY, joins_gaps, after, &gaps)
 }
 
 #[test]
 fn sparse_samples_have_the_stacks_of_dense_ones_and_of_the_ground_truth() {
     for seed in seeds(30) {
         let simulation = Simulation::new(seed);
-        let opened = Opened::new(&simulation);
+        let (opened, join_gaps) = (Opened::new(&simulation), seed % 2 == 1);
         let samples = |period: usize, cut| {
-            let (mut items, _) = opened.pass(options(&format!("i{period}ig1024l{HISTORY}")), cut);
+            let mut options = options(&format!("i{period}ig1024l{HISTORY}"));
+            options.join_gaps = join_gaps;
+            let (mut items, _) = opened.pass(options, cut);
+            // The kind holds the period, which differs.
             items.retain_mut(|item| {
                 item.sample.as_mut().map(|sample| sample.kind = SampleKind::Branch).is_some()
             });
@@ -39,7 +42,7 @@ fn sparse_samples_have_the_stacks_of_dense_ones_and_of_the_ground_truth() {
         };
         let dense = samples(1, Cut::NONE);
         let stacks: Vec<_> = dense.iter().map(stacks_of).collect();
-        assert_same(&stacks, &expected(&simulation, &opened), format!("seed {seed}"));
+        assert_same(&stacks, &expected(&simulation, &opened, join_gaps), format!("seed {seed}"));
         for (period, cut) in [(7, Cut::NONE), (97, Cut::NONE), (53, Cut::several(seed)[2]), (499, Cut::NONE)]
         {
             let matching: Vec<_> = dense.iter().skip(period - 1).step_by(period).cloned().collect();
@@ -57,17 +60,14 @@ fn the_recordings_samples_get_the_stacks_of_the_ground_truth() {
             continue;
         }
         let opened = Opened::new(&simulation);
-        let all = expected(&simulation, &opened);
-        let (items, _) = opened.pass(options(&format!("G1024L{HISTORY}")), Cut::NONE);
+        let all = expected(&simulation, &opened, true);
+        let mut options = options(&format!("G1024L{HISTORY}"));
+        options.join_gaps = true;
+        let (items, _) = opened.pass(options, Cut::NONE);
         assert_eq!(items.len(), simulation.samples.len(), "seed {seed}");
         for (item, sample) in items.iter().zip(&simulation.samples) {
-            // The naive stacks are those after the interrupt, with its trace end and start.
-            let (mut found, Some(mut expected)) = (stacks_of(item), all.get(sample.executed).cloned()) else {
-                continue;
-            };
-            found.branches.truncate(HISTORY - 2);
-            expected.branches.drain(..2);
-            assert_eq!(found, expected, "seed {seed}, {sample:?}");
+            let Some(expected) = all.get(sample.executed) else { continue };
+            assert_eq!(&stacks_of(item), expected, "seed {seed}, {sample:?}");
             checked += 1;
         }
     }

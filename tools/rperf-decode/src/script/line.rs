@@ -181,7 +181,10 @@ impl Rest<'_> {
             } else {
                 self.stacks.callchain.into()
             };
-            stacks::callchain(text.put("\n"), places, scope, fields, words.iter(), self.max_frames);
+            // A callchain from `G` starts with the symbol that the sample has without it.
+            let is_added = self.kind.is_none() && self.recorded_callchain.is_empty();
+            let first = if is_added { Form::BareFrame } else { Form::Frame };
+            stacks::callchain(text.put("\n"), places, scope, fields, words.iter(), self.max_frames, first);
         } else if fields.contains(Fields::IP) {
             text.put(" ").put(places.text(scope, self.ip, Form::Column, fields));
         }

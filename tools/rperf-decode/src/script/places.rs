@@ -17,6 +17,8 @@ pub enum Form {
     Column,
     /// As in a callchain: a line like that, after one for each function that was inlined there.
     Frame,
+    /// That line alone.
+    BareFrame,
     /// As in `brstack`: `0x401136 (/bin/app)`.
     Branch,
     /// As in `brstacksym`: `main+0x10 (/bin/app)`.
@@ -72,7 +74,8 @@ impl Place<'_> {
                 self.symbol(text.address(address.0).put(" "), fields.contains(Fields::SYMOFF))
             }
             Form::Column => text.address(address.0),
-            Form::Frame => return self.frames(text, fields),
+            Form::Frame => return self.frames(text, fields, self.style.shows_inlined),
+            Form::BareFrame => return self.frames(text, fields, false),
             Form::Branch => text.put("0x").hex(address.0),
             Form::BranchSymbol => self.symbol(text, true),
             Form::BranchOffset => text
@@ -95,10 +98,8 @@ impl Place<'_> {
         }
     }
 
-    fn frames(&self, text: &mut Text, fields: Fields) {
-        if self.style.shows_inlined
-            && let Some((map, outer)) = self.map.zip(self.scope.symbol(self.address))
-        {
+    fn frames(&self, text: &mut Text, fields: Fields, shows_inlined: bool) {
+        if shows_inlined && let Some((map, outer)) = self.map.zip(self.scope.symbol(self.address)) {
             for name in self.scope.machine.inlined(map, self.address) {
                 text.put("\t");
                 // perf takes a function that was inlined into itself for a call.

@@ -16,7 +16,7 @@ const KERNEL: u64 = -128i64 as u64;
 const USER: u64 = -512i64 as u64;
 const USER_DEFERRED: u64 = -640i64 as u64;
 
-/// One line for each of the first `max_frames` frames.
+/// One line for each of the first `max_frames` frames. The first has the form `first`.
 pub fn callchain(
     text: &mut Text,
     places: &mut Places,
@@ -24,6 +24,7 @@ pub fn callchain(
     fields: Fields,
     mut words: impl Iterator<Item = u64>,
     max_frames: usize,
+    first: Form,
 ) {
     let (start, mut scope, mut frames) = (text.len(), Scope { mode: CpuMode::User, ..*scope }, 0);
     while frames < max_frames
@@ -31,7 +32,8 @@ pub fn callchain(
     {
         match word {
             ..FIRST_MARKER => {
-                text.put(places.text(&scope, Address(word), Form::Frame, fields));
+                let form = if frames == 0 { first } else { Form::Frame };
+                text.put(places.text(&scope, Address(word), form, fields));
                 frames += 1;
             }
             HYPERVISOR => scope.mode = CpuMode::Other,
