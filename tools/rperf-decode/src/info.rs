@@ -6,7 +6,7 @@ use std::fmt::Display;
 use rperf::{Recording, Stream, Trace};
 use rperf_flow::Totals;
 use rperf_machine::{Image, Missing};
-use rperf_perf_data::{Format, PerfData, RecordType};
+use rperf_perf_data::{Body, Format, PerfData, RecordType};
 
 use crate::failure::Failure;
 use crate::input::Input;
@@ -83,13 +83,27 @@ pub fn stream_name(stream: &Stream) -> String {
     }
 }
 
+/// The files that were mapped, but never as code.
+fn data_files(data: &PerfData) -> BTreeSet<String> {
+    let (mut all, mut executable) = (BTreeSet::new(), BTreeSet::new());
+    for record in data.records().flatten().filter(|record| record.kind() != RecordType::SAMPLE) {
+        if let Ok(Body::Mmap(map)) = record.parse() {
+            all.insert(map.path);
+            executable.extend((!map.is_data).then_some(map.path));
+        }
+    }
+    all.difference(&executable).map(|path| printable(path).into_owned()).collect()
+}
+
 fn images(text: &mut Text, recording: &Recording) {
     let machine = recording.machine();
     let mapped: BTreeSet<_> = machine.maps().iter().map(|map| map.image).collect();
     let images = mapped.into_iter().map(|image| machine.image(image));
     let (kernel, user): (Vec<&Image>, Vec<_>) = images.partition(|image| image.is_kernel());
     writeln!(text, "\nImages");
-    for image in user.into_iter().filter(|image| image.location() != Err(&Missing::Anonymous)) {
+    let data_files = recording.perf_data().map(data_files).unwrap_or_default();
+    let executable = user.into_iter().filter(|image| !data_files.contains(image.name()));
+    for image in executable.filter(|image| image.location() != Err(&Missing::Anonymous)) {
         writeln!(text, "  {} ({})", image.name(), losses::build_id(image));
         match image.location() {
             Ok(path) => writeln!(text, "    found at {}", printable_path(path)),

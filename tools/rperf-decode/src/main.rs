@@ -64,7 +64,7 @@ fn run() -> Result<(), Failure> {
         Err(error) if error.use_stderr() => {
             return Err(unimplemented::refusal(&error).unwrap_or_else(|| error.exit()));
         }
-        Err(help) => return output::print(help.to_string().as_bytes()),
+        Err(help) => return output::print(format!("{}\n", help.to_string().trim_end()).as_bytes()),
     };
     let Cli { command, input } = Cli::from_arg_matches(&matches)?;
     match command {

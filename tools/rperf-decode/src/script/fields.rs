@@ -187,8 +187,10 @@ impl Selection {
                 continue;
             }
             for choice in &mut *choices {
+                // perf passes over the types that cannot have the field at all.
+                let is_special = (Fields::TRACE | Fields::BPF_OUTPUT).contains(field);
+                choice.is_customized |= !is_special || choice.fields.contains(field);
                 choice.fields.set(field, is_wanted);
-                choice.is_customized = true;
                 if is_for_all {
                     choice.demanded.set(field, is_wanted);
                     choice.declined.set(field, !is_wanted);

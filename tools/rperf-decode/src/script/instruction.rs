@@ -1,6 +1,7 @@
 //! Instructions as bytes and as text. This is all that `script` knows of an instruction set.
 
-use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, OpKind};
+use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Mnemonic, OpKind};
+use rperf::{Format, Recording};
 use rperf_flow::{Address, Instruction, InstructionSet};
 
 use super::fields::Fields;
@@ -9,9 +10,12 @@ use crate::text::Text;
 
 const MAX_LENGTH: usize = 15;
 
-/// Whether the instructions of a machine with this `uname -m` can be shown.
-pub fn knows(architecture: &str) -> bool {
-    matches!(architecture, "x86_64" | "x86" | "i386" | "i486" | "i586" | "i686")
+/// Whether the recording is of an x86 machine.
+pub fn can_show(recording: &Recording) -> bool {
+    let architecture = recording.perf_data().and_then(|data| data.features().arch.as_deref());
+    let is_x86 = |name| matches!(name, "x86_64" | "x86" | "i386" | "i486" | "i586" | "i686");
+    architecture.is_none_or(is_x86)
+        && recording.trace().is_none_or(|trace| trace.format() != Format::CoreSight)
 }
 
 /// An image's bytes from some address on.
@@ -68,7 +72,10 @@ fn disassemble(text: &mut Text, scope: &Scope<'_>, code: Code<'_>, address: Addr
     }
     let (mut formatter, mut words) = (GasFormatter::new(), String::new());
     let options = formatter.options_mut();
-    options.set_gas_show_mnemonic_size_suffix(true);
+    let is_setcc = (Mnemonic::Seta..=Mnemonic::Sets).contains(&decoded.mnemonic());
+    options.set_gas_show_mnemonic_size_suffix(!is_setcc && decoded.mnemonic() != Mnemonic::Leave);
+    options.set_signed_immediate_operands(is_signed(&decoded));
+    options.set_show_useless_prefixes(decoded.mnemonic() == Mnemonic::Nop);
     options.set_space_after_operand_separator(true);
     options.set_gas_space_after_memory_operand_comma(true);
     options.set_rip_relative_addresses(true);
@@ -86,4 +93,14 @@ fn disassemble(text: &mut Text, scope: &Scope<'_>, code: Code<'_>, address: Addr
         formatter.format_all_operands(&decoded, &mut words);
         text.put(words);
     }
+}
+
+/// Whether its constant is sign-extended, and is a number rather than a pattern of bits.
+fn is_signed(decoded: &iced_x86::Instruction) -> bool {
+    use OpKind::{Immediate8to16, Immediate8to32, Immediate8to64, Immediate32to64};
+    let is_extended =
+        |kind| matches!(kind, Immediate8to16 | Immediate8to32 | Immediate8to64 | Immediate32to64);
+    let is_pattern =
+        matches!(decoded.mnemonic(), Mnemonic::And | Mnemonic::Or | Mnemonic::Xor | Mnemonic::Mov);
+    !is_pattern && decoded.op_kinds().any(is_extended)
 }

@@ -35,7 +35,7 @@ use self::synthesized::Synthesized;
 use crate::failure::{Failure, warn};
 use crate::input::Input;
 use crate::output::Output;
-use crate::text::{counted, printable};
+use crate::text::counted;
 
 /// The kernel's default limit on a callchain, which perf takes for its own.
 const DEFAULT_MAX_FRAMES: usize = 127;
@@ -92,14 +92,10 @@ fn layouts(
 ) -> Result<Vec<Layout>, Failure> {
     let data = recording.perf_data();
     let code = Fields::INSN | Fields::INSNLEN | Fields::DISASM | Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN;
-    if let Some(architecture) = data.and_then(|data| data.features().arch.as_ref())
-        && selection.has_any(code)
-        && !instruction::knows(architecture)
-    {
-        return Err(Failure::Failed(format!(
-            "the instructions of {} cannot be shown",
-            printable(architecture.as_bytes())
-        )));
+    if selection.has_any(code) && !instruction::can_show(recording) {
+        return Err(Failure::Failed(
+            "insn, insnlen, disasm and brstackinsn are implemented for x86 only".to_owned(),
+        ));
     }
     let events = Events {
         recorded: data.map(PerfData::events).unwrap_or_default(),

@@ -1,0 +1,95 @@
+//! The report of lost trace.
+
+use std::fs;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{assert_holds, build, command_in, demo, fixtures, run};
+
+const ID: &str = "00112233445566778899aabbccddeeff00112233";
+
+/// A program that calls a library twice.
+fn with_library(file: &str) -> TempDir {
+    build(&format!(
+        "[image /bin/app]
+         main: call rax
+         again: call rax
+         done: syscall
+         [image /lib/gone.so at=0x7000 file={file} build-id={ID}]
+         gone: ret
+         [intel-pt]
+         psb; tsc 1000; psbend; pge main; tip gone; tip again; tip gone; tip done; pgd"
+    ))
+}
+
+#[test]
+fn a_missing_binary_is_explained_once_by_every_decoding_command() {
+    let folder = with_library("missing");
+    for command in ["stats", "script", "script --itrace=i1i"] {
+        let run = run(command_in(folder.path(), command).args(["--symfs", "root"]));
+        assert_eq!((run.status, run.stderr.matches("warning").count()), (0, 1), "{run:?}");
+        let (cost, id) = ("missing binary /lib/gone.so: 2 gaps", format!("build id {ID}"));
+        let places = ["searched root/.debug/.build-id/00/1122", "searched root/lib/gone.so: no such file"];
+        assert_holds(
+            &run.stderr,
+            &[cost, &id, places[0], places[1], "address 0x7000", "--symfs", "--buildid-dir"],
+        );
+    }
+}
+
+#[test]
+fn another_build_is_called_wrong() {
+    let stderr = run(&mut command_in(with_library("wrong-id").path(), "stats --symfs root")).stderr;
+    assert_holds(&stderr, &["wrong binary for /lib/gone.so", "root/lib/gone.so: has another build id"]);
+}
+
+#[test]
+fn json_has_the_losses_by_cause() {
+    let stdout = run(&mut command_in(with_library("missing").path(), "stats --json --symfs root")).stdout;
+    let stats: Value = serde_json::from_str(&stdout).unwrap();
+    let [loss] = &stats["losses"].as_array().unwrap()[..] else { panic!("{stats}") };
+    let found = json!([stats["errors"], loss["cause"], loss["image"], loss["build_id"], loss["gaps"]]);
+    assert_eq!(found, json!([1, "missing_binary", "/lib/gone.so", ID, 2]));
+}
+
+#[test]
+fn the_cost_is_also_a_share_and_strict_makes_it_status_3() {
+    let lost = run(&mut demo("stats --symfs none --strict"));
+    assert_eq!(lost.status, 3);
+    assert_holds(&lost.stderr, &["1 gap, ", "% of the trace)", "--strict"]);
+    assert_eq!(run(&mut demo("stats --symfs root --strict")).status, 0);
+}
+
+#[test]
+fn each_other_cause_has_a_place_and_advice() {
+    for (packets, expected) in [
+        ("pge main; ovf; fup main; tnt N; pgd", ["overflow", "--filter"]),
+        ("pge 0x9000; tnt T; pgd", ["address 0x9000", "--image"]),
+        ("pge main; bytes 02 ff", ["bad packets", "rperf-decode dump"]),
+        ("pge main; tip main; tip main; pgd", ["does not match the code", "rperf-decode info"]),
+        ("pge main; tnt N; pgd; break time=2000 truncated", ["the kernel dropped", "perf record -m"]),
+    ] {
+        let folder = build(&format!(
+            "[image /bin/app]\nmain: jcc main; syscall\n[intel-pt]\npsb; tsc 9; psbend; {packets}"
+        ));
+        let run = run(&mut command_in(folder.path(), "stats --symfs root"));
+        assert_eq!(run.status, 0);
+        assert_holds(&run.stderr, &[expected[0], expected[1], "first at trace offset"]);
+    }
+}
+
+#[test]
+fn a_recording_that_is_cut_short_says_so() {
+    let (folder, whole) = (TempDir::new().unwrap(), fs::read(fixtures().join("demo/perf.data")).unwrap());
+    let data_end =
+        whole[40..56].as_chunks().0.iter().map(|&word| u64::from_le_bytes(word) as usize).sum::<usize>();
+    fs::write(folder.path().join("cut.data"), &whole[..data_end - 4]).unwrap();
+    for command in ["script", "stats", "info", "dump"] {
+        let run = run(demo(command)
+            .args(["--strict", "--symfs", "root", "-i"])
+            .arg(folder.path().join("cut.data")));
+        assert_eq!(run.status, 3, "{command}");
+        assert_holds(&run.stderr, &["cut.data: the file is cut short"]);
+    }
+}
