@@ -51,6 +51,7 @@ impl Places {
     #[inline]
     pub fn text(&mut self, scope: &Scope<'_>, address: Address, form: Form, fields: Fields) -> &[u8] {
         let fields = fields & (Fields::SYM | Fields::SYMOFF | Fields::DSO | Fields::DSOFF);
+        // Those fields leave the low bits free for the form.
         let key = [address.0, scope.cache_key(address), fields.bits() | form as u64];
         let style = self.style;
         self.cache.get(key, |text| {

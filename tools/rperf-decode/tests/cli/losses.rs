@@ -19,7 +19,7 @@ fn with_library(file: &str) -> TempDir {
          [image /lib/gone.so at=0x7000 file={file} build-id={ID}]
          gone: ret
          [intel-pt]
-         psb; tsc 1000; psbend; pge main; tip gone; tip again; tip gone; tip done; pgd"
+         psb; tsc 1000; psbend; pge main; tip gone; tnt N; tip again; tip gone; tnt N; tip done; pgd"
     ))
 }
 
