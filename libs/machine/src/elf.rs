@@ -23,11 +23,12 @@ pub(crate) struct Elf<'file> {
 }
 
 /// A loadable segment.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Segment {
     pub address: u64,
     pub offset: u64,
     pub file_size: u64,
-    memory_size: u64,
+    pub memory_size: u64,
     pub executable: bool,
 }
 
@@ -35,12 +36,15 @@ pub(crate) struct Section<'file> {
     pub name: &'file [u8],
     pub kind: elf::SectionType,
     pub is_allocated: bool,
+    pub is_executable: bool,
     pub address: u64,
     pub offset: u64,
     pub size: u64,
     pub entry_size: u64,
     pub alignment: u64,
     link: usize,
+    /// For relocations, the section that they apply to.
+    pub info: usize,
     /// Empty if the file does not hold all of it.
     pub data: &'file [u8],
 }
@@ -105,8 +109,24 @@ impl<'file> Elf<'file> {
         })
     }
 
-    pub fn symbols(&self, table: &Section<'_>) -> Vec<ElfSymbol> {
-        if self.is_64_bit { self.symbols_as::<Header64>(table) } else { self.symbols_as::<Header32>(table) }
+    pub fn symbols(&self, table: &Section<'_>) -> impl Iterator<Item = ElfSymbol> {
+        (0..).map_while(|index| self.symbol(table, index))
+    }
+
+    pub fn symbol(&self, table: &Section<'_>, index: usize) -> Option<ElfSymbol> {
+        if self.is_64_bit {
+            self.symbol_as::<Header64>(table, index)
+        } else {
+            self.symbol_as::<Header32>(table, index)
+        }
+    }
+
+    /// The symbols of `.symtab`, with their names.
+    pub fn named_symbols(&self) -> impl Iterator<Item = (&'file [u8], ElfSymbol)> {
+        let strings =
+            self.symtab().and_then(|table| self.linked(table)).map_or(&[][..], |strings| strings.data);
+        let symbols = self.symtab().into_iter().flat_map(|table| self.symbols(table));
+        symbols.map(move |symbol| (string(strings, symbol.name), symbol))
     }
 
     pub fn relocations(&self, section: &Section<'_>) -> Option<Vec<Crel>> {
@@ -139,12 +159,14 @@ impl<'file> Elf<'file> {
             name: section.name(endian, names).unwrap_or_default(),
             kind: section.sh_type(endian),
             is_allocated: section.sh_flags(endian).contains(elf::SHF_ALLOC),
+            is_executable: section.sh_flags(endian).contains(elf::SHF_EXECINSTR),
             address: section.sh_addr(endian).into(),
             offset: section.sh_offset(endian).into(),
             size: section.sh_size(endian).into(),
             entry_size: section.sh_entsize(endian).into(),
             alignment: section.sh_addralign(endian).into(),
             link: section.sh_link(endian) as usize,
+            info: section.sh_info(endian) as usize,
             data: section.data(endian, file).unwrap_or_default(),
         });
         Some(Self {
@@ -157,8 +179,12 @@ impl<'file> Elf<'file> {
         })
     }
 
-    fn symbols_as<H: FileHeader<Endian = Endianness>>(&self, table: &Section<'_>) -> Vec<ElfSymbol> {
-        let symbols = records::<H::Sym>(table.data).map(|symbol| ElfSymbol {
+    fn symbol_as<H: FileHeader<Endian = Endianness>>(
+        &self,
+        table: &Section<'_>,
+        index: usize,
+    ) -> Option<ElfSymbol> {
+        records::<H::Sym>(table.data).nth(index).map(|symbol| ElfSymbol {
             name: symbol.st_name(self.endian) as usize,
             value: symbol.st_value(self.endian).into(),
             size: symbol.st_size(self.endian).into(),
@@ -166,8 +192,7 @@ impl<'file> Elf<'file> {
             binding: symbol.st_bind(),
             is_hidden: matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
             section: symbol.st_shndx(self.endian).index().map(usize::from),
-        });
-        symbols.collect()
+        })
     }
 
     fn relocations_as<H: FileHeader<Endian = Endianness>>(&self, section: &Section<'_>) -> Option<Vec<Crel>> {
@@ -185,6 +210,12 @@ impl<'file> Elf<'file> {
 fn records<T: Pod>(data: &[u8]) -> impl Iterator<Item = &T> {
     let whole = object::slice_from_bytes(data, data.len() / size_of::<T>());
     whole.map_or(&[][..], |(records, _)| records).iter()
+}
+
+/// The build id among bare notes in this machine's byte order.
+pub(crate) fn build_id_in_notes(notes: &[u8]) -> Option<BuildId> {
+    let endian = Endianness::default();
+    build_id(NoteIterator::<Header64>::new(endian, 4, notes).ok()?, endian)
 }
 
 fn build_id<H: FileHeader>(notes: NoteIterator<'_, H>, endian: H::Endian) -> Option<BuildId> {

@@ -33,6 +33,8 @@
 mod builder;
 mod elf;
 mod image;
+mod jit;
+mod kernel;
 mod machine;
 mod map;
 mod overlay;
@@ -43,7 +45,8 @@ mod thread;
 mod time;
 
 pub use builder::MachineBuilder;
-pub use image::{BuildId, Image, ImageId, ImageSearch, Missing, Place, Problem};
+pub use image::{BuildId, Image, ImageId, ImageSearch, KernelSearch, Missing, Place, Problem};
+pub use jit::JitTime;
 pub use machine::Machine;
 pub use map::{CpuMode, Map, Mapping};
 pub use overlay::{Overlay, OverlayError, Placement};

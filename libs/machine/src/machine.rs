@@ -1,14 +1,16 @@
 //! Answers questions about a recorded machine.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rperf_flow::{Address, FileOffset, MapId, SpaceId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use crate::space::{NO_PROCESS, Spaces};
+use crate::space::{KernelSpace, NO_PROCESS, SpaceNames, Spaces};
 use crate::thread::Threads;
 use crate::time::Timeline;
-use crate::{CpuMode, Image, ImageId, Map, Moment, Symbol, Thread, When};
+use crate::{CpuMode, Image, ImageId, ImageSearch, Map, Missing, Moment, Symbol, Thread, When};
 
 /// What ran where, and what was mapped, at every moment of a recording.
 ///
@@ -21,9 +23,30 @@ pub struct Machine {
     pub(crate) images: Vec<Image>,
     pub(crate) cpus: FxHashMap<u32, Timeline<Option<ThreadId>>>,
     pub(crate) kernel_start: Address,
+    pub(crate) kernel: KernelSpace,
+    /// By the process that runs them.
+    pub(crate) guests: FxHashMap<i32, KernelSpace>,
+    pub(crate) unknown_guest_memory: MapId,
+    pub(crate) space_names: SpaceNames,
+    pub(crate) search: Arc<ImageSearch>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Machine {
+    pub(crate) const UPPER_HALF: Address = Address(1 << 63);
+    /// Stands for the process of a guest that has no records of its own.
+    pub(crate) const ANY_GUEST: i32 = 0;
+
+    /// What is wrong with the kernel's files that the user named, and with jitdumps. It is safe text.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Where its files are looked for.
+    pub fn search(&self) -> &ImageSearch {
+        &self.search
+    }
+
     /// The thread that last took `tid`, even if it has exited; before any did, the first that will.
     pub fn thread(&self, tid: i32, at: Moment) -> Option<ThreadId> {
         self.threads.find(tid, at)
@@ -51,13 +74,32 @@ impl Machine {
 
     /// Names the state of a thread's address space, which the threads of a process share.
     ///
-    /// It changes when a mapping is replaced and at an exec, not when one is added. Under one id,
-    /// [`Self::find_map`] with an estimated time depends on the mode and the address alone.
+    /// It changes when a mapping is replaced, at an exec and when the kernel's code changes, but not when a
+    /// process adds a mapping. Under one id, [`Self::find_map`]
+    /// with an estimated time depends on the mode and the address alone.
     pub fn space(&self, thread: Option<ThreadId>, at: Moment) -> (SpaceId, Moment) {
-        thread.map_or((NO_PROCESS, Moment::END), |id| self.spaces.state(self.threads.get(id).process, at))
+        let state = |id| self.spaces.state(self.threads.get(id).process, at);
+        let (process, remapped) = thread.map_or((NO_PROCESS, Moment::END), state);
+        let (epoch, patched) = self.kernel.epoch(at);
+        (self.space_names.combine(process, epoch), remapped.min(patched))
     }
 
-    /// The map that holds `address`. Overlays and the kernel need no thread.
+    /// The space of the guest that a thread runs while it has the space `host`.
+    pub fn guest_space(&self, host: SpaceId) -> SpaceId {
+        SpaceNames::guest(host)
+    }
+
+    /// Whose address this is, to judge by the space and the address alone.
+    pub fn mode(&self, space: SpaceId, address: Address) -> CpuMode {
+        match SpaceNames::is_guest(space) {
+            false if address < self.kernel_start => CpuMode::User,
+            false => CpuMode::Kernel,
+            true if address < Self::UPPER_HALF => CpuMode::GuestUser,
+            true => CpuMode::GuestKernel,
+        }
+    }
+
+    /// The map that holds `address`. Overlays and the kernel need no thread. A guest goes by the host's thread.
     ///
     /// As in perf, what was mapped before an exec is still found where nothing has replaced it. With an
     /// estimated time, a mapping that the new program is about to make comes before such a leftover.
@@ -69,11 +111,48 @@ impl Machine {
         address: Address,
         when: When,
     ) -> Option<MapId> {
+        let in_process = || self.spaces.find_user(self.threads.get(thread?).process, address, when);
+        let in_hypervisor = || self.search.guest_code.then(in_process)?;
         self.spaces.find_overlay(address).or_else(|| match mode {
-            CpuMode::User => self.spaces.find_user(self.threads.get(thread?).process, address, when),
-            CpuMode::Kernel => self.spaces.find_kernel(address),
+            CpuMode::User => in_process(),
+            CpuMode::Kernel => self.spaces.find_kernel(&self.kernel, address, when),
+            CpuMode::GuestUser => in_hypervisor(),
+            CpuMode::GuestKernel => {
+                let own = thread.and_then(|thread| self.guests.get(&self.threads.get(thread).pid()));
+                let guest = own.or_else(|| self.guests.get(&Self::ANY_GUEST));
+                guest.and_then(|guest| self.spaces.find_kernel(guest, address, when)).or_else(in_hypervisor)
+            }
             CpuMode::Other => None,
         })
+    }
+
+    /// The map in which a decoder finds its code. It is that of [`Self::find_map`] at an estimated time, but
+    /// where nothing is known of a guest's memory, it is one whose code is [`Missing::Guest`].
+    pub fn find_code(
+        &self,
+        thread: Option<ThreadId>,
+        mode: CpuMode,
+        address: Address,
+        at: Moment,
+    ) -> Option<MapId> {
+        let is_guest = matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel);
+        self.find_map(thread, mode, address, When::Estimated(at))
+            .or(is_guest.then_some(self.unknown_guest_memory))
+    }
+
+    /// The code from the start of a map, with the kernel's patches. It may be shorter or longer than the map.
+    ///
+    /// # Errors
+    /// As for [`Image::bytes`].
+    pub fn code(&self, map: MapId) -> Result<&[u8], &Missing> {
+        let map = self.map(map);
+        self.spaces.patches.code(map, self.image(map.image))
+    }
+
+    /// The file and the offset that perf prints for `dsoff`, as safe text. Code that only a list names has none.
+    pub fn place_in_file(&self, map: MapId, address: Address) -> Option<(Cow<'_, str>, u64)> {
+        let map = self.map(map);
+        self.image(map.image).shown_place(map.file_offset(address).0)
     }
 
     /// The address from which code is the kernel's: 2^63, or the start of a 32-bit kernel's text.
@@ -86,7 +165,7 @@ impl Machine {
         &self.maps()[map.0 as usize]
     }
 
-    /// All maps that ever were, with the parts of those that were split.
+    /// All maps that ever were, with the parts of those that were split, and one for unknown guest memory.
     pub fn maps(&self) -> &[Map] {
         self.spaces.maps()
     }

@@ -11,7 +11,11 @@ pub enum CpuMode {
     User,
     /// The kernel's, which all threads share.
     Kernel,
-    /// A guest's or a hypervisor's. Only overlays are found there.
+    /// A guest's process's.
+    GuestUser,
+    /// A guest's kernel's.
+    GuestKernel,
+    /// A hypervisor's. Only overlays are found there.
     Other,
 }
 
@@ -39,13 +43,19 @@ pub struct Map {
     pub start: Address,
     /// The address after the last.
     pub end: Address,
-    /// The place in the image that `start` shows. For anonymous memory and the kernel it equals `start`.
+    /// The place in the image that `start` shows. For anonymous memory and a kernel without code it equals `start`.
     pub offset: FileOffset,
     /// What is mapped.
     pub image: ImageId,
+    /// Zero if the code is the image's own. Any other number stands for one way in which the kernel patched it.
+    pub version: u32,
 }
 
 impl Map {
+    pub(crate) fn new(start: Address, end: Address, offset: FileOffset, image: ImageId) -> Self {
+        Self { start, end, offset, image, version: 0 }
+    }
+
     /// Whether `address` lies in this range.
     pub fn contains(&self, address: Address) -> bool {
         (self.start..self.end).contains(&address)
@@ -58,6 +68,6 @@ impl Map {
 
     /// The part from `start` to `end`, unless that is empty.
     pub(crate) fn part(&self, start: Address, end: Address) -> Option<Self> {
-        (start < end).then(|| Self { start, end, offset: self.file_offset(start), image: self.image })
+        (start < end).then(|| Self { start, end, offset: self.file_offset(start), ..*self })
     }
 }

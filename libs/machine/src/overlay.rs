@@ -93,7 +93,7 @@ impl Overlay {
                 return Err(error(format!("{size} bytes at {start:#x} run past the last address")));
             };
             if size > 0 {
-                maps.push(Map { start, end: Address(end), offset, image });
+                maps.push(Map::new(start, Address(end), offset, image));
             }
         }
         if maps.is_empty() {

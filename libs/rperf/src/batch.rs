@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rperf_flow::{Branch, Context};
 use rperf_machine::Moment;
-use rperf_perf_data::{Record, SampleId};
+use rperf_perf_data::{CpuMode, Record, SampleId};
 
 use crate::{Recording, Sample};
 
@@ -162,8 +162,11 @@ impl<'a> Batch<'a> {
                 }
                 Run::Record(record, moment, attachment) => {
                     let id = record.sample_id().unwrap_or_default();
-                    let (context, stacks) =
-                        (self.recording.context(id.tid, *moment), self.stacks.stacks(attachment));
+                    let mut context = self.recording.context(id.tid, *moment);
+                    if matches!(record.misc().cpu_mode(), CpuMode::GuestKernel | CpuMode::GuestUser) {
+                        context = self.recording.code.guest(context);
+                    }
+                    let stacks = self.stacks.stacks(attachment);
                     visit(Item::Record(Recorded { record: *record, id, context, stacks }));
                 }
             }

@@ -1,7 +1,7 @@
 //! The machine as decoders see it.
 
 use rperf_flow::{Address, Code, Context, MapId, Mapping, ThreadId};
-use rperf_machine::{CpuMode, Machine, Moment, When};
+use rperf_machine::{Machine, Moment};
 use rustc_hash::FxHashMap;
 
 /// A machine, with what a [`Code`] must add to it.
@@ -16,8 +16,9 @@ impl MachineCode {
     pub(crate) fn new(machine: Machine) -> Self {
         let mut first = FxHashMap::default();
         let maps = machine.maps().iter().zip(0..);
-        let regions = maps
-            .map(|(map, id)| *first.entry((map.image, map.offset, map.end.since(map.start))).or_insert(id));
+        let regions = maps.map(|(map, id)| {
+            *first.entry((map.image, map.version, map.offset, map.end.since(map.start))).or_insert(id)
+        });
         Self { regions: regions.collect(), machine }
     }
 
@@ -29,28 +30,26 @@ impl MachineCode {
         // The last moment stands for them all, so that the context does not depend on when it is asked for.
         (Context { thread, space, moment: until.0.saturating_sub(1) }, until)
     }
+
+    /// The context of the guest that the thread of `host` runs. It ends when `host` does.
+    pub(crate) fn guest(&self, host: Context) -> Context {
+        Context { space: self.machine.guest_space(host.space), ..host }
+    }
 }
 
 impl Code for MachineCode {
     fn find(&self, context: Context, address: Address) -> Option<MapId> {
-        let mode = if address < self.machine.kernel_start() { CpuMode::User } else { CpuMode::Kernel };
-        self.machine.find_map(context.thread, mode, address, When::Estimated(Moment(context.moment)))
+        let mode = self.machine.mode(context.space, address);
+        self.machine.find_code(context.thread, mode, address, Moment(context.moment))
     }
 
     fn mapping(&self, id: MapId) -> Mapping<'_> {
         let map = self.machine.map(id);
-        let from_start = |bytes| {
-            usize::try_from(map.offset.0)
-                .ok()
-                .and_then(|offset| <[u8]>::get(bytes, offset..))
-                .unwrap_or_default()
-        };
-        let bytes = self.machine.image(map.image).bytes().ok().map(from_start);
         Mapping {
             start: map.start,
             size: map.end.since(map.start),
             region: self.regions[id.0 as usize],
-            bytes,
+            bytes: self.machine.code(id).ok(),
         }
     }
 }

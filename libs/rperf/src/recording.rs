@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rperf_flow::{Address, Code, Context, Fault, MapId, Totals, TraceOffset};
-use rperf_machine::{ImageId, Machine, MachineBuilder, Moment, Symbol};
+use rperf_machine::{ImageId, Machine, MachineBuilder, Missing, Moment, Symbol};
 use rperf_perf_data::PerfData;
 use rustc_hash::FxHashMap;
 
@@ -37,11 +37,17 @@ impl Recording {
         let mut search = source.search.clone();
         let data = input.perf_data();
         search.kernel_release = data.and_then(|data| data.features().os_release.clone());
+        // `perf record --kcore` keeps the kernel's symbols and code beside the data.
+        if search.kernel.kallsyms.is_none() && search.kernel.vmlinux.is_none() {
+            search.kernel.kallsyms =
+                Some(source.path.join("kcore_dir/kallsyms")).filter(|path| path.exists());
+        }
         let mut machine = MachineBuilder::with_overlays(search, &images)?;
         let side_band = data.map(|data| SideBand::read(data, timebase, &mut machine)).unwrap_or_default();
         warnings.extend(data.into_iter().flat_map(PerfData::warnings).map(ToString::to_string));
         warnings.extend(side_band.warnings());
         let code = MachineCode::new(machine.finish());
+        warnings.extend_from_slice(code.machine.warnings());
         Ok(Self { name: source.name().into(), input, code, timebase, side_band, trace, warnings })
     }
 
@@ -124,6 +130,10 @@ impl Recording {
     /// for the kernel, and for the first files of a recording, in which it looks for the kind of machine.
     pub(crate) fn errors_for_missing(&self, image: ImageId) -> u64 {
         let machine = self.machine();
+        // Unknown guest memory is no file: as for any unmapped address, there is an error each time.
+        if machine.image(image).location() == Err(&Missing::Guest) {
+            return u64::MAX;
+        }
         let mut earlier = machine.images()[..image.0 as usize].iter().filter(|earlier| !earlier.is_kernel());
         let knew_machine = earlier.any(|earlier| earlier.name() == "[vdso]" || earlier.bytes().is_ok());
         if knew_machine && !machine.image(image).is_kernel() { 2 } else { 1 }

@@ -1,12 +1,16 @@
 //! Reads what a recording says of threads and mappings into a machine.
 
+mod bpf;
+
 use rperf_flow::{Address, FileOffset};
-use rperf_machine::{BuildId, CpuMode, MachineBuilder, Mapping, Moment};
+use rperf_machine::{BuildId, CpuMode, JitTime, MachineBuilder, Mapping, Moment};
 use rperf_perf_data::{
-    AttrFlags, Aux, Body, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType, Switch,
-    TimeConversion,
+    AttrFlags, Aux, Body, Ksymbol, Misc, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType,
+    Switch, TimeConversion,
 };
 use rustc_hash::FxHashMap;
+
+use self::bpf::BpfCode;
 
 /// How records are placed on the machine's line of moments.
 #[derive(Clone, Copy, Debug)]
@@ -43,6 +47,35 @@ impl Timebase {
     }
 }
 
+/// What the pass over the records needs to place code that was made at run time.
+struct Generated<'data> {
+    timebase: Timebase,
+    /// Whether the records are timed by `CLOCK_MONOTONIC`.
+    is_monotonic: bool,
+    conversion: Option<TimeConversion>,
+    bpf: BpfCode<'data>,
+}
+
+impl<'data> Generated<'data> {
+    fn new(data: &'data PerfData, timebase: Timebase) -> Self {
+        const CLOCK_MONOTONIC: i32 = 1;
+        let is_monotonic = data.events().iter().all(|event| {
+            event.attr.flags.contains(AttrFlags::USE_CLOCKID) && event.attr.clockid == CLOCK_MONOTONIC
+        });
+        Self { timebase, is_monotonic, conversion: None, bpf: BpfCode::new(data) }
+    }
+
+    fn moment(&self, time: JitTime) -> Option<Moment> {
+        let nanoseconds = match (time, self.timebase) {
+            (_, Timebase::FileOrder) => return None,
+            (JitTime::Ticks(ticks), Timebase::Ticks(_)) => return Some(Moment(ticks)),
+            (JitTime::Ticks(ticks), Timebase::Nanoseconds) => self.conversion?.ticks_to_ns(ticks),
+            (JitTime::Monotonic(time), _) => self.is_monotonic.then_some(time)?,
+        };
+        Some(self.timebase.moment(RecordOffset(0), Some(nanoseconds)))
+    }
+}
+
 /// What the pass over the records finds beside the machine.
 #[derive(Debug, Default)]
 pub(crate) struct SideBand {
@@ -61,13 +94,20 @@ pub(crate) struct SideBand {
 impl SideBand {
     pub(crate) fn read(data: &PerfData, timebase: Timebase, machine: &mut MachineBuilder) -> Self {
         for file in &data.features().build_ids {
-            if let Some(id) = BuildId::new(&file.build_id) {
-                machine.build_id(&file.path, id);
+            match (BuildId::new(&file.build_id), cpu_mode(file.misc)) {
+                (Some(id), CpuMode::Kernel) => machine.kernel_build_id(None, &file.path, id),
+                (Some(id), CpuMode::GuestKernel) => {
+                    machine.kernel_build_id(Some(file.machine_pid), &file.path, id)
+                }
+                (Some(id), CpuMode::User | CpuMode::Other) => machine.build_id(&file.path, id),
+                _ => {}
             }
         }
-        let mut found = Self::default();
+        let (mut found, mut generated) = (Self::default(), Generated::new(data, timebase));
         for record in data.ordered_records() {
-            match record.map(|record| found.take(&record, timebase.moment_of(&record), machine)) {
+            match record
+                .map(|record| found.take(&record, timebase.moment_of(&record), &mut generated, machine))
+            {
                 Ok(Ok(())) => {}
                 Ok(Err(damage)) => {
                     found.damaged_records += 1;
@@ -94,8 +134,10 @@ impl SideBand {
         &mut self,
         record: &Record<'_>,
         at: Moment,
+        generated: &mut Generated<'_>,
         machine: &mut MachineBuilder,
     ) -> Result<(), RecordError> {
+        const UNREGISTER: u16 = 1;
         let id = record.sample_id()?;
         let (pid, tid) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1));
         let mut run_on_cpu = |(pid, tid): (i32, i32)| {
@@ -108,7 +150,20 @@ impl SideBand {
             Body::ItraceStart { pid, tid } => run_on_cpu((pid, tid)),
             Body::Switch(Switch { is_out: false, .. }) => run_on_cpu((pid, tid)),
             Body::Switch(Switch { other: Some(next), .. }) => run_on_cpu(next),
-            Body::Mmap(map) => machine.map(at, map.pid, map.tid, cpu_mode(record), &mapping(&map)),
+            Body::Mmap(map) => {
+                machine.map(at, map.pid, map.tid, cpu_mode(record.misc()), &mapping(&map));
+                machine.jit_dump(at, map.pid, map.tid, map.path, &|time| generated.moment(time));
+            }
+            Body::TimeConv(conversion) => generated.conversion = Some(conversion),
+            Body::Ksymbol(Ksymbol { address, len, flags, .. }) if flags & UNREGISTER != 0 => {
+                machine.unregister_symbol(at, Address(address), len)
+            }
+            Body::Ksymbol(Ksymbol { address, len, name, .. }) => {
+                machine.register_symbol(at, Address(address), len, name, generated.bpf.find(address, name))
+            }
+            Body::TextPoke(poke) if cpu_mode(record.misc()) == CpuMode::Kernel => {
+                machine.poke_text(at, Address(poke.address), poke.old, poke.new)
+            }
             Body::Comm(comm) => machine.comm(at, comm.pid, comm.tid, comm.name, comm.is_exec),
             Body::Fork(task) => {
                 machine.fork(at, task.pid, task.parent_pid, task.tid, task.parent_tid, !task.is_exec)
@@ -126,10 +181,12 @@ impl SideBand {
     }
 }
 
-fn cpu_mode(record: &Record<'_>) -> CpuMode {
-    match record.misc().cpu_mode() {
+fn cpu_mode(misc: Misc) -> CpuMode {
+    match misc.cpu_mode() {
         rperf_perf_data::CpuMode::Kernel => CpuMode::Kernel,
         rperf_perf_data::CpuMode::User | rperf_perf_data::CpuMode::Unknown => CpuMode::User,
+        rperf_perf_data::CpuMode::GuestKernel => CpuMode::GuestKernel,
+        rperf_perf_data::CpuMode::GuestUser => CpuMode::GuestUser,
         _ => CpuMode::Other,
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 
 use rperf::{Recording, Stream, Trace};
 use rperf_flow::Totals;
-use rperf_machine::{Image, Missing};
+use rperf_machine::Missing;
 use rperf_perf_data::{Body, Format, PerfData, RecordType};
 
 use crate::failure::Failure;
@@ -99,11 +99,17 @@ fn images(text: &mut Text, recording: &Recording) {
     let machine = recording.machine();
     let mapped: BTreeSet<_> = machine.maps().iter().map(|map| map.image).collect();
     let images = mapped.into_iter().map(|image| machine.image(image));
-    let (kernel, user): (Vec<&Image>, Vec<_>) = images.partition(|image| image.is_kernel());
     writeln!(text, "\nImages");
     let data_files = recording.perf_data().map(data_files).unwrap_or_default();
-    let executable = user.into_iter().filter(|image| !data_files.contains(image.name()));
-    for image in executable.filter(|image| image.location() != Err(&Missing::Anonymous)) {
+    let images = images.filter(|image| !data_files.contains(image.name()));
+    // A jitdump has an image for each function.
+    let mut dumps = BTreeSet::new();
+    for image in images.filter(|image| !matches!(image.location(), Err(Missing::Anonymous | Missing::Guest)))
+    {
+        if let Some(dump) = image.location().ok().filter(|_| image.is_from_jitdump()) {
+            dumps.insert(dump);
+            continue;
+        }
         writeln!(text, "  {} ({})", image.name(), losses::build_id(image));
         match image.location() {
             Ok(path) => writeln!(text, "    found at {}", printable_path(path)),
@@ -114,7 +120,5 @@ fn images(text: &mut Text, recording: &Recording) {
             Err(cause) => writeln!(text, "    {cause}"),
         }
     }
-    if !kernel.is_empty() {
-        writeln!(text, "  the kernel ({})\n    {}", counted(kernel.len() as u64, "image"), Missing::Kernel);
-    }
+    dumps.into_iter().for_each(|dump| writeln!(text, "  the functions in {}", printable_path(dump)));
 }

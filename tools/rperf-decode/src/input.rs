@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 use rperf::cs_etm::{Etm4Registers, TraceUnit};
 use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_flow::Totals;
-use rperf_machine::Overlay;
+use rperf_machine::{KernelSearch, Overlay};
 
 use crate::failure::{Failure, warn};
 use crate::losses;
@@ -27,6 +27,21 @@ pub struct Input {
     /// The build-id cache [default: .debug in the --symfs folder, or else in $HOME]
     #[arg(long, global = true, value_name = "DIR")]
     buildid_dir: Option<PathBuf>,
+    /// The kernel's ELF file
+    #[arg(short = 'k', long, global = true, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+    /// A copy of /proc/kallsyms; if it keeps that name, a kcore beside it gives the kernel's code
+    #[arg(long, global = true, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// The ELF file of the guests' kernel
+    #[arg(long, global = true, value_name = "FILE")]
+    guestvmlinux: Option<PathBuf>,
+    /// A copy of the guests' /proc/kallsyms; a kcore beside it is used as for --kallsyms
+    #[arg(long, global = true, value_name = "FILE")]
+    guestkallsyms: Option<PathBuf>,
+    /// A guest's code is at the same addresses in the process that runs it
+    #[arg(long, global = true)]
+    guest_code: bool,
     /// The input is a bare trace of this format
     #[arg(long, global = true, value_name = "FORMAT")]
     raw: Option<Raw>,
@@ -79,6 +94,11 @@ impl Input {
         source.images = self.image.clone();
         source.search.build_id_dir = self.buildid_dir.clone();
         source.search.symfs = self.symfs.clone();
+        source.search.kernel =
+            KernelSearch { kallsyms: self.kallsyms.clone(), vmlinux: self.vmlinux.clone() };
+        source.search.guest_kernel =
+            KernelSearch { kallsyms: self.guestkallsyms.clone(), vmlinux: self.guestvmlinux.clone() };
+        source.search.guest_code = self.guest_code;
         let with_layout = self.symfs.as_ref().and_then(|symfs| symfs.to_str()?.rsplit_once(','));
         if let Some((folder, layout @ ("flat" | "hierarchy"))) = with_layout {
             (source.search.symfs, source.search.flat_symfs) = (Some(folder.into()), layout == "flat");

@@ -14,7 +14,10 @@ use crate::text::counted;
 pub enum Cause {
     MissingFile(ImageId),
     NoInstruction(ImageId),
-    KernelCode,
+    UnknownTarget(ImageId),
+    KernelCode(ImageId),
+    GeneratedKernelCode,
+    GuestCode,
     AnonymousMemory,
     Other(Fault),
 }
@@ -22,18 +25,33 @@ pub enum Cause {
 impl Cause {
     fn of(machine: &Machine, fault: Fault) -> Self {
         match fault {
+            Fault::Unreadable(map) if machine.image(machine.map(map).image).is_kernel() => {
+                Self::UnknownTarget(machine.map(map).image)
+            }
             Fault::Unreadable(map) => Self::NoInstruction(machine.map(map).image),
-            Fault::MissingImage(map) => match machine.image(machine.map(map).image).location() {
-                Err(Missing::Kernel) => Self::KernelCode,
-                Err(Missing::Anonymous) => Self::AnonymousMemory,
-                _ => Self::MissingFile(machine.map(map).image),
-            },
+            Fault::MissingImage(map) => {
+                let id = machine.map(map).image;
+                let image = machine.image(id);
+                match image.location() {
+                    _ if image.is_guest() => Self::GuestCode,
+                    Err(Missing::Kernel) => Self::GeneratedKernelCode,
+                    Err(Missing::Anonymous) => Self::AnonymousMemory,
+                    _ if image.is_kernel() => Self::KernelCode(id),
+                    _ => Self::MissingFile(id),
+                }
+            }
             _ => Self::Other(fault),
         }
     }
 
     pub fn image(self, machine: &Machine) -> Option<&Image> {
-        let (Self::MissingFile(image) | Self::NoInstruction(image)) = self else { return None };
+        let (Self::MissingFile(image)
+        | Self::NoInstruction(image)
+        | Self::UnknownTarget(image)
+        | Self::KernelCode(image)) = self
+        else {
+            return None;
+        };
         Some(machine.image(image))
     }
 
@@ -45,20 +63,35 @@ impl Cause {
                 "missing binary",
                 "Supply it with --symfs DIR (the recorded machine's files) or --buildid-dir DIR (its ~/.debug).",
             ),
+            Self::UnknownTarget(_) => (
+                "unknown_kernel_target",
+                "a branch to an unknown place, or no instruction, in",
+                "A module's calls need the kernel's symbols: supply --kallsyms FILE, or record with --kcore.",
+            ),
             Self::NoInstruction(_) => (
                 "no_instruction",
                 "no instruction at a traced address in",
                 "The file is cut short, or is not the one that ran. Supply that one with --symfs DIR or --image.",
             ),
-            Self::KernelCode => (
+            Self::KernelCode(_) => (
                 "kernel_code",
-                "kernel code, which is not read",
-                "Trace user space alone (-e intel_pt//u or cs_etm//u), or supply the code with --image FILE@ADDRESS.",
+                "missing kernel code of",
+                "Record with `perf record --kcore`, or supply the kernel with --vmlinux FILE and its modules with --symfs DIR.",
+            ),
+            Self::GeneratedKernelCode => (
+                "generated_kernel_code",
+                "code that the kernel made at run time",
+                "It is a BPF program or a trampoline. Record with `perf record --kcore`, once it has been loaded.",
+            ),
+            Self::GuestCode => (
+                "guest_code",
+                "missing guest code",
+                "Supply a guest's kernel with --guestvmlinux or --guestkallsyms, or use --guest-code if its hypervisor maps the code.",
             ),
             Self::AnonymousMemory => (
                 "anonymous_memory",
                 "code in anonymous memory",
-                "It was made at run time and is in no file. Supply a copy with --image FILE@ADDRESS.",
+                "It was made at run time. Have the JIT compiler write a jitdump, or supply a copy with --image FILE@ADDRESS.",
             ),
             Self::Other(Fault::Unmapped) => (
                 "unmapped_address",

@@ -7,8 +7,8 @@ use crate::failure::Failure;
 const PERF_OPTIONS: &str = "
     -a --all-cpus --addr-range --addr2line -d --debug-mode --deltatime --demangle --no-demangle
     --demangle-kernel --dlarg --dlfilter --dsos -D --dump-raw-trace --dump-unsorted-raw-trace
-    --full-source-path -g --gen-script --graph-function --guest-code --guestkallsyms --guestmodules
-    --guestmount --guestvmlinux --header --header-only -I --show-info --kallsyms -k --vmlinux
+    --full-source-path -g --gen-script --graph-function --guestmodules
+    --guestmount --header --header-only -I --show-info
     -L --Latency -l --list --list-dlfilters --max-blocks --merge-callchains --no-merge-callchains
     --per-event-dump --reltime -s --script -S --symbols --show-bpf-events --show-cgroup-events
     --show-kernel-path --show-namespace-events --show-on-off-events --show-round-events

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Contents, Found, Image, ImageId, Kind};
+use super::{Contents, Found, Image, ImageId, Kind, Owner};
+use crate::jit::JitFunction;
+use crate::kernel::{KernelPart, running_build_id};
 use crate::text::printable;
 use crate::{BuildId, ImageSearch, Mapping};
 
-const KERNEL: &[u8] = b"[kernel.kallsyms]";
 const VDSO_32: &[u8] = b"[vdso32]";
 
 /// The images met so far.
@@ -28,6 +29,10 @@ impl Catalog {
     pub fn new(search: ImageSearch) -> Self {
         let (ids, build_ids) = Default::default();
         Self { search: Arc::new(search), images: Vec::new(), ids, build_ids }
+    }
+
+    pub fn search(&self) -> &Arc<ImageSearch> {
+        &self.search
     }
 
     pub fn set_build_id(&mut self, path: &[u8], id: BuildId) {
@@ -55,40 +60,62 @@ impl Catalog {
         }
     }
 
-    /// What the kernel has mapped, and the path that perf knows it by.
-    pub fn identify_kernel<'a>(mapping: &Mapping<'a>) -> Option<(Kind, &'a [u8])> {
-        match mapping.path {
-            // The name of a reference symbol follows, as in `[kernel.kallsyms]_text`.
-            path if path.starts_with(b"[kernel.kallsyms") => Some((Kind::Kernel, KERNEL)),
-            b"__entry_SYSCALL_64_trampoline" => Some((Kind::Kernel, KERNEL)),
-            path @ [b'/' | b'[', ..] => Some((Kind::Module, path)),
-            _ => None,
-        }
-    }
-
     pub fn intern(&mut self, kind: Kind, path: &[u8], own_id: Option<BuildId>) -> ImageId {
-        let listed_id = self.build_ids.get(path).copied();
-        let build_id = own_id.or(listed_id);
+        let build_id = own_id.or(self.build_ids.get(path).copied());
         *self.ids.entry((kind, path.to_vec(), build_id)).or_insert_with(|| {
-            let mut image = Image::new(kind, Path::new(OsStr::from_bytes(path)), build_id, &self.search);
-            // perf keeps the path as a module's name only if the header lists it.
-            if kind == Kind::Module && listed_id.is_none() {
-                image.name = module_name(path);
-            }
-            self.images.push(image);
+            self.images.push(Image::new(kind, Path::new(OsStr::from_bytes(path)), build_id, &self.search));
             ImageId(self.images.len() as u32 - 1)
         })
     }
 
     /// Adds a file that needs no search.
     pub fn add_opened(&mut self, path: &Path, contents: Contents) -> ImageId {
-        let mut image = Image::new(Kind::File, path, contents.build_id(), &self.search);
-        image.found = Ok(Found { path: path.to_owned(), contents: contents.into() }).into();
+        let image = Image::new(Kind::File, path, contents.build_id(), &self.search);
+        self.add(Image { found: Ok(Found::new(path, contents)).into(), ..image })
+    }
+
+    pub fn add_kernel(
+        &mut self,
+        kind: Kind,
+        path: &[u8],
+        own_id: Option<BuildId>,
+        part: KernelPart,
+    ) -> ImageId {
+        let listed_id = self.build_ids.get(path).copied();
+        let mut image =
+            Image::new(kind, Path::new(OsStr::from_bytes(path)), own_id.or(listed_id), &self.search);
+        // perf keeps the path as a module's name only if the header lists it.
+        if kind == Kind::Module && listed_id.is_none() {
+            image.name = module_name(path);
+        }
+        self.add(Image { owner: Some(Box::new(Owner::Kernel(part))), ..image })
+    }
+
+    pub fn add_jit(
+        &mut self,
+        known_as: &Path,
+        dump: &Path,
+        code: Contents,
+        function: JitFunction,
+    ) -> ImageId {
+        let image = Image::new(Kind::JitFunction, known_as, None, &self.search);
+        let (found, owner) = (Ok(Found::new(dump, code)).into(), Some(Box::new(Owner::Jit(function))));
+        self.add(Image { found, owner, ..image })
+    }
+
+    fn add(&mut self, image: Image) -> ImageId {
         self.images.push(image);
         ImageId(self.images.len() as u32 - 1)
     }
 
-    pub fn finish(mut self) -> Vec<Image> {
+    pub fn finish(mut self, kernel_id: Option<BuildId>) -> Vec<Image> {
+        // Two builds of a kernel can have one release, and then must not share a vDSO.
+        if kernel_id.is_some_and(|id| running_build_id() != Some(id)) {
+            let search = Arc::new(ImageSearch { kernel_release: None, ..ImageSearch::clone(&self.search) });
+            for vdso in self.images.iter_mut().filter(|image| image.kind == Kind::Vdso) {
+                vdso.search = Arc::clone(&search);
+            }
+        }
         // In a pipe, a build id can come after the mappings that it is for.
         for image in self.images.iter_mut().filter(|image| image.build_id.is_none()) {
             image.build_id = self.build_ids.get(image.path.as_os_str().as_bytes()).copied();
@@ -98,12 +125,12 @@ impl Catalog {
 }
 
 /// `/lib/modules/snd-pcm.ko.xz` is `[snd_pcm]`.
-fn module_name(path: &[u8]) -> Box<str> {
+pub(crate) fn module_name(path: &[u8]) -> Box<str> {
     let path = printable(path);
     let file = path.rsplit('/').next().unwrap_or_default();
     if file.starts_with('[') {
         return file.into();
     }
-    let module = [".ko", ".ko.gz", ".ko.xz"].iter().find_map(|suffix| file.strip_suffix(suffix));
+    let module = [".ko", ".ko.gz", ".ko.xz", ".ko.zst"].iter().find_map(|suffix| file.strip_suffix(suffix));
     module.map_or_else(|| file.to_owned(), |module| format!("[{module}]")).replace('-', "_").into()
 }

@@ -1,32 +1,56 @@
 //! The bytes of a binary.
 
 use std::fs::{self, File};
-use std::io;
-use std::ops::Deref;
+use std::io::{self, Read};
+use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use memmap2::Mmap;
 
 use crate::elf::Elf;
 use crate::{BuildId, Problem};
 
+/// Compressed data that would be larger than this is not used.
+const LARGEST_UNPACKED: u64 = 2 << 30;
+
+/// Opening a FIFO would block, and opening a device can have effects.
+pub(crate) fn open_regular(path: &Path) -> Result<File, Problem> {
+    if fs::metadata(path)?.is_file() { Ok(File::open(path)?) } else { Err(Problem::NotRegular) }
+}
+
 /// The bytes of a binary.
 #[derive(Debug)]
 pub(crate) enum Contents {
     Mapped(Mmap),
     Copied(Vec<u8>),
+    Part(Arc<Contents>, Range<usize>),
 }
 
 impl Contents {
     pub fn open(path: &Path) -> Result<Self, Problem> {
-        // Opening a FIFO would block, and opening a device can have effects.
-        if !fs::metadata(path)?.is_file() {
-            return Err(Problem::NotRegular);
-        }
+        let file = open_regular(path)?;
         // SAFETY: the mapping is only read. As for any tool that maps binaries, nobody may rewrite the
         // file in place meanwhile; linkers and package managers replace it instead.
-        Ok(Self::Mapped(unsafe { Mmap::map(&File::open(path)?) }?))
+        Ok(Self::Mapped(unsafe { Mmap::map(&file) }?))
+    }
+
+    /// Takes off the gzip, xz or zstd compression that a module may have.
+    pub fn unpacked(self) -> Result<Self, Problem> {
+        match *self {
+            [0x1f, 0x8b, ..] => Self::unpack(flate2::bufread::MultiGzDecoder::new(&*self)),
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => Self::unpack(lzma_rust2::XzReader::new(&*self, false)),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::unpack(zstd::Decoder::with_buffer(&*self)?),
+            _ => Ok(self),
+        }
+    }
+
+    /// All that a decompressor yields.
+    pub fn unpack(decompressor: impl Read) -> Result<Self, Problem> {
+        let (mut reader, mut bytes) = (decompressor.take(LARGEST_UNPACKED), Vec::new());
+        let is_whole = reader.read_to_end(&mut bytes).is_ok() && reader.limit() > 0;
+        if is_whole { Ok(Self::Copied(bytes)) } else { Err(Problem::BadCompression) }
     }
 
     /// The vDSO that the running kernel gave to this process.
@@ -64,6 +88,7 @@ impl Deref for Contents {
         match self {
             Self::Mapped(bytes) => bytes,
             Self::Copied(bytes) => bytes,
+            Self::Part(whole, range) => &whole[range.clone()],
         }
     }
 }

@@ -1,19 +1,16 @@
 //! Finds the file that holds an image's symbols.
 
 use std::ffi::OsStr;
-use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Contents, Image, Inlines, Kind};
+use super::{Contents, Image, Inlines, Kind, Owner};
 use crate::BuildId;
 use crate::elf::{Elf, string};
 use crate::symbols::Symbols;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
-/// A compressed symbol table that would be larger than this is not used.
-const LARGEST_MINI_DEBUG_INFO: u64 = 256 << 20;
 
 enum Source {
     File(PathBuf),
@@ -25,11 +22,19 @@ enum Source {
 impl Image {
     /// Reads the symbols, if there is a file for them.
     pub(super) fn load_symbols(&self) -> Option<Symbols> {
-        match self.kind {
-            Kind::File | Kind::Vdso | Kind::CompatVdso => self.load_elf_symbols(),
-            // perf does not look for this file under `--symfs`.
-            Kind::Jit => Some(Symbols::from_jit_map(&Contents::open(&self.path).ok()?)),
-            Kind::Anonymous | Kind::Special | Kind::Kernel | Kind::Module => None,
+        match (self.owner.as_deref(), self.kind) {
+            (Some(Owner::Kernel(part)), _) => part.symbols(&self.path, || self.module()?.symbols()),
+            (Some(Owner::Jit(function)), _) => {
+                Some(Symbols::from_jit_function(&function.name, self.bytes().ok()?.len() as u64))
+            }
+            (None, Kind::File | Kind::Vdso | Kind::CompatVdso) => self.load_elf_symbols(),
+            (None, Kind::Jit) => {
+                // perf looks only outside `--symfs`.
+                let list =
+                    Contents::open(&self.search.local(&self.path)).or_else(|_| Contents::open(&self.path));
+                Some(Symbols::from_jit_map(&list.ok()?))
+            }
+            (None, _) => None,
         }
     }
 
@@ -95,8 +100,5 @@ fn under_debug_root(path: &Path) -> PathBuf {
 
 fn mini_debug_info(binary: &Elf<'_>) -> Option<Contents> {
     let packed = binary.section(".gnu_debugdata")?.data;
-    let mut reader = lzma_rust2::XzReader::new(packed, false).take(LARGEST_MINI_DEBUG_INFO);
-    let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes).ok()?;
-    (reader.limit() > 0).then_some(Contents::Copied(bytes))
+    Contents::unpack(lzma_rust2::XzReader::new(packed, false)).ok()
 }

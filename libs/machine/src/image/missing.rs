@@ -12,9 +12,12 @@ pub enum Missing {
     /// The memory had no file behind it, as with a stack or code made at run time.
     #[error("this memory has no file")]
     Anonymous,
-    /// It is the kernel or one of its modules.
-    #[error("kernel code is not read")]
+    /// The kernel made this code at run time, and the recording has no copy of it.
+    #[error("the kernel made this code at run time")]
     Kernel,
+    /// It stands for all of a guest's memory that nothing is known of.
+    #[error("nothing is known of this guest memory")]
+    Guest,
     /// No place held the right file. These were searched, in this order.
     #[error("{}", .0.iter().map(Place::to_string).collect::<Vec<_>>().join("; "))]
     NotFound(Vec<Place>),
@@ -56,6 +59,27 @@ pub enum Problem {
     /// It is this machine's vDSO, and nothing shows that the recorded process had the same.
     #[error("not known to be the one recorded")]
     Unconfirmed,
+    /// It should be an ELF file.
+    #[error("not an ELF file")]
+    NotElf,
+    /// It is an ELF file without the code, such as a file of debug information.
+    #[error("does not hold the code")]
+    NoCode,
+    /// It is compressed, and damaged or larger than 2 GiB.
+    #[error("cannot be decompressed")]
+    BadCompression,
+    /// It should be a list of the kernel's symbols.
+    #[error("lists no symbols")]
+    NoSymbols,
+    /// It is a list of the kernel's symbols that was read without the right to see their addresses.
+    #[error("all its addresses are zero; copy it as root, with kernel.kptr_restrict below 2")]
+    HiddenAddresses,
+    /// It lacks the symbol whose recorded address tells where the kernel lay.
+    #[error("lacks the symbol that the recording places the kernel by")]
+    NoReference,
+    /// It is the memory of a kernel that lay at other addresses, or had other modules.
+    #[error("has the kernel or a module at another address than was recorded")]
+    OtherBoot,
 }
 
 impl From<io::Error> for Problem {

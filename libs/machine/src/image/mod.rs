@@ -8,18 +8,21 @@ mod inlines;
 mod missing;
 mod search;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rperf_flow::FileOffset;
 
 pub use self::build_id::BuildId;
-pub(crate) use self::catalog::Catalog;
-pub(crate) use self::contents::Contents;
+pub(crate) use self::catalog::{Catalog, module_name};
+pub(crate) use self::contents::{Contents, open_regular};
 use self::inlines::Inlines;
 pub use self::missing::{Missing, Place, Problem};
-pub use self::search::ImageSearch;
+pub use self::search::{ImageSearch, KernelSearch};
 use crate::elf;
+use crate::jit::JitFunction;
+use crate::kernel::{KernelPart, Module};
 use crate::symbols::Symbols;
 use crate::text::printable_path;
 
@@ -38,8 +41,22 @@ pub(crate) enum Kind {
     Jit,
     /// Pages that the kernel lends to a process, such as `[vvar]`.
     Special,
+    /// One function from a jitdump.
+    JitFunction,
     Kernel,
+    GuestKernel,
     Module,
+    /// Code that the kernel made at run time, such as a BPF program.
+    Generated,
+    /// All guest memory that nothing is known of.
+    UnknownGuest,
+}
+
+/// What an image belongs to, if it is no file of its own.
+#[derive(Debug)]
+enum Owner {
+    Kernel(KernelPart),
+    Jit(JitFunction),
 }
 
 /// A binary, or other memory with a name. Its file is searched for when it is first needed.
@@ -50,15 +67,38 @@ pub struct Image {
     path: PathBuf,
     build_id: Option<BuildId>,
     search: Arc<ImageSearch>,
+    owner: Option<Box<Owner>>,
     found: OnceLock<Result<Found, Missing>>,
     symbols: OnceLock<Option<Box<Symbols>>>,
     inlines: OnceLock<Option<Box<Inlines>>>,
 }
 
 #[derive(Debug)]
-struct Found {
-    path: PathBuf,
-    contents: Arc<Contents>,
+pub(crate) struct Found {
+    pub path: PathBuf,
+    pub contents: Arc<Contents>,
+    pub module: Option<Box<Module>>,
+}
+
+impl Found {
+    pub fn new(path: &Path, contents: impl Into<Arc<Contents>>) -> Self {
+        Self { path: path.into(), contents: contents.into(), module: None }
+    }
+
+    /// The first of `paths` that `open` accepts.
+    pub fn first(
+        paths: impl IntoIterator<Item = PathBuf>,
+        open: impl Fn(&Path) -> Result<Self, Problem>,
+    ) -> Result<Self, Missing> {
+        let mut places = Vec::new();
+        for path in paths {
+            match open(&path) {
+                Ok(found) => return Ok(found),
+                Err(problem) => places.push(Place { path, problem }),
+            }
+        }
+        Err(Missing::NotFound(places))
+    }
 }
 
 impl Image {
@@ -69,6 +109,7 @@ impl Image {
             path: path.to_owned(),
             build_id,
             search: Arc::clone(search),
+            owner: None,
             found: OnceLock::new(),
             symbols: OnceLock::new(),
             inlines: OnceLock::new(),
@@ -85,12 +126,23 @@ impl Image {
         self.build_id
     }
 
-    /// Whether this is the kernel or one of its modules.
+    /// Whether this is a kernel, one of its modules, or code that it made.
     pub fn is_kernel(&self) -> bool {
-        matches!(self.kind, Kind::Kernel | Kind::Module)
+        matches!(self.owner.as_deref(), Some(Owner::Kernel(_)))
     }
 
-    /// The whole file. A damaged or replaced one may be shorter than its maps.
+    /// Whether this is a guest's kernel, or guest memory that nothing is known of.
+    pub fn is_guest(&self) -> bool {
+        matches!(self.kind, Kind::GuestKernel | Kind::UnknownGuest)
+    }
+
+    /// Whether this is one function from a jitdump.
+    pub fn is_from_jitdump(&self) -> bool {
+        self.kind == Kind::JitFunction
+    }
+
+    /// The whole file. A damaged or replaced one may be shorter than its maps. For a module it is the code as it
+    /// was loaded, and for a function from a jitdump its code alone.
     ///
     /// # Errors
     /// If there is no file, or none with the recorded build id was found.
@@ -121,10 +173,39 @@ impl Image {
 
     /// Whether an ELF symbol table was found for it.
     pub(crate) fn has_elf_symbols(&self) -> bool {
-        self.kind != Kind::Jit && self.symbols().is_some()
+        self.kind != Kind::Jit && !self.is_kernel() && self.symbols().is_some()
+    }
+
+    /// The file's name and the place in it that perf prints for `dsoff`, unless the code lies in no file.
+    pub(crate) fn shown_place(&self, offset: u64) -> Option<(Cow<'_, str>, u64)> {
+        /// Where `perf inject --jit` puts the code in the files that it writes.
+        const JIT_TEXT: u64 = 0x80;
+        let name = Cow::Borrowed(self.name());
+        match (self.owner.as_deref(), self.kind) {
+            (_, Kind::Generated) => None,
+            (None, Kind::Jit) if self.symbols().is_some() => None,
+            (None, _) => Some((name, offset)),
+            (Some(Owner::Jit(_)), _) => Some((name, offset.wrapping_add(JIT_TEXT))),
+            (Some(Owner::Kernel(part)), _) if part.has_only_a_list() => None,
+            (Some(Owner::Kernel(_)), Kind::Module) => {
+                let in_file = self.module().and_then(|module| module.file_offset(offset));
+                Some((printable_path(&self.path).into_string().into(), in_file.unwrap_or(offset)))
+            }
+            (Some(Owner::Kernel(_)), _) => {
+                Some((self.location().map_or(name, |path| printable_path(path).into_string().into()), offset))
+            }
+        }
+    }
+
+    fn module(&self) -> Option<&Module> {
+        self.found().ok()?.module.as_deref()
     }
 
     fn found(&self) -> Result<&Found, &Missing> {
-        self.found.get_or_init(|| self.search.find(self.kind, &self.path, self.build_id)).as_ref()
+        let find = || match self.owner.as_deref() {
+            Some(Owner::Kernel(part)) => part.find(&self.search, &self.path, self.build_id),
+            _ => self.search.find(self.kind, &self.path, self.build_id),
+        };
+        self.found.get_or_init(find).as_ref()
     }
 }

@@ -4,7 +4,16 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::{Contents, Found, Kind};
-use crate::{BuildId, Missing, Place, Problem};
+use crate::{BuildId, Missing, Problem};
+
+/// The files of a kernel that the user names. They come before any that can be found.
+#[derive(Clone, Debug, Default)]
+pub struct KernelSearch {
+    /// A copy of `/proc/kallsyms`. If it keeps that name, a `kcore` beside it gives the code.
+    pub kallsyms: Option<PathBuf>,
+    /// The kernel's ELF file.
+    pub vmlinux: Option<PathBuf>,
+}
 
 /// Where to look for binaries: in the build-id cache, then at their recorded path.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +27,12 @@ pub struct ImageSearch {
     /// The recorded kernel's release. If that kernel is running and there is no `symfs`, its vDSO stands
     /// in for one that was recorded without a build id.
     pub kernel_release: Option<String>,
+    /// `--kallsyms` and `--vmlinux`.
+    pub kernel: KernelSearch,
+    /// `--guestkallsyms` and `--guestvmlinux`, for all guests.
+    pub guest_kernel: KernelSearch,
+    /// `--guest-code`: a guest's code is at the same addresses in the process that runs it.
+    pub guest_code: bool,
 }
 
 impl ImageSearch {
@@ -30,13 +45,21 @@ impl ImageSearch {
         }
     }
 
-    /// The cache's file of this name for a build id. An old cache has a single file for each id.
-    pub(crate) fn cached(&self, id: BuildId, name: &str) -> PathBuf {
-        let cache = self.build_id_dir.clone().unwrap_or_else(|| {
+    /// Whether anything was said of where guests have their code.
+    pub fn has_guests(&self) -> bool {
+        self.guest_code || self.guest_kernel.kallsyms.is_some() || self.guest_kernel.vmlinux.is_some()
+    }
+
+    pub(crate) fn cache(&self) -> PathBuf {
+        self.build_id_dir.clone().unwrap_or_else(|| {
             let parent = self.symfs.clone().or_else(|| env::var_os("HOME").map(PathBuf::from));
             parent.unwrap_or_default().join(".debug")
-        });
-        let entry = cache.join(id.tree_path());
+        })
+    }
+
+    /// The cache's file of this name for a build id. An old cache has a single file for each id.
+    pub(crate) fn cached(&self, id: BuildId, name: &str) -> PathBuf {
+        let entry = self.cache().join(id.tree_path());
         if entry.is_file() { entry } else { entry.join(name) }
     }
 
@@ -44,22 +67,17 @@ impl ImageSearch {
         let is_vdso = match kind {
             Kind::File => false,
             Kind::Vdso | Kind::CompatVdso => true,
-            Kind::Anonymous | Kind::Jit | Kind::Special => return Err(Missing::Anonymous),
-            Kind::Kernel | Kind::Module => return Err(Missing::Kernel),
+            Kind::UnknownGuest => return Err(Missing::Guest),
+            _ => return Err(Missing::Anonymous),
         };
         let cached = id.map(|id| self.cached(id, if is_vdso { "vdso" } else { "elf" }));
         let plain = (!is_vdso || self.symfs.is_some()).then(|| self.local(path));
-        let files = cached.into_iter().chain(plain).map(|path| (Contents::open(&path), path));
-        let own_vdso = is_vdso.then_some(kind).into_iter();
-        let own_vdso = own_vdso.map(|kind| (self.own_vdso(kind, id), "the running kernel's vDSO".into()));
-        let mut places = Vec::new();
-        for (contents, path) in files.chain(own_vdso) {
-            match contents.and_then(|contents| contents.checked(id)) {
-                Ok(contents) => return Ok(Found { path, contents: contents.into() }),
-                Err(problem) => places.push(Place { path, problem }),
-            }
-        }
-        Err(Missing::NotFound(places))
+        let own_vdso = Path::new("the running kernel's vDSO");
+        Found::first(cached.into_iter().chain(plain).chain(is_vdso.then(|| own_vdso.into())), |path| {
+            let contents =
+                if is_vdso && path == own_vdso { self.own_vdso(kind, id) } else { Contents::open(path) };
+            Ok(Found::new(path, contents?.checked(id)?))
+        })
     }
 
     fn own_vdso(&self, kind: Kind, id: Option<BuildId>) -> Result<Contents, Problem> {

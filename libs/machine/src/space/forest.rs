@@ -4,6 +4,7 @@
 //! keeping every past state of every process costs O(log n) for each record.
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 
 use rperf_flow::{Address, MapId};
 
@@ -90,25 +91,36 @@ impl Forest {
     /// Adds `map` in place of whatever it covers. What is left of a partly covered map gets a new id.
     pub fn insert(&mut self, tree: &mut Tree, map: Map) -> MapId {
         let id = self.next_id();
-        let mut middle = self.leaf(map, id);
+        let leaf = self.leaf(map, id);
+        self.replace(tree, map.start..map.end, leaf);
+        id
+    }
+
+    /// Leaves nothing mapped in `range`.
+    pub fn remove(&mut self, tree: &mut Tree, range: Range<Address>) {
+        if !range.is_empty() {
+            self.replace(tree, range, NO_NODE);
+        }
+    }
+
+    fn replace(&mut self, tree: &mut Tree, Range { start, end }: Range<Address>, mut middle: u32) {
         let own = tree.first_own_node;
-        if let Some(old) = self.find(*tree, map.start)
-            && let Some(head) = self.map(old).part(self.map(old).start, map.start)
+        if let Some(old) = self.find(*tree, start)
+            && let Some(head) = self.map(old).part(self.map(old).start, start)
         {
             let head = self.leaf(head, self.origin(old));
             middle = self.join(own, head, middle);
         }
-        if let Some(old) = self.find(*tree, Address(map.end.0 - 1))
-            && let Some(tail) = self.map(old).part(map.end, self.map(old).end)
+        if let Some(old) = self.find(*tree, Address(end.0 - 1))
+            && let Some(tail) = self.map(old).part(end, self.map(old).end)
         {
             let tail = self.leaf(tail, self.origin(old));
             middle = self.join(own, middle, tail);
         }
-        let (below, rest) = self.split(own, tree.root, &|old| old.end <= map.start);
-        let (_covered, above) = self.split(own, rest, &|old| old.start < map.end);
+        let (below, rest) = self.split(own, tree.root, &|old| old.end <= start);
+        let (_covered, above) = self.split(own, rest, &|old| old.start < end);
         let lower = self.join(own, below, middle);
         tree.root = self.join(own, lower, above);
-        id
     }
 
     fn leaf(&mut self, map: Map, origin: MapId) -> u32 {

@@ -8,11 +8,17 @@
 
 mod earliest;
 mod forest;
+mod kernel;
+mod names;
+mod patch;
 
 use rperf_flow::{Address, MapId, SpaceId};
 
 use self::earliest::Earliest;
 use self::forest::{Forest, Tree};
+pub(crate) use self::kernel::{Edit, KernelSpace};
+pub(crate) use self::names::SpaceNames;
+use self::patch::Patches;
 use crate::time::Timeline;
 use crate::{Map, Moment, When};
 
@@ -20,7 +26,7 @@ use crate::{Map, Moment, When};
 pub(crate) const NO_PROCESS: SpaceId = SpaceId(0);
 
 /// Names a group of threads that share their maps.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ProcessId(usize);
 
 #[derive(Debug)]
@@ -51,7 +57,7 @@ struct State {
 pub(crate) struct Spaces {
     forest: Forest,
     overlays: Tree,
-    kernel: Tree,
+    pub patches: Patches,
     processes: Vec<Process>,
     programs: Vec<Program>,
     states: Vec<State>,
@@ -64,7 +70,7 @@ impl Spaces {
         Self {
             forest: Forest::default(),
             overlays: Tree::EMPTY,
-            kernel: Tree::EMPTY,
+            patches: Patches::default(),
             processes: Vec::new(),
             programs: Vec::new(),
             states: vec![State { tree: Tree::EMPTY, program: 0 }],
@@ -93,10 +99,9 @@ impl Spaces {
         self.forest.insert(&mut self.overlays, map);
     }
 
-    pub fn map_kernel(&mut self, map: Map) {
-        for part in self.outside_overlays(map) {
-            self.forest.insert(&mut self.kernel, part);
-        }
+    /// Adds a map that no lookup finds.
+    pub fn add_detached(&mut self, map: Map) -> MapId {
+        self.forest.insert(&mut { Tree::EMPTY }, map)
     }
 
     pub fn map_user(&mut self, at: Moment, process: ProcessId, map: Map) {
@@ -134,10 +139,6 @@ impl Spaces {
 
     pub fn find_overlay(&self, address: Address) -> Option<MapId> {
         self.forest.find(self.overlays, address)
-    }
-
-    pub fn find_kernel(&self, address: Address) -> Option<MapId> {
-        self.forest.find(self.kernel, address)
     }
 
     pub fn find_user(&self, process: ProcessId, address: Address, when: When) -> Option<MapId> {

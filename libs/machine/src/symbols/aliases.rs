@@ -74,7 +74,9 @@ impl Symbols {
             }
             let [one, other] = entries.map(|entry| {
                 let name = self.spell(&entry.value);
-                (Reverse(name.iter().take_while(|&&byte| byte == b'_').count()), name.len())
+                // Older kernels give each system call a second name.
+                let is_second_name = name.starts_with(b"SyS") || name.starts_with(b"compat_SyS");
+                (Reverse(name.iter().take_while(|&&byte| byte == b'_').count()), name.len(), !is_second_name)
             });
             one.cmp(&other)
         })

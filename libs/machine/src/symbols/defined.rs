@@ -46,7 +46,22 @@ fn file_offset(binary: &Elf<'_>, source: &Elf<'_>, symbol: &ElfSymbol, strings: 
     if section.kind == elf::SHT_NOBITS {
         section = binary.sections.get(index)?;
     }
-    let name = strings.get(symbol.name..).filter(|name| symbol.name != 0 && !name.is_empty())?;
+    if !names_an_address(source, section, symbol, strings.get(symbol.name..)?) {
+        return None;
+    }
+    let thumb_bit = u64::from(source.machine == elf::EM_ARM && symbol.kind == elf::STT_FUNC);
+    let address = symbol.value & !thumb_bit;
+    let within_section = || address.wrapping_sub(section.address).wrapping_add(section.offset);
+    Some(binary.file_offset(address).unwrap_or_else(within_section))
+}
+
+/// Whether `symbol` is a function, an object or a label. `name` may run on past its closing NUL.
+pub(super) fn names_an_address(
+    file: &Elf<'_>,
+    section: &Section<'_>,
+    symbol: &ElfSymbol,
+    name: &[u8],
+) -> bool {
     let is_wanted = match symbol.kind {
         elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_OBJECT => true,
         elf::STT_NOTYPE => {
@@ -54,13 +69,8 @@ fn file_offset(binary: &Elf<'_>, source: &Elf<'_>, symbol: &ElfSymbol, strings: 
         }
         _ => false,
     };
-    if !is_wanted || (name[0] == b'$' && is_mapping_symbol(source.machine, string(name, 0))) {
-        return None;
-    }
-    let thumb_bit = u64::from(source.machine == elf::EM_ARM && symbol.kind == elf::STT_FUNC);
-    let address = symbol.value & !thumb_bit;
-    let within_section = || address.wrapping_sub(section.address).wrapping_add(section.offset);
-    Some(binary.file_offset(address).unwrap_or_else(within_section))
+    let is_mark = |&first: &u8| first == b'$' && is_mapping_symbol(file.machine, string(name, 0));
+    is_wanted && symbol.name != 0 && name.first().is_some_and(|first| !is_mark(first))
 }
 
 /// Arm's marks for where code of one instruction set, or data, begins: `$a`, `$t`, `$x.1` and so on.

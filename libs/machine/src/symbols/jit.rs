@@ -3,6 +3,14 @@
 use super::{Details, Spelling, Symbols};
 
 impl Symbols {
+    /// The one symbol of a function from a jitdump.
+    pub fn from_jit_function(name: &[u8], size: u64) -> Self {
+        let mut symbols = Self::default();
+        let name_at = symbols.keep(name);
+        symbols.tree.insert(0, size, Details::new(name_at, Spelling::Demangled));
+        symbols
+    }
+
     /// Reads lines of `START SIZE NAME`, with hexadecimal numbers. As in perf, others are passed over.
     pub fn from_jit_map(file: &[u8]) -> Self {
         let mut symbols = Self::default();

@@ -4,6 +4,7 @@ mod aliases;
 mod defined;
 mod demangle;
 mod jit;
+mod kernel;
 mod plt;
 mod search_tree;
 

@@ -105,7 +105,7 @@ impl Symbols {
         let table = binary.linked(section?)?;
         let strings = binary.linked(table)?.data;
         let strings_at = self.keep(strings);
-        let names = binary.symbols(table).into_iter().map(|symbol| {
+        let names = binary.symbols(table).map(|symbol| {
             strings.get(symbol.name).is_some_and(|&first| first != 0).then(|| strings_at + symbol.name)
         });
         Some(Relocations { entries: binary.relocations(section?)?, names: names.collect() })

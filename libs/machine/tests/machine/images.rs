@@ -83,7 +83,7 @@ fn a_path_with_two_build_ids_is_two_images() {
     builder.build_id(b"/b", BuildId::new(ID).unwrap());
     let machine = builder.finish();
     let images =
-        machine.images().iter().map(|image| format!("{} {}", image.name(), image.build_id().unwrap()));
+        machine.images().iter().filter_map(|image| Some(format!("{} {}", image.name(), image.build_id()?)));
     assert_eq!(images.collect::<Vec<_>>(), ["/a abcdef01", "/a 11223344", "/b abcdef01"]);
 }
 

@@ -13,7 +13,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rperf_flow::{Address, FileOffset, MapId};
-use rperf_machine::{BuildId, CpuMode, Image, ImageSearch, Machine, MachineBuilder, Mapping, Moment};
+use rperf_machine::{BuildId, CpuMode, Image, ImageSearch, Machine, MachineBuilder, Map, Mapping, Moment};
 use tempfile::TempDir;
 
 /// Where [`Root`] maps offset 0 of a file.
@@ -26,6 +26,11 @@ fn builder() -> MachineBuilder {
 fn mapping(path: &str, start: u64, length: u64) -> Mapping<'_> {
     let (start, path) = (Address(start), path.as_bytes());
     Mapping { start, length, offset: FileOffset(0), path, build_id: None, executable: true }
+}
+
+/// All maps but the one that stands for unknown guest memory.
+fn recorded_maps(machine: &Machine) -> impl Iterator<Item = &Map> {
+    machine.maps().iter().filter(|map| !machine.image(map.image).is_guest())
 }
 
 /// A folder that is given as `--symfs`.

@@ -4,7 +4,7 @@ use rperf_flow::{Address, FileOffset};
 use rperf_machine::When::{Estimated, Exactly};
 use rperf_machine::{CpuMode, Machine, Mapping, Missing, Moment, When};
 
-use crate::{builder, mapping};
+use crate::{builder, mapping, recorded_maps};
 
 /// The `dso` and `dsoff` fields.
 pub fn place(machine: &Machine, tid: i32, mode: CpuMode, address: u64, when: When) -> String {
@@ -75,7 +75,6 @@ fn the_kernel_needs_no_thread() {
     assert_eq!(at(CpuMode::Kernel, 0xf000_1000), "[kernel.kallsyms]+0xf0001000");
     assert_eq!(at(CpuMode::User, 0xf000_1000), "[unknown]");
     assert_eq!(machine.kernel_start(), Address(0xc000_0000));
-    assert!(machine.images().iter().all(|image| image.bytes() == Err(&Missing::Kernel)));
 }
 
 #[test]
@@ -88,7 +87,7 @@ fn forks_do_not_copy_maps() {
         builder.fork(at, 1 + step, 1, 1 + step, 1, true);
     }
     let machine = builder.finish();
-    assert_eq!(machine.maps().len(), COUNT as usize);
+    assert_eq!(recorded_maps(&machine).count(), COUNT as usize);
     let seen = |page: u64| place(&machine, 501, CpuMode::User, page * 0x1000, Estimated(Moment::END));
     assert_eq!([1, 500, 501].map(seen), ["/a+0x0", "/a+0x0", "[unknown]"]);
 }

@@ -5,7 +5,7 @@ use rperf_machine::{CpuMode, ImageSearch, MachineBuilder, Moment, Overlay, Overl
 
 use crate::elf_writer::{Binary, FUNCTION, TEXT, X86_64};
 use crate::maps::place;
-use crate::{Root, mapping};
+use crate::{Root, mapping, recorded_maps};
 
 const NOW: When = When::Exactly(Moment(1));
 
@@ -35,7 +35,7 @@ fn an_overlay_is_everywhere_and_hides_what_was_recorded() {
         assert_eq!(place(&machine, tid, mode, 0x1100, NOW), name);
     }
     assert_eq!(place(&machine, 7, CpuMode::User, 0x1110, NOW), "/a+0x110");
-    let ranges: Vec<_> = machine.maps().iter().map(|map| map.start.0..map.end.0).collect();
+    let ranges: Vec<_> = recorded_maps(&machine).map(|map| map.start.0..map.end.0).collect();
     assert_eq!(ranges, [0x1100..0x1110, 0x1000..0x1100, 0x1110..0x2000]);
 }
 

@@ -28,9 +28,10 @@ pub struct Code<'a> {
 impl<'a> Code<'a> {
     /// At least one and at most `limit` bytes.
     pub fn read(scope: &Scope<'a>, address: Address, limit: usize) -> Option<Self> {
-        let map = scope.machine.map(scope.map(address).filter(|_| !address.is_none())?);
+        let id = scope.map(address).filter(|_| !address.is_none())?;
+        let map = scope.machine.map(id);
         let image = scope.machine.image(map.image);
-        let rest = image.bytes().ok()?.get(usize::try_from(map.file_offset(address).0).ok()?..)?;
+        let rest = scope.machine.code(id).ok()?.get(usize::try_from(address.since(map.start)).ok()?..)?;
         let bytes = &rest[..rest.len().min(limit)];
         (!bytes.is_empty()).then(|| Self { bytes, is_64_bit: image.is_64_bit().unwrap_or(true) })
     }

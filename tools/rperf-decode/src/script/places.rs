@@ -1,7 +1,6 @@
 //! Addresses with their symbols and files.
 
 use rperf_flow::{Address, MapId};
-use rperf_machine::Missing;
 
 use super::cache::TextCache;
 use super::fields::Fields;
@@ -90,11 +89,11 @@ impl Place<'_> {
             Form::File => self.file(text.put("(")).put(")\t"),
         };
         if fields.contains(Fields::DSO) {
-            self.file(text.put(" ("));
-            if let Some(map) = self.map.filter(|&map| fields.contains(Fields::DSOFF) && self.has_offsets(map))
-            {
-                text.put("+0x").hex(machine.map(map).file_offset(address).0);
-            }
+            let map = self.map.filter(|_| fields.contains(Fields::DSOFF));
+            match map.and_then(|map| machine.place_in_file(map, address)) {
+                Some((file, offset)) => self.name(text.put(" ("), &file).put("+0x").hex(offset),
+                None => self.file(text.put(" (")),
+            };
             text.put(")");
         }
     }
@@ -135,17 +134,12 @@ impl Place<'_> {
 
     fn file<'t>(&self, text: &'t mut Text) -> &'t mut Text {
         let machine = self.scope.machine;
-        let name = self.map.map_or(UNKNOWN, |map| machine.image(machine.map(map).image).name());
+        self.name(text, self.map.map_or(UNKNOWN, |map| machine.image(machine.map(map).image).name()))
+    }
+
+    fn name<'t>(&self, text: &'t mut Text, name: &str) -> &'t mut Text {
         let Some(width) = self.style.file_width else { return text.put(name) };
         let start = text.len();
         text.put(&name[..name.floor_char_boundary(width - 1)]).pad_from(start, width)
-    }
-
-    /// Code that is named by a mere list of symbols, as a JIT compiler writes it, lies in no file.
-    fn has_offsets(&self, map: MapId) -> bool {
-        let machine = self.scope.machine;
-        let location = machine.image(machine.map(map).image).location();
-        !matches!(location, Err(Missing::Anonymous | Missing::Kernel))
-            || machine.symbol(map, self.address).is_none()
     }
 }

@@ -68,7 +68,17 @@ impl Printer<'_> {
         let (layout, mut placeholder) = (&self.recorded_layouts[id.event], None);
         let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
         let who = Who { comm: self.comm(recorded, tid, &mut placeholder), pid, tid, cpu };
+        let mode = match record.misc().cpu_mode() {
+            data::CpuMode::User => CpuMode::User,
+            data::CpuMode::Kernel => CpuMode::Kernel,
+            data::CpuMode::GuestUser => CpuMode::GuestUser,
+            data::CpuMode::GuestKernel => CpuMode::GuestKernel,
+            _ => CpuMode::Other,
+        };
+        // perf shows a guest's samples only if it is told where guests have their code.
+        let is_guest = matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel);
         if layout.fields.is_empty()
+            || (is_guest && !self.recording.machine().search().has_guests())
             || !self.filter.keeps(&who)
             || !self.filter.keeps_time(id.time.unwrap_or(0))
         {
@@ -77,11 +87,6 @@ impl Printer<'_> {
         who.write(&mut page.text, layout);
         line::time(&mut page.text, layout, id.time.unwrap_or(u64::MAX), self.shows_nanoseconds);
         line::period_and_event(&mut page.text, layout, sample.period);
-        let mode = match record.misc().cpu_mode() {
-            data::CpuMode::User => CpuMode::User,
-            data::CpuMode::Kernel => CpuMode::Kernel,
-            _ => CpuMode::Other,
-        };
         let rest = Rest {
             layout,
             scope: self.scope(context, When::Exactly(Moment(context.moment)), mode),

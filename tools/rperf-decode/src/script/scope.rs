@@ -14,7 +14,7 @@ pub struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn mode_of(&self, address: Address) -> CpuMode {
-        if address >= self.machine.kernel_start() { CpuMode::Kernel } else { CpuMode::User }
+        self.machine.mode(self.space, address)
     }
 
     /// The map at `address`. A branch can cross into or out of the kernel, so the mode is only a first guess.
@@ -34,7 +34,7 @@ impl<'a> Scope<'a> {
         match self.when {
             When::Estimated(_) => u64::from(self.space.0) | (self.mode as u64 + 1) << 32,
             // At an exact time, what is mapped later in the same space must not show.
-            When::Exactly(_) => self.map(address).map_or(4 << 32, |map| u64::from(map.0) | 5 << 32),
+            When::Exactly(_) => self.map(address).map_or(8 << 32, |map| u64::from(map.0) | 9 << 32),
         }
     }
 }

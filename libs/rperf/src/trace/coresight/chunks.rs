@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rperf_cs_etm::{Buffer, Decoder, Identity, Input, ThreadSource, Threads};
 use rperf_flow::{Address, Code, Context, Decoded, Event, Fault, Graph, Loss, MapId, Mark, Ticks};
-use rperf_machine::{CpuMode, Moment, When};
+use rperf_machine::{CpuMode, Moment};
 
 use super::CoreSight;
 use crate::Recording;
@@ -32,10 +32,10 @@ impl Threads for Runners<'_> {
         let mode = match level {
             None => return self.code.find(context, address),
             Some(0) => CpuMode::User,
-            _ if self.source.is_guest(level) => CpuMode::Other,
+            _ if self.source.is_guest(level) => CpuMode::GuestKernel,
             Some(_) => CpuMode::Kernel,
         };
-        self.code.machine.find_map(context.thread, mode, address, When::Estimated(Moment(context.moment)))
+        self.code.machine.find_code(context.thread, mode, address, Moment(context.moment))
     }
 }
 

@@ -1,9 +1,16 @@
 //! Collects a recording's side-band facts.
 
+mod jit;
+mod kernel;
+
+use std::collections::BTreeMap;
+
 use rperf_flow::{Address, FileOffset, ThreadId};
 use rustc_hash::FxHashMap;
 
+use self::jit::JitCode;
 use crate::image::{Catalog, Kind};
+use crate::kernel::Recorded;
 use crate::space::Spaces;
 use crate::thread::Threads;
 use crate::time::Timeline;
@@ -20,7 +27,11 @@ pub struct MachineBuilder {
     spaces: Spaces,
     images: Catalog,
     cpus: FxHashMap<u32, Timeline<Option<ThreadId>>>,
-    kernel_text: Option<Address>,
+    kernel: Recorded,
+    /// By the process that runs them.
+    guests: BTreeMap<i32, Recorded>,
+    jit: JitCode,
+    warnings: Vec<String>,
 }
 
 impl MachineBuilder {
@@ -29,7 +40,8 @@ impl MachineBuilder {
         let mut spaces = Spaces::new();
         let threads = Threads::new(&mut spaces);
         let images = Catalog::new(search);
-        Self { now: Moment::START, threads, spaces, images, cpus: FxHashMap::default(), kernel_text: None }
+        let (cpus, kernel, guests, jit, warnings) = Default::default();
+        Self { now: Moment::START, threads, spaces, images, cpus, kernel, guests, jit, warnings }
     }
 
     /// Like [`Self::new`], with code that is in every address space and hides what is recorded there.
@@ -64,7 +76,9 @@ impl MachineBuilder {
         self.threads.rename(self.now, thread, name);
         if is_exec {
             self.threads.exec(self.now, thread);
-            self.spaces.exec(self.now, self.threads.get(thread).process);
+            let process = self.threads.get(thread).process;
+            self.spaces.exec(self.now, process);
+            self.jit.forget(process);
         }
     }
 
@@ -99,7 +113,8 @@ impl MachineBuilder {
 
     /// Memory is mapped, in place of whatever was there.
     ///
-    /// Kernel mappings belong to no thread and hold at all times. Those of [`CpuMode::Other`] are dropped.
+    /// Kernel mappings belong to no thread and hold at all times. A guest's kernel goes by the pid
+    /// of the process that runs it. Mappings of a guest's processes and of a hypervisor are dropped.
     pub fn map(&mut self, at: Moment, pid: i32, tid: i32, mode: CpuMode, mapping: &Mapping<'_>) {
         match mode {
             CpuMode::User => {
@@ -107,54 +122,58 @@ impl MachineBuilder {
                 let thread = self.threads.get(thread);
                 let (kind, path) = self.images.identify_user(mapping, thread.pid());
                 let process = thread.process;
-                let map = self.place(kind, &path, mapping);
-                self.spaces.map_user(self.now, process, map);
-            }
-            CpuMode::Kernel => {
-                let Some((kind, path)) = Catalog::identify_kernel(mapping) else { return };
-                let mut map = self.place(kind, path, mapping);
-                if mapping.path.starts_with(path) && kind == Kind::Kernel {
-                    self.kernel_text = Some(map.start);
-                    // This is what perf records when the kernel hides its addresses.
-                    if map.end.is_none() {
-                        map.end = Address(u64::MAX);
-                    }
+                let (start, end) = (mapping.start, Address(mapping.start.0.saturating_add(mapping.length)));
+                // The kernel reports a whole area again when it grows, or its protection changes.
+                let is_fileless = matches!(kind, Kind::Jit | Kind::Anonymous | Kind::Special)
+                    || path.starts_with(b"/memfd:");
+                if !(is_fileless && self.jit.has_code(process, start..end)) {
+                    let map = self.place(kind, &path, mapping, end);
+                    self.spaces.map_user(self.now, process, map);
                 }
-                self.spaces.map_kernel(map);
             }
-            CpuMode::Other => {}
+            CpuMode::Kernel => self.kernel.map(mapping),
+            CpuMode::GuestKernel => self.guests.entry(pid.max(Machine::ANY_GUEST)).or_default().map(mapping),
+            CpuMode::GuestUser | CpuMode::Other => {}
         }
     }
 
-    /// The machine that the facts describe.
+    /// The machine that the facts describe. This looks for the kernel's files, and reads their headers.
     pub fn finish(mut self) -> Machine {
-        const UPPER_HALF: Address = Address(1 << 63);
+        self.advance(Moment::END);
         self.spaces.finish();
+        let (kernel_id, text) = (self.kernel.build_id(), self.kernel.text_start());
+        let (kernel, guests) = self.finish_kernels();
+        let unknown = self.images.intern(Kind::UnknownGuest, b"[unknown]", None);
+        let everywhere = Map::new(Address(0), Address(u64::MAX), FileOffset(0), unknown);
         Machine {
+            unknown_guest_memory: self.spaces.add_detached(everywhere),
+            search: self.images.search().clone(),
             threads: self.threads,
             spaces: self.spaces,
-            images: self.images.finish(),
+            space_names: Default::default(),
+            images: self.images.finish(kernel_id),
             cpus: self.cpus,
-            kernel_start: self
-                .kernel_text
-                .filter(|text| !text.is_none())
-                .unwrap_or(UPPER_HALF)
-                .min(UPPER_HALF),
+            kernel,
+            guests,
+            kernel_start: text.unwrap_or(Machine::UPPER_HALF).min(Machine::UPPER_HALF),
+            warnings: self.warnings,
         }
     }
 
-    fn place(&mut self, kind: Kind, path: &[u8], mapping: &Mapping<'_>) -> Map {
-        let start = mapping.start;
+    fn place(&mut self, kind: Kind, path: &[u8], mapping: &Mapping<'_>, end: Address) -> Map {
         let offset = match kind {
-            Kind::File | Kind::Special => mapping.offset,
-            Kind::Vdso | Kind::CompatVdso | Kind::Module => FileOffset(0),
-            Kind::Anonymous | Kind::Jit | Kind::Kernel => FileOffset(start.0),
+            Kind::Vdso | Kind::CompatVdso => FileOffset(0),
+            Kind::Anonymous | Kind::Jit => FileOffset(mapping.start.0),
+            _ => mapping.offset,
         };
-        let end = Address(start.0.saturating_add(mapping.length));
-        Map { start, end, offset, image: self.images.intern(kind, path, mapping.build_id) }
+        Map::new(mapping.start, end, offset, self.images.intern(kind, path, mapping.build_id))
     }
 
     fn advance(&mut self, at: Moment) -> Moment {
+        while let Some((loaded, process, map)) = self.jit.next_due(at) {
+            self.now = self.now.max(loaded);
+            self.spaces.map_user(self.now, process, map);
+        }
         self.now = self.now.max(at);
         self.now
     }

@@ -1,0 +1,109 @@
+//! The kernel's own list of its symbols, as `/proc/kallsyms` prints it.
+
+use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use super::Reference;
+use crate::Problem;
+use crate::image::open_regular;
+
+const PAGE: u64 = 4096;
+/// Some fifty times the list of a distribution's kernel.
+const LARGEST_FILE: u64 = 1 << 30;
+
+/// One line, such as `ffffffffc02f0000 t joydev_read [joydev]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Line<'a> {
+    pub address: u64,
+    kind: u8,
+    pub name: &'a [u8],
+    /// With its brackets. Empty for the kernel itself.
+    pub module: &'a [u8],
+}
+
+impl<'a> Line<'a> {
+    fn parse(line: &'a [u8]) -> Option<Self> {
+        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+        let address = u64::from_str_radix(str::from_utf8(words.next()?).ok()?, 16).ok()?;
+        let &[kind] = words.next()? else { return None };
+        Some(Self { address, kind, name: words.next()?, module: words.next().unwrap_or_default() })
+    }
+
+    /// Whether it names code or writable data, and is no assembler's or live patch's mark.
+    fn is_shown(&self) -> bool {
+        b"TWDB".contains(&self.kind.to_ascii_uppercase()) && !is_mark(self.name)
+    }
+}
+
+/// Whether a name is only a mark that a tool left in the kernel's symbols.
+pub(super) fn is_mark(name: &[u8]) -> bool {
+    [&b"$"[..], b".L", b"L0", b".klp.sym."].iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// How far the recorded kernel lay above the one that a list is from. It reads no further than it must.
+pub(super) fn slide(path: &Path, reference: Option<&Reference>) -> Result<u64, Problem> {
+    let mut problem = Problem::NoSymbols;
+    for line in BufReader::new(open_regular(path)?.take(LARGEST_FILE)).split(b'\n') {
+        let line = line?;
+        match (Line::parse(&line), reference) {
+            (None, _) => {}
+            (Some(line), _) if line.address == 0 && problem == Problem::NoReference => {}
+            (Some(line), _) if line.address == 0 => problem = Problem::HiddenAddresses,
+            (Some(_), None) => return Ok(0),
+            (Some(line), Some(reference)) if line.name == reference.name => {
+                return Ok(reference.slide(line.address));
+            }
+            _ => problem = Problem::NoReference,
+        }
+    }
+    Err(problem)
+}
+
+/// A whole list, at the recorded addresses.
+#[derive(Debug)]
+pub(crate) struct Kallsyms {
+    text: Vec<u8>,
+    slide: u64,
+}
+
+impl Kallsyms {
+    pub(super) fn read(path: &Path, slide: u64) -> Result<Self, Problem> {
+        let mut text = Vec::new();
+        open_regular(path)?.take(LARGEST_FILE).read_to_end(&mut text)?;
+        Ok(Self { text, slide })
+    }
+
+    /// A list from another boot says nothing of where the modules were.
+    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
+        let lines = self.text.split(|&byte| byte == b'\n').filter_map(Line::parse);
+        let known = lines.filter(|line| line.address != 0 && (self.slide == 0 || line.module.is_empty()));
+        known.map(|line| Line { address: line.address.wrapping_add(self.slide), ..line })
+    }
+
+    /// The addresses of the symbols that a module can import.
+    pub fn globals(&self) -> FxHashMap<Box<[u8]>, u64> {
+        // A module's symbols are in lower case unless they are exported.
+        let globals = self.lines().filter(|line| line.kind.is_ascii_uppercase());
+        globals.map(|line| (line.name.into(), line.address)).collect()
+    }
+
+    /// The symbols that perf shows, in order of address. The list has no sizes, so each reaches to the
+    /// next, and of several at one address the last is left. The last of a module ends with the next page.
+    pub fn symbols(&self) -> Vec<(Range<u64>, Line<'_>)> {
+        let mut lines: Vec<_> = self.lines().filter(Line::is_shown).collect();
+        lines.sort_by_key(|line| line.address);
+        let sized = lines.iter().enumerate().map(|(index, line)| {
+            let next_page = line.address.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX);
+            let end = match lines.get(index + 1) {
+                Some(next) if next.module == line.module => next.address,
+                next => next_page.saturating_add(PAGE).min(next.map_or(u64::MAX, |next| next.address)),
+            };
+            (line.address..end, *line)
+        });
+        sized.filter(|(range, _)| !range.is_empty()).collect()
+    }
+}

@@ -1,0 +1,127 @@
+//! The code and symbols of one of a kernel's images.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use rperf_flow::{Address, FileOffset};
+
+use super::Module;
+use super::files::KernelFiles;
+use super::kallsyms::Line;
+use crate::elf::Elf;
+use crate::image::{Contents, Found, module_name};
+use crate::symbols::Symbols;
+use crate::{BuildId, ImageSearch, Missing, Place};
+
+#[derive(Debug)]
+pub(super) enum Role {
+    Text,
+    Module,
+    /// Made at run time. The recording has the code of some BPF programs.
+    Generated {
+        name: Vec<u8>,
+        code: Option<Vec<u8>>,
+    },
+}
+
+/// What an image needs to know of the kernel that it belongs to.
+#[derive(Debug)]
+pub(crate) struct KernelPart {
+    files: Arc<KernelFiles>,
+    role: Role,
+    /// Where it is mapped, and the place in the image that each range starts at. Only the text has several.
+    ranges: Vec<(Range<Address>, FileOffset)>,
+}
+
+impl KernelPart {
+    pub(super) fn new(
+        files: &Arc<KernelFiles>,
+        role: Role,
+        ranges: Vec<(Range<Address>, FileOffset)>,
+    ) -> Self {
+        Self { files: Arc::clone(files), role, ranges }
+    }
+
+    pub fn find(&self, search: &ImageSearch, path: &Path, id: Option<BuildId>) -> Result<Found, Missing> {
+        let files = &*self.files;
+        let is_live = files.kcore.as_ref().is_some_and(|kcore| kcore.is_live());
+        match (&self.role, &files.kcore, &files.vmlinux) {
+            (Role::Text | Role::Module, ..) if is_live => self.in_memory(),
+            (Role::Text, Some(kcore), _) => {
+                let path = &kcore.path;
+                let missing = |problem| Missing::NotFound(vec![Place { path: path.clone(), problem }]);
+                Ok(Found::new(path, Contents::open(path).map_err(missing)?))
+            }
+            (Role::Text, None, Some(vmlinux)) => Ok(Found::new(&vmlinux.path, Arc::clone(&vmlinux.contents))),
+            (Role::Text, None, None) => Err(Missing::NotFound(files.searched.clone())),
+            (Role::Module, ..) => {
+                let cached = id.map(|id| search.cached(id, "elf"));
+                let paths = cached.into_iter().chain(path.is_absolute().then(|| search.local(path)));
+                Found::first(paths, |path| {
+                    let file = Contents::open(path)?.unpacked()?.checked(id)?;
+                    Module::load(path, file, self.range(), files)
+                })
+            }
+            (Role::Generated { code: Some(code), .. }, ..) => {
+                Ok(Found::new(path, Contents::Copied(code.clone())))
+            }
+            (Role::Generated { name, .. }, Some(_), _) if self.is_listed(name) => self.in_memory(),
+            (Role::Generated { .. }, ..) => Err(Missing::Kernel),
+        }
+    }
+
+    pub fn symbols(&self, path: &Path, in_file: impl FnOnce() -> Option<Symbols>) -> Option<Symbols> {
+        let files = &*self.files;
+        match &self.role {
+            Role::Text => {
+                let vmlinux = files.vmlinux.as_ref().filter(|_| files.prefers_vmlinux);
+                let elf = vmlinux.and_then(|vmlinux| Elf::parse(&vmlinux.contents));
+                let linked = elf.filter(|elf| elf.symtab().is_some()).map(|elf| Symbols::from_vmlinux(&elf));
+                linked.or_else(|| self.listed(|line| line.module.is_empty() || files.kcore.is_some()))
+            }
+            Role::Module => in_file().or_else(|| {
+                let name = module_name(path.as_os_str().as_encoded_bytes());
+                self.listed(|line| line.module == name.as_bytes())
+            }),
+            Role::Generated { name, .. } => {
+                let range = self.range();
+                Some(Symbols::from_list([(0, range.end.since(range.start), &name[..])]))
+            }
+        }
+    }
+
+    /// Whether its symbols come from a list, with no code to go with them.
+    pub fn has_only_a_list(&self) -> bool {
+        matches!(self.role, Role::Text)
+            && self.files.kcore.is_none()
+            && self.files.vmlinux.is_none()
+            && self.files.kallsyms().is_some()
+    }
+
+    fn range(&self) -> Range<Address> {
+        self.ranges.first().map(|(range, _)| range.clone()).unwrap_or_default()
+    }
+
+    /// Whether it was there when the memory was copied.
+    fn is_listed(&self, name: &[u8]) -> bool {
+        let is_this = |line: Line<'_>| line.address == self.range().start.0 && line.name == name;
+        self.files.kallsyms().is_some_and(|list| list.lines().any(is_this))
+    }
+
+    fn in_memory(&self) -> Result<Found, Missing> {
+        let (kcore, range) = (self.files.kcore.as_ref().ok_or(Missing::Kernel)?, self.range());
+        Found::first([kcore.path.clone()], |path| {
+            Ok(Found::new(path, kcore.read(range.start.0, range.end.since(range.start))?))
+        })
+    }
+
+    fn listed(&self, is_own: impl Fn(&Line<'_>) -> bool) -> Option<Symbols> {
+        let symbols = self.files.kallsyms()?.symbols().into_iter().filter(|(_, line)| is_own(line));
+        Some(Symbols::from_list(symbols.filter_map(|(span, line)| {
+            let start = Address(span.start);
+            let (range, offset) = self.ranges.iter().rfind(|(range, _)| range.contains(&start))?;
+            Some((offset.plus(start.since(range.start)).0, span.end.min(range.end.0) - span.start, line.name))
+        })))
+    }
+}

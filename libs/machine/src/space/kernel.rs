@@ -1,0 +1,128 @@
+//! A kernel's address space over time.
+//!
+//! The text and the modules hold at all times. Above them lies what changes: programs that come and go, and
+//! patched lines. Each state of that layer is an epoch. The lasting maps are cut beforehand wherever anything
+//! will ever lie above them, so that they keep their ids, and decoders their blocks, through all epochs.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use rperf_flow::{Address, MapId};
+use rustc_hash::FxHashSet;
+
+use super::Spaces;
+use super::earliest::Earliest;
+use super::forest::Tree;
+use super::patch::{LINE, OVERHANG};
+use crate::time::Timeline;
+use crate::{Map, Moment, When};
+
+/// A change to a kernel's maps.
+#[derive(Debug)]
+pub(crate) enum Edit {
+    Map(Map),
+    Unmap(Range<Address>),
+    Poke { address: Address, old: Vec<u8>, new: Vec<u8> },
+}
+
+#[derive(Debug)]
+pub(crate) struct KernelSpace {
+    lasting: Tree,
+    epochs: Timeline<u32>,
+    layers: Vec<Tree>,
+    earliest: Earliest,
+}
+
+impl KernelSpace {
+    /// The number of the state at `at`, and the moment of the next change.
+    pub fn epoch(&self, at: Moment) -> (u32, Moment) {
+        self.epochs.at(at)
+    }
+}
+
+impl Spaces {
+    /// A later one of `maps` hides an earlier one. `edits` are in order of time.
+    pub fn add_kernel(&mut self, maps: &[Map], edits: &[(Moment, Edit)]) -> KernelSpace {
+        let cuts = cuts(edits);
+        let mut lasting = Tree::EMPTY;
+        for map in maps.iter().flat_map(|&map| self.outside_overlays(map)).collect::<Vec<_>>() {
+            let mut start = map.start;
+            for &end in cuts.range(map.start..map.end).chain([&map.end]) {
+                map.part(start, end).map(|part| self.forest.insert(&mut lasting, part));
+                start = end;
+            }
+        }
+        let mut layer = Tree::EMPTY;
+        // A file may lack what was patched before the recording. The first poke at a place tells what that was.
+        let mut poked = FxHashSet::default();
+        let first_pokes = edits.iter().filter_map(|(_, edit)| match edit {
+            Edit::Poke { address, old, .. } if poked.insert(*address) => Some((*address, old)),
+            _ => None,
+        });
+        for (address, old) in first_pokes.collect::<Vec<_>>().into_iter().rev() {
+            self.poke(lasting, &mut layer, address, old);
+        }
+
+        let (mut epochs, mut layers, mut mapped) = (Timeline::new(0), Vec::new(), Vec::new());
+        for simultaneous in edits.chunk_by(|one, other| one.0 == other.0) {
+            layers.push(self.forest.copy(&mut layer));
+            epochs.set(simultaneous[0].0, layers.len() as u32);
+            for (_, edit) in simultaneous {
+                match edit {
+                    Edit::Map(map) => {
+                        for part in self.outside_overlays(*map) {
+                            mapped.push(self.forest.insert(&mut layer, part));
+                        }
+                    }
+                    Edit::Unmap(range) => self.forest.remove(&mut layer, range.clone()),
+                    Edit::Poke { address, new, .. } => self.poke(lasting, &mut layer, *address, new),
+                }
+            }
+        }
+        layers.push(layer);
+        KernelSpace { lasting, epochs, layers, earliest: Earliest::new(&mapped, &self.forest) }
+    }
+
+    pub fn find_kernel(&self, kernel: &KernelSpace, address: Address, when: When) -> Option<MapId> {
+        let (When::Exactly(at) | When::Estimated(at)) = when;
+        let layer = kernel.layers[kernel.epoch(at).0 as usize];
+        let found = self.forest.find(layer, address).or_else(|| self.forest.find(kernel.lasting, address));
+        found.or_else(|| kernel.earliest.find(address).filter(|_| when == When::Estimated(at)))
+    }
+
+    fn poke(&mut self, lasting: Tree, layer: &mut Tree, address: Address, bytes: &[u8]) {
+        let Range { start: mut at, end } = affected(address, bytes.len());
+        while at < end {
+            let line = at - at % LINE;
+            let found =
+                self.forest.find(*layer, Address(at)).or_else(|| self.forest.find(lasting, Address(at)));
+            let part = found.map(|id| self.forest.map(id)).and_then(|map| {
+                map.part(map.start.max(Address(line)), map.end.min(Address(line.saturating_add(LINE))))
+            });
+            at = part.map_or(at + 1, |part| part.end.0);
+            part.map(|part| self.forest.insert(layer, self.patches.write(part, address, bytes)));
+        }
+    }
+}
+
+/// Where the instructions start that a write can change.
+fn affected(address: Address, length: usize) -> Range<u64> {
+    let before = if length == 0 { 0 } else { OVERHANG };
+    address.0.saturating_sub(before)..address.0.saturating_add(length as u64)
+}
+
+fn cuts(edits: &[(Moment, Edit)]) -> BTreeSet<Address> {
+    let mut cuts = BTreeSet::new();
+    for (_, edit) in edits {
+        match edit {
+            Edit::Map(map) => cuts.extend([map.start, map.end]),
+            Edit::Unmap(_) => {}
+            Edit::Poke { address, old, new } => {
+                let Range { start, end } = affected(*address, old.len().max(new.len()));
+                let lines = start / LINE..=end.div_ceil(LINE);
+                cuts.extend(lines.map(|line| Address(line.saturating_mul(LINE))));
+            }
+        }
+    }
+    cuts
+}
