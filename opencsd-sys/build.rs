@@ -49,8 +49,12 @@ mod system {
         }
         let folder = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
         std::fs::write(folder.join("bindings.rs"), bindings).expect("OUT_DIR is writable");
-        println!("cargo::rustc-link-lib=opencsd_c_api");
-        println!("cargo::rustc-link-lib=opencsd");
+        // By its whole name, or the linker would take the vendored archive if that has been built too.
+        let is_apple = std::env::var("CARGO_CFG_TARGET_VENDOR").is_ok_and(|vendor| vendor == "apple");
+        let suffix = if is_apple { "dylib" } else { "so" };
+        for library in ["opencsd_c_api", "opencsd"] {
+            println!("cargo::rustc-link-lib=dylib:+verbatim=lib{library}.{suffix}");
+        }
         version
     }
 

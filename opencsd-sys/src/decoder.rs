@@ -11,11 +11,11 @@ const UNSUPPORTED: u32 = 0x706;
 
 /// Supplies code to a [`Decoder`] and takes its elements. A panic here unwinds from [`Decoder::decode`].
 pub trait Client {
-    /// The four bytes at `address`.
+    /// The four bytes at `address`, as a little-endian number.
     ///
     /// OpenCSD walks until it meets a branch or an address that it looks for, so only `None` ends a walk that
     /// meets neither. It may read for later elements before it gives an earlier one, but not past a context.
-    fn read(&mut self, address: u64) -> Option<[u8; 4]>;
+    fn read(&mut self, address: u64) -> Option<u32>;
 
     /// Takes an element that the packet at `offset` gave rise to. A break stops the decoder.
     fn element(&mut self, offset: u64, element: Element) -> ControlFlow<()>;
@@ -115,8 +115,9 @@ unsafe extern "C" fn read<C: Client>(
     // SAFETY: OpenCSD passes the context that it was given.
     match unsafe { Shared::<C>::call(context, 0, |client, _| client.read(address)) } {
         Some(Some(word)) if wanted >= 4 => {
+            // OpenCSD reads them back as a number of this machine.
             // SAFETY: the buffer has room for `wanted` bytes.
-            unsafe { buffer.cast::<[u8; 4]>().write(word) };
+            unsafe { buffer.cast::<u32>().write_unaligned(word) };
             4
         }
         _ => 0,

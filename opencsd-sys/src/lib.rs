@@ -12,8 +12,8 @@
 //! struct Counter(u64);
 //!
 //! impl Client for Counter {
-//!     fn read(&mut self, _address: u64) -> Option<[u8; 4]> {
-//!         Some(0x1400_0001_u32.to_le_bytes())
+//!     fn read(&mut self, _address: u64) -> Option<u32> {
+//!         Some(0x1400_0001)
 //!     }
 //!
 //!     fn element(&mut self, _offset: u64, element: Element) -> ControlFlow<()> {

@@ -17,9 +17,9 @@ struct Ranges {
 }
 
 impl Client for Ranges {
-    fn read(&mut self, _: u64) -> Option<[u8; 4]> {
+    fn read(&mut self, _: u64) -> Option<u32> {
         assert!(!self.panics, "no code");
-        Some(0x1400_0001_u32.to_le_bytes())
+        Some(0x1400_0001)
     }
 
     fn element(&mut self, offset: u64, element: Element) -> ControlFlow<()> {

@@ -208,11 +208,11 @@ fn is_thumb_range(element: Element) -> bool {
 
 impl Client for Follower<'_> {
     #[inline]
-    fn read(&mut self, address: u64) -> Option<[u8; 4]> {
+    fn read(&mut self, address: u64) -> Option<u32> {
         let word = self.path.sight.word(Address(address))?;
         self.reads += 1;
         // No A64 instruction has an upper half of zeros.
-        if self.reads > LONGEST_WALK || (self.checks_images && self.is_64_bit && word[2..] == [0, 0]) {
+        if self.reads > LONGEST_WALK || (self.checks_images && self.is_64_bit && word >> 16 == 0) {
             (self.refusal, self.reads) = (Some((address, Fault::Mismatch)), 0);
             return None;
         }

@@ -67,7 +67,7 @@ impl Window<'_> {
 pub(crate) fn supports(unit: TraceUnit, checks_images: bool) -> Result<(), Error> {
     struct Nobody;
     impl Client for Nobody {
-        fn read(&mut self, _: u64) -> Option<[u8; 4]> {
+        fn read(&mut self, _: u64) -> Option<u32> {
             None
         }
 

@@ -112,20 +112,24 @@ impl<'a> Sight<'a> {
         Ok(slot.place)
     }
 
-    /// The four bytes at an address.
+    /// The four bytes at an address, as a little-endian number.
     #[inline]
-    pub(crate) fn word(&mut self, address: Address) -> Option<[u8; 4]> {
+    pub(crate) fn word(&mut self, address: Address) -> Option<u32> {
         let follows_on = address.since(std::mem::replace(&mut self.last_read, address)) <= 4;
         follows_on.then(|| self.open_word(address)).flatten().or_else(|| self.find_word(address))
     }
 
     #[inline]
-    fn open_word(&self, address: Address) -> Option<[u8; 4]> {
+    fn open_word(&self, address: Address) -> Option<u32> {
         let (_, start, bytes) = self.open;
-        bytes.get(usize::try_from(address.since(start)).ok()?..)?.first_chunk().copied()
+        bytes
+            .get(usize::try_from(address.since(start)).ok()?..)?
+            .first_chunk()
+            .copied()
+            .map(u32::from_le_bytes)
     }
 
-    fn find_word(&mut self, address: Address) -> Option<[u8; 4]> {
+    fn find_word(&mut self, address: Address) -> Option<u32> {
         let map = self.slot(address)?.place.map;
         if self.open.0 != Some(map) {
             let Mapping { start, size, bytes, .. } = self.code.mapping(map);

@@ -41,8 +41,8 @@ fn cs2_thousands_of_branches_without_a_timestamp_each_keep_their_target() {
 
 #[test]
 fn cs3_checks_find_a_wrong_binary_and_make_up_no_branch() {
-    if rperf_cs_etm::Decoder::supports(ETM4, true).is_err() {
-        return eprintln!("the installed OpenCSD cannot check images");
+    if let Err(error) = rperf_cs_etm::Decoder::supports(ETM4, true) {
+        return assert!(error.to_string().contains("needs OpenCSD 1.5.4"), "{error}");
     }
     let mut bench =
         Bench::default().words(0x1000, &[NOP, b(0x10), NOP, b(-12)]).words(0x2000, &[NOP, 0, 0, b(-12)]);
