@@ -75,7 +75,7 @@ pub struct Options {
     /// Leave inlined functions out of callchains
     #[arg(long)]
     pub no_inline: bool,
-    /// Leave a trace end and start out of branch stacks if the thread went on where it stopped
+    /// Hide a trace end and start from branch stacks and callchains if the thread went on where it stopped
     #[arg(long)]
     pub join_gaps: bool,
     /// As always: read the recording, whoever owns it

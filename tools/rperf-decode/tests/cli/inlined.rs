@@ -41,4 +41,9 @@ fn inlined_functions_come_before_the_one_that_holds_them() {
     ];
     assert_eq!(frames(""), expected);
     assert_eq!(frames("--no-inline"), expected[2..]);
+
+    let late = build("[events]\n1500 sample 0x500040\n[intel-pt]\npsb; tsc 1000; psbend");
+    fs::copy(folder.path().join("outer"), late.path().join("outer")).unwrap();
+    let text = printed(&mut command_in(late.path(), "script --itrace=G --image outer -F ip,sym"));
+    assert_eq!(text.trim(), "500040 outer", "a callchain from G starts with the sample's own symbol");
 }
