@@ -1,6 +1,6 @@
 //! A change of control flow, described as perf describes it.
 
-use crate::Address;
+use crate::{Address, InstructionSet};
 
 bitflags::bitflags! {
     /// What kind of branch a sample shows. The values are those of perf's `PERF_IP_FLAG_*`.
@@ -62,4 +62,6 @@ pub struct Branch {
     pub flags: BranchFlags,
     /// The length of the instruction at `from` that took it, or 0 if none ran there.
     pub length: u8,
+    /// How the code at `from` is read. Arm decoders tell, as one file can hold both A32 and T32.
+    pub set: Option<InstructionSet>,
 }

@@ -190,7 +190,7 @@ impl<'a> Run<'a> {
 
     fn tell(&mut self, record: Record, flags: BranchFlags, length: u8) {
         let Record { from, to, .. } = record;
-        self.mark(Event::Branch(Branch { from, to, flags: flags | record.prediction(), length }));
+        self.mark(Event::Branch(Branch { from, to, flags: flags | record.prediction(), length, set: None }));
         self.reached = to;
     }
 

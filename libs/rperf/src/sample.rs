@@ -1,6 +1,6 @@
 //! A sample that was made from a trace.
 
-use rperf_flow::{Address, BranchFlags, Context, Fault, TraceOffset};
+use rperf_flow::{Address, BranchFlags, Context, Fault, InstructionSet, TraceOffset};
 
 /// What a [`Sample`] tells of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,8 @@ pub struct Sample {
     pub flags: BranchFlags,
     /// The length of the instruction at `ip`, or 0 if none ran.
     pub length: u8,
+    /// How the code at `ip` is read. An Arm trace always tells; another may not.
+    pub set: Option<InstructionSet>,
 }
 
 impl Sample {
@@ -66,6 +68,7 @@ impl Sample {
             cpu,
             flags,
             length: 0,
+            set: None,
         }
     }
 }

@@ -6,7 +6,7 @@
 //!
 //! let mut stack = CallStack::new(Address(1 << 63), false);
 //! let flags = BranchFlags::BRANCH | BranchFlags::CALL;
-//! stack.take(&Branch { from: Address(0x1000), to: Address(0x2000), flags, length: 5 }, |_, _| false);
+//! stack.take(&Branch { from: Address(0x1000), to: Address(0x2000), flags, length: 5, set: None }, |_, _| false);
 //!
 //! let mut chain = Vec::new();
 //! stack.callchain(Address(0x2004), 16, &mut chain);

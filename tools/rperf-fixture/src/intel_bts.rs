@@ -2,7 +2,7 @@
 
 use rperf_intel_bts::{Record, RecordFormat};
 
-use crate::recording::{Settings, TraceEvent};
+use crate::recording::{Format, Settings, TraceEvent};
 use crate::scenario::trace::Syntax;
 use crate::scenario::words::{self, Cause, Labels, Words};
 
@@ -13,6 +13,10 @@ const PMU_TYPE: u32 = 8;
 pub struct Encoder(Vec<u8>);
 
 impl Syntax for Encoder {
+    fn format(_: &mut Words) -> Result<Format, Cause> {
+        Ok(Format::IntelBts)
+    }
+
     fn packet(&mut self, keyword: &str, words: &mut Words, labels: &Labels) -> Result<(), Cause> {
         if keyword != "branch" {
             return Err(format!("unknown record {keyword:?}"));

@@ -20,6 +20,7 @@
 //! ```
 
 mod check;
+mod coresight;
 mod error;
 mod flow;
 mod intel_bts;

@@ -77,6 +77,7 @@ pub(super) enum Held<'a> {
     Exception {
         from: Address,
         flags: BranchFlags,
+        set: InstructionSet,
     },
 }
 
@@ -84,6 +85,13 @@ impl Held<'_> {
     #[inline]
     pub(super) fn is_taken(&self) -> bool {
         !matches!(self, Self::Tail(tail) if tail.taken.is_empty())
+    }
+
+    fn set(&self) -> InstructionSet {
+        match *self {
+            Self::Tail(tail) => tail.block.set,
+            Self::Exception { set, .. } => set,
+        }
     }
 
     pub(super) fn source(&self) -> Address {
@@ -119,7 +127,7 @@ impl<'a> Path<'a> {
         };
         // An interrupt can come before the first instruction at a new exception level.
         self.show_changes();
-        self.held = Some(Held::Exception { from: next.unwrap_or(held.source()), flags });
+        self.held = Some(Held::Exception { from: next.unwrap_or(held.source()), flags, set: held.set() });
     }
 
     /// The last branch returned from an exception. On an M-profile core, any return can.
@@ -141,8 +149,14 @@ impl<'a> Path<'a> {
                     if tail.taken.is_empty() { tail.flags() & BranchFlags::CONDITIONAL } else { tail.taken };
                 self.branch(tail, Address::NONE, flags | end);
             }
-            Some(Held::Exception { from, flags }) => {
-                self.mark(Event::Branch(Branch { from, to: Address::NONE, flags: flags | end, length: 0 }));
+            Some(Held::Exception { from, flags, set }) => {
+                self.mark(Event::Branch(Branch {
+                    from,
+                    to: Address::NONE,
+                    flags: flags | end,
+                    length: 0,
+                    set: Some(set),
+                }));
             }
             None => {}
         }
@@ -154,8 +168,8 @@ impl<'a> Path<'a> {
         match held {
             Held::Tail(tail) if tail.taken.is_empty() => self.pass(tail),
             Held::Tail(tail) => self.take(tail, to, set),
-            Held::Exception { from, flags } => {
-                self.mark(Event::Branch(Branch { from, to, flags, length: 0 }))
+            Held::Exception { from, flags, set } => {
+                self.mark(Event::Branch(Branch { from, to, flags, length: 0, set: Some(set) }))
             }
         }
         self.reached = to;
@@ -203,6 +217,12 @@ impl<'a> Path<'a> {
     fn branch(&mut self, tail: Tail<'_>, to: Address, flags: BranchFlags) {
         self.out.run(tail.place, tail.count - 1);
         self.reached = tail.last;
-        self.mark(Event::Branch(Branch { from: tail.last, to, flags, length: tail.length }));
+        self.mark(Event::Branch(Branch {
+            from: tail.last,
+            to,
+            flags,
+            length: tail.length,
+            set: Some(tail.block.set),
+        }));
     }
 }

@@ -199,7 +199,7 @@ impl<'a> Path<'a> {
         if held.is_none() && set.is_some() {
             self.end_loss();
             let flags = BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN;
-            self.mark(Event::Branch(Branch { from: Address::NONE, to: target, flags, length: 0 }));
+            self.mark(Event::Branch(Branch { from: Address::NONE, to: target, flags, length: 0, set: None }));
         }
         if self.out.is_full() {
             self.out.cut(self.reached, self.head());

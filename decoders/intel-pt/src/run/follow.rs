@@ -186,7 +186,7 @@ impl Run<'_> {
             (None, None) => BranchFlags::ASYNC | BranchFlags::TRACE_END,
         };
         let flags = BranchFlags::BRANCH | cause | edge;
-        self.report_branch(Branch { from, to: to.unwrap_or_default(), flags, length: 0 });
+        self.report_branch(Branch { from, to: to.unwrap_or_default(), flags, length: 0, set: None });
         if let Some(to) = to {
             self.land(to);
         }

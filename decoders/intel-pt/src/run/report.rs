@@ -78,7 +78,7 @@ impl Run<'_> {
 
     pub(super) fn report_trace_begin(&mut self, to: Address, more: BranchFlags) {
         let flags = BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN | more;
-        self.report_branch(Branch { from: Address::NONE, to, flags, length: 0 });
+        self.report_branch(Branch { from: Address::NONE, to, flags, length: 0, set: None });
         self.land(to);
     }
 

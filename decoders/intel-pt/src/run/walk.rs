@@ -130,7 +130,7 @@ impl<'a> Run<'a> {
             let (graph, code, next) = (self.graph, self.window.code, self.neighbour(here, Edge::Next));
             self.returns.push(here.target(Edge::Next), next, |place| address_of(graph, code, place));
         }
-        Branch { from, to, flags: here.block.flags | self.state.shared_flags(), length }
+        Branch { from, to, flags: here.block.flags | self.state.shared_flags(), length, set: None }
     }
 
     pub(super) fn pop_return(&mut self) -> Option<Address> {

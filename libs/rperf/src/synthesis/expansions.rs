@@ -71,7 +71,7 @@ impl Expansions {
                 ends_with_branch = visit.next.is_none();
                 let to = visit.next.map_or(base, |next| next.start(base));
                 let (from, length) = block.last(base);
-                self.branches.push(Branch { from, to, flags: block.flags, length });
+                self.branches.push(Branch { from, to, flags: block.flags, length, set: Some(block.set) });
                 untraced += u8::from(!is_traced);
             }
         }

@@ -172,6 +172,7 @@ impl<'a> SliceWriter<'a> {
             addr: at.to,
             flags: at.flags - BranchFlags::PREDICTION,
             length: at.length,
+            set: at.set,
             ..self.shared
         });
         if self.plan.attaches_stacks {

@@ -218,7 +218,7 @@ impl Synthesizer<'_> {
             self.out.pass(|| visit.block.start(base)..from.plus(length.into()));
             self.out.sample(
                 SampleKind::Instruction { period },
-                Branch { from, to: Address::NONE, flags: stretch.flags, length },
+                Branch { from, to: Address::NONE, flags: stretch.flags, length, set: Some(visit.block.set) },
             );
         }
         None

@@ -47,7 +47,7 @@ impl Stretch<'_> {
             None => self.end_of(index),
         };
         let (from, length) = block.last(base);
-        Branch { from, to, flags: block.flags | self.flags, length }
+        Branch { from, to, flags: block.flags | self.flags, length, set: Some(block.set) }
     }
 
     /// Calls `take` with the number and the description of each taken branch of the step at `index`.

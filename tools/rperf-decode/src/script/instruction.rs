@@ -1,51 +1,88 @@
-//! Instructions as bytes and as text. This is all that `script` knows of an instruction set.
+//! Instructions as bytes and as text.
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Mnemonic, OpKind};
 use rperf::{Format, Recording};
 use rperf_flow::{Address, Instruction, InstructionSet};
 
+use super::arm;
 use super::fields::Fields;
 use super::scope::Scope;
 use crate::text::Text;
 
 const MAX_LENGTH: usize = 15;
 
-/// Whether the recording is of an x86 machine.
-pub fn can_show(recording: &Recording) -> bool {
-    let architecture = recording.perf_data().and_then(|data| data.features().arch.as_deref());
-    let is_x86 = |name| matches!(name, "x86_64" | "x86" | "i386" | "i486" | "i586" | "i686");
-    architecture.is_none_or(is_x86)
-        && recording.trace().is_none_or(|trace| trace.format() != Format::CoreSight)
+/// What is known of some code's instruction set before its file is read.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Isa {
+    /// As in perf, the class of the file alone tells 32 from 64-bit code.
+    #[default]
+    X86,
+    /// With the set, if a trace has told it.
+    Arm(Option<InstructionSet>),
+}
+
+impl Isa {
+    /// That of a recording's machine, if its instructions can be shown.
+    pub fn of(recording: &Recording) -> Option<Self> {
+        match recording.perf_data().and_then(|data| data.features().arch.as_deref()).unwrap_or("x86") {
+            _ if recording.trace().is_some_and(|trace| trace.format() == Format::CoreSight) => {
+                Some(Self::Arm(None))
+            }
+            "x86_64" | "x86" | "i386" | "i486" | "i586" | "i686" => Some(Self::X86),
+            other => (other == "aarch64" || other.starts_with("arm")).then_some(Self::Arm(None)),
+        }
+    }
+
+    /// For code that a trace has shown in this set.
+    pub fn traced(self, set: Option<InstructionSet>) -> Self {
+        if let Self::Arm(_) = self { Self::Arm(set) } else { self }
+    }
+
+    fn set(self, is_64_bit: bool) -> InstructionSet {
+        match (self, is_64_bit) {
+            (Self::X86, true) => InstructionSet::X86Bits64,
+            (Self::X86, false) => InstructionSet::X86Bits32,
+            (Self::Arm(Some(set)), _) => set,
+            (Self::Arm(None), true) => InstructionSet::A64,
+            (Self::Arm(None), false) => InstructionSet::A32,
+        }
+    }
 }
 
 /// An image's bytes from some address on.
 #[derive(Clone, Copy)]
 pub struct Code<'a> {
     pub bytes: &'a [u8],
-    is_64_bit: bool,
+    set: InstructionSet,
 }
 
 impl<'a> Code<'a> {
     /// At least one and at most `limit` bytes.
-    pub fn read(scope: &Scope<'a>, address: Address, limit: usize) -> Option<Self> {
+    pub fn read(scope: &Scope<'a>, isa: Isa, address: Address, limit: usize) -> Option<Self> {
         let id = scope.map(address).filter(|_| !address.is_none())?;
         let map = scope.machine.map(id);
         let image = scope.machine.image(map.image);
         let rest = scope.machine.code(id).ok()?.get(usize::try_from(address.since(map.start)).ok()?..)?;
         let bytes = &rest[..rest.len().min(limit)];
-        (!bytes.is_empty()).then(|| Self { bytes, is_64_bit: image.is_64_bit().unwrap_or(true) })
+        (!bytes.is_empty()).then(|| Self { bytes, set: isa.set(image.is_64_bit().unwrap_or(true)) })
     }
 
     pub fn instructions(self) -> impl Iterator<Item = Instruction> {
-        if self.is_64_bit { InstructionSet::X86Bits64 } else { InstructionSet::X86Bits32 }
-            .instructions(self.bytes)
+        self.set.instructions(self.bytes)
     }
 }
 
 /// The fields `insnlen`, `insn` and `disasm`. A `traced_length` of 0 says that the length is not known.
-pub fn write(text: &mut Text, scope: &Scope<'_>, fields: Fields, address: Address, traced_length: u8) {
+pub fn write(
+    text: &mut Text,
+    scope: &Scope<'_>,
+    fields: Fields,
+    isa: Isa,
+    address: Address,
+    traced_length: u8,
+) {
     let limit = if traced_length == 0 { MAX_LENGTH } else { traced_length.into() };
-    let mut code = Code::read(scope, address, limit);
+    let mut code = Code::read(scope, isa, address, limit);
     if let Some(code) = code.as_mut().filter(|_| traced_length == 0)
         && let Some(first) = code.instructions().next()
     {
@@ -59,13 +96,16 @@ pub fn write(text: &mut Text, scope: &Scope<'_>, fields: Fields, address: Addres
         text.put(" insn: ").hex_bytes(code.bytes);
     }
     if fields.contains(Fields::DISASM) {
-        disassemble(text.put("\t\t"), scope, code, address);
+        match isa {
+            Isa::X86 => disassemble(text.put("\t\t"), scope, code, address),
+            Isa::Arm(_) => arm::disassemble(text.put("\t\t"), code.set, code.bytes, address),
+        }
     }
 }
 
 /// AT&T syntax, spaced as by Capstone, which perf uses. The target of a direct branch is shown as a symbol.
 fn disassemble(text: &mut Text, scope: &Scope<'_>, code: Code<'_>, address: Address) {
-    let bits = if code.is_64_bit { 64 } else { 32 };
+    let bits = if code.set == InstructionSet::X86Bits64 { 64 } else { 32 };
     let decoded = Decoder::with_ip(bits, code.bytes, address.0, DecoderOptions::NO_INVALID_CHECK).decode();
     if decoded.is_invalid() {
         text.hex_bytes(code.bytes);

@@ -7,6 +7,7 @@
 use rperf_perf_data::{Attr, BranchSampleType, Event, Pmu, SampleType};
 
 use super::fields::{Choice, EventType, Fields, Selection};
+use super::instruction::Isa;
 use super::synthesized::{BRANCH_INSTRUCTIONS, SYNTHESIZED_KIND};
 use crate::failure::{Failure, warn};
 use crate::text::{Text, printable};
@@ -49,6 +50,7 @@ pub struct Layout {
     pub shows_callchain: bool,
     /// The branch stack lacks no kind of branch.
     pub has_all_branches: bool,
+    pub isa: Isa,
 }
 
 /// The events to be printed, and what else bears on their fields.
@@ -56,6 +58,7 @@ pub struct Events<'a> {
     pub recorded: &'a [Event],
     pub synthesized: &'a [Event],
     pub pmus: &'a [Pmu],
+    pub isa: Isa,
     pub is_pipe: bool,
     pub has_trace: bool,
     /// The trace gives callchains to the recorded events.
@@ -97,6 +100,7 @@ impl Events<'_> {
                     || (attr.kind == Attr::SOFTWARE && PAGE_FAULTS.contains(&attr.config)),
                 shows_callchain: uses_callchains && has_callchain && choice.fields.contains(Fields::IP),
                 has_all_branches: filter.is_empty() || filter.contains(BranchSampleType::ANY),
+                isa: self.isa,
             }
         };
         let layouts: Vec<_> = all.iter().enumerate().map(layout).collect();

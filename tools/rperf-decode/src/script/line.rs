@@ -1,7 +1,7 @@
 //! The columns of a sample's line, in perf's order.
 
 use rperf::{SampleKind, Stacks};
-use rperf_flow::{Address, BranchFlags};
+use rperf_flow::{Address, BranchFlags, InstructionSet};
 use rperf_perf_data::{Branch, BranchStack, Words};
 
 use super::cache::TextCache;
@@ -70,6 +70,7 @@ pub struct Rest<'a> {
     pub addr: Address,
     pub flags: BranchFlags,
     pub length: u8,
+    pub set: Option<InstructionSet>,
     pub stacks: Stacks<'a>,
     /// These count where `stacks` has none.
     pub recorded_callchain: Words<'a>,
@@ -161,13 +162,16 @@ impl Rest<'_> {
                 _ => stacks::branch_stack(text, places, scope, fields, traced.clone()),
             }
         }
+        let isa = |set| self.layout.isa.traced(set);
         if fields.intersects(Fields::INSNLEN | Fields::INSN | Fields::DISASM) {
-            instruction::write(text, scope, fields, self.ip, self.length);
+            instruction::write(text, scope, fields, isa(self.set), self.ip, self.length);
         }
         if fields.intersects(Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN) {
+            let recorded = self.recorded_branches.iter().map(|branch| (branch, isa(None)));
+            let traced = self.stacks.branches.iter().map(|branch| (as_recorded(branch), isa(branch.set)));
             match traced.len() {
-                0 => listing::write(text, scope, self.layout, self.recorded_branches.iter().rev(), self.ip),
-                _ => listing::write(text, scope, self.layout, traced.rev(), self.ip),
+                0 => listing::write(text, scope, self.layout, recorded.rev(), self.ip, isa(self.set)),
+                _ => listing::write(text, scope, self.layout, traced.rev(), self.ip, isa(self.set)),
             }
         }
         text.put("\n");

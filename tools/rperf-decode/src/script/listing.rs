@@ -6,7 +6,7 @@ use rperf_flow::{Address, Instruction, Transfer};
 use rperf_perf_data::Branch;
 
 use super::fields::Fields;
-use super::instruction::Code;
+use super::instruction::{Code, Isa};
 use super::layout::Layout;
 use super::scope::Scope;
 use crate::text::Text;
@@ -18,28 +18,33 @@ const MAX_BLOCK: u64 = 16384 - OVERHANG;
 /// How far perf looks for the next branch when the sample lies before the last target.
 const SEARCH: u64 = 128;
 
-/// Lists `branches`, which are given oldest first, and the code from the last of them to `ip`.
+/// Lists `branches`, which are given oldest first with the code at their sources, and the code from the last of
+/// them to `ip`, which is in `isa`.
 pub fn write(
     text: &mut Text,
     scope: &Scope<'_>,
     layout: &Layout,
-    mut branches: impl ExactSizeIterator<Item = Branch>,
+    mut branches: impl ExactSizeIterator<Item = (Branch, Isa)>,
     ip: Address,
+    isa: Isa,
 ) {
-    let Some(mut last) = branches.next() else { return };
+    let Some((mut last, first_isa)) = branches.next() else { return };
     let shows_lengths = layout.fields.contains(Fields::BRSTACKINSNLEN);
-    let mut listing = Listing { text: text.put("\n"), scope, shows_lengths, symbol: 0..0, cycles: 0 };
+    let mut listing =
+        Listing { text: text.put("\n"), scope, isa: first_isa, shows_lengths, symbol: 0..0, cycles: 0 };
     listing.block(Address(last.from), last, 0);
-    while let Some(mut branch) = branches.next() {
+    while let Some((mut branch, isa)) = branches.next() {
+        listing.isa = isa;
         let start = Address(last.to);
         // A filter for one privilege level hides the entry to the kernel, but not the return from it.
         if last.to != 0 && branch.from != 0 && scope.mode_of(start) != scope.mode_of(Address(branch.from)) {
-            branch = branches.next().unwrap_or(branch);
+            (branch, listing.isa) = branches.next().unwrap_or((branch, isa));
         }
         listing.block(start, branch, 1);
         last = branch;
     }
     if last.from != ip.0 && last.flags & Branch::ABORT == 0 {
+        listing.isa = isa;
         listing.last_block(Address(last.to), ip, layout.has_all_branches);
     }
 }
@@ -47,6 +52,8 @@ pub fn write(
 struct Listing<'a> {
     text: &'a mut Text,
     scope: &'a Scope<'a>,
+    /// That of the present block.
+    isa: Isa,
     shows_lengths: bool,
     /// The file offsets of the symbol that was named last.
     symbol: Range<u64>,
@@ -65,7 +72,7 @@ impl<'a> Listing<'a> {
         {
             return None;
         }
-        let code = Code::read(self.scope, start, (end.since(start) + OVERHANG) as usize)?;
+        let code = Code::read(self.scope, self.isa, start, (end.since(start) + OVERHANG) as usize)?;
         let (mut instructions, mut offset) = (code.instructions(), 0);
         Some(std::iter::from_fn(move || {
             let (address, rest) =

@@ -3,6 +3,7 @@
 //! The options become a [layout](layout::Layout) for each event. Worker threads then
 //! [print](printer::Printer) batches of samples onto [pages](page::Page), which are written in order.
 
+mod arm;
 mod cache;
 mod fields;
 mod filter;
@@ -92,14 +93,16 @@ fn layouts(
 ) -> Result<Vec<Layout>, Failure> {
     let data = recording.perf_data();
     let code = Fields::INSN | Fields::INSNLEN | Fields::DISASM | Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN;
-    if selection.has_any(code) && !instruction::can_show(recording) {
+    let isa = instruction::Isa::of(recording);
+    if selection.has_any(code) && isa.is_none() {
         return Err(Failure::Failed(
-            "insn, insnlen, disasm and brstackinsn are implemented for x86 only".to_owned(),
+            "insn, insnlen, disasm and brstackinsn are implemented for x86 and Arm only".to_owned(),
         ));
     }
     let events = Events {
         recorded: data.map(PerfData::events).unwrap_or_default(),
         synthesized: &synthesized.events,
+        isa: isa.unwrap_or_default(),
         pmus: data.map_or(&[], |data| &data.features().pmus),
         is_pipe: data.is_some_and(|data| data.format() == Format::Pipe),
         has_trace: recording.trace().is_some(),

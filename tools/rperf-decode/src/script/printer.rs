@@ -112,8 +112,10 @@ impl Printer<'_> {
         if Rest::varies(layout, sample.kind) {
             return self.rest(layout, sample, stacks).write(page, &mut scratch.pieces);
         }
-        let details =
-            u64::from(sample.flags.bits()) << 16 | u64::from(sample.length) << 8 | (event as u64 + 1);
+        let details = sample.set.map_or(0, |set| set as u64 + 1) << 12
+            | u64::from(sample.flags.bits()) << 16
+            | u64::from(sample.length) << 8
+            | (event as u64 + 1);
         let key = [sample.ip.0, sample.addr.0, details << 32 | u64::from(sample.context.space.0)];
         let render =
             |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.pieces);
@@ -137,7 +139,7 @@ impl Printer<'_> {
     }
 
     fn rest<'a>(&'a self, layout: &'a Layout, sample: &Sample, stacks: Stacks<'a>) -> Rest<'a> {
-        let Sample { kind, context, ip, addr, flags, length, .. } = *sample;
+        let Sample { kind, context, ip, addr, flags, length, set, .. } = *sample;
         let mut scope = self.scope(context, When::Estimated(Moment(context.moment)), CpuMode::User);
         scope.mode = scope.mode_of(if ip == Address::NONE { addr } else { ip });
         Rest {
@@ -148,6 +150,7 @@ impl Printer<'_> {
             addr,
             flags,
             length,
+            set,
             stacks,
             recorded_callchain: Default::default(),
             recorded_branches: Default::default(),

@@ -95,6 +95,7 @@ impl Printer<'_> {
             addr: Address(sample.addr),
             flags: BranchFlags::empty(),
             length: 0,
+            set: None,
             stacks,
             recorded_callchain: sample.callchain,
             recorded_branches: sample.branch_stack,

@@ -3,6 +3,7 @@
 use rperf_intel_pt::packet::{CompressedIp, ExecMode, IpMode, Packet, Tnt, Transaction, ValueSize};
 
 use super::Encoder;
+use crate::recording::Format;
 use crate::scenario::trace::Syntax;
 use crate::scenario::words::{self, Cause, Labels, Words};
 
@@ -13,6 +14,10 @@ const TRANSACTIONS: &[(&str, Transaction)] =
 const SIZES: &[(&str, ValueSize)] = &[("4", ValueSize::Four), ("8", ValueSize::Eight)];
 
 impl Syntax for Encoder {
+    fn format(_: &mut Words) -> Result<Format, Cause> {
+        Ok(Format::IntelPt)
+    }
+
     fn packet(&mut self, keyword: &str, words: &mut Words, labels: &Labels) -> Result<(), Cause> {
         let packet = match keyword {
             "tip" => Packet::Tip(self.ip(words, labels)?),

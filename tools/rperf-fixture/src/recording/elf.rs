@@ -9,7 +9,9 @@ pub const CODE_OFFSET: u64 = PAGE_SIZE;
 const NOTE_OFFSET: u64 = 0x100;
 const ET_DYN: u16 = 3;
 const EM_386: u16 = 3;
+const EM_ARM: u16 = 40;
 const EM_X86_64: u16 = 62;
+const EM_AARCH64: u16 = 183;
 const PT_LOAD: u32 = 1;
 const PT_NOTE: u32 = 4;
 const PF_X: u32 = 1;
@@ -125,8 +127,9 @@ impl Output {
     }
 
     fn file_header(&mut self, image: &Image, sections_offset: u64) {
+        let (narrow, wide) = if image.is_arm { (EM_ARM, EM_AARCH64) } else { (EM_386, EM_X86_64) };
         let (class, machine, [own_size, segment_size, section_size]) =
-            if self.is_64_bit { (2, EM_X86_64, [64, 56, 64]) } else { (1, EM_386, [52, 32, 40]) };
+            if self.is_64_bit { (2, wide, [64, 56, 64]) } else { (1, narrow, [52, 32, 40]) };
         self.bytes.extend([0x7f, b'E', b'L', b'F', class, 1, 1]);
         self.bytes.resize(16, 0);
         self.u16s(&[ET_DYN, machine]);

@@ -22,8 +22,7 @@ pub fn event_id(event: usize, cpu: u32) -> u64 {
 
 pub fn header(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Header {
     let settings = &recording.settings;
-    let event_cpus = recording.events.iter().map(|event| event.cpu);
-    let cpus = event_cpus.chain(recording.traces.iter().filter_map(|trace| trace.cpu)).max().unwrap_or(0) + 1;
+    let (cpus, is_arm) = (recording.cpu_count(), recording.format().source().is_some());
     let (family, model) = settings.cpu_model;
     let listed = recording.images.iter().filter(|_| settings.build_ids == BuildIds::Header);
     Header {
@@ -34,9 +33,9 @@ pub fn header(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Hea
             build_ids: listed.map(build_id).collect(),
             hostname: Some("simulated".to_owned()),
             os_release: Some("6.12.0".to_owned()),
-            arch: Some("x86_64".to_owned()),
+            arch: Some(if is_arm { "aarch64" } else { "x86_64" }.to_owned()),
             cpu_count: Some(CpuCount { available: cpus, online: cpus }),
-            cpuid: Some(format!("GenuineIntel,{family},{model},0")),
+            cpuid: (!is_arm).then(|| format!("GenuineIntel,{family},{model},0")),
             pmus: vec![Pmu { kind: trace.pmu_type, name: trace.pmu.to_owned() }],
             ..Features::default()
         },

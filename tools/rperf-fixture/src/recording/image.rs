@@ -37,6 +37,7 @@ pub struct Image {
     pub code: Vec<u8>,
     pub(crate) symbols: Vec<Symbol>,
     pub(crate) is_64_bit: bool,
+    pub(crate) is_arm: bool,
     /// Whether the first process has it mapped from the start.
     pub(crate) is_mapped: bool,
     pub(crate) placement: Placement,
@@ -51,6 +52,7 @@ impl Image {
             code: Vec::new(),
             symbols: Vec::new(),
             is_64_bit: true,
+            is_arm: false,
             is_mapped: true,
             placement: Placement::Root,
             chosen_build_id: None,

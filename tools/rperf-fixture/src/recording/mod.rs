@@ -14,7 +14,7 @@ use rperf_flow::{Address, FileOffset};
 
 pub use self::image::{Image, Placement, Symbol};
 pub use self::settings::{BuildIds, Settings};
-use crate::{Error, intel_bts, intel_pt};
+use crate::{Error, coresight, intel_bts, intel_pt};
 
 pub struct Recording {
     pub settings: Settings,
@@ -93,10 +93,11 @@ impl Mapping {
 }
 
 /// A kind of trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Format {
     IntelPt,
     IntelBts,
+    CoreSight(coresight::Source),
 }
 
 /// The trace of one CPU, or of one thread.
@@ -146,9 +147,10 @@ impl Recording {
     pub fn write(&self, folder: &Path) -> Result<(), Error> {
         let (root, path) = (folder.join("root"), folder.join("perf.data"));
         let mode = self.trace_mode();
-        let event = match self.traces.first().map_or(Format::IntelPt, |trace| trace.format) {
+        let event = match self.format() {
             Format::IntelPt => intel_pt::trace_event(&self.settings, mode),
             Format::IntelBts => intel_bts::trace_event(&self.settings),
+            Format::CoreSight(_) => coresight::trace_event(self, mode.is_timed),
         };
         let data = records::write(self, mode, &event);
         let data = data.map_err(io::Error::other).map_err(Error::at(&path))?;
@@ -159,6 +161,15 @@ impl Recording {
             replace_file(&file, &contents)?;
         }
         replace_file(&path, &data)
+    }
+
+    fn format(&self) -> Format {
+        self.traces.first().map_or(Format::IntelPt, |trace| trace.format)
+    }
+
+    pub fn cpu_count(&self) -> u32 {
+        let event_cpus = self.events.iter().map(|event| event.cpu);
+        event_cpus.chain(self.traces.iter().filter_map(|trace| trace.cpu)).max().unwrap_or(0) + 1
     }
 
     fn trace_mode(&self) -> TraceMode {

@@ -1,5 +1,7 @@
 //! The records of a recording's perf.data, in the order that `perf record` writes them.
 
+use std::borrow::Cow;
+
 use rperf_flow::Address;
 use rperf_perf_data::{
     self as perf, Aux, Auxtrace, Body, Comm, FileIdentity, Header, IdIndexEntry, Misc, Mmap, MmapDetails,
@@ -29,6 +31,8 @@ struct Read<'a> {
     offset: u64,
     trace: &'a Trace,
     buffer: &'a Buffer,
+    /// Its bytes as the hardware stores them.
+    bytes: Cow<'a, [u8]>,
 }
 
 struct Records<'a> {
@@ -64,8 +68,11 @@ fn reads(recording: &Recording) -> Vec<Read<'_>> {
         for (index, buffer) in trace.buffers.iter().enumerate() {
             let chosen = trace.buffers[index..].iter().find_map(|later| later.time);
             time = chosen.unwrap_or(end.saturating_add(LAST_READ_DELAY)).max(time);
-            reads.push(Read { time, offset, trace, buffer });
-            offset += buffer.bytes.len() as u64 + u64::from(buffer.lost_after);
+            let (packets, cpu) = (&buffer.bytes[..], trace.cpu.unwrap_or(0));
+            let bytes = trace.format.source().map_or(packets.into(), |source| source.stored(cpu, packets));
+            let size = bytes.len() as u64;
+            reads.push(Read { time, offset, trace, buffer, bytes });
+            offset += size + u64::from(buffer.lost_after);
         }
     }
     reads.sort_by_key(|read| read.time);
@@ -117,9 +124,12 @@ impl Records<'_> {
         for image in self.recording.images.iter().filter(|image| image.is_mapped) {
             self.event(&event(EventKind::Mmap(Mapping::of(image))))?;
         }
-        for &Trace { cpu, task: task @ Task { pid, tid }, .. } in &self.recording.traces {
+        for &Trace { format, cpu, task: task @ Task { pid, tid }, .. } in &self.recording.traces {
             let id = self.sample_id(TRACE_EVENT, time, cpu.unwrap_or(0), task);
             self.output.kernel_record(Misc::NONE, &id, &Body::ItraceStart { pid, tid })?;
+            if let Some(hw_id) = format.source().and_then(|source| source.hardware_word()) {
+                self.output.kernel_record(Misc::NONE, &id, &Body::AuxOutputHwId { hw_id })?;
+            }
         }
         Ok(())
     }
@@ -183,8 +193,9 @@ impl Records<'_> {
             Some(build_id) => FileIdentity::BuildId(build_id),
             None => FileIdentity::Inode { major: 0, minor: 0, inode: 0, generation: 0 },
         };
+        let mode = cpu_mode(mapping.address);
         let mmap = Mmap {
-            pid: task.pid,
+            pid: if mode == Misc::KERNEL { -1 } else { task.pid },
             tid: task.tid,
             address: mapping.address.0,
             len: mapping.size,
@@ -193,7 +204,7 @@ impl Records<'_> {
             is_data: false,
             details: Some(MmapDetails { file, protection: PROT_READ_EXEC, flags: MAP_PRIVATE }),
         };
-        self.output.kernel_record(Misc::USER, id, &Body::Mmap(mmap))
+        self.output.kernel_record(mode, id, &Body::Mmap(mmap))
     }
 
     fn sample(
@@ -212,12 +223,17 @@ impl Records<'_> {
         self.output.kernel_record(cpu_mode(ip), &id, &Body::Sample(sample))
     }
 
-    fn read(&mut self, &Read { time, offset, trace, buffer }: &Read) -> Written {
+    fn read(&mut self, &Read { time, offset, trace, buffer, ref bytes }: &Read) -> Written {
         let (settings, cpu) = (&self.recording.settings, trace.cpu.unwrap_or(0));
-        // The kernel announces nothing of a buffer that it overwrites.
-        if !settings.is_snapshot {
-            let flags = if buffer.is_truncated { Aux::TRUNCATED } else { 0 };
-            let aux = Aux { offset, size: buffer.bytes.len() as u64, flags };
+        let (source, size) = (trace.format.source(), bytes.len() as u64);
+        // Of a buffer that the kernel overwrites, only CoreSight's driver tells, and then by where it ends.
+        if !settings.is_snapshot || source.is_some() {
+            let flags = if buffer.is_truncated { Aux::TRUNCATED } else { 0 }
+                | source.map_or(0, |source| source.aux_flags());
+            let aux = match settings.is_snapshot {
+                true => Aux { offset: offset + size, size, flags: flags | Aux::OVERWRITE },
+                false => Aux { offset, size, flags },
+            };
             self.output.kernel_record(
                 Misc::NONE,
                 &self.sample_id(TRACE_EVENT, time, cpu, trace.task),
@@ -234,7 +250,7 @@ impl Records<'_> {
                 (Some(_), true) => -1,
             },
             cpu: trace.cpu.map_or(-1, u32::cast_signed),
-            trace: &buffer.bytes,
+            trace: bytes,
         }))
     }
 }

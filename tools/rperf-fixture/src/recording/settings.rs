@@ -2,7 +2,7 @@
 
 use rperf_perf_data::{ByteOrder, RecordType, TimeConversion};
 
-use crate::intel_pt;
+use crate::{coresight, intel_pt};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -20,6 +20,7 @@ pub struct Settings {
     pub compression: Option<RecordType>,
     pub byte_order: ByteOrder,
     pub intel_pt: intel_pt::Config,
+    pub coresight: coresight::Config,
 }
 
 impl Default for Settings {
@@ -36,6 +37,7 @@ impl Default for Settings {
             compression: None,
             byte_order: ByteOrder::Little,
             intel_pt: intel_pt::Config::default(),
+            coresight: coresight::Config::default(),
         }
     }
 }

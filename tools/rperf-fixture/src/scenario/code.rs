@@ -1,9 +1,9 @@
 //! `[image]` sections: labels, layout and linking.
 
-use rperf_flow::Address;
+use rperf_flow::{Address, InstructionSet};
 
 use super::words::{self, Cause, Labels, Words};
-use super::{Fault, Section, x86};
+use super::{Fault, Section, arm, x86};
 use crate::recording::{Image, Placement, Symbol};
 
 const MAX_SIZE: u64 = 16 << 20;
@@ -18,18 +18,37 @@ const PLACEMENTS: &[(&str, Placement)] = &[
     ("wrong-id", Placement::WrongBuildId),
 ];
 
+pub struct Instruction<'text> {
+    pub bytes: Vec<u8>,
+    /// A direct branch's target, and the field for the distance to it, which is still zero.
+    pub target: Option<(&'text str, Field)>,
+}
+
+/// Bits of an instruction that hold a signed distance.
+#[derive(Clone, Copy)]
+pub struct Field {
+    /// Its lowest bit, with the instruction read as a little-endian number.
+    pub position: u32,
+    pub width: u32,
+    /// The distance counts from this many bytes after the instruction's start, in units of `1 << scale` bytes.
+    pub origin: u64,
+    pub scale: u32,
+}
+
 /// A displacement to fill in once every label is known.
 struct Fixup {
     line: usize,
     target: String,
-    /// Where the instruction ends in the code.
-    end: usize,
-    size: usize,
+    /// Where the instruction starts in the code.
+    start: usize,
+    field: Field,
 }
 
 struct Assembly {
     image: Image,
     bits: u32,
+    /// Without one, the code is x86.
+    arm_set: Option<InstructionSet>,
     fixups: Vec<Fixup>,
 }
 
@@ -58,6 +77,7 @@ impl Assembly {
             return Err(format!("no image can start at {address:#x}: use the start of a page, and `org`"));
         }
         let bits = header.option("bits").map_or(Ok(64), |word| words::choice(word, WIDTHS))?;
+        let arm_set = header.option("isa").map(|word| words::choice(word, arm::SETS)).transpose()?;
         let placement = header.option("file").map(|word| words::choice(word, PLACEMENTS)).transpose()?;
         let build_id = header.option("build-id").map(words::hex_bytes).transpose()?;
         let build_id = build_id.map(|id| id.try_into().map_err(|_| "a build id has 20 bytes")).transpose()?;
@@ -67,13 +87,14 @@ impl Assembly {
             return Err(format!("{path:?} is not a plain absolute path"));
         }
         let image = Image {
-            is_64_bit: bits == 64,
+            is_64_bit: arm_set.map_or(bits == 64, |set| set == InstructionSet::A64),
+            is_arm: arm_set.is_some(),
             is_mapped,
             placement: placement.unwrap_or(Placement::Root),
             chosen_build_id: build_id,
             ..Image::new(path, Address(address))
         };
-        Ok(Self { image, bits, fixups: Vec::new() })
+        Ok(Self { image, bits, arm_set, fixups: Vec::new() })
     }
 
     /// Defines the label that opens `line`, if any, and returns the rest.
@@ -104,6 +125,7 @@ impl Assembly {
     fn statement(&mut self, words: &mut Words, line: usize) -> Result<(), Cause> {
         match words.keyword("an instruction")?.as_str() {
             "bits" => self.bits = words.choice(WIDTHS)?,
+            "isa" if self.image.is_arm => self.arm_set = Some(words.choice(arm::SETS)?),
             "bytes" => self.image.code.extend(words.bytes()?),
             "org" => {
                 let (address, end) = (Address(words.number("an address")?), self.image.end());
@@ -111,16 +133,18 @@ impl Assembly {
                     return Err(format!("the code has already reached {end:?}"));
                 }
                 let size = address.since(self.image.address).min(MAX_SIZE + 1);
-                self.image.code.resize(size as usize, INT3);
+                self.image.code.resize(size as usize, if self.image.is_arm { 0 } else { INT3 });
             }
             mnemonic => {
-                let instruction = x86::assemble(mnemonic, words, self.bits)?;
-                self.image.code.extend(instruction.bytes);
-                if let Some((target, size)) = instruction.target {
-                    let end = self.image.code.len() + size;
-                    self.image.code.resize(end, 0);
-                    self.fixups.push(Fixup { line, target: self.qualify(target), end, size });
+                let instruction = match self.arm_set {
+                    Some(set) => arm::assemble(mnemonic, words, set)?,
+                    None => x86::assemble(mnemonic, words, self.bits)?,
+                };
+                if let Some((target, field)) = instruction.target {
+                    let start = self.image.code.len();
+                    self.fixups.push(Fixup { line, target: self.qualify(target), start, field });
                 }
+                self.image.code.extend(instruction.bytes);
             }
         }
         if self.image.code.len() as u64 > MAX_SIZE {
@@ -130,13 +154,18 @@ impl Assembly {
     }
 
     fn link(mut self, labels: &Labels) -> Result<Image, Fault> {
-        for Fixup { line, target, end, size } in self.fixups {
+        for Fixup { line, target, start, field } in self.fixups {
             let address = words::address(&target, labels).map_err(|cause| Fault { line, cause })?;
-            let distance = address.since(self.image.address.plus(end as u64)) as i64;
-            if !matches!(distance >> (8 * size - 1), 0 | -1) {
+            let distance = address.since(self.image.address.plus(start as u64 + field.origin)) as i64;
+            let units = distance >> field.scale;
+            if !matches!(units >> (field.width - 1), 0 | -1) || units << field.scale != distance {
                 return Err(Fault { line, cause: format!("{target} is out of this branch's reach") });
             }
-            self.image.code[end - size..end].copy_from_slice(&distance.to_le_bytes()[..size]);
+            let bits = (units & ((1 << field.width) - 1)) << field.position;
+            self.image.code[start..]
+                .iter_mut()
+                .zip(bits.to_le_bytes())
+                .for_each(|(byte, bits)| *byte |= bits);
         }
         Ok(self.image)
     }

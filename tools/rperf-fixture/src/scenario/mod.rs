@@ -1,5 +1,6 @@
 //! Scenario files: code, trace, side-band and expected output in one text. `fixtures/README.md` has the format.
 
+pub(crate) mod arm;
 pub(crate) mod block;
 mod code;
 mod events;
@@ -9,13 +10,14 @@ pub(crate) mod words;
 mod x86;
 
 use std::fs;
+use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 
 use self::block::Block;
 use self::settings::Variant;
 use self::words::{Cause, Words};
-use crate::recording::{Event, Format, Image, Recording, Trace};
-use crate::{Error, intel_bts, intel_pt};
+use crate::recording::{Event, Image, Recording, Trace};
+use crate::{Error, coresight, intel_bts, intel_pt};
 
 /// A parsed scenario file.
 #[derive(Clone, Debug)]
@@ -71,8 +73,9 @@ impl Scenario {
                 }
                 name => {
                     let trace = match name {
-                        "intel-pt" => trace::parse::<intel_pt::Encoder>(section, &labels, Format::IntelPt),
-                        "intel-bts" => trace::parse::<intel_bts::Encoder>(section, &labels, Format::IntelBts),
+                        "intel-pt" => trace::parse::<intel_pt::Encoder>(section, &labels),
+                        "intel-bts" => trace::parse::<intel_bts::Encoder>(section, &labels),
+                        "coresight" => trace::parse::<coresight::Encoder>(section, &labels),
                         _ => section.header.read(|_| Err(format!("unknown section {name:?}"))),
                     }?;
                     section.header.read(|_| check_owner(&trace, &traces))?;
@@ -85,7 +88,7 @@ impl Scenario {
 }
 
 fn check_owner(trace: &Trace, earlier: &[Trace]) -> Result<(), Cause> {
-    if earlier.iter().any(|other| other.format != trace.format) {
+    if earlier.iter().any(|other| discriminant(&other.format) != discriminant(&trace.format)) {
         return Err("all traces of a recording have one format".to_owned());
     }
     if earlier.iter().any(|other| other.cpu.is_none() || trace.cpu.is_none() || other.cpu == trace.cpu) {

@@ -80,6 +80,7 @@ fn set(settings: &mut Settings, name: &str, words: &mut Words) -> Result<(), Cau
             let choices = [("header", BuildIds::Header), ("mmap", BuildIds::Mmap), ("no", BuildIds::None)];
             settings.build_ids = words.choice(&choices)?;
         }
+        _ if settings.coresight.set(name, words)? => {}
         _ => return settings.intel_pt.set(name, words),
     }
     Ok(())

@@ -10,6 +10,9 @@ const ALIGNMENT: usize = 8;
 
 /// The packet statements of one trace format.
 pub trait Syntax: Default {
+    /// Takes the options of the section that are particular to the format.
+    fn format(header: &mut Words) -> Result<Format, Cause>;
+
     /// Appends the packet that `keyword` names.
     fn packet(&mut self, keyword: &str, words: &mut Words, labels: &Labels) -> Result<(), Cause>;
 
@@ -20,11 +23,11 @@ pub trait Syntax: Default {
     fn last_tick(&self) -> u64;
 }
 
-pub fn parse<S: Syntax>(section: &Section, labels: &Labels, format: Format) -> Result<Trace, Fault> {
+pub fn parse<S: Syntax>(section: &Section, labels: &Labels) -> Result<Trace, Fault> {
     let mut trace = section.read_header(|header| {
         let cpu = if header.flag("per-thread") { None } else { events::cpu(header)?.or(Some(0)) };
         Ok(Trace {
-            format,
+            format: S::format(header)?,
             cpu,
             task: events::task(header, "thread")?.unwrap_or(Task::FIRST),
             buffers: Vec::new(),

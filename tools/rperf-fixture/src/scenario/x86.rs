@@ -1,5 +1,6 @@
 //! Just enough of an x86 assembler to spell control flow. No size depends on a label, so one pass does.
 
+use super::code::{Field, Instruction};
 use super::words::{Cause, Words};
 
 const PLAIN: &[(&str, &[u8])] = &[
@@ -22,13 +23,6 @@ const CONDITIONS: [&str; 16] =
 
 const MAX_LENGTH: usize = 15;
 
-pub struct Instruction<'text> {
-    /// All bytes before the displacement.
-    pub bytes: Vec<u8>,
-    /// A direct branch's target, and the size of the displacement that ends the instruction.
-    pub target: Option<(&'text str, usize)>,
-}
-
 /// Assembles one instruction of 16, 32 or 64-bit code.
 pub fn assemble<'text>(
     mnemonic: &str,
@@ -36,8 +30,13 @@ pub fn assemble<'text>(
     bits: u32,
 ) -> Result<Instruction<'text>, Cause> {
     let plain = |bytes: &[u8]| Ok(Instruction { bytes: bytes.to_vec(), target: None });
-    let direct = |bytes: &[u8], size, words: &mut Words<'text>| {
-        Ok(Instruction { bytes: bytes.to_vec(), target: Some((words.word("a target")?, size)) })
+    let direct = |bytes: &[u8], size: usize, words: &mut Words<'text>| {
+        let (position, width) = (8 * bytes.len() as u32, 8 * size as u32);
+        let field = Field { position, width, origin: (bytes.len() + size) as u64, scale: 0 };
+        Ok(Instruction {
+            bytes: [bytes, &vec![0; size]].concat(),
+            target: Some((words.word("a target")?, field)),
+        })
     };
     let near = if bits == 16 { 2 } else { 4 };
     let rex_w: &[u8] = if bits == 64 { &[0x48] } else { &[] };
