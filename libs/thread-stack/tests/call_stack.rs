@@ -21,7 +21,8 @@ impl Thread {
 
     fn take(&mut self, from: u64, to: u64, flags: F) -> &mut Self {
         let length = u8::from(from != 0 && !flags.contains(F::ASYNC));
-        let branch = Branch { from: Address(from), to: Address(to), flags: flags | F::BRANCH, length };
+        let branch =
+            Branch { from: Address(from), to: Address(to), flags: flags | F::BRANCH, length, set: None };
         self.0.take(&branch, |call, _| call.target == Address(THUNK + 2));
         self
     }

@@ -98,6 +98,10 @@ fn mistakes_name_their_line_and_cause() {
         ("[intel-pt]\nbytes 123", "2: \"123\" is not pairs of hexadecimal digits"),
         ("[intel-pt]\npsb; cut 17", "2: the buffer has only 16 bytes"),
         ("[intel-pt]\n[intel-pt]", "2: a recording has one trace for each CPU, or one per-thread trace"),
+        ("[intel-pt]\n[intel-bts cpu=1]", "2: all traces of a recording have one format"),
+        ("[image /a isa=t32]\nret", "2: unknown T32 instruction \"ret\""),
+        ("[image /a isa=a64]\nb 0x1002", "2: 0x1002 is out of this branch's reach"),
+        ("[coresight]\natoms ET", "2: \"T\" is not one of E, N"),
         ("[events]\nsoon exit", "2: \"soon\" is not a number"),
         ("$ script\nline\n! status 1", "3: a `!` line must come before the output"),
     ] {
