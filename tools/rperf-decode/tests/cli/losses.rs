@@ -16,7 +16,7 @@ fn with_library(file: &str) -> TempDir {
          main: call rax
          again: call rax
          done: syscall
-         [image /lib/gone.so at=0x7000 file={file} build-id={ID}]
+         [image /lib/gone.so at=0x7f0000000000 file={file} build-id={ID}]
          gone: ret
          [intel-pt]
          psb; tsc 1000; psbend; pge main; tip gone; tnt N; tip again; tip gone; tnt N; tip done; pgd"
@@ -33,7 +33,7 @@ fn a_missing_binary_is_explained_once_by_every_decoding_command() {
         let places = ["searched root/.debug/.build-id/00/1122", "searched root/lib/gone.so: no such file"];
         assert_holds(
             &run.stderr,
-            &[cost, &id, places[0], places[1], "address 0x7000", "--symfs", "--buildid-dir"],
+            &[cost, &id, places[0], places[1], "address 0x7f0000000000", "--symfs", "--buildid-dir"],
         );
     }
 }
