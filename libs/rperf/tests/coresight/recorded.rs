@@ -42,15 +42,18 @@ fn cs5_blocks_far_into_the_ring_decode() {
 #[test]
 fn cs6_el1_is_a_guest_only_if_the_kernel_runs_at_el2() {
     const KERNEL: u64 = 0xffff_8000_0000_1000;
-    let faults = |configr, level| {
+    let lacks_guest_code = |configr, level| {
         let mut recorder = Recorder::new(configr, true);
         recorder.map(-1, KERNEL, &LOOP).block(0, 0, &looping(KERNEL, level, 100, 1, 100), RAW);
         let (recording, _folder) = recorder.open();
         let totals = recording.totals(&options("b")).unwrap();
-        totals.losses.contains_key(&Fault::Unmapped)
+        let machine = recording.machine();
+        assert!(!totals.losses.contains_key(&Fault::Unmapped));
+        let is_guests = |fault: &Fault| matches!(fault, Fault::MissingImage(map) if machine.image(machine.map(*map).image).is_guest());
+        totals.losses.keys().any(is_guests)
     };
-    assert_eq!([2, 1].map(|level| faults(THREADS_IN_VMID, level)), [false, true]);
-    assert_eq!([2, 1].map(|level| faults(THREADS_IN_CONTEXT_ID, level)), [false, false]);
+    assert_eq!([2, 1].map(|level| lacks_guest_code(THREADS_IN_VMID, level)), [false, true]);
+    assert_eq!([2, 1].map(|level| lacks_guest_code(THREADS_IN_CONTEXT_ID, level)), [false, false]);
 }
 
 #[test]

@@ -25,7 +25,9 @@ impl Threads for Runners<'_> {
     fn context(&self, identity: Identity, time: Ticks) -> Context {
         let at = if self.is_timed && time > 0 { Moment(time) } else { self.end };
         let mut tids = self.source.tid(identity).into_iter().chain(self.owner);
-        self.code.context(tids.find_map(|tid| self.code.machine.thread(tid, at)), at, Moment::END).0
+        let thread = tids.find_map(|tid| self.code.machine.thread(tid, at));
+        let (host, _) = self.code.context(thread, at, Moment::END);
+        if self.source.is_guest(identity.level) { self.code.guest(host) } else { host }
     }
 
     fn find(&self, context: Context, level: Option<u8>, address: Address) -> Option<MapId> {
