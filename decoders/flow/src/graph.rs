@@ -60,6 +60,14 @@ impl Graph {
         &self.blocks[id.index()]
     }
 
+    /// Calls `visit` for each block and its [region](Mapping::region), in no set order.
+    pub fn for_each_block(&self, mut visit: impl FnMut(u32, &Block)) {
+        for shard in &self.by_start {
+            let known = shard.lock().unwrap_or_else(PoisonError::into_inner);
+            known.iter().for_each(|(&(region, ..), &id)| visit(region, self.block(id)));
+        }
+    }
+
     /// The place of `address`, or why there is no code there.
     pub fn locate(
         &self,

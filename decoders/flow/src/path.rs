@@ -52,8 +52,17 @@ pub struct Mark {
     pub reached: Address,
     /// The time of the event and of what follows it.
     pub time: Ticks,
+    /// About where the trace tells of it.
+    pub offset: TraceOffset,
     /// What happened.
     pub event: Event,
+}
+
+impl Mark {
+    /// An [`Event::Restart`], to go before all else in a piece.
+    pub fn restart(time: Ticks, offset: TraceOffset) -> Self {
+        Self { steps: 0, ticks: 0, reached: Address::NONE, time, offset, event: Event::Restart }
+    }
 }
 
 /// A reading of the clock between two steps.
@@ -86,6 +95,8 @@ pub struct Head {
 pub struct Piece {
     /// The state at its start.
     pub head: Head,
+    /// Where in its stream it starts, if that is known.
+    pub offset: Option<TraceOffset>,
     /// The flow.
     pub steps: Vec<Step>,
     /// Readings of the clock, in order.

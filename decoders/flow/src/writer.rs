@@ -16,6 +16,13 @@ pub struct Decoded {
     pub totals: Totals,
 }
 
+impl Decoded {
+    /// Notes where in its stream the path starts.
+    pub fn starts_at(&mut self, offset: TraceOffset) {
+        self.pieces.iter_mut().take(1).for_each(|first| first.offset = Some(offset));
+    }
+}
+
 /// What a decoder writes to.
 #[derive(Debug)]
 pub struct PathWriter {
@@ -109,7 +116,7 @@ impl PathWriter {
         }
         if self.keeps_path {
             let (steps, ticks) = (self.piece.steps.len() as u32, self.piece.ticks.len() as u32);
-            self.piece.marks.push(Mark { steps, ticks, reached, time, event });
+            self.piece.marks.push(Mark { steps, ticks, reached, time, offset, event });
         }
     }
 

@@ -57,7 +57,7 @@ pub(crate) fn read(
     let recorded = Path::new(OsStr::from_bytes(path));
     let path = images.search().local(recorded);
     let mut maps = Vec::new();
-    let outcome = Contents::open(&path).map_err(|problem| problem.to_string()).and_then(|file| {
+    let outcome = images.search().open(&path).map_err(|problem| problem.to_string()).and_then(|file| {
         Dump::new(Arc::new(file), recorded, &path)?.read(images, |time, map| maps.push((clock(time), map)))
     });
     (maps, outcome.err().map(|problem| format!("jitdump {}: {problem}", printable_path(&path))))

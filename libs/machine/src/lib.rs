@@ -45,7 +45,9 @@ mod thread;
 mod time;
 
 pub use builder::MachineBuilder;
-pub use image::{BuildId, Image, ImageId, ImageSearch, KernelSearch, Missing, Place, Problem};
+pub use image::{
+    BuildId, Image, ImageId, ImageSearch, Journal, KernelSearch, Missing, Place, Problem, SealedFiles,
+};
 pub use jit::JitTime;
 pub use machine::Machine;
 pub use map::{CpuMode, Map, Mapping};

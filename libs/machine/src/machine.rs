@@ -176,6 +176,12 @@ impl Machine {
         self.image(map.image).symbols()?.find(map.file_offset(address), address)
     }
 
+    /// The name of [that symbol](Self::symbol) as it stands in its file: not demangled, and without `@plt`.
+    pub fn raw_symbol_name(&self, map: MapId, address: Address) -> Option<&[u8]> {
+        let map = self.map(map);
+        self.image(map.image).symbols()?.raw_name_at(map.file_offset(address))
+    }
+
     /// Where an image's symbols lie that have one of `names`, undemangled. It reads all the image's symbols.
     pub fn symbols_named(&self, image: ImageId, names: &[&str]) -> Vec<Range<FileOffset>> {
         self.image(image).symbols().map_or_else(Vec::new, |symbols| symbols.named(names))

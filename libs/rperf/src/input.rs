@@ -5,10 +5,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use memmap2::{Mmap, UncheckedAdvice};
-use rperf_machine::{ImageSearch, Overlay};
+use rperf_machine::{ImageSearch, KernelSearch, Overlay};
 use rperf_perf_data::{PerfData, RecordOffset};
 
 use crate::Error;
+use crate::fixture::Fixture;
 
 /// The format of a trace that has no container.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +32,7 @@ pub enum RawFormat {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Source {
-    /// A file, a folder that holds one called `data`, an Arm snapshot folder, or `-` for standard input.
+    /// A file, a folder that holds one called `data`, a [fixture](crate::fixture), an Arm snapshot, or `-` for standard input.
     pub path: PathBuf,
     /// If set, the input is a bare trace of this format.
     pub raw: Option<RawFormat>,
@@ -53,6 +54,28 @@ impl Source {
             images: Vec::new(),
             checks_images: false,
         }
+    }
+
+    /// Adds what its folder brings: a fixture's files and options, or the kernel of `perf record --kcore`.
+    ///
+    /// # Errors
+    /// If it is a damaged fixture, or one for which other places to search are given.
+    pub fn resolve(&self) -> Result<Self, Error> {
+        let mut source = self.clone();
+        match &mut source.search {
+            ImageSearch { only: Some(_), .. } => {}
+            _ if Fixture::is_at(&self.path) => return Fixture::open(&self.path)?.source(self),
+            ImageSearch { kernel: KernelSearch { kallsyms: list @ None, vmlinux: None }, .. } => {
+                *list = Some(self.path.join("kcore_dir/kallsyms")).filter(|path| path.exists());
+            }
+            _ => {}
+        }
+        Ok(source)
+    }
+
+    /// Whether it is a folder in Arm's snapshot format.
+    pub fn is_snapshot(&self) -> bool {
+        self.raw.is_none() && crate::trace::is_snapshot(self)
     }
 
     /// What messages call the input.
@@ -78,16 +101,20 @@ pub(crate) fn map_file(path: &Path) -> Result<Mmap, Error> {
         let mut copy = tempfile::tempfile()?;
         io::copy(stream, &mut copy).map(|_| copy)
     };
-    let map = || {
+    let mapped = || {
         let file = match (!is_stdin(path)).then(|| File::open(path)).transpose()? {
             Some(file) if file.metadata()?.is_file() => file,
             Some(mut pipe) => spool(&mut pipe)?,
             None => spool(&mut io::stdin().lock())?,
         };
-        // SAFETY: The map is only read, and `Recording::open` states that its files must not change.
-        unsafe { Mmap::map(&file) }
+        map(&file)
     };
-    map().map_err(|cause| Error::Read { path: path.into(), cause })
+    mapped().map_err(|cause| Error::Read { path: path.into(), cause })
+}
+
+pub(crate) fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: The map is only read, and `Recording::open` states that its files must not change.
+    unsafe { Mmap::map(file) }
 }
 
 /// Names some trace bytes of an [`Input`].

@@ -21,6 +21,7 @@
 mod batch;
 mod code;
 mod error;
+pub mod fixture;
 mod input;
 mod itrace;
 mod options;

@@ -19,6 +19,9 @@ pub struct Options {
     /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped,
     /// and callchains never take that start for a return, as perf does inside a recursion.
     pub join_gaps: bool,
+    /// Whether to add samples that say where in the trace the others come from. There is one at each
+    /// event and, in an Intel trace, at each chunk; so these alone depend on `chunk_bytes`.
+    pub offsets: bool,
     /// How many threads do the work; by default, one for each core. The results do not depend on it.
     pub jobs: NonZeroUsize,
     /// About how many trace bytes a thread takes at a time, if not the default. The results do not depend on it.
@@ -36,6 +39,7 @@ impl Options {
             records: |kind| kind == RecordType::SAMPLE,
             call_depth: false,
             join_gaps: false,
+            offsets: false,
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             chunk_bytes: None,
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use rperf_flow::{Address, Code, Context, Fault, MapId, Totals, TraceOffset};
+use rperf_flow::{Address, Block, Code, Context, Fault, MapId, Totals, TraceOffset};
 use rperf_machine::{ImageId, Machine, MachineBuilder, Missing, Moment, Symbol};
 use rperf_perf_data::PerfData;
 use rustc_hash::FxHashMap;
@@ -32,23 +32,19 @@ impl Recording {
     /// # Errors
     /// If nothing can be read from it. Lesser damage is in [`Self::warnings`].
     pub fn open(source: &Source) -> Result<Self, Error> {
+        let (name, source) = (source.name().into(), &source.resolve()?);
         let trace::Opened { input, trace, timebase, mut images, mut warnings } = trace::open(source)?;
         images.extend_from_slice(&source.images);
         let mut search = source.search.clone();
         let data = input.perf_data();
         search.kernel_release = data.and_then(|data| data.features().os_release.clone());
-        // `perf record --kcore` keeps the kernel's symbols and code beside the data.
-        if search.kernel.kallsyms.is_none() && search.kernel.vmlinux.is_none() {
-            search.kernel.kallsyms =
-                Some(source.path.join("kcore_dir/kallsyms")).filter(|path| path.exists());
-        }
         let mut machine = MachineBuilder::with_overlays(search, &images)?;
         let side_band = data.map(|data| SideBand::read(data, timebase, &mut machine)).unwrap_or_default();
         warnings.extend(data.into_iter().flat_map(PerfData::warnings).map(ToString::to_string));
         warnings.extend(side_band.warnings());
         let code = MachineCode::new(machine.finish());
         warnings.extend_from_slice(code.machine.warnings());
-        Ok(Self { name: source.name().into(), input, code, timebase, side_band, trace, warnings })
+        Ok(Self { name, input, code, timebase, side_band, trace, warnings })
     }
 
     /// What messages call it.
@@ -145,6 +141,14 @@ impl Recording {
     /// If the worker threads cannot be started.
     pub fn totals(&self, options: &Options) -> Result<Totals, Error> {
         pipeline::count(self, options)
+    }
+
+    /// Decodes the whole trace, and calls `visit` for each block of code that this reads, with a map that shows it.
+    ///
+    /// # Errors
+    /// As for [`Self::totals`].
+    pub fn for_each_block(&self, mut visit: impl FnMut(MapId, &Block)) -> Result<(), Error> {
+        pipeline::graphs(self, |graph| graph.for_each_block(|region, block| visit(MapId(region), block)))
     }
 
     /// Renders all items on the worker threads, and hands the outputs to `deliver` in order, on this thread.

@@ -27,6 +27,13 @@ pub enum SampleKind {
         /// The core's clock rate.
         kilohertz: u32,
     },
+    /// Decoding has come to about here. Only [on request](crate::Options::offsets).
+    Offset {
+        /// An index into [`Trace::streams`](crate::Trace::streams).
+        stream: u32,
+        /// The place in that stream.
+        offset: TraceOffset,
+    },
     /// Trace was lost after `ip`. As in perf, each missing file gives at most two of these.
     Error(Fault),
 }

@@ -77,6 +77,10 @@ fn jobs(text: &str) -> Result<NonZeroUsize, String> {
 
 impl Input {
     pub fn open(&self) -> Result<Recording, Failure> {
+        Ok(Recording::open(&self.source()?)?)
+    }
+
+    pub fn source(&self) -> Result<Source, Failure> {
         let mut source = Source::new(&self.input);
         source.raw = self.raw.map(|raw| match raw {
             Raw::IntelPt => RawFormat::IntelPt,
@@ -103,7 +107,7 @@ impl Input {
         if let Some((folder, layout @ ("flat" | "hierarchy"))) = with_layout {
             (source.search.symfs, source.search.flat_symfs) = (Some(folder.into()), layout == "flat");
         }
-        Ok(Recording::open(&source)?)
+        Ok(source)
     }
 
     /// The settings of a pass that makes these samples.

@@ -4,13 +4,17 @@
 //! rperf-decode script -i fixtures/demo/perf.data --symfs fixtures/demo/root --call-trace
 //! ```
 
+mod bundle;
 mod dump;
 mod failure;
 mod info;
 mod input;
+mod interruption;
 mod losses;
 mod output;
+mod packets;
 mod record_text;
+mod regress;
 mod script;
 mod stats;
 mod text;
@@ -52,6 +56,10 @@ enum Command {
     Info,
     /// Print the records and the trace's packets
     Dump,
+    /// Keep a recording with its code and its expected results, as a fixture that needs nothing else
+    Bundle(bundle::Options),
+    /// Check fixtures against their expected results, or against another decoder
+    Regress(regress::Options),
 }
 
 fn main() -> ExitCode {
@@ -74,5 +82,7 @@ fn run() -> Result<(), Failure> {
         Command::Stats(options) => stats::run(&input, &options),
         Command::Info => info::run(&input),
         Command::Dump => dump::run(&input),
+        Command::Bundle(options) => bundle::run(&input, options),
+        Command::Regress(options) => regress::run(&input, &options),
     }
 }

@@ -24,6 +24,11 @@ impl BuildId {
         (padded != [0; CAPACITY]).then_some(Self { padded, length: length as u8 })
     }
 
+    /// The id in an ELF file, if these bytes are one and it has any.
+    pub fn of_elf(file: &[u8]) -> Option<Self> {
+        crate::elf::Elf::parse(file)?.build_id
+    }
+
     /// The id's bytes.
     pub fn as_bytes(&self) -> &[u8] {
         &self.padded[..usize::from(self.length)]

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::sync::Arc;
 
 use memmap2::Mmap;
@@ -15,11 +14,6 @@ use crate::{BuildId, Problem};
 /// Compressed data that would be larger than this is not used.
 const LARGEST_UNPACKED: u64 = 2 << 30;
 
-/// Opening a FIFO would block, and opening a device can have effects.
-pub(crate) fn open_regular(path: &Path) -> Result<File, Problem> {
-    if fs::metadata(path)?.is_file() { Ok(File::open(path)?) } else { Err(Problem::NotRegular) }
-}
-
 /// The bytes of a binary.
 #[derive(Debug)]
 pub(crate) enum Contents {
@@ -29,11 +23,10 @@ pub(crate) enum Contents {
 }
 
 impl Contents {
-    pub fn open(path: &Path) -> Result<Self, Problem> {
-        let file = open_regular(path)?;
+    pub fn map(file: &File) -> Result<Self, Problem> {
         // SAFETY: the mapping is only read. As for any tool that maps binaries, nobody may rewrite the
         // file in place meanwhile; linkers and package managers replace it instead.
-        Ok(Self::Mapped(unsafe { Mmap::map(&file) }?))
+        Ok(Self::Mapped(unsafe { Mmap::map(file) }?))
     }
 
     /// Takes off the gzip, xz or zstd compression that a module may have.

@@ -30,8 +30,10 @@ impl Image {
             (None, Kind::File | Kind::Vdso | Kind::CompatVdso) => self.load_elf_symbols(),
             (None, Kind::Jit) => {
                 // perf looks only outside `--symfs`.
-                let list =
-                    Contents::open(&self.search.local(&self.path)).or_else(|_| Contents::open(&self.path));
+                let list = self
+                    .search
+                    .open(&self.search.local(&self.path))
+                    .or_else(|_| self.search.open(&self.path));
                 Some(Symbols::from_jit_map(&list.ok()?))
             }
             (None, _) => None,
@@ -44,7 +46,7 @@ impl Image {
         let id = self.build_id.or_else(|| binary?.build_id);
         let with_symtab = self.sources(binary, id).into_iter().find_map(|source| {
             let contents = match &source {
-                Source::File(path) => Contents::open(path).ok()?.checked(id).ok()?,
+                Source::File(path) => self.search.open(path).ok()?.checked(id).ok()?,
                 Source::MiniDebugInfo => mini_debug_info(binary?)?,
                 Source::Binary => return binary?.symtab().and(Some(Symbols::from_elf(binary?, &[binary?]))),
             };
@@ -63,7 +65,7 @@ impl Image {
         let binary = Elf::parse(own)?;
         let id = self.build_id.or(binary.build_id);
         self.sources(Some(&binary), id).into_iter().find_map(|source| match source {
-            Source::File(path) => Inlines::new(own, Contents::open(&path).ok()?.checked(id).ok()?.into()),
+            Source::File(path) => Inlines::new(own, self.search.open(&path).ok()?.checked(id).ok()?.into()),
             Source::MiniDebugInfo => None,
             Source::Binary => Inlines::new(own, Arc::clone(own)),
         })

@@ -4,6 +4,7 @@ mod build_id;
 mod catalog;
 mod contents;
 mod debug_files;
+mod files;
 mod inlines;
 mod missing;
 mod search;
@@ -16,7 +17,8 @@ use rperf_flow::FileOffset;
 
 pub use self::build_id::BuildId;
 pub(crate) use self::catalog::{Catalog, module_name};
-pub(crate) use self::contents::{Contents, open_regular};
+pub(crate) use self::contents::Contents;
+pub use self::files::{Journal, SealedFiles};
 use self::inlines::Inlines;
 pub use self::missing::{Missing, Place, Problem};
 pub use self::search::{ImageSearch, KernelSearch};
@@ -121,6 +123,11 @@ impl Image {
         &self.name
     }
 
+    /// The path that the recording knows it by. Unlike the name, this is not escaped.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The build id that was recorded; for an overlay, the file's own.
     pub fn build_id(&self) -> Option<BuildId> {
         self.build_id
@@ -129,6 +136,11 @@ impl Image {
     /// Whether this is a kernel, one of its modules, or code that it made.
     pub fn is_kernel(&self) -> bool {
         matches!(self.owner.as_deref(), Some(Owner::Kernel(_)))
+    }
+
+    /// Whether this is the host's kernel itself.
+    pub fn is_kernel_text(&self) -> bool {
+        self.kind == Kind::Kernel
     }
 
     /// Whether this is a guest's kernel, or guest memory that nothing is known of.

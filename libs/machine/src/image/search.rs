@@ -1,10 +1,11 @@
 //! Where binaries are looked for.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs};
 
 use super::{Contents, Found, Kind};
-use crate::{BuildId, Missing, Problem};
+use crate::{BuildId, Journal, Missing, Problem, SealedFiles};
 
 /// The files of a kernel that the user names. They come before any that can be found.
 #[derive(Clone, Debug, Default)]
@@ -33,16 +34,27 @@ pub struct ImageSearch {
     pub guest_kernel: KernelSearch,
     /// `--guest-code`: a guest's code is at the same addresses in the process that runs it.
     pub guest_code: bool,
+    /// If set, nothing but these files is ever read. See [`Self::seal`].
+    pub only: Option<Arc<dyn SealedFiles>>,
+    /// If set, it is told of every file that is opened.
+    pub journal: Option<Arc<Journal>>,
 }
 
 impl ImageSearch {
+    /// Whether any place to search is given.
+    pub fn names_places(&self) -> bool {
+        let places = [&self.symfs, &self.build_id_dir, &self.kernel.kallsyms, &self.kernel.vmlinux];
+        places.iter().any(|place| place.is_some()) || self.has_guests()
+    }
+
     /// Where a path of the recorded machine is on this one.
     pub(crate) fn local(&self, path: &Path) -> PathBuf {
-        match &self.symfs {
+        let local = match &self.symfs {
             None => path.to_owned(),
             Some(root) if self.flat_symfs => root.join(path.file_name().unwrap_or_default()),
             Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
-        }
+        };
+        self.known_as(|| Path::new("/").join(path), local)
     }
 
     /// Whether anything was said of where guests have their code.
@@ -60,7 +72,13 @@ impl ImageSearch {
     /// The cache's file of this name for a build id. An old cache has a single file for each id.
     pub(crate) fn cached(&self, id: BuildId, name: &str) -> PathBuf {
         let entry = self.cache().join(id.tree_path());
-        if entry.is_file() { entry } else { entry.join(name) }
+        let path = if self.only.is_none() && entry.is_file() { entry } else { entry.join(name) };
+        self.known_as(|| Self::cache_name(id, name), path)
+    }
+
+    /// What a [sealed](Self::seal) search calls the cache's file `name` for a build id.
+    pub fn cache_name(id: BuildId, name: &str) -> PathBuf {
+        Path::new("/.debug").join(id.tree_path()).join(name)
     }
 
     pub(super) fn find(&self, kind: Kind, path: &Path, id: Option<BuildId>) -> Result<Found, Missing> {
@@ -73,11 +91,14 @@ impl ImageSearch {
         let cached = id.map(|id| self.cached(id, if is_vdso { "vdso" } else { "elf" }));
         let plain = (!is_vdso || self.symfs.is_some()).then(|| self.local(path));
         let own_vdso = Path::new("the running kernel's vDSO");
-        Found::first(cached.into_iter().chain(plain).chain(is_vdso.then(|| own_vdso.into())), |path| {
-            let contents =
-                if is_vdso && path == own_vdso { self.own_vdso(kind, id) } else { Contents::open(path) };
-            Ok(Found::new(path, contents?.checked(id)?))
-        })
+        Found::first(
+            cached.into_iter().chain(plain).chain((is_vdso && self.only.is_none()).then(|| own_vdso.into())),
+            |path| {
+                let contents =
+                    if is_vdso && path == own_vdso { self.own_vdso(kind, id) } else { self.open(path) };
+                Ok(Found::new(path, contents?.checked(id)?))
+            },
+        )
     }
 
     fn own_vdso(&self, kind: Kind, id: Option<BuildId>) -> Result<Contents, Problem> {

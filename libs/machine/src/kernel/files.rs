@@ -27,8 +27,13 @@ pub(super) struct Vmlinux {
 }
 
 impl Vmlinux {
-    fn open(path: &Path, id: Option<BuildId>, reference: Option<&Reference>) -> Result<Self, Problem> {
-        let contents = Contents::open(path)?.checked(id)?;
+    fn open(
+        search: &ImageSearch,
+        path: &Path,
+        id: Option<BuildId>,
+        reference: Option<&Reference>,
+    ) -> Result<Self, Problem> {
+        let contents = search.open(path)?.checked(id)?;
         let elf = Elf::parse(&contents).ok_or(Problem::NotElf)?;
         let text = elf.section(".text").filter(|text| text.kind != SHT_NOBITS).ok_or(Problem::NoCode)?;
         let slide = match reference {
@@ -61,6 +66,7 @@ pub(crate) struct KernelFiles {
     pub(super) complaints: Vec<Place>,
     /// Whether the symbols of `vmlinux` come before a list's.
     pub(super) prefers_vmlinux: bool,
+    search: ImageSearch,
     reference: Option<Reference>,
     lists: Vec<PathBuf>,
     kallsyms: OnceLock<Option<Kallsyms>>,
@@ -75,10 +81,11 @@ impl KernelFiles {
         recorded: &Recorded,
         is_host: bool,
     ) -> Self {
-        let mut files = Self { reference: recorded.reference.clone(), ..Self::default() };
+        let mut files =
+            Self { search: search.clone(), reference: recorded.reference.clone(), ..Self::default() };
         let id = recorded.build_id();
         if let Some(list) = &named.kallsyms {
-            match kallsyms::slide(list, recorded.reference.as_ref()) {
+            match kallsyms::slide(search, list, recorded.reference.as_ref()) {
                 Ok(_) => files.lists.push(list.clone()),
                 Err(problem) => files.complaints.push(Place { path: list.clone(), problem }),
             }
@@ -87,7 +94,8 @@ impl KernelFiles {
             }
         }
         if let Some(path) = named.vmlinux.as_ref().filter(|_| files.kcore.is_none()) {
-            let in_symfs = Some(search.local(path)).filter(|local| path.is_relative() && local.exists());
+            let in_symfs = Some(search.local(path))
+                .filter(|local| path.is_relative() && search.open_file(local).is_ok());
             if !files.try_vmlinux(in_symfs.as_ref().unwrap_or(path), id) {
                 files.complaints.extend(files.searched.last().cloned());
             }
@@ -114,10 +122,10 @@ impl KernelFiles {
     /// The first list that is from the recorded boot, or else the first of any use.
     pub fn kallsyms(&self) -> Option<&Kallsyms> {
         let read = || {
-            let slide = |path| kallsyms::slide(path, self.reference.as_ref()).ok();
+            let slide = |path| kallsyms::slide(&self.search, path, self.reference.as_ref()).ok();
             let usable = self.lists.iter().filter_map(|path| Some((path, slide(path)?)));
             let (path, slide) = usable.min_by_key(|&(_, slide)| slide != 0)?;
-            Kallsyms::read(path, slide).ok()
+            Kallsyms::read(&self.search, path, slide).ok()
         };
         self.kallsyms.get_or_init(read).as_ref()
     }
@@ -142,14 +150,14 @@ impl KernelFiles {
     }
 
     fn try_vmlinux(&mut self, path: &Path, id: Option<BuildId>) -> bool {
-        let opened = Vmlinux::open(path, id, self.reference.as_ref());
+        let opened = Vmlinux::open(&self.search, path, id, self.reference.as_ref());
         self.vmlinux =
             opened.map_err(|problem| self.searched.push(Place { path: path.into(), problem })).ok();
         self.vmlinux.is_some()
     }
 
     fn try_kcore(&mut self, folder: &Path, recorded: &Recorded) -> bool {
-        let opened = Kcore::open(folder, recorded);
+        let opened = Kcore::open(&self.search, folder, recorded);
         self.kcore =
             opened.map_err(|problem| self.searched.push(Place { path: folder.join("kcore"), problem })).ok();
         self.kcore.is_some()
@@ -183,6 +191,9 @@ fn usual_vmlinux_paths(search: &ImageSearch, recorded: &Recorded) -> Vec<PathBuf
 
 /// `perf buildid-cache --kcore` makes a folder for each copy, named by its date. The newest comes first.
 fn cached_kcore_folders(search: &ImageSearch, id: BuildId) -> Vec<PathBuf> {
+    if search.only.is_some() {
+        return Vec::new();
+    }
     let entries = fs::read_dir(search.cache().join("[kernel.kcore]").join(id.to_string()));
     let mut folders: Vec<_> = entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     folders.sort_by(|one, other| other.cmp(one));

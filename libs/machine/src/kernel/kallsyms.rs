@@ -7,8 +7,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::Reference;
-use crate::Problem;
-use crate::image::open_regular;
+use crate::{ImageSearch, Problem};
 
 const PAGE: u64 = 4096;
 /// Some fifty times the list of a distribution's kernel.
@@ -45,9 +44,13 @@ pub(super) fn is_mark(name: &[u8]) -> bool {
 }
 
 /// How far the recorded kernel lay above the one that a list is from. It reads no further than it must.
-pub(super) fn slide(path: &Path, reference: Option<&Reference>) -> Result<u64, Problem> {
+pub(super) fn slide(
+    search: &ImageSearch,
+    path: &Path,
+    reference: Option<&Reference>,
+) -> Result<u64, Problem> {
     let mut problem = Problem::NoSymbols;
-    for line in BufReader::new(open_regular(path)?.take(LARGEST_FILE)).split(b'\n') {
+    for line in BufReader::new(search.open_file(path)?.take(LARGEST_FILE)).split(b'\n') {
         let line = line?;
         match (Line::parse(&line), reference) {
             (None, _) => {}
@@ -71,9 +74,9 @@ pub(crate) struct Kallsyms {
 }
 
 impl Kallsyms {
-    pub(super) fn read(path: &Path, slide: u64) -> Result<Self, Problem> {
+    pub(super) fn read(search: &ImageSearch, path: &Path, slide: u64) -> Result<Self, Problem> {
         let mut text = Vec::new();
-        open_regular(path)?.take(LARGEST_FILE).read_to_end(&mut text)?;
+        search.open_file(path)?.take(LARGEST_FILE).read_to_end(&mut text)?;
         Ok(Self { text, slide })
     }
 

@@ -6,9 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::{LARGEST_CODE, Recorded, kallsyms};
-use crate::Problem;
 use crate::elf::{Elf, Segment};
-use crate::image::{Contents, module_name, open_regular};
+use crate::image::{Contents, module_name};
+use crate::{ImageSearch, Problem};
 
 /// Room for more program headers than a core file can count.
 const HEADERS: u64 = 4 << 20;
@@ -26,11 +26,11 @@ pub(super) struct Kcore {
 
 impl Kcore {
     /// Opens `kcore` in a folder, if `kallsyms` and `modules` there show that all lay where it was recorded.
-    pub fn open(folder: &Path, recorded: &Recorded) -> Result<Self, Problem> {
+    pub fn open(search: &ImageSearch, folder: &Path, recorded: &Recorded) -> Result<Self, Problem> {
         let path = folder.join("kcore");
-        let file = open_regular(&path)?;
-        if kallsyms::slide(&folder.join("kallsyms"), recorded.reference.as_ref())? != 0
-            || !has_modules(&folder.join("modules"), recorded)
+        let file = search.open_file(&path)?;
+        if kallsyms::slide(search, &folder.join("kallsyms"), recorded.reference.as_ref())? != 0
+            || !has_modules(search, &folder.join("modules"), recorded)
         {
             return Err(Problem::OtherBoot);
         }
@@ -62,10 +62,10 @@ fn is_live(path: &Path) -> bool {
 }
 
 /// Looks for each recorded module among lines such as `joydev 24576 0 - Live 0xffffffffc02f0000`.
-fn has_modules(path: &Path, recorded: &Recorded) -> bool {
+fn has_modules(search: &ImageSearch, path: &Path, recorded: &Recorded) -> bool {
     let mut list = Vec::new();
     // A kernel that cannot load modules has no list.
-    _ = open_regular(path).map(|file| file.take(LARGEST_MODULE_LIST).read_to_end(&mut list));
+    _ = search.open_file(path).map(|file| file.take(LARGEST_MODULE_LIST).read_to_end(&mut list));
     let list = String::from_utf8_lossy(&list);
     let listed = list.trim_start_matches('\u{feff}').lines().filter_map(|line| {
         let mut words = line.split_whitespace();

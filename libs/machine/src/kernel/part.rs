@@ -51,7 +51,7 @@ impl KernelPart {
             (Role::Text, Some(kcore), _) => {
                 let path = &kcore.path;
                 let missing = |problem| Missing::NotFound(vec![Place { path: path.clone(), problem }]);
-                Ok(Found::new(path, Contents::open(path).map_err(missing)?))
+                Ok(Found::new(path, search.open(path).map_err(missing)?))
             }
             (Role::Text, None, Some(vmlinux)) => Ok(Found::new(&vmlinux.path, Arc::clone(&vmlinux.contents))),
             (Role::Text, None, None) => Err(Missing::NotFound(files.searched.clone())),
@@ -59,7 +59,7 @@ impl KernelPart {
                 let cached = id.map(|id| search.cached(id, "elf"));
                 let paths = cached.into_iter().chain(path.is_absolute().then(|| search.local(path)));
                 Found::first(paths, |path| {
-                    let file = Contents::open(path)?.unpacked()?.checked(id)?;
+                    let file = search.open(path)?.unpacked()?.checked(id)?;
                     Module::load(path, file, self.range(), files)
                 })
             }

@@ -88,6 +88,10 @@ impl Symbols {
         Some(Symbol { name, start, end: start.plus(entry.end - entry.start) })
     }
 
+    pub fn raw_name_at(&self, offset: FileOffset) -> Option<&[u8]> {
+        Some(self.raw_name(&self.tree.entry(self.tree.find(offset.0)?).value))
+    }
+
     /// Where the symbols lie that have one of `names`, as they stand in the file.
     pub fn named(&self, names: &[&str]) -> Vec<Range<FileOffset>> {
         let is_wanted = |details| names.iter().any(|name| name.as_bytes() == self.raw_name(details));

@@ -17,21 +17,40 @@ mod threads;
 mod workers;
 
 use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use rperf_flow::Totals;
+use rperf_flow::{Graph, Totals};
 
 pub(crate) use self::decode::AnyFrontEnd;
 use self::decode::Job;
 use self::merge::Merge;
 use self::workers::Workers;
 use crate::synthesis::Plan;
-use crate::{Batch, Error, Options, Recording, Renderer};
+use crate::{Batch, Error, Itrace, Options, Recording, Renderer};
 
 pub(crate) fn count(recording: &Recording, options: &Options) -> Result<Totals, Error> {
     let Some(trace) = recording.trace() else { return Ok(Totals::default()) };
     let job = Job::new(recording, trace, options, false);
     Workers::run(options, |workers| trace.front_end.paths(job, workers).finish())
+}
+
+/// Calls `visit` for each graph that decoding fills, once that is done.
+pub(crate) fn graphs(recording: &Recording, mut visit: impl FnMut(&Graph)) -> Result<(), Error> {
+    let Some(trace) = recording.trace() else { return Ok(()) };
+    // A single thread makes no guesses, and so reads no code that did not run.
+    let options = Options { jobs: NonZeroUsize::MIN, ..Options::new(Itrace::default()) };
+    Workers::run(&options, |workers| {
+        let (mut paths, mut open) =
+            (trace.front_end.paths(Job::new(recording, trace, &options, true), workers), None);
+        for stream in 0..trace.streams.len() {
+            while let Some(path) = paths.next_of(stream) {
+                let before = open.replace(Arc::clone(&path.graph));
+                before.filter(|before| !Arc::ptr_eq(before, &path.graph)).inspect(|full| visit(full));
+            }
+        }
+        open.inspect(|last| visit(last));
+    })
 }
 
 fn merge<'a, 's>(

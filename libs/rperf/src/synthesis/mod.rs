@@ -87,6 +87,7 @@ impl Synthesizer<'_> {
         (self.clock, self.flags) = (piece.head.clock, piece.head.flags);
         self.out.set_time(piece.head.time);
         self.set_context(piece.head.context);
+        piece.offset.inspect(|&offset| self.out.offset(offset));
         let machine = self.plan.recording.machine();
         let (mut steps, mut ticks) = (0, 0);
         for mark in piece.marks.iter().map(Some).chain([None]) {
@@ -114,6 +115,7 @@ impl Synthesizer<'_> {
     }
 
     fn take_mark(&mut self, mark: &Mark) {
+        self.out.offset(mark.offset);
         if let Event::Gap { fault, address, has_instruction } = mark.event {
             return self.take_gap(fault, address, has_instruction, mark.time);
         }
@@ -122,7 +124,10 @@ impl Synthesizer<'_> {
         }
         match mark.event {
             Event::Branch(branch) => self.take_told_branch(branch),
-            Event::Context(context) => self.set_context(context),
+            Event::Context(context) => {
+                self.set_context(context);
+                self.out.offset(mark.offset);
+            }
             Event::Transaction(is_inside) => self.flags.set(BranchFlags::IN_TX, is_inside),
             Event::Found(address) if self.plan.tracks_calls => self.out.note(Note::Found(address)),
             Event::Restart => {

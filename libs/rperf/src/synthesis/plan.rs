@@ -25,6 +25,7 @@ pub(crate) struct Plan<'r> {
     pub branch_filter: BranchFlags,
     pub errors: bool,
     pub power: bool,
+    pub offsets: bool,
     pub tracks_calls: bool,
     /// How many branches before a sample must be known.
     pub history: usize,
@@ -78,6 +79,7 @@ impl<'r> Plan<'r> {
             branch_filter,
             errors: itrace.errors,
             power: itrace.power,
+            offsets: options.offsets,
             tracks_calls: options.call_depth || itrace.callchain.or(itrace.late_callchain).is_some(),
             history: if crosses_kernel { length + KERNEL_BRANCHES } else { length },
             ring_capacity: length + if crosses_kernel { KERNEL_BRANCHES } else { 1 },

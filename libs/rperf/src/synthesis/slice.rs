@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, BranchFlags, Context, Graph, Step, Ticks};
+use rperf_flow::{Address, Branch, BranchFlags, Context, Graph, Step, Ticks, TraceOffset};
 use rperf_machine::{ImageId, Moment};
 
 use super::Plan;
@@ -180,6 +180,14 @@ impl<'a> SliceWriter<'a> {
         }
         if (index + 1).is_multiple_of(MOST_GROUP_SAMPLES) {
             self.is_open = false;
+        }
+    }
+
+    /// Says how far the stream has come, if that is wanted.
+    #[inline]
+    pub(super) fn offset(&mut self, offset: TraceOffset) {
+        if self.plan.offsets {
+            self.sample(SampleKind::Offset { stream: self.stream as u32, offset }, Branch::default());
         }
     }
 

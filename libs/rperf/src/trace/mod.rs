@@ -15,6 +15,7 @@ use rperf_intel_bts::RecordFormat;
 use rperf_machine::Overlay;
 use rperf_perf_data::TimeConversion;
 
+pub(crate) use self::coresight::is_snapshot;
 pub(crate) use self::front_end::{Chunk, FrontEnd};
 use self::records::TraceRecords;
 pub use self::stream::Stream;
@@ -153,7 +154,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
             warnings,
         });
     }
-    if coresight::is_snapshot(&source.path) {
+    if is_snapshot(source) {
         return coresight::snapshot(source);
     }
     let data = source.open_perf_data()?;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rperf_flow::TraceOffset;
+use rperf_perf_data::RecordOffset;
 
 use crate::input::{Input, Origin};
 
@@ -45,6 +46,15 @@ impl Stream {
     /// Its length.
     pub fn bytes(&self) -> u64 {
         self.end().0
+    }
+
+    /// For each of its parts that an AUXTRACE record holds: where it lies in the stream, that record, and where
+    /// it starts in the record's trace.
+    pub fn records(&self) -> impl Iterator<Item = (Range<TraceOffset>, RecordOffset, usize)> {
+        self.extents.iter().filter_map(|Extent { origin, range, end }| {
+            let Origin::Record(record) = *origin else { return None };
+            Some((TraceOffset(end.0 - range.len() as u64)..*end, record, range.start))
+        })
     }
 
     pub(crate) fn end(&self) -> TraceOffset {

@@ -28,7 +28,7 @@ pub struct FilterOptions {
     time: Option<TimeRanges>,
 }
 
-fn cpu_range(text: &str) -> Result<RangeInclusive<i32>, &'static str> {
+pub fn cpu_range(text: &str) -> Result<RangeInclusive<i32>, &'static str> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
     range.filter(|range| !range.is_empty()).ok_or("expected a CPU's number, or a range such as 2-5")

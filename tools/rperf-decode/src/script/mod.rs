@@ -6,7 +6,7 @@
 mod arm;
 mod cache;
 mod fields;
-mod filter;
+pub mod filter;
 mod flags;
 mod instruction;
 mod layout;
@@ -20,7 +20,7 @@ mod records;
 mod scope;
 mod stacks;
 mod synthesized;
-mod time_ranges;
+pub mod time_ranges;
 
 use clap::ArgMatches;
 use rperf::{Itrace, Recording};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rperf_cs_etm::{Buffer, Decoder, Identity, Input, ThreadSource, Threads};
-use rperf_flow::{Address, Code, Context, Decoded, Event, Fault, Graph, Loss, MapId, Mark, Ticks};
+use rperf_flow::{Address, Code, Context, Decoded, Fault, Graph, Loss, MapId, Mark, Ticks};
 use rperf_machine::{CpuMode, Moment};
 
 use super::CoreSight;
@@ -99,10 +99,7 @@ impl FrontEnd for CoreSight {
             && index > 0
             && let Some(first) = decoded.pieces.first_mut()
         {
-            let time = first.head.time;
-            first
-                .marks
-                .insert(0, Mark { steps: 0, ticks: 0, reached: Address::NONE, time, event: Event::Restart });
+            first.marks.insert(0, Mark::restart(first.head.time, range.start));
         }
         // A block too short to hold a timestamp has the time of its AUX record.
         for piece in decoded.pieces.iter_mut().filter(|piece| self.is_timed && piece.head.time == 0) {

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use rperf_machine::ImageSearch;
+
 /// Real ones have a few kilobytes.
 const LARGEST: u64 = 1 << 20;
 
@@ -41,20 +43,20 @@ pub(super) struct Ini {
 }
 
 /// Fails for anything but a regular file, as opening a pipe or a device could wait for ever.
-pub(super) fn regular_file_size(path: &Path) -> io::Result<u64> {
-    let metadata = path.metadata()?;
-    if metadata.is_file() { Ok(metadata.len()) } else { Err(io::Error::other("not a regular file")) }
+pub(super) fn open(search: &ImageSearch, path: &Path) -> io::Result<File> {
+    search.open_file(path).map_err(io::Error::other)
 }
 
 impl Ini {
-    pub(super) fn read(path: &Path) -> io::Result<Self> {
-        if regular_file_size(path)? > LARGEST {
+    pub(super) fn read(search: &ImageSearch, path: &Path) -> io::Result<Self> {
+        let file = open(search, path)?;
+        if file.metadata()?.len() > LARGEST {
             return Err(io::Error::other(format!(
                 "larger than the {LARGEST} bytes that an .ini file may have"
             )));
         }
         let mut bytes = Vec::new();
-        File::open(path)?.take(LARGEST).read_to_end(&mut bytes)?;
+        file.take(LARGEST).read_to_end(&mut bytes)?;
         Ok(Self::parse(&String::from_utf8_lossy(&bytes)))
     }
 

@@ -13,7 +13,8 @@ use rperf_flow::{Totals, TraceOffset};
 
 use self::layout::{Block, Layout, Layouts, Writer};
 pub(super) use self::recorded::{AUXTRACE_KIND, recorded};
-pub(super) use self::snapshot::{is_snapshot, snapshot};
+pub(crate) use self::snapshot::is_snapshot;
+pub(super) use self::snapshot::snapshot;
 use super::{Clock, Format, Trace};
 use crate::input::{Input, Origin};
 use crate::{Error, Recording};

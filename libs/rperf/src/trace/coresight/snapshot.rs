@@ -4,10 +4,10 @@ use std::path::Path;
 
 use rperf_cs_etm::{Core, Etm3Registers, Etm4Registers, Protocol, TraceUnit};
 use rperf_flow::{Address, FileOffset};
-use rperf_machine::{Overlay, Placement};
+use rperf_machine::{ImageSearch, Overlay, Placement};
 
 use super::apart;
-use super::ini::{Ini, Section, regular_file_size};
+use super::ini::{Ini, Section, open};
 use super::layout::{Block, Layouts, Writer};
 use crate::input::{self, Input, Origin};
 use crate::side_band::Timebase;
@@ -32,25 +32,26 @@ impl Device {
 
 struct Snapshot<'a> {
     folder: &'a Path,
+    search: &'a ImageSearch,
     devices: Vec<Device>,
     metadata: Ini,
     warnings: Vec<String>,
 }
 
-pub(in crate::trace) fn is_snapshot(path: &Path) -> bool {
-    path.join(INDEX).is_file()
+pub(crate) fn is_snapshot(source: &Source) -> bool {
+    source.search.open_file(&source.path.join(INDEX)).is_ok()
 }
 
 pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
     let unusable = |problem| Error::Unusable { path: source.path.clone(), problem };
-    let mut snapshot = Snapshot::read(&source.path)?;
+    let mut snapshot = Snapshot::read(&source.path, &source.search)?;
     let (mut files, mut blocks, mut settings) = (Vec::new(), Vec::new(), Vec::new());
     for (name, file, is_formatted) in snapshot.buffers().map_err(unusable)? {
         let writers = snapshot.writers(&name, &mut settings).map_err(unusable)?;
         if !writers.is_empty() {
             let path = source.path.join(file);
-            regular_file_size(&path).map_err(|cause| Error::Read { path: path.clone(), cause })?;
-            files.push(input::map_file(&path)?);
+            let mapped = open(&source.search, &path).and_then(|file| input::map(&file));
+            files.push(mapped.map_err(|cause| Error::Read { path, cause })?);
             blocks.push((Block::alone(is_formatted), writers));
         }
     }
@@ -76,9 +77,10 @@ pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
 }
 
 impl<'a> Snapshot<'a> {
-    fn read(folder: &'a Path) -> Result<Self, Error> {
+    fn read(folder: &'a Path, search: &'a ImageSearch) -> Result<Self, Error> {
         let read = |name| {
-            Ini::read(&folder.join(name)).map_err(|cause| Error::Read { path: folder.join(name), cause })
+            Ini::read(search, &folder.join(name))
+                .map_err(|cause| Error::Read { path: folder.join(name), cause })
         };
         let unusable = |problem| Error::Unusable { path: folder.join(INDEX), problem };
         let index = read(INDEX)?;
@@ -92,12 +94,12 @@ impl<'a> Snapshot<'a> {
             return Err(unusable(format!("[device_list] has more than {MOST_DEVICES} entries")));
         }
         for (_, file) in listed {
-            match Ini::read(&folder.join(file)) {
+            match Ini::read(search, &folder.join(file)) {
                 Ok(ini) => devices.push(Device { file: file.clone(), ini }),
                 Err(cause) => warnings.push(format!("the device file {file} is left out: {cause}")),
             }
         }
-        Ok(Self { folder, devices, metadata, warnings })
+        Ok(Self { folder, search, devices, metadata, warnings })
     }
 
     fn cores(&self) -> impl Iterator<Item = &Device> {
@@ -186,7 +188,7 @@ impl<'a> Snapshot<'a> {
             .filter(|section| section.name.starts_with("dump"))
         {
             let file = section.get("file").unwrap_or_default();
-            match read_dump(section, &self.folder.join(file))
+            match read_dump(section, self.search, &self.folder.join(file))
                 .map_err(|cause| format!("the memory dump {file} is left out: {cause}"))
             {
                 Ok(dump) if !dumps.contains(&dump) => dumps.push(dump),
@@ -200,11 +202,12 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-fn read_dump(section: &Section, path: &Path) -> Result<Overlay, String> {
+fn read_dump(section: &Section, search: &ImageSearch, path: &Path) -> Result<Overlay, String> {
     let address = section.number("address")?.ok_or("it has no address")?;
     let (offset, length) =
         (section.number("offset")?.unwrap_or(0), section.number("length")?.filter(|&length| length > 0));
-    let file_size = regular_file_size(path).map_err(|cause| cause.to_string())?;
+    let file_size =
+        open(search, path).and_then(|file| file.metadata()).map_err(|cause| cause.to_string())?.len();
     let size = file_size.saturating_sub(offset).min(length.unwrap_or(u64::MAX)).min(u64::MAX - address);
     if size == 0 {
         return Err(format!("it has {file_size} bytes, and none to load"));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Decoded, Event, Graph, InstructionSet, Mark, Ticks, TraceOffset};
+use rperf_flow::{Address, Decoded, Graph, InstructionSet, Mark, Ticks, TraceOffset};
 use rperf_intel_bts::{Config, Decoder, RecordFormat, Window};
 use rperf_machine::Moment;
 
@@ -91,10 +91,9 @@ impl FrontEnd for IntelBts {
             if seam == Seam::Restart
                 && let Some(first) = decoded.pieces.first_mut()
             {
-                let restart =
-                    Mark { steps: 0, ticks: 0, reached: Address::NONE, time: 0, event: Event::Restart };
-                first.marks.insert(0, restart);
+                first.marks.insert(0, Mark::restart(0, range.start));
             }
+            decoded.starts_at(range.start);
             all.pieces.append(&mut decoded.pieces);
             all.totals.add(&decoded.totals);
             stream.release(&recording.input, range);

@@ -12,7 +12,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Decoded, Event, Graph, Mark, Ticks, TraceOffset};
+use rperf_flow::{Decoded, Graph, Mark, Ticks, TraceOffset};
 use rperf_intel_pt::packet::{PSB, Packet, Packets, find_psb};
 use rperf_intel_pt::{Config, Decoder, State, Window};
 
@@ -159,10 +159,9 @@ impl FrontEnd for IntelPt {
             && chunk.index > 0
             && let Some(first) = decoded.pieces.first_mut()
         {
-            let restart =
-                Mark { steps: 0, ticks: 0, reached: Default::default(), time: 0, event: Event::Restart };
-            first.marks.insert(0, restart);
+            first.marks.insert(0, Mark::restart(0, start));
         }
+        decoded.starts_at(start);
         decoded
     }
 }

@@ -1,0 +1,229 @@
+//! Makes a fixture.
+//!
+//! The recording is decoded while the machine notes every file that it opens. Of those the fixture gets the
+//! parts that were needed. Then it is opened itself, and keeps more if it does not give the same.
+
+mod cut;
+mod elf;
+mod footprint;
+mod naming;
+mod store;
+mod symbol_list;
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rperf::fixture::{Fixture, MANIFEST, Manifest};
+use rperf::flow::Totals;
+use rperf::machine::Journal;
+use rperf::{Recording, Source};
+
+pub use self::cut::Cut;
+use self::footprint::Footprint;
+pub(crate) use self::store::map;
+use self::store::{Keeping, Store};
+use crate::expected::{EXPECTED, Results};
+use crate::scratch::{Scratch, write_file};
+use crate::{Branch, Error, branches};
+
+/// What really ran, as a simulator or a debugger saw it.
+#[derive(Clone, Debug, Default)]
+pub struct Execution {
+    /// All branches, each thread's in order.
+    pub branches: Vec<Branch>,
+    /// How many instructions the trace shows, if that is to be checked.
+    pub instructions: Option<u64>,
+    /// How many errors decoding must give, if that is to be checked.
+    pub errors: Option<u64>,
+}
+
+/// What to make a fixture of.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Bundle {
+    /// The recording, and where its code is.
+    pub source: Source,
+    /// Whether every binary that is found is kept whole, even if nothing in it ran.
+    pub whole_files: bool,
+    /// The part of the recording to keep.
+    pub cut: Cut,
+    /// The expected result. By default it is what the decoder gives now. It is stored even if the two differ.
+    pub execution: Option<Execution>,
+    /// More lines for the manifest's provenance, as keys and values.
+    pub notes: Vec<(String, String)>,
+    /// Whether a fixture that is in the way is replaced. Nothing else ever is.
+    pub replaces: bool,
+    /// How many threads do the work.
+    pub jobs: NonZeroUsize,
+}
+
+/// What a new fixture holds.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Bundled {
+    /// Its recording, with the binaries where they were found.
+    pub recording: Recording,
+    /// The totals of its trace.
+    pub totals: Totals,
+    /// The size of all its files.
+    pub bytes: u64,
+}
+
+impl Bundle {
+    /// The defaults: all of the recording, and only the code and symbols that it touches.
+    pub fn new(source: Source) -> Self {
+        let jobs = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        Self {
+            source,
+            whole_files: false,
+            cut: Cut::default(),
+            execution: None,
+            notes: Vec::new(),
+            replaces: false,
+            jobs,
+        }
+    }
+
+    /// Writes the fixture. `folder` appears whole or not at all.
+    ///
+    /// # Errors
+    /// If the recording cannot be read or cut, or the folder is in use or cannot be written.
+    pub fn write(&self, folder: &Path) -> Result<Bundled, Error> {
+        const NEW: &str = "new";
+        let destination = self.destination(folder)?;
+        let parent = destination.parent().unwrap_or(Path::new("/"));
+        let scratch = Scratch::new_in(parent).map_err(Error::at(folder))?;
+        let new = scratch.path().join(NEW);
+        fs::create_dir(&new).map_err(Error::at(folder))?;
+        let bundled = self.fill(&new).map_err(|error| match error {
+            Error::File { path, cause } if path.starts_with(&new) => Error::at(folder)(cause),
+            other => other,
+        })?;
+        // Something may have come there meanwhile.
+        scratch.publish(NEW, &self.destination(folder)?).map_err(Error::at(folder))?;
+        Ok(bundled)
+    }
+
+    fn destination(&self, folder: &Path) -> Result<PathBuf, Error> {
+        let is_empty = match folder.read_dir() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let path = std::path::absolute(folder).map_err(Error::at(folder))?;
+                path.parent().map(fs::create_dir_all).transpose().map_err(Error::at(folder))?;
+                return Ok(path);
+            }
+            entries => entries.map_err(Error::at(folder))?.next().is_none(),
+        };
+        match Fixture::open(folder) {
+            _ if is_empty => {}
+            Ok(_) if self.replaces => {}
+            Ok(_) => return Err(Error::unfit(folder, "a fixture is there already; --overwrite replaces it")),
+            Err(_) => return Err(Error::unfit(folder, "this folder is neither empty nor a fixture")),
+        }
+        folder.canonicalize().map_err(Error::at(folder))
+    }
+
+    fn fill(&self, folder: &Path) -> Result<Bundled, Error> {
+        let (mut source, journal) = (self.source.resolve()?, Arc::<Journal>::default());
+        let is_snapshot = source.is_snapshot();
+        let copy = self.copy_recording(&source, is_snapshot, folder)?;
+        source.search.journal = Some(Arc::clone(&journal));
+        source.path = copy.map_or(source.path, |name| folder.join(name));
+        let recording = Recording::open(&source)?;
+        if naming::kernel_text(&recording).is_some_and(|text| text.location() == Ok(Path::new("/proc/kcore")))
+        {
+            let problem = "the running kernel's memory cannot be bundled; record with `perf record --kcore`, \
+                copy it with `perf buildid-cache --kcore /proc/kcore`, or give --vmlinux";
+            return Err(Error::unfit(&self.source.path, problem));
+        }
+        let totals = recording.totals(&branches::options(self.jobs))?;
+        let (decoded, _) = Results::decode(&recording, None, self.jobs)?;
+        let footprint = Footprint::of(&recording, self.whole_files, self.jobs)?;
+        let (mut stored, files) = naming::name(&source, is_snapshot, &recording, journal.files());
+        stored.path = copy.map_or(stored.path, PathBuf::from);
+        let mut manifest =
+            Manifest { provenance: Vec::new(), source: stored, is_snapshot, files: Vec::new() };
+
+        let store = Store { search: &source.search, recording: &recording, footprint: &footprint, files };
+        let mut keeping = if self.whole_files { Keeping::Everything } else { Keeping::Least };
+        let write = |name, text: String| write_file(&folder.join(name), |out| out.write_all(text.as_bytes()));
+        loop {
+            manifest.provenance = self.provenance(&recording, &keeping);
+            manifest.files = store.write(folder, &keeping)?;
+            write(MANIFEST, manifest.to_string()).map_err(Error::at(folder))?;
+            let fixture = Recording::open(&Source::new(folder))?;
+            let unlike = footprint.unlike(&recording, &fixture);
+            if unlike.is_empty() && Results::decode(&fixture, Some(decoded.length), self.jobs)?.0 == decoded {
+                break;
+            }
+            keeping = match keeping {
+                Keeping::Least if !unlike.is_empty() => Keeping::SymbolsOf(unlike),
+                Keeping::Least | Keeping::SymbolsOf(_) => Keeping::Everything,
+                Keeping::Everything => {
+                    let names: Vec<_> =
+                        unlike.iter().map(|&image| recording.machine().image(image).name()).collect();
+                    let problem =
+                        format!("a fixture would not decode the same; these images differ: {names:?}");
+                    return Err(Error::unfit(&self.source.path, problem));
+                }
+            };
+            fs::remove_file(folder.join(MANIFEST)).map_err(Error::at(folder))?;
+        }
+        let expected = self.execution.as_ref().map_or(decoded, Results::of_execution);
+        write(EXPECTED, expected.to_string()).map_err(Error::at(folder))?;
+        let stored = manifest.files.iter().map(|file| file.stored.as_path());
+        let all = stored.chain([MANIFEST, EXPECTED].into_iter().chain(copy).map(Path::new));
+        let bytes = all.filter_map(|name| Some(folder.join(name).metadata().ok()?.len())).sum();
+        Ok(Bundled { recording, totals, bytes })
+    }
+
+    /// Tells the name of the copy. A snapshot has none, as its files are stored like binaries.
+    fn copy_recording(
+        &self,
+        source: &Source,
+        is_snapshot: bool,
+        folder: &Path,
+    ) -> Result<Option<&'static str>, Error> {
+        let name = if source.raw.is_some() { "trace.bin" } else { "perf.data" };
+        let copy = folder.join(name);
+        if self.cut != Cut::default() {
+            return self.cut.write(&Recording::open(source)?, &copy, self.jobs).map(|()| Some(name));
+        }
+        if is_snapshot {
+            return Ok(None);
+        }
+        let mut input: Box<dyn io::Read> = if source.path == Path::new("-") {
+            Box::new(io::stdin().lock())
+        } else {
+            // A pipe can be read only once. For all else, what is wrong is told under the input's own name.
+            if source.path.metadata().is_ok_and(|found| found.is_file() || found.is_dir()) {
+                Recording::open(source)?;
+            }
+            let path = if source.path.is_dir() { source.path.join("data") } else { source.path.clone() };
+            Box::new(File::open(&path).map_err(Error::at(&path))?)
+        };
+        write_file(&copy, |out| io::copy(&mut input, out).map(drop)).map_err(Error::at(&copy))?;
+        Ok(Some(name))
+    }
+
+    /// It has no date and no path of this machine, so the same input always gives the same fixture.
+    fn provenance(&self, recording: &Recording, keeping: &Keeping) -> Vec<(String, String)> {
+        let features = recording.perf_data().map(|data| data.features().clone()).unwrap_or_default();
+        let known = [
+            ("bundled by", Some(concat!("rperf-decode ", env!("CARGO_PKG_VERSION")).to_owned())),
+            ("trace", recording.trace().map(|trace| format!("{}, {} bytes", trace.format(), trace.bytes()))),
+            ("binaries", Some(keeping.words().to_owned())),
+            ("cut to", Some(self.cut.to_string())),
+            ("command", Some(features.cmdline.join(" "))),
+            ("perf version", features.perf_version),
+            ("kernel", features.os_release),
+            ("architecture", features.arch),
+            ("cpu", features.cpu_description),
+            ("cpu model", features.cpuid),
+        ];
+        let known = known.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
+        known.filter(|(_, value)| !value.is_empty()).chain(self.notes.iter().cloned()).collect()
+    }
+}

@@ -1,0 +1,205 @@
+//! Writes the files of a fixture, or the parts of them that it needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::{self, Read, Write};
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use rperf::Recording;
+use rperf::fixture::{Excerpt, StoredFile};
+use rperf::machine::{BuildId, Image, ImageId, ImageSearch};
+
+use super::footprint::Footprint;
+use super::{elf, symbol_list};
+use crate::Error;
+use crate::scratch::write_file;
+
+const FOLDER: &str = "files";
+/// Code is kept in aligned runs of this length, which joins neighbouring blocks.
+const GRAIN: u64 = 32;
+
+/// How much of its files a fixture gets.
+pub(super) enum Keeping {
+    Least,
+    /// Also all symbols of these images. Where symbols overlap, the others decide which one is named.
+    SymbolsOf(BTreeSet<ImageId>),
+    Everything,
+}
+
+impl Keeping {
+    pub fn words(&self) -> &'static str {
+        match self {
+            Self::Least => "the code and symbols that it touches",
+            Self::SymbolsOf(_) => "the code that it touches, and all symbols where they overlap",
+            Self::Everything => "whole files",
+        }
+    }
+}
+
+/// The files that decoding has opened.
+pub(super) struct Store<'a> {
+    pub search: &'a ImageSearch,
+    pub recording: &'a Recording,
+    pub footprint: &'a Footprint,
+    /// The path of each by its name.
+    pub files: BTreeMap<PathBuf, PathBuf>,
+}
+
+/// One file, with all the places and names that it has.
+struct Copies<'a> {
+    bytes: Bytes,
+    paths: Vec<&'a Path>,
+    names: Vec<PathBuf>,
+}
+
+enum Form {
+    Whole,
+    Excerpt(Excerpt),
+    Lines(Vec<u8>),
+}
+
+/// The contents of a file.
+type Bytes = Box<dyn Deref<Target = [u8]>>;
+
+pub(crate) fn map(search: &ImageSearch, path: &Path) -> Result<Bytes, Error> {
+    let mut file = search.open_file(path).map_err(|problem| Error::unfit(path, problem.to_string()))?;
+    // The files of /proc claim to be empty, and cannot be mapped.
+    if file.metadata().map_err(Error::at(path))?.len() == 0 {
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(Error::at(path))?;
+        return Ok(Box::new(bytes));
+    }
+    // SAFETY: The map is only read, and the files of a recording must not change while it is open.
+    Ok(Box::new(unsafe { Mmap::map(&file) }.map_err(Error::at(path))?))
+}
+
+impl Store<'_> {
+    /// Replaces the files in the fixture's `folder`.
+    pub fn write(&self, folder: &Path, keeping: &Keeping) -> Result<Vec<StoredFile>, Error> {
+        let inner = folder.join(FOLDER);
+        inner.exists().then(|| fs::remove_dir_all(&inner)).transpose().map_err(Error::at(&inner))?;
+        fs::create_dir(&inner).map_err(Error::at(&inner))?;
+        let mut located = BTreeMap::<&Path, Vec<ImageId>>::new();
+        for image in self.footprint.images() {
+            self.image(image)
+                .location()
+                .into_iter()
+                .for_each(|path| located.entry(path).or_default().push(image));
+        }
+        let (mut stored, mut taken) = (Vec::new(), BTreeSet::new());
+        let mut put = |names: &[PathBuf], shown: &Path, bytes: &[u8], form: Form| {
+            let is_excerpt = matches!(form, Form::Excerpt(_));
+            let path = Path::new(FOLDER).join(file_name(shown, is_excerpt, &mut taken));
+            let fill = |out: &mut io::BufWriter<fs::File>| match form {
+                Form::Whole => out.write_all(bytes),
+                Form::Excerpt(excerpt) => excerpt.write(bytes, out),
+                Form::Lines(lines) => out.write_all(&lines),
+            };
+            write_file(&folder.join(&path), fill).map_err(Error::at(&inner))?;
+            stored.extend(names.iter().map(|name| StoredFile {
+                name: name.clone(),
+                stored: path.clone(),
+                is_excerpt,
+            }));
+            Ok::<_, Error>(())
+        };
+        for Copies { bytes, paths, names } in self.copies()? {
+            let images: Vec<_> =
+                paths.into_iter().filter_map(|path| located.remove(path)).flatten().collect();
+            let shown = images.first().map_or(names[0].as_path(), |&image| self.image(image).path());
+            put(&names, shown, &bytes, self.form(&names[0], &bytes, &images, keeping))?;
+        }
+        // The running kernel's vDSO is in no file.
+        for image in
+            located.into_values().flatten().map(|image| self.image(image)).filter(|image| !image.is_kernel())
+        {
+            let plain = || Path::new("/").join(image.path());
+            let name = image.build_id().map_or_else(plain, |id| ImageSearch::cache_name(id, "vdso"));
+            put(&[name], image.path(), image.bytes().unwrap_or_default(), Form::Whole)?;
+        }
+        stored.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(stored)
+    }
+
+    /// A binary is often both at its path and in the build-id cache.
+    fn copies(&self) -> Result<Vec<Copies<'_>>, Error> {
+        let mut all = Vec::<Copies<'_>>::new();
+        for (name, path) in &self.files {
+            let bytes = map(self.search, path)?;
+            let is_same = |known: &Copies<'_>| {
+                known.paths.contains(&path.as_path())
+                    || (**known.bytes == **bytes && BuildId::of_elf(&bytes).is_some())
+            };
+            let index = all.iter().position(is_same).unwrap_or(all.len());
+            all.extend((index == all.len()).then(|| Copies { bytes, paths: Vec::new(), names: Vec::new() }));
+            all[index].paths.push(path);
+            all[index].names.push(name.clone());
+        }
+        Ok(all)
+    }
+
+    fn image(&self, image: ImageId) -> &Image {
+        self.recording.machine().image(image)
+    }
+
+    /// What to keep of a file from which `images` have their code.
+    fn form(&self, name: &Path, bytes: &[u8], images: &[ImageId], keeping: &Keeping) -> Form {
+        // Only a build id tells whose symbols another file than the binary holds.
+        let serves = |image: &ImageId| {
+            let ids = || BuildId::of_elf(bytes).zip(BuildId::of_elf(self.image(*image).bytes().ok()?));
+            images.contains(image) || (images.is_empty() && ids().is_none_or(|(own, wanted)| own == wanted))
+        };
+        let has_all_symbols = match keeping {
+            Keeping::Least => false,
+            Keeping::SymbolsOf(unlike) => unlike.iter().any(serves),
+            Keeping::Everything => return Form::Whole,
+        };
+        let names = (!has_all_symbols).then_some(&self.footprint.names);
+        // Offsets in an image that is only a part of its file, or was made from it, say nothing of the file.
+        if images.iter().any(|&image| self.image(image).bytes().is_ok_and(|own| own.len() != bytes.len())) {
+            return Form::Whole;
+        }
+        let mut excerpt = match elf::outline(bytes, names, self.footprint.inlining.iter().any(serves)) {
+            Some(outline) => outline,
+            None if !images.is_empty() || self.is_code(name) => Excerpt::default(),
+            None => {
+                return names
+                    .and_then(|names| symbol_list::lines(self.is_kallsyms(name), name, bytes, names))
+                    .map_or(Form::Whole, Form::Lines);
+            }
+        };
+        for (offset, length) in images.iter().flat_map(|&image| self.footprint.code(image)) {
+            excerpt.keep(offset - offset % GRAIN, (offset % GRAIN + length).next_multiple_of(GRAIN));
+        }
+        Form::Excerpt(excerpt)
+    }
+
+    fn is_kallsyms(&self, name: &Path) -> bool {
+        let given = [&self.search.kernel.kallsyms, &self.search.guest_kernel.kallsyms];
+        name.ends_with("kallsyms") || given.into_iter().flatten().any(|list| *list == self.files[name])
+    }
+
+    /// Whether the file of this name was added as code, even if none of that ran.
+    fn is_code(&self, name: &Path) -> bool {
+        self.recording
+            .machine()
+            .images()
+            .iter()
+            .any(|image| image.path() == self.files[name] && image.bytes().is_ok())
+    }
+}
+
+/// A new name that any file system takes, even one that ignores letter case.
+fn file_name(shown: &Path, is_excerpt: bool, taken: &mut BTreeSet<String>) -> String {
+    const LONGEST: usize = 64;
+    let last = shown.file_name().unwrap_or_default().to_string_lossy();
+    let is_safe = |letter: &char| letter.is_ascii_alphanumeric() || "._-".contains(*letter);
+    let safe: String = last.chars().filter(is_safe).take(LONGEST).collect();
+    let safe = Some(safe.trim_matches(['.', '-'])).filter(|safe| !safe.is_empty()).unwrap_or("file");
+    let suffix = if is_excerpt { ".excerpt" } else { "" };
+    let numbered = (2..).map(|number: u64| format!("{number}-{safe}{suffix}"));
+    let mut names = [format!("{safe}{suffix}")].into_iter().chain(numbered);
+    names.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default()
+}

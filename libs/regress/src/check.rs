@@ -1,0 +1,109 @@
+//! Compares what a fixture gives with what it expects.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use rperf::{Recording, Source};
+
+use crate::digest::{Stretch, StretchId};
+use crate::expected::{EXPECTED, Results, TOTALS};
+use crate::scratch::{Scratch, write_file};
+use crate::spot::Spot;
+use crate::{Error, Line, Verdict};
+
+/// What differs in a stretch. The gravest comes first, as it may have caused the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Aspect {
+    Flow,
+    Events,
+    Times,
+}
+
+pub(crate) fn open(folder: &Path) -> Result<Recording, Error> {
+    // Without its manifest, the folder would be taken for another kind of input.
+    rperf::fixture::Fixture::open(folder)?;
+    Ok(Recording::open(&Source::new(folder))?)
+}
+
+pub(crate) fn check(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error> {
+    let (recording, expected) = (open(folder)?, Results::read(folder)?);
+    let (found, ends) = Results::decode(&recording, Some(expected.length), jobs)?;
+    let mut lines = first_difference(&recording, &expected, &found, &ends)?;
+    for ((name, expected), found) in TOTALS.iter().zip(expected.totals).zip(found.totals) {
+        if let Some((expected, found)) = expected.zip(found).filter(|(expected, found)| expected != found) {
+            lines.push(format!("{name}: expected {expected}, found {found}").into());
+        }
+    }
+    Ok(if lines.is_empty() { Verdict::Passed } else { Verdict::Differs(lines) })
+}
+
+pub(crate) fn bless(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error> {
+    // A file that cannot be read may hold an execution, or be of a newer format.
+    let path = folder.join(EXPECTED);
+    let old = path.exists().then(|| Results::read(folder)).transpose()?;
+    if old.as_ref().is_some_and(|old| old.is_execution) {
+        let mut verdict = check(folder, jobs)?;
+        if let Verdict::Differs(lines) = &mut verdict {
+            lines.push(format!("not blessed: {EXPECTED} is what really ran; delete it to replace it").into());
+        }
+        return Ok(verdict);
+    }
+    let (found, _) = Results::decode(&open(folder)?, None, jobs)?;
+    if old.as_ref() == Some(&found) {
+        return Ok(Verdict::Passed);
+    }
+    let replace = || {
+        let scratch = Scratch::new_in(folder)?;
+        write_file(&scratch.path().join(EXPECTED), |out| write!(out, "{found}"))?;
+        scratch.publish(EXPECTED, &path)
+    };
+    replace().map(|()| Verdict::Blessed).map_err(Error::at(&path))
+}
+
+fn first_difference(
+    recording: &Recording,
+    expected: &Results,
+    found: &Results,
+    ends: &BTreeMap<StretchId, u64>,
+) -> Result<Vec<Line>, Error> {
+    // A stretch that is missing ends with what there is of its thread.
+    let end = |id: &StretchId| {
+        ends.range(..=id).next_back().filter(|(before, _)| before.0 == id.0).map_or(u64::MAX, |(_, end)| *end)
+    };
+    let differing = expected.stretches.keys().chain(found.stretches.keys()).filter_map(|id| {
+        let aspect = differs(expected.stretches.get(id), found.stretches.get(id), expected.is_execution)?;
+        Some((aspect == Aspect::Times, end(id), *id, aspect))
+    });
+    let Some((_, _, id @ (thread, first), aspect)) = differing.min() else { return Ok(Vec::new()) };
+    let [wanted, got] =
+        [expected, found].map(|results| results.stretches.get(&id).map_or(0, |stretch| stretch.branches));
+    let what = match aspect {
+        Aspect::Flow if wanted != got => format!("it has {got} branches, not {wanted}"),
+        Aspect::Flow => "it takes other branches".to_owned(),
+        Aspect::Events => {
+            "it has the same branches, but other flags, trace starts and ends, interrupts or errors".into()
+        }
+        Aspect::Times => "it has the same flow, but other times or CPUs".into(),
+    };
+    let range = first..first.saturating_add(expected.length);
+    let title =
+        format!("first stretch that differs: {thread}, branches {first} to {}: {what}", range.end - 1);
+    Ok([title.into()].into_iter().chain(Spot::find(recording, thread, range)?.describe(recording)).collect())
+}
+
+fn differs(expected: Option<&Stretch>, found: Option<&Stretch>, is_execution: bool) -> Option<Aspect> {
+    let flow = |stretch: Option<&Stretch>| stretch.map_or((0, 0), |stretch| (stretch.branches, stretch.flow));
+    if flow(expected) != flow(found) {
+        return Some(Aspect::Flow);
+    }
+    match (expected, found) {
+        (Some(expected), Some(found)) => match expected.details.zip(found.details)? {
+            ([events, _], [others, _]) if events != others => Some(Aspect::Events),
+            (expected, found) => (expected != found).then_some(Aspect::Times),
+        },
+        // It has events alone, of which an execution does not tell.
+        _ => (!is_execution).then_some(Aspect::Events),
+    }
+}

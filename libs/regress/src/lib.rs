@@ -1,0 +1,33 @@
+//! Keeps recordings as self-contained fixtures, and tests decoders against them.
+//!
+//! ```
+//! let mut source = rperf::Source::new("../../fixtures/demo/perf.data");
+//! source.search.symfs = Some("../../fixtures/demo/root".into());
+//! let fixtures = tempfile::tempdir()?;
+//! rperf_regress::Bundle::new(source).write(&fixtures.path().join("demo"))?;
+//!
+//! // In a test, this one line checks all fixtures below a folder.
+//! rperf_regress::assert_all(fixtures.path());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! If it is known what really ran, [`Bundle::execution`] makes that the expected result.
+
+mod against;
+mod branches;
+mod bundle;
+mod check;
+mod digest;
+mod error;
+mod expected;
+mod scratch;
+mod spot;
+mod suite;
+
+pub use against::Decoder;
+pub use branches::{Branch, Thread};
+pub use bundle::{Bundle, Bundled, Cut, Execution};
+pub use error::Error;
+pub use scratch::remove_temporary_folders;
+pub use spot::TraceSpan;
+pub use suite::{Line, Mode, Outcome, Verdict, assert_all, find, run};

@@ -1,0 +1,146 @@
+//! `regress`: runs fixtures, and tells where they differ.
+
+mod junit;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use rperf::{Itrace, Recording, Source};
+use rperf_regress::{Decoder, Line, Mode, Outcome, TraceSpan, Verdict};
+
+use crate::failure::Failure;
+use crate::input::Input;
+use crate::text::{Text, counted, printable, printable_path};
+use crate::{interruption, output, packets};
+
+/// The most lines of packets that are shown for one place.
+const MOST_PACKETS: usize = 24;
+
+#[derive(Args, Debug)]
+#[group(skip)]
+pub struct Options {
+    /// Run the fixtures in and below these folders [default: that of -i, or else the current one]
+    #[arg(value_name = "DIR")]
+    folders: Vec<PathBuf>,
+    /// Rewrite the expected results
+    #[arg(long, conflicts_with_all = ["against", "against_command", "perf"])]
+    bless: bool,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Compare the branches with those of another decoder
+    #[arg(long, value_name = "DECODER")]
+    against: Option<Known>,
+    /// The perf to compare with; implies --against perf [default: the one on the PATH]
+    #[arg(long, value_name = "PATH")]
+    perf: Option<PathBuf>,
+    /// Compare with a shell command that reads $RPERF_RECORDING and $RPERF_SYMFS and prints lines of TID FROM TO
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = ["against", "perf"])]
+    against_command: Option<OsString>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Known {
+    Perf,
+}
+
+impl Options {
+    fn mode(&self) -> Mode {
+        match (&self.against_command, self.against, &self.perf) {
+            (Some(command), ..) => Mode::Against(Decoder::Command(command.clone())),
+            (_, _, Some(path)) => Mode::Against(Decoder::Perf(path.clone())),
+            (_, Some(Known::Perf), _) => Mode::Against(Decoder::Perf("perf".into())),
+            _ if self.bless => Mode::Bless,
+            _ => Mode::Check,
+        }
+    }
+
+    fn fixtures(&self, input: &Input) -> Result<Vec<PathBuf>, Failure> {
+        let (source, mut roots) = (input.source()?, self.folders.clone());
+        if source.raw.is_some()
+            || source.search.names_places()
+            || !source.images.is_empty()
+            || source.checks_images
+        {
+            return Err(Failure::Usage(
+                "a fixture brings its own code and input options, so regress takes none".into(),
+            ));
+        }
+        roots.extend(Some(source.path).filter(|path| path != Path::new("perf.data")));
+        roots.extend(roots.is_empty().then(|| ".".into()));
+        let mut folders =
+            roots.iter().map(|root| rperf_regress::find(root)).collect::<Result<Vec<_>, _>>()?.concat();
+        let mut seen = std::collections::BTreeSet::new();
+        folders.retain(|folder| seen.insert(folder.canonicalize().unwrap_or_else(|_| folder.clone())));
+        Ok(folders)
+    }
+}
+
+/// An outcome as safe text.
+struct Report {
+    name: String,
+    outcome: Outcome,
+    details: Vec<String>,
+}
+
+pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
+    let folders = options.fixtures(input)?;
+    interruption::clean_up_on_signals()?;
+    let outcomes = rperf_regress::run(&folders, &options.mode(), input.options(Itrace::default()).jobs);
+    let reports: Vec<_> = outcomes.into_iter().map(report).collect();
+    let (mut text, [mut failed, mut skipped]) = (Text::default(), [0; 2]);
+    for Report { name, outcome, details } in &reports {
+        let (word, count) = match outcome.verdict {
+            Verdict::Passed => ("ok", &mut 0),
+            Verdict::Blessed => ("blessed", &mut 0),
+            Verdict::Skipped(_) => ("skipped", &mut skipped),
+            Verdict::Differs(_) | Verdict::Broken(_) => ("FAILED", &mut failed),
+        };
+        *count += 1;
+        writeln!(text, "{word:7} {name}");
+        details.iter().for_each(|line| writeln!(text, "  {line}"));
+    }
+    let (all, passed) = (counted(reports.len() as u64, "fixture"), reports.len() - failed - skipped);
+    writeln!(text, "{all}: {passed} passed, {failed} failed, {skipped} skipped");
+    // A closed pipe must not turn a failure into a success.
+    let printed = output::print(&text);
+    options.junit.iter().try_for_each(|path| junit::write(path, &reports))?;
+    match (failed, passed) {
+        (0, 0) => Err(Failure::Failed("no fixture was run".into())),
+        (0, _) => printed,
+        _ if matches!(options.mode(), Mode::Check) => Err(Failure::Failed(format!(
+            "{failed} of {all} failed; if the new results are right, --bless keeps them"
+        ))),
+        _ => Err(Failure::Failed(format!("{failed} of {all} failed"))),
+    }
+}
+
+fn report(outcome: Outcome) -> Report {
+    let lines = |line: &Line| match line {
+        Line::Packets(span) => packets_of(&outcome.folder, span).unwrap_or_else(|_| vec![line.to_string()]),
+        Line::Text(text) => vec![text.clone()],
+    };
+    let details = match &outcome.verdict {
+        Verdict::Passed | Verdict::Blessed => Vec::new(),
+        Verdict::Skipped(reason) => vec![(*reason).to_owned()],
+        Verdict::Differs(all) => all.iter().flat_map(lines).collect(),
+        Verdict::Broken(error) => vec![error.to_string()],
+    };
+    let details = details.iter().map(|line| printable(line.as_bytes()).into_owned()).collect();
+    Report { name: printable_path(&outcome.folder).into_owned(), outcome, details }
+}
+
+fn packets_of(folder: &Path, TraceSpan { stream, offsets }: &TraceSpan) -> Result<Vec<String>, Failure> {
+    let (mut lines, mut count) =
+        (vec![format!("packets from {:#x} to {:#x}:", offsets.start, offsets.end)], 0);
+    packets::list(&Recording::open(&Source::new(folder))?, *stream, offsets.clone(), &mut |line| {
+        count += 1;
+        lines.extend((count <= MOST_PACKETS).then(|| String::from_utf8_lossy(line).trim_end().to_owned()));
+        Ok(())
+    })?;
+    lines.extend(
+        (count > MOST_PACKETS).then(|| format!("  and {} more, which `dump` shows", count - MOST_PACKETS)),
+    );
+    Ok(lines)
+}
