@@ -4,7 +4,7 @@ use object::elf;
 
 use super::aliases::Traits;
 use super::{Details, Spelling, Symbols};
-use crate::elf::{Elf, ElfSymbol, Section, string};
+use crate::elf::{Elf, ElfSymbol, Section};
 
 const PAGE: u64 = 4096;
 
@@ -69,12 +69,11 @@ pub(super) fn names_an_address(
         }
         _ => false,
     };
-    let is_mark = |&first: &u8| first == b'$' && is_mapping_symbol(file.machine, string(name, 0));
-    is_wanted && symbol.name != 0 && name.first().is_some_and(|first| !is_mark(first))
+    is_wanted && symbol.name != 0 && !name.is_empty() && !is_mapping_symbol(file.machine, name)
 }
 
 /// Arm's marks for where code of one instruction set, or data, begins: `$a`, `$t`, `$x.1` and so on.
 fn is_mapping_symbol(machine: elf::Machine, name: &[u8]) -> bool {
     matches!(machine, elf::EM_ARM | elf::EM_AARCH64)
-        && matches!(name, [b'$', b'a' | b'd' | b't' | b'x'] | [b'$', b'a' | b'd' | b't' | b'x', b'.', ..])
+        && matches!(name, [b'$', b'a' | b'd' | b't' | b'x', rest @ ..] if matches!(rest, [] | [0 | b'.', ..]))
 }

@@ -1,17 +1,20 @@
 //! Writes an image as a small ELF file: headers and build id on the first page, then code, then symbols.
 
-use super::image::{BuildId, Image};
+use super::image::{BuildId, Image, Role};
 
 pub const PAGE_SIZE: u64 = 0x1000;
 /// The file offset of every image's code.
 pub const CODE_OFFSET: u64 = PAGE_SIZE;
 
 const NOTE_OFFSET: u64 = 0x100;
+const ET_REL: u16 = 1;
+const ET_EXEC: u16 = 2;
 const ET_DYN: u16 = 3;
+const ET_CORE: u16 = 4;
 const EM_386: u16 = 3;
 const EM_ARM: u16 = 40;
-const EM_X86_64: u16 = 62;
 const EM_AARCH64: u16 = 183;
+pub const EM_X86_64: u16 = 62;
 const PT_LOAD: u32 = 1;
 const PT_NOTE: u32 = 4;
 const PF_X: u32 = 1;
@@ -19,12 +22,15 @@ const PF_R: u32 = 4;
 const SHT_PROGBITS: u32 = 1;
 const SHT_SYMTAB: u32 = 2;
 const SHT_STRTAB: u32 = 3;
+const SHT_RELA: u32 = 4;
 const SHT_NOTE: u32 = 7;
 const SHF_ALLOC_AND_EXEC: u64 = 6;
 const GLOBAL_FUNCTION: u8 = 0x12;
 const NT_GNU_BUILD_ID: u32 = 3;
 const TEXT_SECTION: u16 = 1;
-/// The last section. It holds the names of both sections and symbols.
+const SYMBOL_SECTION: u32 = 3;
+const R_X86_64_PLT32: u64 = 4;
+/// It holds the names of both sections and symbols.
 const STRING_SECTION: u16 = 4;
 
 #[derive(Default)]
@@ -60,32 +66,60 @@ pub fn write(image: &Image, build_id: BuildId) -> Vec<u8> {
         out.bytes.extend(b"GNU\0".iter().chain(&build_id));
     });
     out.bytes.resize(CODE_OFFSET as usize, 0);
-    let text = out.section(intern(".text"), SHT_PROGBITS, |out| out.bytes.extend(&image.code));
-    let text = Section { flags: SHF_ALLOC_AND_EXEC, address: image.address.0, ..text };
+    let (kind, start) = match image.role {
+        Role::Kernel { linked } => (ET_EXEC, linked.0),
+        Role::Module => (ET_REL, 0),
+        Role::Program | Role::Jit => (ET_DYN, image.address.0),
+    };
+    let mut code = image.code.clone();
+    image.imports.iter().for_each(|&(end, _)| code[end - 4..end].fill(0));
+    let text = out.section(intern(".text"), SHT_PROGBITS, |out| out.bytes.extend(code));
+    let text = Section { flags: SHF_ALLOC_AND_EXEC, address: start, ..text };
     let entry_size = if image.is_64_bit { 24 } else { 16 };
     let symbols = out.section(intern(".symtab"), SHT_SYMTAB, |out| {
         out.bytes.extend(vec![0; entry_size as usize]);
         for symbol in &image.symbols {
-            let next = image.symbols.iter().map(|other| other.address).find(|&other| other > symbol.address);
-            out.symbol(
-                intern(&symbol.name),
-                symbol.address.0,
-                next.unwrap_or(image.end()).since(symbol.address),
-            );
+            let address = start.wrapping_add(symbol.address.since(image.address));
+            out.symbol(intern(&symbol.name), TEXT_SECTION, address, image.symbol_size(symbol));
         }
+        image.imports.iter().for_each(|(_, name)| out.symbol(intern(name), 0, 0, 0));
     });
     let symbols = Section { link: STRING_SECTION.into(), info: 1, entry_size, ..symbols };
+    let relocations = (kind == ET_REL).then(|| {
+        let table = out.section(intern(".rela.text"), SHT_RELA, |out| {
+            for (&(end, _), symbol) in image.imports.iter().zip(image.symbols.len() as u64 + 1..) {
+                out.words(&[end as u64 - 4, symbol << 32 | R_X86_64_PLT32, -4i64 as u64]);
+            }
+        });
+        Section { link: SYMBOL_SECTION, info: TEXT_SECTION.into(), entry_size: 24, ..table }
+    });
     let names = out.section(intern(".strtab"), SHT_STRTAB, |out| out.bytes.extend(&strings));
 
     let mut headers = Output { bytes: Vec::new(), is_64_bit: image.is_64_bit };
-    headers.file_header(image, out.align());
+    let counts = if kind == ET_REL { [0, STRING_SECTION + 2] } else { [2, STRING_SECTION + 1] };
+    headers.file_header(image.is_arm, kind, start, out.align(), counts);
     headers.segment(PT_LOAD, PF_R | PF_X, &text, PAGE_SIZE);
     headers.segment(PT_NOTE, PF_R, &note, 4);
     out.bytes[..headers.bytes.len()].copy_from_slice(&headers.bytes);
-    for section in [Section::default(), text, note, symbols, names] {
+    for section in [Section::default(), text, note, symbols, names].into_iter().chain(relocations) {
         out.section_header(&section);
     }
     out.bytes
+}
+
+/// A core file with the memory of `images`, as `perf record --kcore` leaves it.
+pub fn write_core(images: &[&Image]) -> Vec<u8> {
+    let mut out = Output { bytes: Vec::new(), is_64_bit: true };
+    out.file_header(images.iter().any(|image| image.is_arm), ET_CORE, 0, 0, [images.len() as u16, 0]);
+    let first = (64 + 56 * images.len() as u64).next_multiple_of(PAGE_SIZE);
+    let mut memory = Vec::new();
+    for image in images {
+        let (offset, size) = (first + memory.len() as u64, image.mapped_size());
+        out.segment(PT_LOAD, PF_R | PF_X, &Section { address: image.address.0, offset, size, ..Section::default() }, PAGE_SIZE);
+        memory.extend(image.code.iter().copied().chain(std::iter::repeat(0)).take(size as usize));
+    }
+    out.bytes.resize(first as usize, 0);
+    [out.bytes, memory].concat()
 }
 
 impl Output {
@@ -114,29 +148,29 @@ impl Output {
         Section { name, kind, offset, size: self.bytes.len() as u64 - offset, ..Section::default() }
     }
 
-    fn symbol(&mut self, name: u32, address: u64, size: u64) {
+    fn symbol(&mut self, name: u32, section: u16, address: u64, size: u64) {
         self.u32s(&[name]);
         if !self.is_64_bit {
             self.words(&[address, size]);
         }
         self.bytes.extend([GLOBAL_FUNCTION, 0]);
-        self.u16s(&[TEXT_SECTION]);
+        self.u16s(&[section]);
         if self.is_64_bit {
             self.words(&[address, size]);
         }
     }
 
-    fn file_header(&mut self, image: &Image, sections_offset: u64) {
-        let (narrow, wide) = if image.is_arm { (EM_ARM, EM_AARCH64) } else { (EM_386, EM_X86_64) };
+    fn file_header(&mut self, is_arm: bool, kind: u16, entry: u64, sections_offset: u64, [segments, sections]: [u16; 2]) {
+        let (narrow, wide) = if is_arm { (EM_ARM, EM_AARCH64) } else { (EM_386, EM_X86_64) };
         let (class, machine, [own_size, segment_size, section_size]) =
             if self.is_64_bit { (2, wide, [64, 56, 64]) } else { (1, narrow, [52, 32, 40]) };
         self.bytes.extend([0x7f, b'E', b'L', b'F', class, 1, 1]);
         self.bytes.resize(16, 0);
-        self.u16s(&[ET_DYN, machine]);
+        self.u16s(&[kind, machine]);
         self.u32s(&[1]);
-        self.words(&[image.address.0, own_size.into(), sections_offset]);
+        self.words(&[entry, own_size.into(), sections_offset]);
         self.u32s(&[0]);
-        self.u16s(&[own_size, segment_size, 2, section_size, STRING_SECTION + 1, STRING_SECTION]);
+        self.u16s(&[own_size, segment_size, segments, section_size, sections, STRING_SECTION.min(sections)]);
     }
 
     fn segment(&mut self, kind: u32, flags: u32, section: &Section, alignment: u64) {

@@ -5,7 +5,7 @@ use rperf_perf_data::{
     SampleType,
 };
 
-use super::{BuildIds, EventKind, Image, Recording, TraceEvent, TraceMode};
+use super::{BuildIds, EventKind, Image, Recording, Role, TraceEvent, TraceMode};
 
 // Indexes into the header's events.
 pub const TRACE_EVENT: usize = 0;
@@ -24,7 +24,7 @@ pub fn header(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Hea
     let settings = &recording.settings;
     let (cpus, is_arm) = (recording.cpu_count(), recording.format().source().is_some());
     let (family, model) = settings.cpu_model;
-    let listed = recording.images.iter().filter(|_| settings.build_ids == BuildIds::Header);
+    let listed = recording.images.iter().filter(|image| settings.build_ids == BuildIds::Header && image.role != Role::Jit);
     Header {
         byte_order: settings.byte_order,
         attr_size: Some(settings.attr_size),
@@ -45,9 +45,9 @@ pub fn header(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Hea
 
 fn build_id(image: &Image) -> FileBuildId {
     FileBuildId {
-        path: image.path.clone().into(),
+        path: image.recorded_name().into(),
         build_id: image.build_id().into(),
-        misc: Misc::USER,
+        misc: if image.role.is_kernel() { Misc::KERNEL } else { Misc::USER },
         machine_pid: -1,
     }
 }

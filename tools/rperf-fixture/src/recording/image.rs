@@ -26,6 +26,23 @@ pub enum Placement {
     WrongBuildId,
 }
 
+/// What an image is to the simulated machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Program,
+    /// Its file has the code at `linked`, from where KASLR moved it.
+    Kernel { linked: Address },
+    Module,
+    /// Its functions are loaded one by one, and its path is that of a jitdump.
+    Jit,
+}
+
+impl Role {
+    pub fn is_kernel(self) -> bool {
+        matches!(self, Self::Kernel { .. } | Self::Module)
+    }
+}
+
 /// One run of code at a fixed address, which becomes one ELF file.
 #[derive(Clone, Debug)]
 pub struct Image {
@@ -36,6 +53,9 @@ pub struct Image {
     /// The machine code.
     pub code: Vec<u8>,
     pub(crate) symbols: Vec<Symbol>,
+    pub(crate) role: Role,
+    /// For a module, where each branch out of it ends, and the label that it goes to.
+    pub(crate) imports: Vec<(usize, String)>,
     pub(crate) is_64_bit: bool,
     pub(crate) is_arm: bool,
     /// Whether the first process has it mapped from the start.
@@ -51,6 +71,8 @@ impl Image {
             address,
             code: Vec::new(),
             symbols: Vec::new(),
+            role: Role::Program,
+            imports: Vec::new(),
             is_64_bit: true,
             is_arm: false,
             is_mapped: true,
@@ -68,6 +90,16 @@ impl Image {
     pub fn code_from(&self, address: Address) -> Option<&[u8]> {
         let offset = usize::try_from(address.since(self.address)).ok()?;
         self.code.get(offset..).filter(|code| !code.is_empty())
+    }
+
+    /// What the recording calls it.
+    pub(crate) fn recorded_name(&self) -> &str {
+        if let Role::Kernel { .. } = self.role { "[kernel.kallsyms]" } else { &self.path }
+    }
+
+    pub(crate) fn symbol_size(&self, symbol: &Symbol) -> u64 {
+        let next = self.symbols.iter().map(|other| other.address).find(|&other| other > symbol.address);
+        next.unwrap_or(self.end()).since(symbol.address)
     }
 
     /// The size of the whole pages that hold the code.
@@ -93,6 +125,7 @@ impl Image {
         let id = self.build_id();
         let own_path = PathBuf::from(self.path.trim_start_matches('/'));
         match self.placement {
+            _ if self.role == Role::Jit => None,
             Placement::Root => Some((own_path, elf::write(self, id))),
             Placement::WrongBuildId => Some((own_path, elf::write(self, id.map(|byte| !byte)))),
             Placement::Missing => None,

@@ -6,15 +6,17 @@ mod image;
 mod output;
 mod records;
 mod settings;
+mod system;
 
 use std::path::Path;
 use std::{fs, io};
 
 use rperf_flow::{Address, FileOffset};
 
-pub use self::image::{Image, Placement, Symbol};
+pub use self::image::{Image, Placement, Role, Symbol};
 pub use self::settings::{BuildIds, Settings};
 use crate::{Error, coresight, intel_bts, intel_pt};
+pub use self::system::CodeChange;
 
 pub struct Recording {
     pub settings: Settings,
@@ -55,6 +57,7 @@ pub enum EventKind {
     },
     Exit,
     Mmap(Mapping),
+    Code(CodeChange),
     /// Only a CPU-wide record names the `other` thread.
     Switch {
         is_out: bool,
@@ -155,8 +158,9 @@ impl Recording {
         let data = records::write(self, mode, &event);
         let data = data.map_err(io::Error::other).map_err(Error::at(&path))?;
         fs::create_dir_all(&root).map_err(Error::at(&root))?;
-        for (place, contents) in self.images.iter().filter_map(Image::file) {
-            let file = root.join(place);
+        let images = self.images.iter().filter_map(Image::file).map(|(place, contents)| (Path::new("root").join(place), contents));
+        for (place, contents) in images.chain(self.system_files(&data)) {
+            let file = folder.join(place);
             fs::create_dir_all(file.parent().unwrap_or(&root)).map_err(Error::at(&file))?;
             replace_file(&file, &contents)?;
         }

@@ -120,9 +120,14 @@ impl Records<'_> {
     fn start(&mut self) -> Written {
         let time = self.recording.settings.clock.zero.saturating_add(1);
         let event = |kind| Event { time, cpu: 0, task: Task::FIRST, kind };
+        let id = self.sample_id(TRACKING_EVENT, 0, 0, Task { pid: 0, tid: 0 });
+        self.recording.kernel_maps(|map| self.output.kernel_record(Misc::KERNEL, &id, &Body::Mmap(map)))?;
         self.event(&event(EventKind::Comm { name: FIRST_NAME.to_owned(), is_exec: true }))?;
         for image in self.recording.images.iter().filter(|image| image.is_mapped) {
             self.event(&event(EventKind::Mmap(Mapping::of(image))))?;
+        }
+        for mapping in self.recording.jit_mappings() {
+            self.event(&event(EventKind::Mmap(mapping)))?;
         }
         for &Trace { format, cpu, task: task @ Task { pid, tid }, .. } in &self.recording.traces {
             let id = self.sample_id(TRACE_EVENT, time, cpu.unwrap_or(0), task);
@@ -168,6 +173,9 @@ impl Records<'_> {
             EventKind::Switch { is_out, other } => {
                 let other = other.map(|other| (other.pid, other.tid));
                 (id, Body::Switch(Switch { is_out, is_preempted: false, other }))
+            }
+            EventKind::Code(ref change) => {
+                return change.record().map_or(Ok(()), |body| self.output.kernel_record(Misc::KERNEL, &id, &body));
             }
             EventKind::Mmap(ref mapping) => return self.mapping(&id, event.task, mapping),
             EventKind::Sample { ip, period, ref callers, deferred, ref branches } => {

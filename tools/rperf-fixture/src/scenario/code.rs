@@ -4,7 +4,7 @@ use rperf_flow::{Address, InstructionSet};
 
 use super::words::{self, Cause, Labels, Words};
 use super::{Fault, Section, arm, x86};
-use crate::recording::{Image, Placement, Symbol};
+use crate::recording::{Image, Placement, Role, Symbol};
 
 const MAX_SIZE: u64 = 16 << 20;
 const DEFAULT_ADDRESS: u64 = 0x1000;
@@ -81,7 +81,13 @@ impl Assembly {
         let placement = header.option("file").map(|word| words::choice(word, PLACEMENTS)).transpose()?;
         let build_id = header.option("build-id").map(words::hex_bytes).transpose()?;
         let build_id = build_id.map(|id| id.try_into().map_err(|_| "a build id has 20 bytes")).transpose()?;
-        let is_mapped = !header.flag("unmapped");
+        let role = if header.flag("kernel") {
+            Role::Kernel { linked: Address(header.number_option("linked")?.unwrap_or(address)) }
+        } else {
+            let mut roles = [("module", Role::Module), ("jit", Role::Jit)].into_iter();
+            roles.find(|(name, _)| header.flag(name)).map_or(Role::Program, |(_, role)| role)
+        };
+        let is_mapped = !header.flag("unmapped") && role == Role::Program;
         let path = header.word("a path")?;
         if !path.starts_with('/') || path[1..].split('/').any(|part| matches!(part, "" | "." | "..")) {
             return Err(format!("{path:?} is not a plain absolute path"));
@@ -89,6 +95,7 @@ impl Assembly {
         let image = Image {
             is_64_bit: arm_set.map_or(bits == 64, |set| set == InstructionSet::A64),
             is_arm: arm_set.is_some(),
+            role,
             is_mapped,
             placement: placement.unwrap_or(Placement::Root),
             chosen_build_id: build_id,
@@ -166,6 +173,9 @@ impl Assembly {
                 .iter_mut()
                 .zip(bits.to_le_bytes())
                 .for_each(|(byte, bits)| *byte |= bits);
+            if self.image.role == Role::Module && field.width == 32 && self.image.code_from(address).is_none() {
+                self.image.imports.push((start + field.origin as usize, target));
+            }
         }
         Ok(self.image)
     }

@@ -3,7 +3,7 @@
 use rperf_flow::Address;
 
 use super::words::{self, Cause, Labels, Words};
-use crate::recording::{Event, EventKind, Image, Mapping, Task};
+use crate::recording::{CodeChange, Event, EventKind, Image, Mapping, Role, Task};
 
 /// As Linux's TASK_COMM_LEN allows.
 const MAX_NAME: usize = 15;
@@ -19,6 +19,7 @@ pub fn parse(line: &str, images: &[Image], labels: &Labels) -> Result<Event, Cau
         "fork" => EventKind::Fork { parent: self::task(&mut words, "parent")?.unwrap_or(Task::FIRST) },
         "exit" => EventKind::Exit,
         "mmap" => EventKind::Mmap(mapping(&mut words, images)?),
+        kind @ ("poke" | "ksymbol" | "jit-load" | "jit-move") => EventKind::Code(code_change(kind, &mut words, images, labels)?),
         "switch-in" => EventKind::Switch { is_out: false, other: self::task(&mut words, "from")? },
         "switch-out" => EventKind::Switch { is_out: true, other: self::task(&mut words, "to")? },
         "sample" => {
@@ -66,6 +67,23 @@ fn name(words: &mut Words) -> Result<String, Cause> {
     } else {
         Ok(name.to_owned())
     }
+}
+
+fn code_change(kind: &str, words: &mut Words, images: &[Image], labels: &Labels) -> Result<CodeChange, Cause> {
+    let address = |words: &mut Words| words::address(words.word("an address")?, labels);
+    if kind == "poke" {
+        let old = words.option("old").map(words::hex_bytes).transpose()?.unwrap_or_default();
+        return Ok(CodeChange::Poke { address: address(words)?, old, new: words.bytes()? });
+    }
+    let name = words.word("a name")?.to_owned();
+    if kind == "ksymbol" {
+        let is_gone = words.flag("gone");
+        return Ok(CodeChange::Ksymbol { name, address: address(words)?, size: words.number("a size")?, is_gone });
+    }
+    let mut dumped = images.iter().enumerate().filter(|(_, image)| image.role == Role::Jit);
+    let found = dumped.find_map(|(index, image)| Some((index, image.symbols.iter().position(|symbol| symbol.name == name)?)));
+    let (image, function) = found.ok_or(format!("no jit image has a function {name:?}"))?;
+    Ok(CodeChange::Jit { image, function, to: (kind == "jit-move").then(|| address(words)).transpose()? })
 }
 
 fn mapping(words: &mut Words, images: &[Image]) -> Result<Mapping, Cause> {
