@@ -6,7 +6,7 @@ use std::ffi::CStr;
 
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{Crel, FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym};
-use object::{Endianness, FileKind, Pod};
+use object::{Endian, Endianness, FileKind, Pod};
 
 use crate::BuildId;
 
@@ -37,6 +37,7 @@ pub(crate) struct Section<'file> {
     pub kind: elf::SectionType,
     pub is_allocated: bool,
     pub is_executable: bool,
+    is_compressed: bool,
     pub address: u64,
     pub offset: u64,
     pub size: u64,
@@ -85,6 +86,12 @@ impl<'file> Elf<'file> {
 
     pub fn section(&self, name: &str) -> Option<&Section<'file>> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
+    }
+
+    /// How a compressed section is compressed, and its data after the header that says so.
+    pub fn compression(&self, section: &Section<'file>) -> Option<(elf::CompressionType, &'file [u8])> {
+        let kind = self.endian.read_u32(*section.data.first_chunk().filter(|_| section.is_compressed)?);
+        Some((elf::CompressionType(kind), section.data.get(if self.is_64_bit { 24 } else { 12 }..)?))
     }
 
     pub fn symtab(&self) -> Option<&Section<'file>> {
@@ -160,6 +167,7 @@ impl<'file> Elf<'file> {
             kind: section.sh_type(endian),
             is_allocated: section.sh_flags(endian).contains(elf::SHF_ALLOC),
             is_executable: section.sh_flags(endian).contains(elf::SHF_EXECINSTR),
+            is_compressed: section.sh_flags(endian).contains(elf::SHF_COMPRESSED),
             address: section.sh_addr(endian).into(),
             offset: section.sh_offset(endian).into(),
             size: section.sh_size(endian).into(),

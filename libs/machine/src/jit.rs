@@ -15,7 +15,10 @@ use rustc_hash::FxHashMap;
 use crate::elf::string;
 use crate::image::{Catalog, Contents};
 use crate::text::printable_path;
-use crate::{Map, Moment};
+use crate::{Map, Moment, SourceLine};
+
+/// Where `perf inject --jit` puts the code in the files that it writes.
+pub(crate) const JIT_TEXT: u64 = 0x80;
 
 const MAGIC: u32 = 0x4a69_5444;
 const HEADER_SIZE: usize = 40;
@@ -39,6 +42,27 @@ pub enum JitTime {
 #[derive(Debug)]
 pub(crate) struct JitFunction {
     pub name: Contents,
+    /// Its DEBUG_INFO record.
+    lines: Option<(Contents, Endianness)>,
+}
+
+impl JitFunction {
+    /// After the function's address and a count, each entry has an address, a line, a column and a file's name.
+    pub fn line(&self, offset: u64) -> Option<SourceLine> {
+        const SAME_FILE: &[u8] = b"\xff";
+        let record = self.lines.as_ref().map(|(bytes, endian)| Fields(bytes, *endian))?;
+        let address = record.u64(16)?.checked_add(offset)?;
+        let (mut at, mut found) = (32, None);
+        for _ in 0..record.u64(24)? {
+            if record.u64(at)? > address {
+                break;
+            }
+            let name = string(record.0, at + 16);
+            let file = if name == SAME_FILE { found.map(|(file, _)| file)? } else { name };
+            (at, found) = (at + 17 + name.len(), Some((file, record.u32(at + 8)?)));
+        }
+        found.map(|(file, line)| SourceLine::new(file, line))
+    }
 }
 
 /// Whether a process that maps this file announces its jitdump. In a pid namespace, the number is not its pid.
@@ -65,14 +89,14 @@ pub(crate) fn read(
 
 /// Some bytes of a dump.
 #[derive(Clone, Copy)]
-pub(crate) struct Fields<'a>(pub &'a [u8], pub Endianness);
+struct Fields<'a>(&'a [u8], Endianness);
 
 impl Fields<'_> {
-    pub fn u32(self, at: usize) -> Option<u32> {
+    fn u32(self, at: usize) -> Option<u32> {
         Some(self.1.read_u32(*self.0.get(at..)?.first_chunk()?))
     }
 
-    pub fn u64(self, at: usize) -> Option<u64> {
+    fn u64(self, at: usize) -> Option<u64> {
         Some(self.1.read_u64(*self.0.get(at..)?.first_chunk()?))
     }
 }
@@ -86,6 +110,8 @@ struct Dump<'a> {
     time: fn(u64) -> JitTime,
     /// By their number in the dump.
     functions: FxHashMap<u64, Map>,
+    /// By the address of the function that they come before.
+    lines: FxHashMap<u64, Contents>,
 }
 
 impl<'a> Dump<'a> {
@@ -101,7 +127,16 @@ impl<'a> Dump<'a> {
             _ => return Err(format!("its header has the unknown flags {flags:#x}")),
         };
         let first_record = HEADER_SIZE.max(size as usize);
-        Ok(Self { file, recorded, path, endian, first_record, time, functions: FxHashMap::default() })
+        Ok(Self {
+            file,
+            recorded,
+            path,
+            endian,
+            first_record,
+            time,
+            functions: FxHashMap::default(),
+            lines: FxHashMap::default(),
+        })
     }
 
     fn read(mut self, images: &mut Catalog, mut found: impl FnMut(JitTime, Map)) -> Result<(), String> {
@@ -138,11 +173,12 @@ impl<'a> Dump<'a> {
                 // perf takes the code from the record's end.
                 let code =
                     size.checked_sub(usize::try_from(length).ok()?).filter(|&code| code > name.end)?..size;
+                let lines = self.lines.remove(&start.0).map(|lines| (lines, self.endian));
                 // This is the file that `perf inject --jit` would write.
                 let known_as =
                     self.recorded.with_file_name(format!("jitted-{}-{number}.so", record.u32(16)?));
                 let image =
-                    images.add_jit(&known_as, self.path, part(code), JitFunction { name: part(name) });
+                    images.add_jit(&known_as, self.path, part(code), JitFunction { name: part(name), lines });
                 let map = Map::new(start, Address(start.0.checked_add(length)?), FileOffset(0), image);
                 self.functions.insert(number, map);
                 found(time, map);
@@ -153,7 +189,7 @@ impl<'a> Dump<'a> {
                     found(time, Map { start, end: Address(start.0.checked_add(length)?), ..map });
                 }
             }
-            DEBUG_INFO => {}
+            DEBUG_INFO => _ = self.lines.insert(record.u64(16)?, part(0..size)),
             _ => {}
         }
         Some(size)

@@ -7,10 +7,13 @@ use std::sync::Arc;
 use rperf_flow::{Address, FileOffset, MapId, SpaceId, ThreadId};
 use rustc_hash::FxHashMap;
 
+use crate::source::SourceTexts;
 use crate::space::{KernelSpace, NO_PROCESS, SpaceNames, Spaces};
 use crate::thread::Threads;
 use crate::time::Timeline;
-use crate::{CpuMode, Image, ImageId, ImageSearch, Map, Missing, Moment, Symbol, Thread, When};
+use crate::{
+    CpuMode, Image, ImageId, ImageSearch, Inlined, Map, Missing, Moment, SourceLine, Symbol, Thread, When,
+};
 
 /// What ran where, and what was mapped, at every moment of a recording.
 ///
@@ -27,6 +30,7 @@ pub struct Machine {
     /// By the process that runs them.
     pub(crate) guests: FxHashMap<i32, KernelSpace>,
     pub(crate) unknown_guest_memory: MapId,
+    pub(crate) source_texts: SourceTexts,
     pub(crate) space_names: SpaceNames,
     pub(crate) search: Arc<ImageSearch>,
     pub(crate) warnings: Vec<String>,
@@ -187,12 +191,30 @@ impl Machine {
         self.image(image).symbols().map_or_else(Vec::new, |symbols| symbols.named(names))
     }
 
-    /// The functions that were inlined at an address in `map`, innermost first, as safe text.
+    /// The source line of an address in `map`; within an inlined function, that function's.
     ///
-    /// The first call for an image loads its DWARF, unless that is compressed or split. Answers are not kept.
-    pub fn inlined(&self, map: MapId, address: Address) -> Vec<Box<str>> {
+    /// The first call for an image loads its debug information. Answers are not kept.
+    pub fn source_line(&self, map: MapId, address: Address) -> Option<SourceLine> {
         let map = self.map(map);
-        self.image(map.image).inlined(map.file_offset(address)).unwrap_or_default()
+        self.image(map.image).source_line(map.file_offset(address).0)
+    }
+
+    /// The functions that were inlined at an address in `map`, innermost first. It costs as [`Self::source_line`] does.
+    pub fn inlined(&self, map: MapId, address: Address) -> Vec<Inlined> {
+        let map = self.map(map);
+        self.image(map.image).inlined(map.file_offset(address).0).unwrap_or_default()
+    }
+
+    /// What a source line says, if its file is under `--symfs` or at its own path. It is safe text, but for tabs.
+    pub fn source_text(&self, line: &SourceLine) -> Option<String> {
+        self.source_texts.line(&self.search, line)
+    }
+
+    /// What perf prints in place of an unknown source line: the image's short name, and the address in its ELF file.
+    pub fn linked_place(&self, map: MapId, address: Address) -> (Box<str>, u64) {
+        let map = self.map(map);
+        let image = self.image(map.image);
+        (image.short_name(), image.link_address(map.file_offset(address).0))
     }
 
     /// What perf prints in `brstackoff` for an address in `map`: the address itself if the image has an

@@ -7,7 +7,7 @@ use crate::failure::Failure;
 const PERF_OPTIONS: &str = "
     -a --all-cpus --addr-range --addr2line -d --debug-mode --deltatime --demangle --no-demangle
     --demangle-kernel --dlarg --dlfilter --dsos -D --dump-raw-trace --dump-unsorted-raw-trace
-    --full-source-path -g --gen-script --graph-function --guestmodules
+    -g --gen-script --graph-function --guestmodules
     --guestmount --header --header-only -I --show-info
     -L --Latency -l --list --list-dlfilters --max-blocks --merge-callchains --no-merge-callchains
     --per-event-dump --reltime -s --script -S --symbols --show-bpf-events --show-cgroup-events

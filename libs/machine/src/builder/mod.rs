@@ -150,6 +150,7 @@ impl MachineBuilder {
             search: self.images.search().clone(),
             threads: self.threads,
             spaces: self.spaces,
+            source_texts: Default::default(),
             space_names: Default::default(),
             images: self.images.finish(kernel_id),
             cpus: self.cpus,

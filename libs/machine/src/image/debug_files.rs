@@ -5,12 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Contents, Image, Inlines, Kind, Owner};
-use crate::BuildId;
+use super::{Contents, Image, Kind, Owner};
 use crate::elf::{Elf, string};
+use crate::source::DebugInfo;
 use crate::symbols::Symbols;
+use crate::{BuildId, ImageSearch};
 
-const DEBUG_ROOT: &str = "/usr/lib/debug";
+const DEBUG_ROOT: &str = ImageSearch::DEBUG_ROOT;
 
 enum Source {
     File(PathBuf),
@@ -28,14 +29,7 @@ impl Image {
                 Some(Symbols::from_jit_function(&function.name, self.bytes().ok()?.len() as u64))
             }
             (None, Kind::File | Kind::Vdso | Kind::CompatVdso) => self.load_elf_symbols(),
-            (None, Kind::Jit) => {
-                // perf looks only outside `--symfs`.
-                let list = self
-                    .search
-                    .open(&self.search.local(&self.path))
-                    .or_else(|_| self.search.open(&self.path));
-                Some(Symbols::from_jit_map(&list.ok()?))
-            }
+            (None, Kind::Jit) => Some(Symbols::from_jit_map(&self.search.open_anywhere(&self.path).ok()?)),
             (None, _) => None,
         }
     }
@@ -60,14 +54,22 @@ impl Image {
     }
 
     /// Reads the debug information, which is where a full symbol table is.
-    pub(super) fn load_inlines(&self) -> Option<Inlines> {
-        let own = &self.found().ok()?.contents;
+    pub(super) fn load_debug_info(&self) -> Option<DebugInfo> {
+        let module = self.module();
+        let own = match self.owner.as_deref() {
+            None => &self.found().ok()?.contents,
+            Some(Owner::Kernel(part)) if part.is_vmlinux() => &self.found().ok()?.contents,
+            Some(_) => &module?.file,
+        };
         let binary = Elf::parse(own)?;
         let id = self.build_id.or(binary.build_id);
+        let read = |file: &Arc<Contents>| {
+            DebugInfo::new(file, &self.path, module.map(|module| &module.places[..]), &self.search)
+        };
         self.sources(Some(&binary), id).into_iter().find_map(|source| match source {
-            Source::File(path) => Inlines::new(own, self.search.open(&path).ok()?.checked(id).ok()?.into()),
+            Source::File(path) => read(&self.search.open(&path).ok()?.checked(id).ok()?.into()),
             Source::MiniDebugInfo => None,
-            Source::Binary => Inlines::new(own, Arc::clone(own)),
+            Source::Binary => read(own),
         })
     }
 
@@ -86,7 +88,7 @@ impl Image {
         sources.extend(cached("elf").into_iter().chain(cached("debug")));
         let mirrored = under_debug_root(&self.path);
         sources.extend([mirrored.with_added_extension("debug"), mirrored].map(local));
-        sources.extend(id.map(|id| local(format!("{DEBUG_ROOT}/{}.debug", id.tree_path()).into())));
+        sources.extend(id.map(|id| Source::File(self.search.debug_file(id))));
         sources.extend([Source::MiniDebugInfo, Source::Binary, local(self.path.clone())]);
         sources.extend(self.path.file_name().map(|name| local(folder.join(".debug").join(name))));
         // Ubuntu files some libraries of /usr/lib under /lib.

@@ -5,7 +5,7 @@ mod catalog;
 mod contents;
 mod debug_files;
 mod files;
-mod inlines;
+mod lines;
 mod missing;
 mod search;
 
@@ -13,18 +13,16 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use rperf_flow::FileOffset;
-
 pub use self::build_id::BuildId;
 pub(crate) use self::catalog::{Catalog, module_name};
 pub(crate) use self::contents::Contents;
 pub use self::files::{Journal, SealedFiles};
-use self::inlines::Inlines;
 pub use self::missing::{Missing, Place, Problem};
 pub use self::search::{ImageSearch, KernelSearch};
-use crate::elf;
-use crate::jit::JitFunction;
+use crate::elf::{self, Segment};
+use crate::jit::{JIT_TEXT, JitFunction};
 use crate::kernel::{KernelPart, Module};
+use crate::source::DebugInfo;
 use crate::symbols::Symbols;
 use crate::text::printable_path;
 
@@ -72,7 +70,8 @@ pub struct Image {
     owner: Option<Box<Owner>>,
     found: OnceLock<Result<Found, Missing>>,
     symbols: OnceLock<Option<Box<Symbols>>>,
-    inlines: OnceLock<Option<Box<Inlines>>>,
+    segments: OnceLock<Vec<Segment>>,
+    debug_info: OnceLock<Option<Box<DebugInfo>>>,
 }
 
 #[derive(Debug)]
@@ -114,7 +113,8 @@ impl Image {
             owner: None,
             found: OnceLock::new(),
             symbols: OnceLock::new(),
-            inlines: OnceLock::new(),
+            segments: OnceLock::new(),
+            debug_info: OnceLock::new(),
         }
     }
 
@@ -179,10 +179,6 @@ impl Image {
         self.symbols.get_or_init(|| self.load_symbols().map(Box::new)).as_deref()
     }
 
-    pub(crate) fn inlined(&self, offset: FileOffset) -> Option<Vec<Box<str>>> {
-        self.inlines.get_or_init(|| self.load_inlines().map(Box::new)).as_ref()?.at(offset)
-    }
-
     /// Whether an ELF symbol table was found for it.
     pub(crate) fn has_elf_symbols(&self) -> bool {
         self.kind != Kind::Jit && !self.is_kernel() && self.symbols().is_some()
@@ -190,8 +186,6 @@ impl Image {
 
     /// The file's name and the place in it that perf prints for `dsoff`, unless the code lies in no file.
     pub(crate) fn shown_place(&self, offset: u64) -> Option<(Cow<'_, str>, u64)> {
-        /// Where `perf inject --jit` puts the code in the files that it writes.
-        const JIT_TEXT: u64 = 0x80;
         let name = Cow::Borrowed(self.name());
         match (self.owner.as_deref(), self.kind) {
             (_, Kind::Generated) => None,
@@ -204,7 +198,9 @@ impl Image {
                 Some((printable_path(&self.path).into_string().into(), in_file.unwrap_or(offset)))
             }
             (Some(Owner::Kernel(_)), _) => {
-                Some((self.location().map_or(name, |path| printable_path(path).into_string().into()), offset))
+                let Ok(path) = self.location() else { return Some((name, offset)) };
+                let within = self.search.symfs.as_ref().and_then(|root| path.strip_prefix(root).ok());
+                Some((printable_path(within.unwrap_or(path)).into_string().into(), offset))
             }
         }
     }

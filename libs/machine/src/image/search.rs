@@ -41,6 +41,8 @@ pub struct ImageSearch {
 }
 
 impl ImageSearch {
+    pub(crate) const DEBUG_ROOT: &str = "/usr/lib/debug";
+
     /// Whether any place to search is given.
     pub fn names_places(&self) -> bool {
         let places = [&self.symfs, &self.build_id_dir, &self.kernel.kallsyms, &self.kernel.vmlinux];
@@ -60,6 +62,16 @@ impl ImageSearch {
     /// Whether anything was said of where guests have their code.
     pub fn has_guests(&self) -> bool {
         self.guest_code || self.guest_kernel.kallsyms.is_some() || self.guest_kernel.vmlinux.is_some()
+    }
+
+    /// Opens a file that has no build id: under `--symfs`, or else at its own path, where alone perf looks.
+    pub(crate) fn open_anywhere(&self, path: &Path) -> Result<Contents, Problem> {
+        self.open(&self.local(path)).or_else(|_| self.open(path))
+    }
+
+    /// Where a distribution installs the debug file with this build id.
+    pub(crate) fn debug_file(&self, id: BuildId) -> PathBuf {
+        self.local(format!("{}/{}.debug", Self::DEBUG_ROOT, id.tree_path()).as_ref())
     }
 
     pub(crate) fn cache(&self) -> PathBuf {

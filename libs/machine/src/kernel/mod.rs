@@ -6,7 +6,7 @@ mod kcore;
 mod layout;
 mod module;
 mod part;
-mod relocation;
+pub(crate) mod relocation;
 
 use rperf_flow::Address;
 

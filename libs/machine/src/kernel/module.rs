@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use object::elf::STT_FUNC;
 use rperf_flow::Address;
@@ -17,7 +18,7 @@ use crate::symbols::Symbols;
 /// A module's file, and where its sections went.
 #[derive(Debug)]
 pub(crate) struct Module {
-    pub file: Contents,
+    pub file: Arc<Contents>,
     /// For each section that holds lasting code, its distance from the module's start.
     pub places: Vec<Option<u64>>,
 }
@@ -57,7 +58,7 @@ impl Module {
             let bytes = &mut code[place as usize..][..section.data.len()];
             relocation::apply(&elf, index, bytes, start.wrapping_add(place), nowhere, address_of);
         }
-        let module = Some(Box::new(Self { file, places }));
+        let module = Some(Box::new(Self { file: file.into(), places }));
         Ok(Found { module, ..Found::new(path, Contents::Copied(code)) })
     }
 

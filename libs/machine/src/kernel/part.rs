@@ -9,7 +9,7 @@ use rperf_flow::{Address, FileOffset};
 use super::Module;
 use super::files::KernelFiles;
 use super::kallsyms::Line;
-use crate::elf::Elf;
+use crate::elf::{Elf, Segment};
 use crate::image::{Contents, Found, module_name};
 use crate::symbols::Symbols;
 use crate::{BuildId, ImageSearch, Missing, Place};
@@ -97,6 +97,26 @@ impl KernelPart {
             && self.files.kcore.is_none()
             && self.files.vmlinux.is_none()
             && self.files.kallsyms().is_some()
+    }
+
+    pub fn is_vmlinux(&self) -> bool {
+        matches!(self.role, Role::Text) && self.files.kcore.is_none() && self.files.vmlinux.is_some()
+    }
+
+    /// For the kernel's text, where its parts were in memory.
+    pub fn text_segments(&self) -> Vec<Segment> {
+        let ranges = self.ranges.iter().rev().filter(|_| matches!(self.role, Role::Text));
+        let segments = ranges.map(|(range, offset)| {
+            let size = range.end.since(range.start);
+            Segment {
+                address: range.start.0,
+                offset: offset.0,
+                file_size: size,
+                memory_size: size,
+                executable: true,
+            }
+        });
+        segments.collect()
     }
 
     fn range(&self) -> Range<Address> {

@@ -43,6 +43,12 @@ impl Binary {
         Self { machine, address, sections: vec![Section::default()] }.code(".text", TEXT, 0, &[0x90; 0x1000])
     }
 
+    /// Puts other bytes in `.text`.
+    pub fn text(mut self, data: &[u8]) -> Self {
+        self.sections[1].data = data.into();
+        self
+    }
+
     pub fn code(self, name: &str, offset: u64, entry_size: u64, data: &[u8]) -> Self {
         let offset = Some(offset);
         self.add(name, Section { kind: 1, offset, entry_size, data: data.into(), ..Section::default() })
@@ -99,7 +105,8 @@ impl Binary {
             file[offset as usize..][..size].copy_from_slice(&section.data);
             let (flags, address) = section.offset.map_or((0, 0), |offset| (6, self.address + offset));
             headers.extend(pack(&[(name_at, 4), (section.kind, 4), (flags, word), (address, word)]));
-            headers.extend(pack(&[(offset, word), (size as u64, word), (section.link, 4), (0, 4)]));
+            let target = u64::from(section.name == ".rela.text");
+            headers.extend(pack(&[(offset, word), (size as u64, word), (section.link, 4), (target, 4)]));
             headers.extend(pack(&[(4, word), (section.entry_size, word)]));
             name_at += section.name.len() as u64 + 1;
         }

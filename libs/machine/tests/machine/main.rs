@@ -1,10 +1,15 @@
 //! Tests of the public interface.
 
 mod elf_writer;
+mod guests;
 mod images;
+mod jit;
+mod kernel;
 mod maps;
 mod model;
+mod modules;
 mod overlays;
+mod pokes;
 mod stubs;
 mod symbols;
 mod threads;
@@ -13,7 +18,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rperf_flow::{Address, FileOffset, MapId};
-use rperf_machine::{BuildId, CpuMode, Image, ImageSearch, Machine, MachineBuilder, Map, Mapping, Moment};
+use rperf_machine::{
+    BuildId, CpuMode, Image, ImageSearch, Machine, MachineBuilder, Map, Mapping, Moment, When,
+};
 use tempfile::TempDir;
 
 /// Where [`Root`] maps offset 0 of a file.
@@ -97,6 +104,32 @@ impl Mapped {
             format!("{}+{:#x}", symbol.name, address.since(symbol.start))
         })
     }
+}
+
+/// Where the kernel of [`kernel`] lay.
+const KERNEL: u64 = 0xffff_ffff_a500_1000;
+
+/// A kernel with `_text` at [`KERNEL`], and a build id of `[7]`.
+fn kernel(search: ImageSearch) -> MachineBuilder {
+    let mut builder = MachineBuilder::new(search);
+    let (offset, build_id) = (FileOffset(KERNEL), BuildId::new(&[7]));
+    let text = Mapping { offset, build_id, ..mapping("[kernel.kallsyms]_text", KERNEL, 0x10_0000) };
+    builder.map(Moment::START, -1, 0, CpuMode::Kernel, &text);
+    builder
+}
+
+/// What thread 1 sees at an address: the fields `sym`, `symoff` and `dso`, and the code from there on.
+fn seen(machine: &Machine, mode: CpuMode, address: u64, at: u64) -> (String, &[u8]) {
+    let (address, at) = (Address(address), Moment(at));
+    let Some(id) = machine.find_map(machine.thread(1, at), mode, address, When::Exactly(at)) else {
+        return ("unmapped".into(), &[]);
+    };
+    let map = machine.map(id);
+    let symbol = machine
+        .symbol(id, address)
+        .map(|symbol| format!("{}+{:#x} ", symbol.name, address.since(symbol.start)));
+    let code = machine.code(id).ok().and_then(|code| code.get(address.since(map.start) as usize..));
+    (symbol.unwrap_or_default() + machine.image(map.image).name(), code.unwrap_or_default())
 }
 
 /// SplitMix64, for tests that must run the same way each time.

@@ -30,10 +30,10 @@ bitflags! {
         const INSNLEN = 1 << 21;
         const INSN = 1 << 22;
         const DISASM = 1 << 23;
+        const SRCLINE = 1 << 24;
+        const SRCCODE = 1 << 25;
 
-        const TRACE = 1 << 24;
-        const SRCLINE = 1 << 25;
-        const SRCCODE = 1 << 26;
+        const TRACE = 1 << 26;
         const IREGS = 1 << 27;
         const UREGS = 1 << 28;
         const DATA_SRC = 1 << 29;

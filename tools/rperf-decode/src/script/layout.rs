@@ -188,6 +188,10 @@ impl Events<'_> {
                 "the field 'symoff' needs 'sym': add that, or take both away".to_owned(),
             ));
         }
+        if choice.fields.intersects(Fields::SRCLINE | Fields::SRCCODE) && !choice.fields.contains(Fields::IP)
+        {
+            return Err(Failure::Usage("the fields 'srcline' and 'srccode' need 'ip'".to_owned()));
+        }
         let needs_branches = choice.fields.intersects(Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN);
         let has_branches = |event: &Event| event.attr.sample_type.contains(SampleType::BRANCH_STACK);
         if needs_branches && !self.has_trace && !self.recorded.iter().any(has_branches) {

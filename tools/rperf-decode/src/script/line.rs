@@ -90,6 +90,7 @@ impl Rest<'_> {
     pub fn varies(layout: &Layout, kind: SampleKind) -> bool {
         let stacks = Fields::BRSTACK | Fields::BRSTACKSYM | Fields::BRSTACKOFF;
         match kind {
+            _ if layout.fields.contains(Fields::SRCCODE) => true,
             SampleKind::Branch => layout.fields.contains(Fields::CALLINDENT),
             SampleKind::Instruction { .. } => {
                 layout.shows_callchain
@@ -149,6 +150,7 @@ impl Rest<'_> {
             if self.layout.shows_target {
                 self.addr(text.put(" => "), places);
             }
+            self.source_line(text, places);
         } else {
             if let Some(kind) = self.kind.filter(|_| fields.contains(Fields::SYNTH)) {
                 synthesized::details(text, kind);
@@ -157,6 +159,7 @@ impl Rest<'_> {
                 self.addr(text, places);
             }
             self.ip(text, places);
+            self.source_line(text, places);
             match traced.len() {
                 0 => stacks::branch_stack(text, places, scope, fields, self.recorded_branches.iter()),
                 _ => stacks::branch_stack(text, places, scope, fields, traced.clone()),
@@ -170,11 +173,18 @@ impl Rest<'_> {
             let recorded = self.recorded_branches.iter().map(|branch| (branch, isa(None)));
             let traced = self.stacks.branches.iter().map(|branch| (as_recorded(branch), isa(branch.set)));
             match traced.len() {
-                0 => listing::write(text, scope, self.layout, recorded.rev(), self.ip, isa(self.set)),
-                _ => listing::write(text, scope, self.layout, traced.rev(), self.ip, isa(self.set)),
+                0 => listing::write(text, places, scope, self.layout, recorded.rev(), self.ip, isa(self.set)),
+                _ => listing::write(text, places, scope, self.layout, traced.rev(), self.ip, isa(self.set)),
             }
         }
-        text.put("\n");
+        places.source_code(text.put("\n"), scope, self.ip, fields);
+    }
+
+    /// A callchain has the lines of its frames instead.
+    fn source_line(&self, text: &mut Text, places: &mut Places) {
+        if !self.layout.shows_callchain {
+            places.source_line(text, "\n  ", &self.scope, self.ip, self.layout.fields);
+        }
     }
 
     fn ip(&self, text: &mut Text, places: &mut Places) {

@@ -8,6 +8,7 @@ use rperf_perf_data::Branch;
 use super::fields::Fields;
 use super::instruction::{Code, Isa};
 use super::layout::Layout;
+use super::places::Places;
 use super::scope::Scope;
 use crate::text::Text;
 
@@ -22,6 +23,7 @@ const SEARCH: u64 = 128;
 /// them to `ip`, which is in `isa`.
 pub fn write(
     text: &mut Text,
+    places: &mut Places,
     scope: &Scope<'_>,
     layout: &Layout,
     mut branches: impl ExactSizeIterator<Item = (Branch, Isa)>,
@@ -29,9 +31,15 @@ pub fn write(
     isa: Isa,
 ) {
     let Some((mut last, first_isa)) = branches.next() else { return };
-    let shows_lengths = layout.fields.contains(Fields::BRSTACKINSNLEN);
-    let mut listing =
-        Listing { text: text.put("\n"), scope, isa: first_isa, shows_lengths, symbol: 0..0, cycles: 0 };
+    let mut listing = Listing {
+        text: text.put("\n"),
+        scope,
+        isa: first_isa,
+        places,
+        fields: layout.fields,
+        symbol: 0..0,
+        cycles: 0,
+    };
     listing.block(Address(last.from), last, 0);
     while let Some((mut branch, isa)) = branches.next() {
         listing.isa = isa;
@@ -54,7 +62,8 @@ struct Listing<'a> {
     scope: &'a Scope<'a>,
     /// That of the present block.
     isa: Isa,
-    shows_lengths: bool,
+    places: &'a mut Places,
+    fields: Fields,
     /// The file offsets of the symbol that was named last.
     symbol: Range<u64>,
     cycles: u64,
@@ -90,9 +99,11 @@ impl<'a> Listing<'a> {
         for (count, step) in (first_count..).zip(steps) {
             self.heading(step.0);
             if step.0 == end {
-                return self.jump(step, branch, count);
+                self.jump(step, branch, count);
+                return self.source_code(end);
             }
             self.line(step);
+            self.source_code(step.0);
         }
         self.text.put("\tmismatch of LBR data and executable\n");
     }
@@ -101,7 +112,10 @@ impl<'a> Listing<'a> {
         let end = if ip < start { start.plus(SEARCH) } else { ip };
         self.heading(start);
         let Some(steps) = self.steps(start, end) else {
-            self.steps(ip, ip).into_iter().flatten().take(1).for_each(|step| self.line(step));
+            if let Some(step) = self.steps(ip, ip).and_then(|mut steps| steps.next()) {
+                self.line(step);
+                self.source_code(ip);
+            }
             return;
         };
         for step @ (address, found) in steps.take_while(|&(address, _)| address <= end) {
@@ -114,7 +128,12 @@ impl<'a> Listing<'a> {
                 self.text.put("\t... not reaching sample ...\n");
                 return;
             }
+            self.source_code(address);
         }
+    }
+
+    fn source_code(&mut self, address: Address) {
+        self.places.source_code(self.text, self.scope, address, self.fields);
     }
 
     /// Names the symbol at `address`, if it is another than before.
@@ -129,7 +148,8 @@ impl<'a> Listing<'a> {
             if address != symbol.start {
                 self.text.put("+").unsigned(address.since(symbol.start), 0);
             }
-            self.text.put(":\n");
+            self.places.source_line(self.text.put(":"), "\t", self.scope, address, self.fields);
+            self.text.put("\n");
             self.symbol = map.file_offset(symbol.start).0..map.file_offset(symbol.end).0;
         }
     }
@@ -146,7 +166,7 @@ impl<'a> Listing<'a> {
 
     fn line(&mut self, step: Step<'_>) {
         let (_, length) = self.instruction(step);
-        if self.shows_lengths {
+        if self.fields.contains(Fields::BRSTACKINSNLEN) {
             self.text.put("\tilen: ").unsigned(length, 0);
         }
         self.text.put("\n");
@@ -155,8 +175,12 @@ impl<'a> Listing<'a> {
     fn jump(&mut self, step: Step<'_>, branch: Branch, instructions: u32) {
         let (start, length) = self.instruction(step);
         self.text.pad_from(start, 30).put("\t");
-        if self.shows_lengths {
+        if self.fields.contains(Fields::BRSTACKINSNLEN) {
             self.text.put("ilen: ").unsigned(length, 0).put("\t");
+        }
+        if self.fields.contains(Fields::SRCLINE) {
+            self.places.source_line(self.text, " srcline: ", self.scope, step.0, self.fields);
+            self.text.put("\t");
         }
         self.text.put("#");
         let words = [

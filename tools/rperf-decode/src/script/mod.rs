@@ -18,6 +18,7 @@ mod places;
 mod printer;
 mod records;
 mod scope;
+mod source;
 mod stacks;
 mod synthesized;
 pub mod time_ranges;
@@ -67,7 +68,9 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
         spare_pages: Default::default(),
     };
 
-    let mut writer = PageWriter::new(Output::open()?);
+    let mut layouts = printer.recorded_layouts.iter().chain(printer.synthesized_layouts);
+    let has_notes = layouts.any(|layout| layout.fields.contains(Fields::SRCCODE));
+    let mut writer = PageWriter::new(Output::open()?, has_notes);
     let (mut first_damage, mut damaged) = (None, 0);
     let totals = recording.render(&pass, &printer, |mut page| {
         writer.write(&mut page)?;

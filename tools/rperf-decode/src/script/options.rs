@@ -10,7 +10,7 @@ use crate::failure::Failure;
 const AFTER_HELP: &str = "\
 Fields:
   comm pid tid cpu time period event flags ip addr sym symoff dso dsoff synth callindent
-  insn insnlen disasm brstack brstacksym brstackoff brstackinsn brstackinsnlen
+  insn insnlen disasm brstack brstacksym brstackoff brstackinsn brstackinsnlen srcline srccode
 
 Letters of --itrace:
   b  branches        c  calls        r  returns        e  errors        p  PSB and CBR events
@@ -75,6 +75,9 @@ pub struct Options {
     /// Leave inlined functions out of callchains
     #[arg(long)]
     pub no_inline: bool,
+    /// Show the folders of source files in the field srcline
+    #[arg(long)]
+    pub full_source_path: bool,
     /// Hide a trace end and start from branch stacks and callchains if the thread went on where it stopped
     #[arg(long)]
     pub join_gaps: bool,

@@ -2,6 +2,7 @@
 
 use rperf_perf_data::RecordError;
 
+use super::source::Notes;
 use crate::failure::Failure;
 use crate::output::Output;
 use crate::text::Text;
@@ -26,11 +27,13 @@ pub struct PageWriter {
     output: Output,
     indent_width: usize,
     padding: Text,
+    /// Only if pages can hold notes for `srccode`.
+    notes: Option<Notes>,
 }
 
 impl PageWriter {
-    pub fn new(output: Output) -> Self {
-        Self { output, indent_width: 0, padding: Text::default() }
+    pub fn new(output: Output, has_notes: bool) -> Self {
+        Self { output, indent_width: 0, padding: Text::default(), notes: has_notes.then(Notes::default) }
     }
 
     /// Writes the page and leaves it empty.
@@ -42,13 +45,21 @@ impl PageWriter {
                 self.indent_width = (length + 4).next_multiple_of(32);
                 self.padding.pad_from(0, self.indent_width);
             }
-            self.output.write(&page.text[written..end])?;
+            self.text(&page.text[written..end])?;
             self.output.write(&self.padding[length..self.indent_width])?;
             written = end;
         }
-        self.output.write(&page.text[written..])?;
+        self.text(&page.text[written..])?;
         page.text.clear();
         Ok(())
+    }
+
+    #[inline]
+    fn text(&mut self, text: &[u8]) -> Result<(), Failure> {
+        match &mut self.notes {
+            Some(notes) => notes.write(&mut self.output, text),
+            None => self.output.write(text),
+        }
     }
 
     pub fn finish(self) -> Result<(), Failure> {

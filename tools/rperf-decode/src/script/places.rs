@@ -1,10 +1,12 @@
 //! Addresses with their symbols and files.
 
 use rperf_flow::{Address, MapId};
+use rperf_machine::{Inlined, SourceLine};
 
 use super::cache::TextCache;
 use super::fields::Fields;
 use super::scope::Scope;
+use super::source;
 use crate::text::Text;
 
 const UNKNOWN: &str = "[unknown]";
@@ -28,6 +30,10 @@ pub enum Form {
     Function,
     /// As before `callindent`: `(/bin/app)` and a tab.
     File,
+    /// As in `srcline`: `main.c:12`. Where nothing is mapped it is empty.
+    SourceLine,
+    /// As in `srccode`, but only part of a note.
+    SourceCode,
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +41,8 @@ pub struct Style {
     /// If set, file names are cut or padded to this width.
     pub file_width: Option<usize>,
     pub shows_inlined: bool,
+    /// Whether source files go by their whole path.
+    pub shows_folders: bool,
 }
 
 pub struct Places {
@@ -49,13 +57,38 @@ impl Places {
 
     #[inline]
     pub fn text(&mut self, scope: &Scope<'_>, address: Address, form: Form, fields: Fields) -> &[u8] {
-        let fields = fields & (Fields::SYM | Fields::SYMOFF | Fields::DSO | Fields::DSOFF);
+        let fields = fields & (Fields::SYM | Fields::SYMOFF | Fields::DSO | Fields::DSOFF | Fields::SRCLINE);
         // Those fields leave the low bits free for the form.
         let key = [address.0, scope.cache_key(address), fields.bits() | form as u64];
         let style = self.style;
         self.cache.get(key, |text| {
             Place { scope, address, map: scope.map(address), style }.write(text, form, fields)
         })
+    }
+
+    /// Writes `lead` and the source line, if that is asked for and the address is mapped.
+    #[inline]
+    pub fn source_line(
+        &mut self,
+        text: &mut Text,
+        lead: &str,
+        scope: &Scope<'_>,
+        address: Address,
+        fields: Fields,
+    ) {
+        if fields.contains(Fields::SRCLINE)
+            && let line @ [_, ..] = self.text(scope, address, Form::SourceLine, Fields::empty())
+        {
+            text.put(lead).put(line);
+        }
+    }
+
+    /// Writes a note of the source line's code, if that is asked for.
+    #[inline]
+    pub fn source_code(&mut self, text: &mut Text, scope: &Scope<'_>, address: Address, fields: Fields) {
+        if fields.contains(Fields::SRCCODE) {
+            source::note(text, scope, self.text(scope, address, Form::SourceCode, Fields::empty()));
+        }
     }
 }
 
@@ -76,6 +109,8 @@ impl Place<'_> {
             Form::Column => text.address(address.0),
             Form::Frame => return self.frames(text, fields, self.style.shows_inlined),
             Form::BareFrame => return self.frames(text, fields, false),
+            Form::SourceLine => source::line_at(text, "", self.scope, address, self.style.shows_folders),
+            Form::SourceCode => return source::code_at(text, self.scope, address),
             Form::Branch => text.put("0x").hex(address.0),
             Form::BranchSymbol => self.symbol(text, true),
             Form::BranchOffset => text
@@ -99,26 +134,36 @@ impl Place<'_> {
     }
 
     fn frames(&self, text: &mut Text, fields: Fields, shows_inlined: bool) {
+        let folders = self.style.shows_folders;
+        // The innermost function is at the address's own line, and each other where it calls the one before.
+        let mut call: Option<Option<SourceLine>> = None;
+        let source_line = |text: &mut Text, call: &Option<_>| match call {
+            _ if !fields.contains(Fields::SRCLINE) => {}
+            None => _ = source::line_at(text, "\n  ", self.scope, self.address, folders),
+            Some(Some(line)) => _ = source::line(text.put("\n  "), line, folders),
+            Some(None) => _ = text.put("\n  ??:0"),
+        };
         if shows_inlined && let Some((map, outer)) = self.map.zip(self.scope.symbol(self.address)) {
-            for name in self.scope.machine.inlined(map, self.address) {
-                text.put("\t");
+            for Inlined { name, called_at } in self.scope.machine.inlined(map, self.address) {
                 // perf takes a function that was inlined into itself for a call.
-                if *name == *outer.name {
-                    self.write(text, Form::Column, fields);
-                    text.put("\n");
-                    continue;
+                let is_call = *name == *outer.name;
+                if is_call {
+                    self.write(text.put("\t"), Form::Column, fields);
+                } else {
+                    text.put("\t").address(self.address.0);
+                    if fields.contains(Fields::SYM) {
+                        text.put(" ").put(&*name);
+                    }
+                    if fields.contains(Fields::SYM | Fields::SYMOFF) {
+                        text.put("+0x").hex(self.address.since(outer.start));
+                    }
                 }
-                text.address(self.address.0);
-                if fields.contains(Fields::SYM) {
-                    text.put(" ").put(&*name);
-                }
-                if fields.contains(Fields::SYM | Fields::SYMOFF) {
-                    text.put("+0x").hex(self.address.since(outer.start));
-                }
-                text.put(" (inlined)\n");
+                source_line(text, &call.replace(called_at));
+                text.put(if is_call { "\n" } else { " (inlined)\n" });
             }
         }
         self.write(text.put("\t"), Form::Column, fields);
+        source_line(text, &call);
         text.put("\n");
     }
 

@@ -61,7 +61,11 @@ impl Renderer for Printer<'_> {
 
     fn scratch(&self) -> Scratch {
         let file_width = self.options.call_trace.then_some(FILE_COLUMN);
-        let places = Places::new(Style { file_width, shows_inlined: !self.options.no_inline });
+        let places = Places::new(Style {
+            file_width,
+            shows_inlined: !self.options.no_inline,
+            shows_folders: self.options.full_source_path,
+        });
         let pieces = Pieces { places, flags: TextCache::default() };
         Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), pieces }
     }

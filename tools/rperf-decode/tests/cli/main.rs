@@ -4,6 +4,7 @@ mod commands;
 mod inlined;
 mod losses;
 mod scenarios;
+mod source_lines;
 mod statuses;
 
 use std::path::{Path, PathBuf};

@@ -115,7 +115,12 @@ pub fn write_core(images: &[&Image]) -> Vec<u8> {
     let mut memory = Vec::new();
     for image in images {
         let (offset, size) = (first + memory.len() as u64, image.mapped_size());
-        out.segment(PT_LOAD, PF_R | PF_X, &Section { address: image.address.0, offset, size, ..Section::default() }, PAGE_SIZE);
+        out.segment(
+            PT_LOAD,
+            PF_R | PF_X,
+            &Section { address: image.address.0, offset, size, ..Section::default() },
+            PAGE_SIZE,
+        );
         memory.extend(image.code.iter().copied().chain(std::iter::repeat(0)).take(size as usize));
     }
     out.bytes.resize(first as usize, 0);
@@ -160,7 +165,14 @@ impl Output {
         }
     }
 
-    fn file_header(&mut self, is_arm: bool, kind: u16, entry: u64, sections_offset: u64, [segments, sections]: [u16; 2]) {
+    fn file_header(
+        &mut self,
+        is_arm: bool,
+        kind: u16,
+        entry: u64,
+        sections_offset: u64,
+        [segments, sections]: [u16; 2],
+    ) {
         let (narrow, wide) = if is_arm { (EM_ARM, EM_AARCH64) } else { (EM_386, EM_X86_64) };
         let (class, machine, [own_size, segment_size, section_size]) =
             if self.is_64_bit { (2, wide, [64, 56, 64]) } else { (1, narrow, [52, 32, 40]) };

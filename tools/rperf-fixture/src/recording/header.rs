@@ -24,7 +24,10 @@ pub fn header(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Hea
     let settings = &recording.settings;
     let (cpus, is_arm) = (recording.cpu_count(), recording.format().source().is_some());
     let (family, model) = settings.cpu_model;
-    let listed = recording.images.iter().filter(|image| settings.build_ids == BuildIds::Header && image.role != Role::Jit);
+    let listed = recording
+        .images
+        .iter()
+        .filter(|image| settings.build_ids == BuildIds::Header && image.role != Role::Jit);
     Header {
         byte_order: settings.byte_order,
         attr_size: Some(settings.attr_size),

@@ -31,7 +31,9 @@ pub enum Placement {
 pub enum Role {
     Program,
     /// Its file has the code at `linked`, from where KASLR moved it.
-    Kernel { linked: Address },
+    Kernel {
+        linked: Address,
+    },
     Module,
     /// Its functions are loaded one by one, and its path is that of a jitdump.
     Jit,

@@ -15,8 +15,8 @@ use rperf_flow::{Address, FileOffset};
 
 pub use self::image::{Image, Placement, Role, Symbol};
 pub use self::settings::{BuildIds, Settings};
-use crate::{Error, coresight, intel_bts, intel_pt};
 pub use self::system::CodeChange;
+use crate::{Error, coresight, intel_bts, intel_pt};
 
 pub struct Recording {
     pub settings: Settings,
@@ -158,7 +158,11 @@ impl Recording {
         let data = records::write(self, mode, &event);
         let data = data.map_err(io::Error::other).map_err(Error::at(&path))?;
         fs::create_dir_all(&root).map_err(Error::at(&root))?;
-        let images = self.images.iter().filter_map(Image::file).map(|(place, contents)| (Path::new("root").join(place), contents));
+        let images = self
+            .images
+            .iter()
+            .filter_map(Image::file)
+            .map(|(place, contents)| (Path::new("root").join(place), contents));
         for (place, contents) in images.chain(self.system_files(&data)) {
             let file = folder.join(place);
             fs::create_dir_all(file.parent().unwrap_or(&root)).map_err(Error::at(&file))?;

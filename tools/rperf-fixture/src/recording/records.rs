@@ -175,7 +175,9 @@ impl Records<'_> {
                 (id, Body::Switch(Switch { is_out, is_preempted: false, other }))
             }
             EventKind::Code(ref change) => {
-                return change.record().map_or(Ok(()), |body| self.output.kernel_record(Misc::KERNEL, &id, &body));
+                return change
+                    .record()
+                    .map_or(Ok(()), |body| self.output.kernel_record(Misc::KERNEL, &id, &body));
             }
             EventKind::Mmap(ref mapping) => return self.mapping(&id, event.task, mapping),
             EventKind::Sample { ip, period, ref callers, deferred, ref branches } => {

@@ -17,17 +17,32 @@ const KSYMBOL_OUT_OF_LINE: u16 = 2;
 /// A change to code while it runs.
 #[derive(Clone, Debug)]
 pub enum CodeChange {
-    Poke { address: Address, old: Vec<u8>, new: Vec<u8> },
-    Ksymbol { name: String, address: Address, size: u32, is_gone: bool },
+    Poke {
+        address: Address,
+        old: Vec<u8>,
+        new: Vec<u8>,
+    },
+    Ksymbol {
+        name: String,
+        address: Address,
+        size: u32,
+        is_gone: bool,
+    },
     /// A function of a `jit` image is loaded, or with `to` moved.
-    Jit { image: usize, function: usize, to: Option<Address> },
+    Jit {
+        image: usize,
+        function: usize,
+        to: Option<Address>,
+    },
 }
 
 impl CodeChange {
     /// The kernel's record of it. A JIT compiler's changes are in its dump instead.
     pub(super) fn record(&self) -> Option<Body<'_>> {
         match *self {
-            Self::Poke { address, ref old, ref new } => Some(Body::TextPoke(TextPoke { address: address.0, old, new })),
+            Self::Poke { address, ref old, ref new } => {
+                Some(Body::TextPoke(TextPoke { address: address.0, old, new }))
+            }
             Self::Ksymbol { ref name, address, size, is_gone } => Some(Body::Ksymbol(Ksymbol {
                 address: address.0,
                 len: size,
@@ -44,7 +59,8 @@ impl Recording {
     /// Calls `write` with the MMAP record of the kernel and of each module.
     pub(super) fn kernel_maps<E>(&self, mut write: impl FnMut(Mmap<'_>) -> Result<(), E>) -> Result<(), E> {
         self.kernel_images().try_for_each(|image| {
-            let (id, reference) = (image.build_id(), image.symbols.first().filter(|_| image.role != Role::Module));
+            let (id, reference) =
+                (image.build_id(), image.symbols.first().filter(|_| image.role != Role::Module));
             let path = image.recorded_name().to_owned() + reference.map_or("", |symbol| &symbol.name);
             let details = MmapDetails { file: FileIdentity::BuildId(&id), protection: 0, flags: 0 };
             write(Mmap {
@@ -103,20 +119,29 @@ impl Recording {
         let longs = |longs: &[u64]| longs.iter().flat_map(|long| long.to_le_bytes()).collect::<Vec<_>>();
         let pid = Task::FIRST.pid.cast_unsigned();
         let (version, header_size, machine) = (1, 40, elf::EM_X86_64.into());
-        let mut dump = [words(&[JIT_MAGIC, version, header_size, machine, 0, pid]), longs(&[0, JIT_ARCH_TIMESTAMP])].concat();
+        let mut dump =
+            [words(&[JIT_MAGIC, version, header_size, machine, 0, pid]), longs(&[0, JIT_ARCH_TIMESTAMP])]
+                .concat();
         let mut loaded = BTreeMap::new();
         for (event, next_number) in self.events.iter().zip(1..) {
-            let EventKind::Code(CodeChange::Jit { image: index, function, to }) = event.kind else { continue };
+            let EventKind::Code(CodeChange::Jit { image: index, function, to }) = event.kind else {
+                continue;
+            };
             let image = &self.images[index];
             let symbol = &image.symbols[function];
             let size = image.symbol_size(symbol);
             let (number, at) = loaded.entry((index, function)).or_insert((next_number, symbol.address.0));
             let (kind, body) = match to {
-                Some(Address(to)) => (JIT_CODE_MOVE, longs(&[to, std::mem::replace(at, to), to, size, *number])),
+                Some(Address(to)) => {
+                    (JIT_CODE_MOVE, longs(&[to, std::mem::replace(at, to), to, size, *number]))
+                }
                 None => {
                     (*number, *at) = (next_number, symbol.address.0);
                     let code = &image.code_from(symbol.address).unwrap_or_default()[..size as usize];
-                    (JIT_CODE_LOAD, [&longs(&[*at, *at, size, *number]), symbol.name.as_bytes(), &[0], code].concat())
+                    (
+                        JIT_CODE_LOAD,
+                        [&longs(&[*at, *at, size, *number]), symbol.name.as_bytes(), &[0], code].concat(),
+                    )
                 }
             };
             let time = longs(&[self.settings.clock.ns_to_ticks(event.time)]);
@@ -135,7 +160,10 @@ fn module_name(image: &Image) -> Option<String> {
 fn kallsyms(images: &[&Image], mask: u64) -> Vec<u8> {
     let lines = images.iter().flat_map(|image| {
         let module = module_name(image).map(|name| format!("\t[{name}]")).unwrap_or_default();
-        image.symbols.iter().map(move |symbol| format!("{:016x} T {}{module}\n", symbol.address.0 & mask, symbol.name))
+        image
+            .symbols
+            .iter()
+            .map(move |symbol| format!("{:016x} T {}{module}\n", symbol.address.0 & mask, symbol.name))
     });
     lines.collect::<String>().into()
 }

@@ -173,7 +173,8 @@ impl Assembly {
                 .iter_mut()
                 .zip(bits.to_le_bytes())
                 .for_each(|(byte, bits)| *byte |= bits);
-            if self.image.role == Role::Module && field.width == 32 && self.image.code_from(address).is_none() {
+            if self.image.role == Role::Module && field.width == 32 && self.image.code_from(address).is_none()
+            {
                 self.image.imports.push((start + field.origin as usize, target));
             }
         }

@@ -19,7 +19,9 @@ pub fn parse(line: &str, images: &[Image], labels: &Labels) -> Result<Event, Cau
         "fork" => EventKind::Fork { parent: self::task(&mut words, "parent")?.unwrap_or(Task::FIRST) },
         "exit" => EventKind::Exit,
         "mmap" => EventKind::Mmap(mapping(&mut words, images)?),
-        kind @ ("poke" | "ksymbol" | "jit-load" | "jit-move") => EventKind::Code(code_change(kind, &mut words, images, labels)?),
+        kind @ ("poke" | "ksymbol" | "jit-load" | "jit-move") => {
+            EventKind::Code(code_change(kind, &mut words, images, labels)?)
+        }
         "switch-in" => EventKind::Switch { is_out: false, other: self::task(&mut words, "from")? },
         "switch-out" => EventKind::Switch { is_out: true, other: self::task(&mut words, "to")? },
         "sample" => {
@@ -69,7 +71,12 @@ fn name(words: &mut Words) -> Result<String, Cause> {
     }
 }
 
-fn code_change(kind: &str, words: &mut Words, images: &[Image], labels: &Labels) -> Result<CodeChange, Cause> {
+fn code_change(
+    kind: &str,
+    words: &mut Words,
+    images: &[Image],
+    labels: &Labels,
+) -> Result<CodeChange, Cause> {
     let address = |words: &mut Words| words::address(words.word("an address")?, labels);
     if kind == "poke" {
         let old = words.option("old").map(words::hex_bytes).transpose()?.unwrap_or_default();
@@ -78,10 +85,17 @@ fn code_change(kind: &str, words: &mut Words, images: &[Image], labels: &Labels)
     let name = words.word("a name")?.to_owned();
     if kind == "ksymbol" {
         let is_gone = words.flag("gone");
-        return Ok(CodeChange::Ksymbol { name, address: address(words)?, size: words.number("a size")?, is_gone });
+        return Ok(CodeChange::Ksymbol {
+            name,
+            address: address(words)?,
+            size: words.number("a size")?,
+            is_gone,
+        });
     }
     let mut dumped = images.iter().enumerate().filter(|(_, image)| image.role == Role::Jit);
-    let found = dumped.find_map(|(index, image)| Some((index, image.symbols.iter().position(|symbol| symbol.name == name)?)));
+    let found = dumped.find_map(|(index, image)| {
+        Some((index, image.symbols.iter().position(|symbol| symbol.name == name)?))
+    });
     let (image, function) = found.ok_or(format!("no jit image has a function {name:?}"))?;
     Ok(CodeChange::Jit { image, function, to: (kind == "jit-move").then(|| address(words)).transpose()? })
 }

@@ -1,0 +1,121 @@
+//! The kernel's text and its symbols.
+
+use rperf_flow::{Address, FileOffset};
+use rperf_machine::{CpuMode, ImageSearch, KernelSearch, Machine, Mapping, Moment};
+
+use crate::elf_writer::{Binary, FUNCTION, GLOBAL, TEXT, X86_64};
+use crate::{KERNEL, Root, kernel, mapping, seen};
+
+const LINKED: u64 = 0xffff_ffff_8100_0000;
+
+fn vmlinux(id: u8) -> Vec<u8> {
+    let symbols = [("_text", TEXT, 0, GLOBAL), ("f", TEXT + 2, 1, GLOBAL | FUNCTION)];
+    Binary::new(X86_64, LINKED).text(&[1, 2, 3, 4]).build_id(&[id]).symbols(".symtab", &symbols).bytes()
+}
+
+fn name(machine: &Machine, address: u64) -> String {
+    seen(machine, CpuMode::Kernel, address, 1).0.replace("[kernel.kallsyms]", "K")
+}
+
+fn with_list(root: &Root, name: &str, list: &str) -> ImageSearch {
+    let kallsyms = Some(root.write(name, list.as_bytes()));
+    ImageSearch { kernel: KernelSearch { kallsyms, vmlinux: None }, ..root.search() }
+}
+
+#[test]
+fn a_list_from_another_boot_is_moved_in_any_spelling() {
+    let plain = "ffffffff81000000 T _text\nffffffff81000010 t f\nffffffff81000018 t $x\nffffffff81000020 r constant\n";
+    let other = format!("\u{feff}{}\r\n", plain.replace('\n', " \r\n\r\n").replace("ffffffff", "FFFFFFFF"));
+    for list in [plain, &other] {
+        let root = Root::new();
+        let machine = kernel(with_list(&root, "list", list)).finish();
+        // Marks and constants are passed over, and the last symbol ends with the next page.
+        let names = [0xf, 0x21, 0x1fff, 0x2000].map(|offset| name(&machine, KERNEL + offset));
+        assert_eq!(names, ["_text+0xf K", "f+0x11 K", "f+0x1fef K", "K"]);
+        assert!(machine.warnings().is_empty());
+    }
+}
+
+#[test]
+fn a_useless_list_is_named_and_the_cached_one_stands_in() {
+    for (list, cause) in [
+        ("", "lists no symbols"),
+        ("0000000000000000 T _text\n", "all its addresses are zero"),
+        ("ffffffff81000000 T other\n", "lacks the symbol"),
+    ] {
+        let root = Root::new();
+        root.write(".debug/.build-id/07/kallsyms", format!("{KERNEL:x} T _text\n").as_bytes());
+        let machine = kernel(with_list(&root, "list", list)).finish();
+        assert!(machine.warnings()[0].contains(&format!("list: {cause}")), "{:?}", machine.warnings());
+        assert_eq!(name(&machine, KERNEL), "_text+0x0 K");
+    }
+}
+
+#[test]
+fn the_running_kernel_does_not_stand_in_for_another() {
+    let root = Root::new();
+    let machine =
+        kernel(ImageSearch { build_id_dir: Some(root.path("")), ..ImageSearch::default() }).finish();
+    assert_eq!(seen(&machine, CpuMode::Kernel, KERNEL, 1), ("[kernel.kallsyms]".into(), &[][..]));
+}
+
+#[test]
+fn only_the_recorded_build_of_vmlinux_is_used() {
+    let root = Root::new();
+    root.write("vmlinux", &vmlinux(8));
+    assert_eq!(name(&kernel(root.search()).finish(), KERNEL + 2), "K");
+
+    root.write("usr/lib/debug/boot/vmlinux-6.1", &vmlinux(7));
+    let machine = kernel(ImageSearch { kernel_release: Some("6.1".into()), ..root.search() }).finish();
+    let (name, code) = seen(&machine, CpuMode::Kernel, KERNEL + 2, 1);
+    assert_eq!((&*name, &code[..2]), ("f+0x0 [kernel.kallsyms]", &[3, 4][..]));
+}
+
+#[test]
+fn an_entry_trampoline_shows_the_text() {
+    const TRAMPOLINE: u64 = 0xffff_fe00_0000_6000;
+    let root = Root::new();
+    root.write("vmlinux", &vmlinux(7));
+    let mut builder = kernel(root.search());
+    let view = Mapping {
+        offset: FileOffset(KERNEL),
+        ..mapping("__entry_SYSCALL_64_trampoline", TRAMPOLINE, 0x1000)
+    };
+    builder.map(Moment::START, -1, 0, CpuMode::Kernel, &view);
+    let machine = builder.finish();
+    let (name, code) = seen(&machine, CpuMode::Kernel, TRAMPOLINE + 2, 1);
+    assert_eq!((&*name, code[0]), ("f+0x0 [kernel.kallsyms]", 3));
+}
+
+#[test]
+fn a_kcore_is_used_only_if_all_lay_where_it_was_recorded() {
+    for (text, module, is_used) in
+        [(KERNEL, 0xc000, true), (KERNEL + 0x20_0000, 0xc000, false), (KERNEL, 0xd000, false)]
+    {
+        let root = Root::new();
+        let folder = ".debug/[kernel.kcore]/07/2026010100000000";
+        root.write(&format!("{folder}/kallsyms"), format!("{text:x} T _text\n").as_bytes());
+        root.write(
+            &format!("{folder}/modules"),
+            format!("snd_pcm 4096 0 - Live {module:#x} (E)\n").as_bytes(),
+        );
+        root.write(&format!("{folder}/kcore"), &Binary::new(X86_64, KERNEL - TEXT).bytes());
+        let mut builder = kernel(root.search());
+        builder.map(Moment::START, -1, 0, CpuMode::Kernel, &mapping("/snd-pcm.ko", 0xc000, 0x1000));
+        assert_eq!(seen(&builder.finish(), CpuMode::Kernel, KERNEL, 1).1.first(), is_used.then_some(&0x90));
+    }
+}
+
+#[test]
+fn a_bpf_program_is_there_while_it_is_registered() {
+    let (root, start) = (Root::new(), Address(KERNEL + 0x5000));
+    let mut builder = kernel(root.search());
+    builder.register_symbol(Moment(10), start, 2, b"bpf_prog_1", Some(&[0x90, 0xc3]));
+    builder.unregister_symbol(Moment(20), start, 2);
+    let machine = builder.finish();
+    let names = [9, 10, 20].map(|at| seen(&machine, CpuMode::Kernel, start.0 + 1, at));
+    let outside = ("[kernel.kallsyms]".to_owned(), &[][..]);
+    assert_eq!(names, [outside.clone(), ("bpf_prog_1+0x1 bpf_prog_1".into(), &[0xc3]), outside]);
+    assert_eq!(machine.space(None, Moment(10)).1, Moment(20));
+    assert_ne!(machine.space(None, Moment(10)).0, machine.space(None, Moment(20)).0);
+}
