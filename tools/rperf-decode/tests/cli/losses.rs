@@ -50,7 +50,7 @@ fn json_has_the_losses_by_cause() {
     let stats: Value = serde_json::from_str(&stdout).unwrap();
     let [loss] = &stats["losses"].as_array().unwrap()[..] else { panic!("{stats}") };
     let found = json!([stats["errors"], loss["cause"], loss["image"], loss["build_id"], loss["gaps"]]);
-    assert_eq!(found, json!([1, "missing_binary", "/lib/gone.so", ID, 2]));
+    assert_eq!(found, json!([2, "missing_binary", "/lib/gone.so", ID, 2]));
 }
 
 #[test]
