@@ -45,7 +45,7 @@ pub struct Input {
     /// The input is a bare trace of this format
     #[arg(long, global = true, value_name = "FORMAT")]
     raw: Option<Raw>,
-    /// Add code: an ELF file, or FILE[:OFFSET[:SIZE]]@ADDRESS; may be repeated
+    #[arg(help = "Add code: an ELF file, or FILE[:OFFSET[:SIZE]]@ADDRESS; may be repeated")]
     #[arg(long, global = true, value_name = "IMAGE")]
     image: Vec<Overlay>,
     /// The number of threads [default: one for each core]
