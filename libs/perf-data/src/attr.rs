@@ -1,7 +1,7 @@
 //! `perf_event_attr`: what an event counts and what its records hold.
 
 use crate::bytes::Cursor;
-use crate::{AttrFlags, BranchSampleType, ByteOrder, Damage, ReadFormat, SampleType};
+use crate::{AttrFlags, BranchSampleType, ByteOrder, Damage, Pmu, ReadFormat, SampleType};
 
 /// The size of the first published `perf_event_attr`.
 pub(crate) const OLDEST_SIZE: usize = 64;
@@ -13,7 +13,7 @@ pub(crate) const WIDE_FLAGS: &[(u32, u32)] = &[(15, 2)];
 /// An event's configuration, as `perf_event_open(2)` describes it. Fields that a recording predates are zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Attr {
-    /// The `type` field: one of the constants here, or the number of a [`Pmu`](crate::Pmu).
+    /// The `type` field: one of the constants here, or the number of a [`Pmu`].
     pub kind: u32,
     /// Which event of that kind, or the PMU's settings.
     pub config: u64,
@@ -78,6 +78,11 @@ impl Attr {
     /// How little skid was asked for, from 0 to 3.
     pub fn precise_ip(&self) -> u8 {
         ((self.flags & AttrFlags::PRECISE_IP).bits() >> 15) as u8
+    }
+
+    /// What perf calls an event that has no recorded name, such as `instructions:u`.
+    pub fn default_name(&self, pmus: &[Pmu]) -> String {
+        crate::event_name::default_name(self, pmus)
     }
 
     /// The size that the attr at the start of `bytes` gives itself.

@@ -147,5 +147,7 @@ bitflags::bitflags! {
         const BUILD_ID = 1 << 34;
         /// The user part of a call chain comes in a later record.
         const DEFER_CALLCHAIN = 1 << 38;
+        /// Reports those later records.
+        const DEFER_OUTPUT = 1 << 39;
     }
 }

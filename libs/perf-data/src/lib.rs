@@ -79,4 +79,4 @@ pub use record::{Record, RecordOffset};
 pub use time::TimeConversion;
 pub use write::Writer;
 pub use write::encoder::Encoder;
-pub use write::header::Header;
+pub use write::header::{Compression, Header};

@@ -26,6 +26,12 @@ pub struct SampleId {
 const AFTER_TIME: SampleType =
     SampleType::ID.union(SampleType::STREAM_ID).union(SampleType::CPU).union(SampleType::IDENTIFIER);
 
+/// The size of the sample id that ends an event's records other than samples.
+pub(crate) fn trailer_size(attr: &Attr) -> usize {
+    let words = attr.sample_type.words_for(SampleType::TID | SampleType::TIME | AFTER_TIME);
+    if attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) { 8 * words } else { 0 }
+}
+
 impl SampleId {
     pub(crate) fn parse(
         kind: RecordType,
@@ -40,8 +46,7 @@ impl SampleId {
             found.id = fields.u64_if(has(SampleType::IDENTIFIER))?;
             fields.u64_if(has(SampleType::IP))?;
         } else if attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
-            let size = 8 * attr.sample_type.words_for(SampleType::TID | SampleType::TIME | AFTER_TIME);
-            fields.take(fields.rest.len().saturating_sub(size) as u64)?;
+            fields.take(fields.rest.len().saturating_sub(trailer_size(attr)) as u64)?;
         } else {
             return Ok(found);
         }

@@ -2,7 +2,9 @@
 
 use super::sink::{Sink, padding};
 use super::{body, sample};
-use crate::{AttrFlags, Body, ByteOrder, Event, Misc, SampleId, WriteError};
+use crate::record::frame::HEADER_SIZE;
+use crate::record::sample_id::trailer_size;
+use crate::{AttrFlags, Body, ByteOrder, Event, Misc, Record, RecordType, SampleId, WriteError};
 
 /// Turns typed records into bytes. It does no I/O, so threads can share one and fill buffers of their own
 /// for [`Writer::write_encoded`](crate::Writer::write_encoded).
@@ -48,5 +50,26 @@ impl Encoder {
             out.bytes(auxtrace.trace).zeros(padding(auxtrace.trace.len()));
         }
         Ok(())
+    }
+
+    /// Appends a kernel record of another recording, with `id` in place of the sample id that ends it.
+    /// Its own fields stay as they are, so it needs no typed form; but it must not be a sample.
+    pub fn relabel(&self, out: &mut Vec<u8>, record: &Record<'_>, id: &SampleId) -> Result<(), WriteError> {
+        let kind = record.kind();
+        if kind.is_user() || kind == RecordType::SAMPLE || record.file.byte_order() != self.order {
+            return Err(WriteError::BadField(
+                "a new sample id on a sample, a user record or in another byte order",
+            ));
+        }
+        let old = &record.file.events()[record.sample_id().map_err(WriteError::BadRecords)?.event].attr;
+        let event = self.events.get(id.event).ok_or(WriteError::NoSuchEvent(id.event))?;
+        let fields = &record.bytes()[HEADER_SIZE..];
+        Sink::new(out, self.order).record(kind, record.misc(), |out| {
+            out.bytes(&fields[..fields.len() - trailer_size(old)]);
+            if event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
+                sample::write_trailer(out, event, id);
+            }
+            Ok(())
+        })
     }
 }

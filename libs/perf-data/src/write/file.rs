@@ -46,6 +46,10 @@ impl FileLayout {
         Ok((layout, prologue))
     }
 
+    pub fn add_build_id(&mut self, entry: &[u8]) {
+        self.features.entry(Feature::BUILD_ID).or_default().extend_from_slice(entry);
+    }
+
     pub fn note_record(&mut self, offset: u64, frame: &Frame<'_>) {
         match frame.header.kind {
             RecordType::AUXTRACE_INFO => _ = self.trace_index.get_or_insert_default(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::body::write_build_id;
 use super::sink::Sink;
 use crate::attr::{OLDEST_SIZE, WIDE_FLAGS, without_trailing_zeros};
-use crate::{Attr, ByteOrder, Event, Feature, Features, Misc, RecordType, WriteError};
+use crate::{Attr, ByteOrder, Event, Feature, Features, FileBuildId, Misc, RecordType, WriteError};
 
 /// The sizes that `perf_event_attr` has had.
 const ATTR_SIZES: [usize; 11] = [OLDEST_SIZE, 72, 80, 96, 104, 112, 120, 128, 136, 144, 176];
@@ -24,6 +24,20 @@ pub struct Header {
     /// Features as bytes, such as those of [`PerfData::raw_features`](crate::PerfData::raw_features).
     /// EVENT_DESC, AUXTRACE, COMPRESSED and DIR_FORMAT describe the file that they came from, and are not copied.
     pub raw_features: BTreeMap<Feature, Vec<u8>>,
+    /// Announces compressed records, which the caller makes and gives to
+    /// [`write_encoded`](crate::Writer::write_encoded).
+    pub compression: Option<Compression>,
+}
+
+/// The COMPRESSED feature: how a recording's records are compressed with zstd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Compression {
+    /// zstd's level.
+    pub level: u32,
+    /// How many times smaller the records have become, rounded.
+    pub ratio: u32,
+    /// The most bytes that one compressed record expands to.
+    pub buffer_size: u32,
 }
 
 impl Header {
@@ -59,11 +73,7 @@ impl Header {
         });
         if !features.build_ids.is_empty() {
             let mut table = Vec::new();
-            for file in &features.build_ids {
-                let misc = Misc(file.misc.0 | Misc::BUILD_ID_SIZE);
-                Sink::new(&mut table, order)
-                    .record(RecordType::BUILD_ID, misc, |out| write_build_id(out, file))?;
-            }
+            features.build_ids.iter().try_for_each(|file| append_build_id(&mut table, order, file))?;
             sections.insert(Feature::BUILD_ID, table);
         }
         let mut add = |feature, fill: &dyn for<'s, 'o> Fn(&'s mut Sink<'o>) -> &'s mut Sink<'o>| {
@@ -97,6 +107,12 @@ impl Header {
         if let Some((first, last)) = features.sample_time {
             add(Feature::SAMPLE_TIME, &|out| out.u64(first).u64(last));
         }
+        if let Some(Compression { level, ratio, buffer_size }) = self.compression {
+            let (version, zstd) = (0, 1);
+            add(Feature::COMPRESSED, &|out| {
+                out.u32(version).u32(zstd).u32(level).u32(ratio).u32(buffer_size)
+            });
+        }
         add(Feature::EVENT_DESC, &|out| {
             out.u32(self.events.len() as u32).u32(attrs.size as u32);
             self.events.iter().zip(&attrs.encoded).fold(out, |out, (event, attr)| {
@@ -105,6 +121,16 @@ impl Header {
         });
         Ok(sections)
     }
+}
+
+/// An entry of a file's table of build ids is the same as a pipe's BUILD_ID record.
+pub(super) fn append_build_id(
+    out: &mut Vec<u8>,
+    order: ByteOrder,
+    file: &FileBuildId,
+) -> Result<(), WriteError> {
+    let misc = Misc(file.misc.0 | Misc::BUILD_ID_SIZE);
+    Sink::new(out, order).record(RecordType::BUILD_ID, misc, |out| write_build_id(out, file))
 }
 
 pub(super) struct Attrs {

@@ -12,7 +12,8 @@ use std::io::{self, Seek, Write};
 
 use crate::record::frame::{Frame, Frames};
 use crate::{
-    Body, ByteOrder, Damage, Encoder, Header, Misc, Record, RecordError, RecordOffset, SampleId, WriteError,
+    Body, ByteOrder, Damage, Encoder, FileBuildId, Header, Misc, Record, RecordError, RecordOffset, SampleId,
+    WriteError,
 };
 use file::FileLayout;
 
@@ -99,6 +100,17 @@ impl<W: Write> Writer<W> {
         self.note_record(0, &record.frame);
         self.put(record.bytes())?;
         self.put(record.payload())
+    }
+
+    /// Adds a build id to those of the header. In a pipe, it holds for the records that follow.
+    pub fn add_build_id(&mut self, file: &FileBuildId) -> Result<(), WriteError> {
+        let mut entry = Vec::new();
+        header::append_build_id(&mut entry, self.order, file)?;
+        match &mut self.file {
+            Some((layout, _)) => layout.add_build_id(&entry),
+            None => self.put(&entry)?,
+        }
+        Ok(())
     }
 
     /// Completes the recording, flushes the output and returns it.

@@ -5,9 +5,6 @@ use crate::read::header::{MAGIC, PIPE_HEADER_SIZE};
 use crate::read::metadata::UPDATE_NAME;
 use crate::{Body, Encoder, Feature, Header, Misc, RecordType, SampleId, WriteError};
 
-/// perf's end mark is an empty feature with the first number that it does not know.
-const END_OF_FEATURES: u64 = Feature::CLN_SIZE.0 as u64 + 1;
-
 pub(super) fn prologue(header: &Header, encoder: &Encoder) -> Result<Vec<u8>, WriteError> {
     let attrs = header.encode_attrs()?;
     let mut features = header.encode_features(&attrs)?;
@@ -20,6 +17,9 @@ pub(super) fn prologue(header: &Header, encoder: &Encoder) -> Result<Vec<u8>, Wr
     // These two outgrow a record, so the format has other records for them.
     features.remove(&Feature::BUILD_ID);
     let tracing_data = features.remove(&Feature::TRACING_DATA);
+    // The end mark is an empty feature with the first number that its writer does not know. `perf report` 6.1
+    // refuses a later one than its own, while perf 7.3 takes any.
+    let newest = features.keys().fold(Feature::PMU_CAPS, |newest, &feature| newest.max(feature));
     for (feature, section) in features {
         match plain_record(&mut out, RecordType::FEATURE, |out| {
             _ = out.u64(feature.0.into()).bytes(&section).align()
@@ -29,7 +29,7 @@ pub(super) fn prologue(header: &Header, encoder: &Encoder) -> Result<Vec<u8>, Wr
             written => written?,
         }
     }
-    plain_record(&mut out, RecordType::FEATURE, |out| _ = out.u64(END_OF_FEATURES))?;
+    plain_record(&mut out, RecordType::FEATURE, |out| _ = out.u64(u64::from(newest.0) + 1))?;
     for event in header.events.iter().filter(|event| !event.name.is_empty()) {
         if let Some(&id) = event.ids.first() {
             let name = event.name.as_bytes();

@@ -104,3 +104,20 @@ fn a_pipe_keeps_tracing_data_and_names_that_outgrow_a_feature_record() {
     assert_eq!(pipe.events(), header.events);
     assert_eq!(pipe.raw_feature(Feature::TRACING_DATA), Some(&[1; 70_000][..]));
 }
+
+/// The layout is that of tools/perf/Documentation/perf.data-file-format.txt.
+#[test]
+fn compression_is_announced_only_when_asked_for() {
+    let compression = Some(Compression { level: 3, ratio: 4, buffer_size: 5 });
+    let mut plain = header(Attr::default());
+    plain.raw_features.insert(Feature::COMPRESSED, vec![1; 20]);
+    let section = |header: &Header| {
+        let mut writer = start(header).unwrap();
+        writer.write(Misc::NONE, &SampleId::default(), &Body::FinishedRound).unwrap();
+        let file = PerfData::from_bytes("written", writer.finish().unwrap().into_inner());
+        file.unwrap().raw_feature(Feature::COMPRESSED).map(<[u8]>::to_vec)
+    };
+    assert_eq!(section(&plain), None);
+    let expected = [0u32, 1, 3, 4, 5].map(u32::to_le_bytes).concat();
+    assert_eq!(section(&Header { compression, ..plain }), Some(expected));
+}

@@ -2,14 +2,10 @@
 
 use std::io::{self, Cursor, Write};
 
-use rperf_perf_data::{Body, ByteOrder, Feature, Header, Misc, RecordType, SampleId, WriteError, Writer};
+use rperf_perf_data::{Body, ByteOrder, Compression, Header, Misc, RecordType, SampleId, WriteError, Writer};
 
 use super::Settings;
 
-/// The writer leaves out a COMPRESSED feature. So it gets the section as the next one, which sorts the same.
-const STAND_IN: Feature = Feature(Feature::COMPRESSED.0 + 1);
-/// Where a file's header has the bits of its features.
-const FEATURE_BITS: usize = 72;
 /// Compressed, this much still fits in a record.
 const MAX_BATCH: usize = 32 << 10;
 
@@ -24,18 +20,10 @@ pub struct Output<'settings> {
 
 impl<'settings> Output<'settings> {
     pub fn new(settings: &'settings Settings, mut header: Header) -> Result<Self, WriteError> {
-        let order = settings.byte_order;
-        let (version, zstd, level, ratio, buffer_size) = (0, 1, 1, 1, 1 << 20);
-        let section =
-            [version, zstd, level, ratio, buffer_size].map(|value| number(order, value, 4)).concat();
-        let is_compressed = settings.compression.is_some();
-        header.raw_features.extend((is_compressed && !settings.is_pipe).then(|| (STAND_IN, section.clone())));
+        header.compression =
+            settings.compression.map(|_| Compression { level: 1, ratio: 1, buffer_size: 1 << 20 });
         let start = if settings.is_pipe { Writer::pipe } else { Writer::file };
-        let mut writer = start(Cursor::default(), &header)?;
-        if is_compressed && settings.is_pipe {
-            let feature = [number(order, Feature::COMPRESSED.0.into(), 8), section, vec![0; 4]].concat();
-            writer.write_encoded(&record(order, RecordType::FEATURE, &feature))?;
-        }
+        let writer = start(Cursor::default(), &header)?;
         Ok(Self { settings, writer, compressor: zstd::Encoder::new(Vec::new(), 1)?, waiting: Vec::new() })
     }
 
@@ -55,12 +43,7 @@ impl<'settings> Output<'settings> {
 
     pub fn finish(mut self) -> Result<Vec<u8>, WriteError> {
         self.compress_waiting()?;
-        let mut bytes = self.writer.finish()?.into_inner();
-        if self.settings.compression.is_some() && !self.settings.is_pipe {
-            let swap = number(self.settings.byte_order, 1 << STAND_IN.0 | 1 << Feature::COMPRESSED.0, 8);
-            bytes[FEATURE_BITS..].iter_mut().zip(swap).for_each(|(byte, bits)| *byte ^= bits);
-        }
-        Ok(bytes)
+        Ok(self.writer.finish()?.into_inner())
     }
 
     fn compress_waiting(&mut self) -> Result<(), WriteError> {
