@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Branch, Context};
+use rperf_flow::{Branch, BranchFlags, Context};
 use rperf_machine::Moment;
-use rperf_perf_data::{CpuMode, Record, SampleId};
+use rperf_perf_data::{Branch as Entry, CpuMode, Record, SampleId};
 
 use crate::{Recording, Sample};
 
@@ -18,6 +18,23 @@ pub struct Stacks<'a> {
     pub callchain: &'a [u64],
     /// The last branches, newest first.
     pub branches: &'a [Branch],
+}
+
+impl<'a> Stacks<'a> {
+    /// The branches as a perf.data holds them.
+    #[inline]
+    pub fn branch_entries(
+        &self,
+    ) -> impl DoubleEndedIterator<Item = Entry> + ExactSizeIterator + Clone + use<'a> {
+        self.branches.iter().map(|branch| {
+            let flag = |traced, recorded| if branch.flags.contains(traced) { recorded } else { 0 };
+            let flags = flag(BranchFlags::IN_TX, Entry::IN_TRANSACTION)
+                | flag(BranchFlags::TX_ABORT, Entry::ABORT)
+                | flag(BranchFlags::PREDICTED, Entry::PREDICTED)
+                | flag(BranchFlags::MISPREDICTED, Entry::MISPREDICTED);
+            Entry { from: branch.from.0, to: branch.to.0, flags }
+        })
+    }
 }
 
 /// One of the recording's own records.

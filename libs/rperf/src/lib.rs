@@ -22,6 +22,7 @@ mod batch;
 mod code;
 mod error;
 pub mod fixture;
+pub mod inject;
 mod input;
 mod itrace;
 mod options;

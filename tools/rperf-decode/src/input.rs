@@ -1,7 +1,7 @@
 //! The options that all commands share.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use rperf::cs_etm::{Etm4Registers, TraceUnit};
@@ -108,6 +108,11 @@ impl Input {
             (source.search.symfs, source.search.flat_symfs) = (Some(folder.into()), layout == "flat");
         }
         Ok(source)
+    }
+
+    /// The recording as it was given, and the files of `--image`.
+    pub fn paths(&self) -> (&Path, impl Iterator<Item = &Path>) {
+        (&self.input, self.image.iter().map(|image| image.path.as_path()))
     }
 
     /// The settings of a pass that makes these samples.

@@ -5,9 +5,11 @@
 //! ```
 
 mod bundle;
+mod buildid_list;
 mod dump;
 mod failure;
 mod info;
+mod inject;
 mod input;
 mod interruption;
 mod losses;
@@ -50,6 +52,10 @@ struct Cli {
 enum Command {
     /// Print branches, instructions and samples, as `perf script` does
     Script(Box<script::Options>),
+    /// Write a recording with samples in place of the trace, as `perf inject` does
+    Inject(inject::Options),
+    /// List the build ids of a recording's binaries, as `perf buildid-list` does
+    BuildidList(buildid_list::Options),
     /// Count instructions, branches and lost trace
     Stats(stats::Options),
     /// Say what a recording holds, and which binaries it lacks
@@ -79,6 +85,8 @@ fn run() -> Result<(), Failure> {
         Command::Script(options) => {
             script::run(&input, &options, matches.subcommand_matches("script").expect("it is the command"))
         }
+        Command::Inject(options) => inject::run(&input, &options),
+        Command::BuildidList(options) => buildid_list::run(&input, &options),
         Command::Stats(options) => stats::run(&input, &options),
         Command::Info => info::run(&input),
         Command::Dump => dump::run(&input),

@@ -12,7 +12,9 @@ const PERF_OPTIONS: &str = "
     -L --Latency -l --list --list-dlfilters --max-blocks --merge-callchains --no-merge-callchains
     --per-event-dump --reltime -s --script -S --symbols --show-bpf-events --show-cgroup-events
     --show-kernel-path --show-namespace-events --show-on-off-events --show-round-events
-    --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on --unwind-style -v --verbose --xed";
+    --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on --unwind-style -v --verbose --xed
+    --aslr -B --mmap2-buildids --mmap2-buildid-all --convert-callchain --guest-data --ignore-vmlinux -j --jit
+    --known-build-ids --no-itrace --sched-stat --vm-time-correlation --kernel -m --kernel-maps";
 
 pub fn refusal(error: &clap::Error) -> Option<Failure> {
     let argument =

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use memmap2::Mmap;
 
-use crate::elf::Elf;
 use crate::{BuildId, Problem};
 
 /// Compressed data that would be larger than this is not used.
@@ -60,7 +59,7 @@ impl Contents {
     }
 
     pub fn build_id(&self) -> Option<BuildId> {
-        Elf::parse(self)?.build_id
+        BuildId::of_elf(self)
     }
 
     /// Refuses these bytes if a build id is `wanted` and they do not have it.

@@ -2,7 +2,7 @@
 
 use rperf::{SampleKind, Stacks};
 use rperf_flow::{Address, BranchFlags, InstructionSet};
-use rperf_perf_data::{Branch, BranchStack, Words};
+use rperf_perf_data::{BranchStack, Words};
 
 use super::cache::TextCache;
 use super::fields::Fields;
@@ -64,7 +64,7 @@ pub fn period_and_event(text: &mut Text, layout: &Layout, period: u64) {
 pub struct Rest<'a> {
     pub layout: &'a Layout,
     pub scope: Scope<'a>,
-    /// For a sample made from a trace.
+    /// For a sample made from a trace, now or by an earlier `inject`.
     pub kind: Option<SampleKind>,
     pub ip: Address,
     pub addr: Address,
@@ -144,7 +144,7 @@ impl Rest<'_> {
 
     fn after_indent(&self, text: &mut Text, places: &mut Places) {
         let (fields, scope) = (self.layout.fields, &self.scope);
-        let traced = self.stacks.branches.iter().map(as_recorded);
+        let traced = self.stacks.branch_entries();
         if self.layout.is_branch {
             self.ip(text, places);
             if self.layout.shows_target {
@@ -211,14 +211,4 @@ impl Rest<'_> {
             text.address(self.addr.0);
         }
     }
-}
-
-#[inline]
-fn as_recorded(branch: &rperf_flow::Branch) -> Branch {
-    let flag = |traced, recorded| if branch.flags.contains(traced) { recorded } else { 0 };
-    let flags = flag(BranchFlags::IN_TX, Branch::IN_TRANSACTION)
-        | flag(BranchFlags::TX_ABORT, Branch::ABORT)
-        | flag(BranchFlags::PREDICTED, Branch::PREDICTED)
-        | flag(BranchFlags::MISPREDICTED, Branch::MISPREDICTED);
-    Branch { from: branch.from.0, to: branch.to.0, flags }
 }

@@ -1,6 +1,6 @@
 //! The lines of the recording's own records.
 
-use rperf::Recorded;
+use rperf::{Recorded, SampleKind};
 use rperf_flow::{Address, BranchFlags};
 use rperf_machine::{CpuMode, Moment, When};
 use rperf_perf_data::{self as data, AttrFlags, Body, RecordError, RecordType};
@@ -87,10 +87,11 @@ impl Printer<'_> {
         who.write(&mut page.text, layout);
         line::time(&mut page.text, layout, id.time.unwrap_or(u64::MAX), self.shows_nanoseconds);
         line::period_and_event(&mut page.text, layout, sample.period);
+        let event = self.recording.perf_data().map(|data| &data.events()[id.event]);
         let rest = Rest {
             layout,
             scope: self.scope(context, When::Exactly(Moment(context.moment)), mode),
-            kind: None,
+            kind: event.and_then(|event| SampleKind::of_injected(&event.attr, sample.raw)),
             ip: Address(sample.ip),
             addr: Address(sample.addr),
             flags: BranchFlags::empty(),

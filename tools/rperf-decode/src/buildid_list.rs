@@ -1,0 +1,55 @@
+//! `buildid-list`: the build ids of a recording's binaries, or of one ELF file.
+
+use std::fs::File;
+use std::path::Path;
+
+use clap::Args;
+use memmap2::Mmap;
+use rperf::Itrace;
+use rperf::inject::list_build_ids;
+use rperf_flow::Totals;
+use rperf_machine::BuildId;
+
+use crate::failure::Failure;
+use crate::input::Input;
+use crate::output;
+use crate::text::{Text, printable, printable_path};
+
+/// The digits of the longest build id.
+const ID_COLUMN: usize = 40;
+
+#[derive(Args, Debug)]
+#[group(skip)]
+pub struct Options {
+    /// List only the binaries that samples fall in; a trace is taken to fall in all
+    #[arg(short = 'H', long)]
+    with_hits: bool,
+    /// As always: read the recording, whoever owns it
+    #[arg(short, long)]
+    force: bool,
+}
+
+pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
+    let (path, mut text) = (input.paths().0, Text::default());
+    if let Some(elf) = map_elf(path) {
+        let id = BuildId::of_elf(&elf).ok_or_else(|| {
+            Failure::Failed(format!("{}: this ELF file has no build id", printable_path(path)))
+        })?;
+        writeln!(text, "{id}");
+        return output::print(&text);
+    }
+    let recording = input.open()?;
+    for file in list_build_ids(&recording, &input.options(Itrace::default()), options.with_hits)? {
+        let id: String = file.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
+        writeln!(text, "{id:ID_COLUMN$} {}", printable(&file.path));
+    }
+    output::print(&text)?;
+    input.conclude(&recording, &Totals::default(), None)
+}
+
+/// Opens nothing but a regular file, as a pipe can be read only once.
+fn map_elf(path: &Path) -> Option<Mmap> {
+    let file = File::open(Some(path).filter(|path| *path != "-" && path.is_file())?).ok()?;
+    // SAFETY: The map is only read, and like any input the file must not change meanwhile.
+    unsafe { Mmap::map(&file) }.ok().filter(|bytes| bytes.starts_with(b"\x7fELF"))
+}

@@ -1,0 +1,73 @@
+//! Where the output goes, and where it must not go.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rperf::Recording;
+
+use super::replacement::Replacement;
+use crate::input::Input;
+
+pub enum Destination {
+    /// Standard output, a FIFO or a device. It is written as it is, from start to end.
+    Stream(File),
+    File(Replacement),
+}
+
+impl Destination {
+    pub fn open(path: &Path, input: &Input, recording: &Recording) -> io::Result<Self> {
+        let stream = match fs::metadata(path) {
+            _ if path == "-" => duplicate(io::stdout())?,
+            Ok(found) if found.is_file() => {
+                refuse_input(&found, input, recording)?;
+                return Replacement::new(path.canonicalize()?).map(Self::File);
+            }
+            Ok(_) => File::options().write(true).open(path)?,
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                return Replacement::new(end_of_links(path)).map(Self::File);
+            }
+            Err(cause) => return Err(cause),
+        };
+        if stream.is_terminal() {
+            return Err(io::Error::other("it is a terminal; name a file with -o"));
+        }
+        refuse_input(&stream.metadata()?, input, recording)?;
+        Ok(Self::Stream(stream))
+    }
+}
+
+fn duplicate(stream: impl AsFd) -> io::Result<File> {
+    stream.as_fd().try_clone_to_owned().map(File::from)
+}
+
+/// Where a link that leads nowhere yet would have its file made. A loop of links is not reported as missing.
+fn end_of_links(path: &Path) -> PathBuf {
+    let mut path = path.to_owned();
+    while let Ok(target) = fs::read_link(&path) {
+        path.pop();
+        path.push(target);
+    }
+    path
+}
+
+/// Compares files and not names, so that no link or spelling gets past it.
+fn refuse_input(output: &Metadata, input: &Input, recording: &Recording) -> io::Result<()> {
+    let (given, images) = input.paths();
+    let mut paths: Vec<_> = images.map(Path::to_owned).collect();
+    let mut standard_input = None;
+    match recording.perf_data() {
+        _ if given == "-" => standard_input = duplicate(io::stdin()).and_then(|file| file.metadata()).ok(),
+        Some(data) => paths.push(data.name().into()),
+        // Any file in a folder of bare traces may be a part of the input.
+        None if given.is_dir() => paths.extend(fs::read_dir(given)?.flatten().map(|entry| entry.path())),
+        None => paths.push(given.into()),
+    }
+    let mut inputs = paths.iter().filter_map(|path| fs::metadata(path).ok()).chain(standard_input);
+    if output.is_file() && inputs.any(|file| (file.dev(), file.ino()) == (output.dev(), output.ino())) {
+        return Err(io::Error::other("it is the input"));
+    }
+    Ok(())
+}
