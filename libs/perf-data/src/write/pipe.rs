@@ -17,9 +17,8 @@ pub(super) fn prologue(header: &Header, encoder: &Encoder) -> Result<Vec<u8>, Wr
     // These two outgrow a record, so the format has other records for them.
     features.remove(&Feature::BUILD_ID);
     let tracing_data = features.remove(&Feature::TRACING_DATA);
-    // The end mark is an empty feature with the first number that its writer does not know. `perf report` 6.1
-    // refuses a later one than its own, while perf 7.3 takes any.
-    let newest = features.keys().fold(Feature::PMU_CAPS, |newest, &feature| newest.max(feature));
+    // perf ends the features with a mark whose number depends on its version. There is none here, as only
+    // `--header-only` and `--group` heed it, and no number suits both perf 6.1 and perf 7.3.
     for (feature, section) in features {
         match plain_record(&mut out, RecordType::FEATURE, |out| {
             _ = out.u64(feature.0.into()).bytes(&section).align()
@@ -29,7 +28,6 @@ pub(super) fn prologue(header: &Header, encoder: &Encoder) -> Result<Vec<u8>, Wr
             written => written?,
         }
     }
-    plain_record(&mut out, RecordType::FEATURE, |out| _ = out.u64(u64::from(newest.0) + 1))?;
     for event in header.events.iter().filter(|event| !event.name.is_empty()) {
         if let Some(&id) = event.ids.first() {
             let name = event.name.as_bytes();

@@ -1,10 +1,10 @@
 //! Which header features stay.
 
-use rperf_perf_data::{Feature, Format, Header, Warning};
+use rperf_perf_data::{CpuCount, Feature, Format, Header, Warning};
 
 use super::events::Events;
 use super::{Injection, Mode};
-use crate::Recording;
+use crate::{Recording, Stream, Trace};
 
 /// What a FEATURE record can hold: its size has 16 bits, and counts its header and its number.
 const PIPE_FEATURE_LIMIT: usize = (1 << 16) - 24;
@@ -12,7 +12,13 @@ const PIPE_FEATURE_LIMIT: usize = (1 << 16) - 24;
 /// The header without build ids, which [`BuildIdTable`](super::build_ids::BuildIdTable) adds.
 pub(super) fn build(injection: &Injection, recording: &Recording, events: &Events, format: Format) -> Header {
     let mut header = Header { events: events.all.clone(), ..Header::default() };
-    let Some(data) = recording.perf_data() else { return header };
+    let Some(data) = recording.perf_data() else {
+        // perf warns if it is not told.
+        let streams = recording.trace().into_iter().flat_map(Trace::streams);
+        let cpus = streams.map(Stream::cpu).fold(0, i32::max).cast_unsigned() + 1;
+        header.features.cpu_count = Some(CpuCount { available: cpus, online: cpus });
+        return header;
+    };
     let is_damaged = |feature| {
         data.warnings()
             .iter()

@@ -172,7 +172,7 @@ fn deferred_callchains_are_joined_when_decoding_and_copied_otherwise() {
     assert_eq!(count(&copy, RecordType::CALLCHAIN_DEFERRED), 1);
 }
 
-/// `perf report` 6.1 knows the features up to 31, and stops at any number but 32 after them.
+/// `perf report` 6.1 knows the features up to 31, and stops at a newer one.
 #[test]
 fn a_pipe_has_no_feature_that_perf_6_1_refuses() {
     let folder = Folder::new();
@@ -184,6 +184,6 @@ fn a_pipe_has_no_feature_that_perf_6_1_refuses() {
     writer.finish().unwrap();
     let pipe = PerfData::from_bytes("pipe", folder.run("inject").stdout).unwrap();
     let features = pipe.records().flatten().filter(|record| record.kind() == RecordType::FEATURE);
-    assert_eq!(features.map(|record| record.bytes()[8]).collect::<Vec<_>>(), [Feature::EVENT_DESC.0, 32]);
+    assert_eq!(features.map(|record| record.bytes()[8]).collect::<Vec<_>>(), [Feature::EVENT_DESC.0]);
     assert_eq!(folder.inject("").raw_features().count(), 3);
 }
