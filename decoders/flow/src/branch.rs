@@ -5,7 +5,7 @@ use crate::{Address, InstructionSet};
 bitflags::bitflags! {
     /// What kind of branch a sample shows. The values are those of perf's `PERF_IP_FLAG_*`.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct BranchFlags: u16 {
+    pub struct BranchFlags: u32 {
         /// Set on every branch whose kind is known.
         const BRANCH = 1 << 0;
         /// A call, or an entry to the kernel.
@@ -32,10 +32,14 @@ bitflags::bitflags! {
         const VM_ENTRY = 1 << 11;
         /// An exit from a virtual machine.
         const VM_EXIT = 1 << 12;
+        /// Interrupts were disabled before it.
+        const INTERRUPTS_DISABLED = 1 << 13;
+        /// It enabled or disabled interrupts.
+        const INTERRUPTS_TOGGLE = 1 << 14;
         /// The CPU had predicted it. perf has no such flag.
-        const PREDICTED = 1 << 14;
+        const PREDICTED = 1 << 16;
         /// The CPU had predicted something else.
-        const MISPREDICTED = 1 << 15;
+        const MISPREDICTED = 1 << 17;
     }
 }
 
@@ -43,11 +47,14 @@ impl BranchFlags {
     /// A trace that tells predictions sets one of these on each branch, even on one of unknown kind.
     pub const PREDICTION: Self = Self::PREDICTED.union(Self::MISPREDICTED);
 
+    /// The flags that tell of the CPU's state, not of the kind of branch.
+    pub const STATE: Self = Self::IN_TX.union(Self::INTERRUPTS_DISABLED).union(Self::INTERRUPTS_TOGGLE);
+
     /// Whether the program's own code took this branch while it was traced: no trace start or end,
     /// interrupt, system call or return from one.
     pub const fn is_ordinary(self) -> bool {
         let ordinary = Self::BRANCH.union(Self::CALL).union(Self::RETURN).union(Self::CONDITIONAL);
-        self.contains(Self::BRANCH) && ordinary.union(Self::IN_TX).union(Self::PREDICTION).contains(self)
+        self.contains(Self::BRANCH) && ordinary.union(Self::STATE).union(Self::PREDICTION).contains(self)
     }
 }
 

@@ -43,6 +43,16 @@ pub trait Code: Sync {
 pub trait Schedule: Sync {
     /// The context at a time or, in a trace without time, at an offset; and the time at which it ends.
     fn context(&self, time: Ticks, offset: TraceOffset) -> (Context, Ticks);
+
+    /// When, after `time`, another thread gets the CPU.
+    fn next_switch(&self, _time: Ticks) -> Ticks {
+        Ticks::MAX
+    }
+
+    /// The context of the guest that a host's thread runs.
+    fn guest(&self, host: Context) -> Context {
+        host
+    }
 }
 
 /// Code at fixed addresses, run by an unknown thread: enough to decode bare trace bytes.

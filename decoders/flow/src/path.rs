@@ -1,6 +1,6 @@
 //! Decoded flow in compact form: steps, with sparse notes on time and on everything unusual.
 
-use crate::{Address, Branch, BranchFlags, Context, Fault, Step, Ticks, TraceOffset};
+use crate::{Address, Branch, BranchFlags, Context, Datum, Fault, Notice, Span, Step, Ticks, TraceOffset};
 
 /// Something in the flow that a [`Step`] cannot say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +12,23 @@ pub enum Event {
     Context(Context),
     /// From here on the flow is, or is not, inside a transaction.
     Transaction(bool),
+    /// From here on interrupts are, or are not, disabled.
+    InterruptsDisabled(bool),
+    /// An instruction that is no branch, told in full for the sake of its flags.
+    Instruction(Branch),
+    /// A decoder that walks no code has seen that an instruction ran. It is not counted.
+    Seen(Branch),
+    /// So many cycles have passed, by the next branch that needs the trace. Zero if tracing was off.
+    Cycles(u64),
+    /// Something beside the flow.
+    Notice {
+        /// What.
+        notice: Notice,
+        /// Its part of the piece's data.
+        data: Span,
+        /// The addresses and flags that its sample shows.
+        shown: Branch,
+    },
     /// The flow is lost from here on.
     Gap {
         /// Why.
@@ -103,6 +120,8 @@ pub struct Piece {
     pub ticks: Vec<Tick>,
     /// Events, in order.
     pub marks: Vec<Mark>,
+    /// The data of its notices.
+    pub data: Vec<Datum>,
     /// Where the last step led.
     pub end: Address,
     /// The instructions in its steps and events, as a sample period counts them.

@@ -3,8 +3,8 @@
 use std::mem;
 
 use crate::{
-    Address, Block, BlockId, Event, Head, Loss, Mark, Piece, Place, Step, Summary, Tick, Ticks, Totals,
-    TraceOffset, Transfer,
+    Address, Block, BlockId, Datum, Event, Head, Loss, Mark, Piece, Place, Span, Step, Summary, Tick, Ticks,
+    Totals, TraceOffset, Transfer,
 };
 
 /// The result of decoding a stretch of trace.
@@ -107,6 +107,7 @@ impl PathWriter {
                 self.count(1, 0);
                 self.totals.taken_branches += u64::from(branch.flags.is_ordinary());
             }
+            Event::Instruction(_) => self.count(1, 0),
             Event::Gap { fault, address, has_instruction } => {
                 self.piece.instructions += u64::from(has_instruction);
                 self.totals
@@ -118,6 +119,11 @@ impl PathWriter {
             let (steps, ticks) = (self.piece.steps.len() as u32, self.piece.ticks.len() as u32);
             self.piece.marks.push(Mark { steps, ticks, reached, time, offset, event });
         }
+    }
+
+    /// Keeps the data of a notice that is about to be marked.
+    pub fn store(&mut self, data: &[Datum]) -> Span {
+        if self.keeps_path { Span::store(data, &mut self.piece.data) } else { Span::default() }
     }
 
     /// Whether it is time to [`Self::cut`].

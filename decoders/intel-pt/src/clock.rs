@@ -279,6 +279,7 @@ impl Clock {
                 Packet::Cbr { .. } | Packet::Tsc(_) | Packet::Tma { .. } | Packet::Ovf => return None,
                 Packet::TipPgd(_) | Packet::TraceStop | Packet::ExStop { .. } => return None,
                 Packet::Mwait(_) | Packet::Pwre(_) | Packet::Pwrx(_) => return None,
+                Packet::Psb if timing.loses_cycles_at_psb => return None,
                 _ => {}
             }
             follows_cyc = matches!(packet, Packet::Cyc(_));

@@ -2,6 +2,8 @@
 
 use rperf_flow::Address;
 
+use crate::Errata;
+
 /// What the clock needs to turn timing packets into time stamp counter (TSC) ticks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Timing {
@@ -13,6 +15,20 @@ pub struct Timing {
     pub nominal_ratio: u8,
     /// Whether CYC packets count.
     pub has_cycles: bool,
+    /// Whether a CYC packet may be lost at a PSB.
+    pub loses_cycles_at_psb: bool,
+}
+
+/// How much of the flow to work out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// Every instruction.
+    #[default]
+    Full,
+    /// Only the addresses in packets. It reads no code.
+    Addresses,
+    /// Only the addresses at PSBs.
+    SyncPoints,
 }
 
 /// The settings of the trace unit, and what is known of the traced machine.
@@ -28,6 +44,25 @@ pub struct Config {
     pub kernel_start: Address,
     /// The clock's settings.
     pub timing: Timing,
+    /// Whether MODE.Exec packets tell the interrupt flag.
+    pub has_event_trace: bool,
+    /// The faults of the CPU.
+    pub errata: Errata,
+    /// The kernel's function that changes stacks, if threads should change there rather than at the very time
+    /// that the schedule gives.
+    pub switch_ip: Option<Address>,
+    /// How much to work out.
+    pub depth: Depth,
+    /// Whether to look for the code with which programs emulate PTWRITE on CPUs that lack it.
+    pub finds_emulated_writes: bool,
+    /// Whether to write each CYC packet into the path. That is slow.
+    pub reports_cycles: bool,
+}
+
+impl Config {
+    pub(crate) fn walks_code(&self) -> bool {
+        self.has_branches && self.depth == Depth::Full
+    }
 }
 
 impl Default for Config {
@@ -38,6 +73,12 @@ impl Default for Config {
             is_timed: false,
             kernel_start: Address(1 << 63),
             timing: Timing::default(),
+            has_event_trace: false,
+            errata: Errata::empty(),
+            switch_ip: None,
+            depth: Depth::Full,
+            finds_emulated_writes: false,
+            reports_cycles: false,
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use rperf_flow::{Code, Decoded, Graph, Schedule, Ticks, TraceOffset};
+use rperf_flow::{Address, Code, Context, Decoded, Graph, Schedule, Ticks, TraceOffset};
 
 use crate::memo::Memo;
 use crate::run::Run;
 use crate::targets::Targets;
-use crate::{Config, State, clock};
+use crate::{Config, Errata, State, clock};
 
 /// A part of one CPU's or thread's trace.
 #[derive(Clone, Copy)]
@@ -25,6 +25,8 @@ pub struct Window<'a> {
     pub code: &'a dyn Code,
     /// Who ran it.
     pub schedule: &'a dyn Schedule,
+    /// If the trace has an address filter: whether an address is outside it.
+    pub filter: Option<&'a dyn Fn(Context, Address) -> bool>,
 }
 
 impl Window<'_> {
@@ -49,6 +51,7 @@ impl Decoder {
     /// A decoder that adds to `graph`. All windows of one graph must have the same [`Code`].
     pub fn new(mut config: Config, graph: Arc<Graph>) -> Self {
         config.timing.mtc_shift = config.timing.mtc_shift.min(15);
+        config.timing.loses_cycles_at_psb |= config.errata.contains(Errata::SKL168);
         Self { config, graph, memo: Memo::default(), targets: Targets::default() }
     }
 

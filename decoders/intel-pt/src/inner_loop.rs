@@ -13,6 +13,7 @@ use crate::returns::{Returns, SLOTS};
 use crate::targets::{Targets, View};
 
 const MTC: u8 = 0x59;
+pub(crate) const OVF: [u8; 2] = [0x02, 0xf3];
 /// Stands for "not yet" in a register, where an `Option` would cost a second store.
 pub(crate) const NEVER: u64 = u64::MAX;
 
@@ -57,7 +58,7 @@ pub(crate) enum Exit {
     NoPlace,
 }
 
-const fn is_short_tnt(byte: u8) -> bool {
+pub(crate) const fn is_short_tnt(byte: u8) -> bool {
     byte & 1 == 0 && byte > 2
 }
 
@@ -161,7 +162,8 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
             } else if HAS_CYCLES && is_cyc(byte) {
                 let is_long = byte >> 2 & 1;
                 let second = payload[0] & is_long.wrapping_neg();
-                if second & 1 != 0 {
+                // A longer one is rare. What looks like a second CYC may be an OVF (SKD007).
+                if second & 1 != 0 || payload[..2] == OVF {
                     break 'outcomes Exit::Unusual;
                 }
                 beat!(u64::from(byte >> 3) | u64::from(second) << 4, 'outcomes);

@@ -22,7 +22,7 @@
 //! }
 //!
 //! let (start, stop) = (TraceOffset(0), TraceOffset(bytes.len() as u64));
-//! let window = Window { bytes: &bytes, start, stop, reference: 0, code: &code, schedule: &code };
+//! let window = Window { bytes: &bytes, start, stop, reference: 0, code: &code, schedule: &code, filter: None };
 //! let mut decoder = Decoder::new(Config::default(), Default::default());
 //! let totals = decoder.decode(window, &mut State::at(start), false).totals;
 //! assert_eq!((totals.instructions, totals.taken_branches), (7, 2));
@@ -31,16 +31,19 @@
 mod clock;
 mod config;
 mod decoder;
+mod errata;
 mod inner_loop;
 mod memo;
 pub mod packet;
+mod pending;
 mod returns;
 mod run;
 mod state;
 mod targets;
 
-pub use config::{Config, Timing};
+pub use config::{Config, Depth, Timing};
 pub use decoder::{Decoder, Window};
+pub use errata::Errata;
 use rperf_flow::InstructionSet;
 pub use state::State;
 

@@ -1,6 +1,6 @@
 //! Remembers where a block and a packet's worth of outcomes lead, so that many branches cost one lookup.
 
-use rperf_flow::{Block, BlockId, Code, Edge, Graph, Place, Step, Summary, Transfer};
+use rperf_flow::{Address, Block, BlockId, Code, Edge, Graph, MapId, Place, Step, Summary, Transfer};
 
 use crate::packet::Tnt;
 
@@ -85,6 +85,16 @@ pub(crate) struct Planner<'a> {
     pub graph: &'a Graph,
     pub code: &'a dyn Code,
     pub compresses_returns: bool,
+    pub finds_emulated_writes: bool,
+    pub switch_ip: Option<Address>,
+}
+
+/// Whether a block ends with the jump over the signature of an emulated PTWRITE, as perf's manual defines it.
+pub(crate) fn is_emulated_write(code: &dyn Code, map: MapId, block: &Block) -> bool {
+    const SIGNATURE: &[u8] = b"\x0f\x0bperf,ptwrite  ";
+    let offset = |edge| block.target(Address::NONE, edge).0 as usize;
+    let skipped = || code.mapping(map).bytes?.get(offset(Edge::Next)..offset(Edge::Taken));
+    block.transfer == Transfer::Jump && skipped() == Some(SIGNATURE)
 }
 
 impl Planner<'_> {
@@ -107,7 +117,8 @@ impl Planner<'_> {
 
     /// `entry` with its next block added, if a step can hold that.
     fn extend(&self, mut entry: Entry, start: Place) -> Option<Entry> {
-        let block = Some(self.graph.block(entry.next)).filter(|block| block.count > 0)?;
+        let block = Some(self.graph.block(entry.next))
+            .filter(|block| block.count > 0 && !self.is_special(start.map, block))?;
         let follow = |edge| self.graph.follow(self.code, start.map, block, edge);
         let mut outcomes = Tnt::from_bits(entry.rest.into());
         let has_open_call = entry.open_call != BlockId::NONE;
@@ -136,6 +147,13 @@ impl Planner<'_> {
         entry.instructions += u16::from(block.count);
         entry.summary = entry.summary.with(block, is_taken, returns);
         Some(entry)
+    }
+
+    /// Whether the careful path must see this block's branch.
+    fn is_special(&self, map: MapId, block: &Block) -> bool {
+        let is_switch = |switch| switch == block.target(self.code.mapping(map).start, Edge::Taken);
+        self.switch_ip.is_some_and(is_switch)
+            || (self.finds_emulated_writes && is_emulated_write(self.code, map, block))
     }
 
     fn soon_needs_trace(&self, start: Place) -> bool {

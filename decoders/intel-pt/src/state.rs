@@ -3,7 +3,8 @@
 use rperf_flow::{Address, BranchFlags, Context, Fault, Head, InstructionSet, Ticks, TraceOffset};
 
 use crate::clock::Clock;
-use crate::packet::{BlockContext, Tnt, Transaction};
+use crate::packet::{BlockContext, Tnt};
+use crate::pending::Pending;
 
 /// What the decoder is waiting for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,17 +34,6 @@ pub(crate) enum Approach {
     Lost,
 }
 
-/// What the next FUP belongs to, if it does not announce an interrupt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Binding {
-    /// A MODE.Exec, but only if the FUP comes at once.
-    Mode,
-    /// A MODE.TSX.
-    Transaction(Transaction),
-    /// A packet that leaves the flow alone, such as a PTW.
-    Other,
-}
-
 /// The state of a decoder between two packets.
 ///
 /// It holds no cache and refers to no graph. Two decoders in equal states give equal results from there on,
@@ -55,7 +45,7 @@ pub struct State {
     /// Whether a PSB may lie before this place.
     pub(crate) may_follow_psb: bool,
     pub(crate) block_context: BlockContext,
-    pub(crate) binding: Option<Binding>,
+    pub(crate) pending: Pending,
     /// The next instruction, or the last one while tracing is off.
     pub(crate) ip: Address,
     /// What compressed addresses refer to; `None` if only whole ones count.
@@ -63,6 +53,11 @@ pub struct State {
     pub(crate) is_enabled: bool,
     pub(crate) has_overflowed: bool,
     pub(crate) in_transaction: bool,
+    /// Whether interrupts are disabled, now and from the next branch on. Only event trace tells that.
+    pub(crate) masked: bool,
+    pub(crate) next_masked: bool,
+    pub(crate) in_guest: bool,
+    pub(crate) next_in_guest: bool,
     pub(crate) set: InstructionSet,
     /// The instruction set from the next address on.
     pub(crate) next_set: InstructionSet,
@@ -78,6 +73,8 @@ pub struct State {
     pub(crate) reported_ratio: Option<u8>,
     pub(crate) context: Context,
     pub(crate) context_until: Ticks,
+    /// Whether the schedule has another thread already, and `context` stays only until the stacks are changed.
+    pub(crate) awaits_switch: bool,
 }
 
 impl State {
@@ -92,7 +89,17 @@ impl State {
     }
 
     pub(crate) fn shared_flags(&self) -> BranchFlags {
-        if self.in_transaction { BranchFlags::IN_TX } else { BranchFlags::empty() }
+        let transaction = if self.in_transaction { BranchFlags::IN_TX } else { BranchFlags::empty() };
+        transaction | self.interrupt_flags()
+    }
+
+    pub(crate) fn interrupt_flags(&self) -> BranchFlags {
+        if self.masked { BranchFlags::INTERRUPTS_DISABLED } else { BranchFlags::empty() }
+    }
+
+    /// Whether no packet waits to take effect at the next branch.
+    pub(crate) fn is_settled(&self) -> bool {
+        (self.set, self.masked, self.in_guest) == (self.next_set, self.next_masked, self.next_in_guest)
     }
 
     pub(crate) fn head(&self) -> Head {

@@ -1,7 +1,12 @@
 use super::*;
 
-const TIMING: Timing =
-    Timing { mtc_shift: 3, tsc_per_crystal: (100, 1), nominal_ratio: 20, has_cycles: true };
+const TIMING: Timing = Timing {
+    mtc_shift: 3,
+    tsc_per_crystal: (100, 1),
+    nominal_ratio: 20,
+    has_cycles: true,
+    loses_cycles_at_psb: false,
+};
 
 fn cbr(ratio: u8) -> Packet {
     Packet::Cbr { ratio, reserved: 0 }

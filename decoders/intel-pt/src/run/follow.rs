@@ -1,14 +1,19 @@
 //! What each packet means while the flow is known.
 
-use rperf_flow::{Address, Branch, BranchFlags, Edge, Fault, Transfer};
+use rperf_flow::{Address, Branch, BranchFlags, Edge, Event, Fault, Transfer};
 
 use super::walk::Here;
-use super::{Outcome, Run};
+use super::{Outcome, Run, flow_packets};
+use crate::Errata;
+use crate::memo::is_emulated_write;
 use crate::packet::{CompressedIp, Packet, Tnt, Transaction};
-use crate::state::{Binding, Phase};
+use crate::state::Phase;
 
 impl Run<'_> {
     pub(super) fn follow(&mut self, packet: Packet) -> Outcome {
+        if self.state.has_overflowed && self.take_after_overflow(packet) {
+            return Ok(());
+        }
         match packet {
             Packet::ShortTnt(outcomes) | Packet::LongTnt(outcomes) => return self.take_outcomes(outcomes),
             Packet::Tip(ip) => {
@@ -17,39 +22,39 @@ impl Run<'_> {
                 return self.take_target(here, to, BranchFlags::empty());
             }
             Packet::TipPgd(ip) => return self.disable(ip),
-            Packet::TipPge(ip) => {
-                (self.state.is_enabled, self.state.has_overflowed) = (true, false);
-                if let Some(to) = self.expand(ip) {
-                    self.report_trace_begin(to, BranchFlags::empty());
-                }
-            }
+            Packet::TipPge(ip) => self.enable(ip),
             Packet::Fup(ip) => return self.take_source(ip),
             Packet::Psb => return self.approach_header(),
-            Packet::ModeTsx(change) if self.state.is_enabled => {
-                self.state.binding = Some(Binding::Transaction(change));
-            }
-            _ => self.note(packet),
+            _ => self.announce(packet),
         }
         Ok(())
     }
 
-    /// Takes a packet that says nothing of where the flow is.
-    pub(super) fn note(&mut self, packet: Packet) {
-        match packet {
-            Packet::ModeTsx(state) => self.set_transaction(state == Transaction::Inside),
-            Packet::TraceStop => {
-                self.state.is_enabled = false;
-                self.state.clock.lose_crystal();
-                self.set_transaction(false);
-            }
-            Packet::Ptw { fup: true, .. }
-            | Packet::ExStop { fup: true }
-            | Packet::Bep { fup: true }
-            | Packet::Cfe { fup: true, .. }
-            | Packet::Trig { fup: true, .. }
-            | Packet::Mwait(_) => self.state.binding = Some(Binding::Other),
-            _ => {}
+    fn enable(&mut self, ip: CompressedIp) {
+        (self.state.is_enabled, self.state.has_overflowed) = (true, false);
+        if let Some(to) = self.expand(ip) {
+            self.report_trace_begin(to, BranchFlags::empty());
         }
+    }
+
+    /// The next packet that tells of more than the time or the CPU's mode.
+    pub(super) fn peek(&self) -> Option<Packet> {
+        flow_packets(self.ahead()).find_map(|packet| packet)
+    }
+
+    /// After an overflow, the flow is found at a FUP or a TIP.PGE. False unless an erratum changes that.
+    fn take_after_overflow(&mut self, packet: Packet) -> bool {
+        let has = |errata| self.config.errata.intersects(errata);
+        match packet {
+            Packet::ShortTnt(_) | Packet::LongTnt(_) if has(Errata::SKD010) => {}
+            Packet::Tip(ip) if has(Errata::SKD010) => self.enable(ip),
+            Packet::TipPgd(ip) if has(Errata::SKD010 | Errata::APL11) => _ = self.expand(ip),
+            Packet::Fup(ip) if has(Errata::APL12) && matches!(self.peek(), Some(Packet::TipPge(_))) => {
+                _ = self.expand(ip)
+            }
+            _ => return false,
+        }
+        true
     }
 
     pub(super) fn take_outcomes(&mut self, mut outcomes: Tnt) -> Outcome {
@@ -57,8 +62,14 @@ impl Run<'_> {
             outcomes = self.sprint_through_outcomes(outcomes);
             let mut rest = outcomes;
             let Some(is_taken) = rest.pop() else { return Ok(()) };
-            let here = self.walk(|_| false)?;
+            let (code, finds_writes) = (self.window.code, self.config.finds_emulated_writes);
+            let here =
+                self.walk(|here| finds_writes && is_emulated_write(code, here.place.map, here.block))?;
             match here.block.transfer {
+                Transfer::Jump => {
+                    self.take_emulated_write(here, outcomes);
+                    continue;
+                }
                 Transfer::Conditional if is_taken => self.take_branch(here, here.target(Edge::Taken)),
                 Transfer::Conditional => {
                     self.leave(here, Edge::Next);
@@ -118,19 +129,23 @@ impl Run<'_> {
     }
 
     fn disable(&mut self, ip: CompressedIp) -> Outcome {
-        let to = self.expand(ip);
-        // With an address filter, any branch that leaves the traced range ends the trace, and its target is given.
-        let leaves = |here: Here<'_>| {
-            let is_direct =
-                matches!(here.block.transfer, Transfer::Jump | Transfer::Call | Transfer::Conditional);
-            is_direct && to == Some(here.target(Edge::Taken))
+        let (to, filter, context) = (self.expand(ip), self.window.filter, self.state.context);
+        // With an address filter, any branch that leaves the traced range ends the trace.
+        let leads_out = |target| {
+            to.map_or_else(|| filter.is_some_and(|is_outside| is_outside(context, target)), |to| to == target)
         };
-        let here = self.walk(leaves)?;
-        let falls_out = here.block.transfer == Transfer::Conditional && to == Some(here.target(Edge::Next));
-        if leaves(here) || falls_out {
-            self.branch_to(here, to, BranchFlags::TRACE_END);
-        } else {
-            self.take_target(here, to, BranchFlags::TRACE_END)?;
+        let exit = |here: Here<'_>| {
+            let edges: &[Edge] = match here.block.transfer {
+                Transfer::Jump | Transfer::Call => &[Edge::Taken],
+                Transfer::Conditional => &[Edge::Taken, Edge::Next],
+                _ => &[],
+            };
+            edges.iter().map(|&edge| here.target(edge)).find(|&target| leads_out(target))
+        };
+        let here = self.walk(|here| exit(here).is_some())?;
+        match exit(here) {
+            Some(target) => self.branch_to(here, Some(target), BranchFlags::TRACE_END),
+            None => self.take_target(here, to, BranchFlags::TRACE_END)?,
         }
         self.state.is_enabled = false;
         Ok(())
@@ -138,32 +153,65 @@ impl Run<'_> {
 
     fn take_source(&mut self, ip: CompressedIp) -> Outcome {
         let Some(source) = self.expand(ip) else {
-            self.state.binding = None;
+            (self.state.pending.binds_fup, self.state.pending.follows_mode) = (false, false);
             return Ok(());
         };
-        if self.state.is_enabled && self.config.has_branches {
-            self.walk_to(source)?;
-        } else {
-            let binding = self.state.binding.take().filter(|&binding| binding != Binding::Mode);
-            if std::mem::take(&mut self.state.has_overflowed) && binding.is_none() {
-                self.state.is_enabled = true;
-                self.report_trace_begin(source, BranchFlags::empty());
-            }
-            self.land(source);
+        if !self.state.is_enabled || !self.config.has_branches {
+            self.take_untraced_source(source);
             return Ok(());
         }
-        match self.state.binding {
-            None | Some(Binding::Transaction(Transaction::Aborted)) => self.state.phase = Phase::Interrupted,
-            Some(binding) => {
-                self.state.binding = None;
-                self.land(source);
-                self.catch_up();
-                if let Binding::Transaction(state) = binding {
-                    self.set_transaction(state == Transaction::Inside);
-                }
-            }
+        let is_abort = self.state.pending.transaction == Some(Transaction::Aborted);
+        if !self.config.walks_code() || (is_abort && self.may_have_false_target(source)) {
+            self.land(source);
+        } else {
+            self.walk_to(source)?;
+        }
+        if self.state.pending.binds_fup || self.state.pending.follows_mode {
+            self.reach_bound_source(source);
+            self.report_seen();
+        } else if is_abort || !self.is_vm_entry_that_ends_trace() {
+            self.state.phase = Phase::Interrupted;
         }
         Ok(())
+    }
+
+    /// Takes a FUP that no walk leads to.
+    fn take_untraced_source(&mut self, source: Address) {
+        let has_notices = self.state.pending.has_notices();
+        if std::mem::take(&mut self.state.has_overflowed) && !has_notices && !self.state.is_enabled {
+            self.state.is_enabled = true;
+            self.report_trace_begin(source, BranchFlags::empty());
+        } else if has_notices || self.state.pending.follows_mode {
+            self.reach_bound_source(source);
+        }
+        (self.state.pending.binds_fup, self.state.pending.follows_mode) = (false, false);
+        self.land(source);
+    }
+
+    /// BDM64: whether the flow is at the target of an indirect branch, from which `source` cannot be reached.
+    fn may_have_false_target(&mut self, source: Address) -> bool {
+        let is_suspect = self.config.errata.contains(Errata::BDM64) && self.state.in_transaction;
+        let holds_source = |run: &mut Self| {
+            let place = run.locate().ok()?;
+            run.graph.block(place.block).index_of(run.window.code.mapping(place.map).start, source)
+        };
+        let last = self.last_flags();
+        is_suspect
+            && !last.is_empty()
+            && !last.contains(BranchFlags::CONDITIONAL)
+            && holds_source(self).is_none()
+    }
+
+    /// SKD022: whether the FUP is false, and the VM entry at its address ran.
+    fn is_vm_entry_that_ends_trace(&mut self) -> bool {
+        let is_entry = |run: &mut Self| {
+            let block = run.locate().map(|place| run.graph.block(place.block));
+            block.is_ok_and(|block| block.count == 1 && block.flags.contains(BranchFlags::VM_ENTRY))
+        };
+        self.config.errata.contains(Errata::SKD022)
+            && self.config.walks_code()
+            && is_entry(self)
+            && matches!(self.peek(), Some(Packet::TipPgd(_)))
     }
 
     pub(super) fn complete_interrupt(&mut self, packet: Packet) -> Outcome {
@@ -177,18 +225,27 @@ impl Run<'_> {
             }
         };
         let to = self.expand(ip);
-        let cause = match (self.state.binding.take(), to) {
+        let cause = match (self.state.pending.transaction.take(), to) {
             (Some(_), _) => {
                 self.set_transaction(false);
                 BranchFlags::TX_ABORT
+            }
+            (None, Some(_)) if self.state.in_guest && !self.state.next_in_guest => {
+                BranchFlags::ASYNC | BranchFlags::CALL | BranchFlags::VM_EXIT
             }
             (None, Some(_)) => BranchFlags::ASYNC | BranchFlags::CALL | BranchFlags::INTERRUPT,
             (None, None) => BranchFlags::ASYNC | BranchFlags::TRACE_END,
         };
         let flags = BranchFlags::BRANCH | cause | edge;
-        self.report_branch(Branch { from, to: to.unwrap_or_default(), flags, length: 0, set: None });
+        let branch = Branch { from, to: to.unwrap_or_default(), flags, length: 0, set: None };
+        if !self.config.walks_code() {
+            self.catch_up();
+            self.mark(Event::Seen(branch));
+        }
+        self.report_branch(branch);
         if let Some(to) = to {
             self.land(to);
+            self.report_seen();
         }
         (self.state.phase, self.state.is_enabled) = (Phase::Following, edge != BranchFlags::TRACE_END);
         Ok(())

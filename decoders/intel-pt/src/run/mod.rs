@@ -3,20 +3,25 @@
 //! The modules below are the careful path, which takes one block at a time and can do anything.
 //! [`sprint`] takes over for as long as the packets are ordinary.
 
+mod context;
 mod follow;
+mod notices;
+mod quick;
 mod report;
 mod sprint;
 mod sync;
 mod walk;
 
-use rperf_flow::{Address, Code, Decoded, Fault, Graph, PathWriter, Place, TraceOffset};
+use rperf_flow::{Address, Code, Decoded, Event, Fault, Graph, PathWriter, Place, TraceOffset};
 
+use crate::clock::LOOKAHEAD;
+use crate::inner_loop::OVF;
 use crate::memo::Memo;
-use crate::packet::{CompressedIp, ExecMode, Packet, PacketError};
+use crate::packet::{CompressedIp, ExecMode, Packet, PacketError, Packets};
 use crate::returns::Returns;
-use crate::state::{Binding, Phase};
+use crate::state::Phase;
 use crate::targets::{Targets, View};
-use crate::{Config, Decoder, State, Window};
+use crate::{Config, Decoder, Depth, Errata, State, Window};
 
 /// The flow was lost. The gap has been written, and the phase is set for what comes next.
 struct Derailed;
@@ -48,6 +53,17 @@ pub(crate) struct Run<'a> {
 
 fn address_of(graph: &Graph, code: &dyn Code, place: Place) -> Address {
     graph.block(place.block).start(code.mapping(place.map).start)
+}
+
+/// The packets that `bytes` start with. Those that only tell the time or the CPU's mode are `None`.
+fn flow_packets(bytes: &[u8]) -> impl Iterator<Item = Option<Packet>> {
+    let packets = Packets::new(&bytes[..bytes.len().min(LOOKAHEAD)]).map_while(|(_, packet)| packet.ok());
+    packets.filter(|&packet| packet != Packet::Pad).map(|packet| match packet {
+        Packet::Tsc(_) | Packet::Tma { .. } | Packet::Mtc(_) | Packet::Cyc(_) | Packet::Cbr { .. } => None,
+        Packet::ModeExec { .. } | Packet::ModeTsx(_) => None,
+        Packet::Pip { .. } | Packet::Vmcs(_) | Packet::Mnt(_) => None,
+        _ => Some(packet),
+    })
 }
 
 impl<'a> Run<'a> {
@@ -112,15 +128,21 @@ impl<'a> Run<'a> {
         if self.state.clock.read(packet, &self.config.timing, self.window.reference) {
             self.tick();
         }
-        if self.state.binding == Some(Binding::Mode) && !matches!(packet, Packet::Fup(_)) {
-            self.state.binding = None;
-        }
+        self.state.pending.follows_mode &= matches!(packet, Packet::Fup(_));
         match (packet, self.state.phase) {
+            (Packet::Cyc(cycles), _) if self.config.reports_cycles => {
+                self.mark(Event::Cycles(if self.state.is_enabled { cycles } else { 0 }));
+                Ok(())
+            }
             (Packet::Cyc(_) | Packet::Mtc(_) | Packet::Tsc(_) | Packet::Tma { .. }, _) => Ok(()),
-            (Packet::Pip { .. } | Packet::Vmcs(_) | Packet::Mnt(_), _) => Ok(()),
+            (Packet::Vmcs(_) | Packet::Mnt(_), _) => Ok(()),
+            (Packet::Pip { non_root, .. }, _) => {
+                self.state.next_in_guest = non_root;
+                Ok(())
+            }
             (Packet::Ovf, _) => Err(self.overflow()),
-            (Packet::ModeExec { mode, .. }, phase) => {
-                self.change_mode(mode, phase);
+            (Packet::ModeExec { mode, interrupts_enabled }, phase) => {
+                self.change_mode(mode, interrupts_enabled, phase);
                 Ok(())
             }
             (Packet::Cbr { .. }, phase) => {
@@ -133,12 +155,17 @@ impl<'a> Run<'a> {
             (_, Phase::Interrupted) => self.complete_interrupt(packet),
             (_, Phase::Deferred(rest)) => self.complete_deferred(packet, rest),
             (_, Phase::Lost) => self.recover(packet),
-            (_, Phase::Following | Phase::Searching) => self.follow(packet),
+            _ if self.config.depth == Depth::Full => self.follow(packet),
+            _ => self.hop(packet),
         }
     }
 
     /// The next packet, unless it is padding or the trace ends inside it.
     fn read_packet(&mut self) -> Outcome<Option<Packet>> {
+        if let Some(garbled) = self.garbled_bytes() {
+            self.at += garbled;
+            return Ok(None);
+        }
         match Packet::parse(self.ahead(), self.state.block_context) {
             Ok((Packet::Pad, _)) => {
                 self.at +=
@@ -161,10 +188,28 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn change_mode(&mut self, mode: ExecMode, phase: Phase) {
-        self.state.next_set = mode.into();
-        if phase == Phase::Following {
-            self.state.binding.get_or_insert(Binding::Mode);
+    /// How many bytes an erratum has left here that are no packet.
+    fn garbled_bytes(&self) -> Option<usize> {
+        let has = |erratum| self.config.errata.contains(erratum);
+        match *self.ahead() {
+            [first, second, third, ..] if first & 7 == 7 && [second, third] == OVF && has(Errata::SKD007) => {
+                Some(1)
+            }
+            [0x02, 0x73, _, _, reserved, _, high, _, ..]
+                if (reserved != 0 || high > 1) && has(Errata::SKZ84) =>
+            {
+                Some(8)
+            }
+            _ => None,
+        }
+    }
+
+    fn change_mode(&mut self, mode: ExecMode, interrupts_enabled: bool, phase: Phase) {
+        (self.state.next_set, self.state.next_masked) =
+            (mode.into(), !interrupts_enabled && self.config.has_event_trace);
+        self.state.pending.follows_mode = phase == Phase::Following;
+        if matches!(phase, Phase::Header { .. } | Phase::Lost) {
+            self.set_masked(self.state.next_masked);
         }
     }
 

@@ -1,9 +1,10 @@
 //! Writes events, with the time and the thread that perf gives them.
 
-use rperf_flow::{Address, Branch, BranchFlags, Event, Fault, Loss, Ticks};
+use rperf_flow::{Address, Branch, BranchFlags, Event, Fault, Loss, Notice, Ticks};
 
-use super::{Derailed, Run, address_of};
+use super::{Derailed, Run};
 use crate::packet::BlockContext;
+use crate::pending::Pending;
 use crate::state::Phase;
 
 impl Run<'_> {
@@ -45,8 +46,9 @@ impl Run<'_> {
         } else {
             self.state.time.max(clock)
         };
-        if self.state.time >= self.state.context_until || (!self.config.is_timed && shown.from.is_none()) {
-            self.update_context();
+        let starts_afresh = shown.from.is_none() && (!self.config.is_timed || self.state.awaits_switch);
+        if self.state.time >= self.state.context_until || starts_afresh {
+            self.update_context(shown);
         }
     }
 
@@ -55,24 +57,35 @@ impl Run<'_> {
         self.set_time(self.state.clock.now(), Branch { from: self.state.ip, ..Branch::default() });
     }
 
-    fn update_context(&mut self) {
-        let context;
-        (context, self.state.context_until) =
-            self.window.schedule.context(self.state.time, self.offset(self.packet_at));
-        if context.space != self.state.context.space {
-            let (graph, code) = (self.graph, self.window.code);
-            self.returns.forget_places(|place| address_of(graph, code, place));
-            self.place = None;
-        }
-        if std::mem::replace(&mut self.state.context, context) != context {
-            self.mark(Event::Context(context));
-        }
-    }
-
     /// Writes a branch that a packet has told of.
-    pub(super) fn report_branch(&mut self, branch: Branch) {
+    pub(super) fn report_branch(&mut self, mut branch: Branch) {
+        // A sample has one machine, so a branch into or out of a guest makes two.
+        let crosses = self.state.in_guest != self.state.next_in_guest;
+        if branch.from.is_none() {
+            self.state.in_guest = self.state.next_in_guest;
+        }
         self.set_time(self.state.clock.now(), branch);
-        self.report_frequency(branch);
+        branch.flags |= self.state.interrupt_flags();
+        if self.state.masked != self.state.next_masked && !branch.flags.contains(BranchFlags::CONDITIONAL) {
+            branch.flags |= BranchFlags::INTERRUPTS_TOGGLE;
+            self.report_notice(
+                Notice::InterruptFlag { is_set: !self.state.next_masked, by_branch: true },
+                branch,
+            );
+            self.set_masked(self.state.next_masked);
+        }
+        if branch.length == 0 && !branch.from.is_none() {
+            self.report_pending(branch);
+        } else {
+            self.report_frequency(branch);
+        }
+        if crosses && branch.from.is_none() {
+            self.update_context(branch);
+        } else if crosses && !branch.to.is_none() && !branch.flags.contains(BranchFlags::CONDITIONAL) {
+            self.mark(Event::Branch(Branch { to: Address::NONE, ..branch }));
+            self.cross_guest_border();
+            (branch.from, branch.length) = (Address::NONE, 0);
+        }
         self.mark(Event::Branch(branch));
     }
 
@@ -80,6 +93,9 @@ impl Run<'_> {
         let flags = BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN | more;
         self.report_branch(Branch { from: Address::NONE, to, flags, length: 0, set: None });
         self.land(to);
+        if !more.contains(BranchFlags::TRACE_END) {
+            self.report_seen();
+        }
     }
 
     /// Writes the clock ratio if it is news, at the addresses of the event that it comes with.
@@ -104,12 +120,6 @@ impl Run<'_> {
         }
     }
 
-    pub(super) fn set_transaction(&mut self, is_inside: bool) {
-        if std::mem::replace(&mut self.state.in_transaction, is_inside) != is_inside {
-            self.mark(Event::Transaction(is_inside));
-        }
-    }
-
     fn report_gap(&mut self, fault: Fault, has_instruction: bool) {
         if self.config.is_timed {
             let instructions = self.instructions_since_tick() + u64::from(has_instruction);
@@ -125,14 +135,15 @@ impl Run<'_> {
             self.mark(Event::Gap { fault, address: self.state.ip, has_instruction });
         }
         self.ticked_at = self.ticked_at.wrapping_sub(has_instruction.into());
-        (self.state.binding, self.state.has_overflowed) = (None, false);
+        (self.state.pending, self.state.has_overflowed) = (Pending::default(), false);
         self.end_loss();
     }
 
     /// Gives up the flow at `state.ip`, where the decoder may have reached an instruction.
     pub(super) fn derail(&mut self, fault: Fault, has_instruction: bool) -> Derailed {
         self.report_gap(fault, has_instruction);
-        (self.state.losing, self.state.phase) = (Some(fault), Phase::Lost);
+        let phase = if self.config.has_branches { Phase::Lost } else { Phase::Following };
+        (self.state.losing, self.state.phase) = (Some(fault), phase);
         match fault {
             // Payload bytes can pass for packets, so only a PSB is a safe place to go on.
             Fault::BadPacket => {

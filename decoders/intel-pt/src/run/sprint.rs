@@ -3,24 +3,30 @@
 use rperf_flow::Address;
 
 use super::{Outcome, Run, address_of};
+use crate::Config;
 use crate::inner_loop::{self, Exit, NEVER, Registers, Tables};
 use crate::memo::{DONE, Planner};
 use crate::packet::Tnt;
 
 impl<'a> Run<'a> {
     pub(super) fn planner(&self) -> Planner<'a> {
+        let Config { compresses_returns, finds_emulated_writes, switch_ip, .. } = self.config;
         Planner {
             graph: self.graph,
             code: self.window.code,
-            compresses_returns: self.config.compresses_returns,
+            compresses_returns,
+            finds_emulated_writes,
+            switch_ip,
         }
     }
 
     /// Decodes ordinary packets. False if the next packet needs the careful path.
     pub(super) fn sprint_through_packets(&mut self) -> Outcome<bool> {
         let start = self.at;
-        let is_plain =
-            self.state.is_enabled && self.state.binding.is_none() && !self.state.block_context.is_open();
+        let is_plain = self.state.is_enabled
+            && self.config.walks_code()
+            && !self.state.pending.follows_mode
+            && !self.state.block_context.is_open();
         if !is_plain || !inner_loop::takes(self.window.bytes[start]) {
             return Ok(false);
         }
@@ -48,7 +54,7 @@ impl<'a> Run<'a> {
     /// Takes the TNT `bits`, then packets up to `stop`. Returns the bits that it could not take.
     fn sprint(&mut self, bits: u8, stop: usize) -> u8 {
         let state = &self.state;
-        let is_steady = state.set == state.next_set
+        let is_steady = state.is_settled()
             && state.time.max(state.clock.now()) < state.context_until
             && state.reported_ratio == Some(state.clock.ratio());
         let (true, Some(last_ip)) = (is_steady, state.last_ip) else { return bits };
@@ -62,7 +68,11 @@ impl<'a> Run<'a> {
             last_ip,
             view: self.view(),
             // The careful path finds the very branch at which the context ends.
-            beat_budget: self.state.clock.beats_before(self.state.context_until, &self.config.timing),
+            beat_budget: if self.config.reports_cycles {
+                0
+            } else {
+                self.state.clock.beats_before(self.state.context_until, &self.config.timing)
+            },
             last_mtc: self.state.clock.last_mtc(),
             instructions_at_beat: NEVER,
             beats_at_branch: NEVER,

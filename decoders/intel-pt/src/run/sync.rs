@@ -2,24 +2,12 @@
 
 use rperf_flow::{Address, Branch, BranchFlags, Event, Fault, TraceOffset};
 
-use super::{Outcome, Run};
-use crate::clock::LOOKAHEAD;
-use crate::packet::{PSB, Packet, Packets, find_psb};
-use crate::state::{Approach, Binding, Phase};
+use super::{Outcome, Run, flow_packets};
+use crate::packet::{PSB, Packet, find_psb};
+use crate::state::{Approach, Phase};
 
 /// How many packets after a PSBEND are searched for the TIP.PGE of erratum BDM70.
 const BDM70_PACKETS: usize = 6;
-
-/// The packets that `bytes` start with, less those that only tell the time or the CPU's mode.
-fn flow_packets(bytes: &[u8]) -> impl Iterator<Item = Option<Packet>> {
-    let packets = Packets::new(&bytes[..bytes.len().min(LOOKAHEAD)]).map_while(|(_, packet)| packet.ok());
-    packets.filter(|&packet| packet != Packet::Pad).map(|packet| match packet {
-        Packet::Tsc(_) | Packet::Tma { .. } | Packet::Mtc(_) | Packet::Cyc(_) | Packet::Cbr { .. } => None,
-        Packet::ModeExec { .. } | Packet::ModeTsx(_) => None,
-        Packet::Pip { .. } | Packet::Vmcs(_) | Packet::Mnt(_) => None,
-        _ => Some(packet),
-    })
-}
 
 /// Where the flow is, by the header that follows a PSB.
 fn address_in_header(header: &[u8]) -> Option<Address> {
@@ -49,7 +37,7 @@ impl Run<'_> {
     pub(super) fn approach_header(&mut self) -> Outcome {
         self.state.last_ip = Some(Address::NONE);
         let mut approach = Approach::Following;
-        match address_in_header(self.ahead()).filter(|_| self.config.has_branches) {
+        match address_in_header(self.ahead()).filter(|_| self.config.walks_code()) {
             Some(_) if !self.state.is_enabled => approach = Approach::Disabled,
             Some(ip) if ip != self.state.ip => self.walk_to(ip).inspect_err(|_| self.returns.clear())?,
             _ => {}
@@ -60,7 +48,7 @@ impl Run<'_> {
 
     fn enter_header(&mut self, after: Approach) {
         self.returns.clear();
-        (self.state.last_ip, self.state.binding) = (Some(Address::NONE), None);
+        self.state.last_ip = Some(Address::NONE);
         // perf shows the first PSB of a trace at offset 0, wherever it is.
         let is_first = !std::mem::replace(&mut self.state.may_follow_psb, true);
         let offset = if is_first { TraceOffset(0) } else { self.offset(self.packet_at) };
@@ -96,7 +84,9 @@ impl Run<'_> {
     }
 
     fn leave_header(&mut self, offset: TraceOffset, ip: Address, after: Approach) {
-        let resume = if after == Approach::Following || ip.is_none() { self.state.ip } else { ip };
+        self.cross_guest_border();
+        let is_walked_to = after == Approach::Following && self.config.walks_code();
+        let resume = if is_walked_to || ip.is_none() { self.state.ip } else { ip };
         let shown = match after {
             Approach::Lost => Branch { to: resume, ..Branch::default() },
             _ => Branch { from: ip, flags: self.last_flags(), ..Branch::default() },
@@ -110,10 +100,14 @@ impl Run<'_> {
             return;
         }
         self.end_loss();
-        (self.state.phase, self.state.has_overflowed) = (Phase::Following, false);
-        match after {
-            Approach::Disabled => self.report_trace_begin(resume, BranchFlags::empty()),
-            _ => self.land(resume),
+        self.state.phase = self.phase_after_header();
+        self.state.has_overflowed &= ip.is_none();
+        if after == Approach::Disabled {
+            return self.report_trace_begin(resume, BranchFlags::empty());
+        }
+        self.land(resume);
+        if !ip.is_none() {
+            self.report_seen();
         }
     }
 
@@ -138,7 +132,7 @@ impl Run<'_> {
                 return Ok(());
             }
         };
-        let is_bound = self.state.binding.take() == Some(Binding::Other);
+        let is_bound = std::mem::take(&mut self.state.pending.binds_fup);
         let to = self.expand(ip).unwrap_or(self.state.ip);
         if to.is_none() {
             return Ok(());
@@ -147,11 +141,9 @@ impl Run<'_> {
         self.state.phase = Phase::Following;
         self.report_trace_begin(to, more);
         // The target that follows an interrupt's FUP belongs to no instruction. Walking to one would make up flow.
-        if matches!(packet, Packet::Fup(_)) && !is_bound && self.locate().is_ok() {
-            let next = flow_packets(self.ahead()).find_map(|packet| packet);
-            if matches!(next, Some(Packet::Tip(_) | Packet::TipPgd(_))) {
-                self.state.phase = Phase::Interrupted;
-            }
+        let is_source = matches!(packet, Packet::Fup(_)) && !is_bound && self.locate().is_ok();
+        if is_source && matches!(self.peek(), Some(Packet::Tip(_) | Packet::TipPgd(_))) {
+            self.state.phase = Phase::Interrupted;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use rperf_flow::{Address, Block, Branch, BranchFlags, Edge, Event, Fault, Place, Transfer};
 
 use super::{Outcome, Run, address_of};
+use crate::Errata;
 
 /// So many direct branches in a row are taken for a loop, even if no address was seen twice.
 const MOST_DIRECT_BRANCHES: u32 = 100_000;
@@ -66,6 +67,10 @@ impl<'a> Run<'a> {
             if let Some(count) = here.block.index_of(here.base, goal) {
                 self.out.run(here.place, count);
                 (self.state.ip, self.place) = (goal, None);
+            } else if self.ends_just_before(here, goal) {
+                self.out.run(here.place, here.block.count - 1);
+                (self.state.ip, self.place) = (here.block.last(here.base).0, None);
+                break;
             } else if here.block.transfer.needs_trace() {
                 return self.mismatch(here);
             } else {
@@ -74,6 +79,13 @@ impl<'a> Run<'a> {
         }
         self.set_last_flags(BranchFlags::empty());
         Ok(())
+    }
+
+    /// Whether a FUP at `goal` means the software interrupt that ends the block.
+    fn ends_just_before(&self, here: Here<'_>, goal: Address) -> bool {
+        self.config.errata.contains(Errata::FUP_AFTER_INSTRUCTION)
+            && here.block.transfer == Transfer::Far
+            && here.target(Edge::Next) == goal
     }
 
     fn here(&mut self) -> Outcome<Here<'a>> {
@@ -100,6 +112,9 @@ impl<'a> Run<'a> {
                 self.move_along(here, Edge::Taken);
             }
             _ => self.leave(here, Edge::Taken),
+        }
+        if Some(self.state.ip) == self.config.switch_ip {
+            self.reach_switch();
         }
         Ok(())
     }
