@@ -20,6 +20,8 @@ pub enum Fault {
     Overflow,
     /// The kernel's buffer was full, so it dropped trace.
     LostData,
+    /// The kernel dropped side-band records, so mappings or context switches may be missing. No sample tells it.
+    LostRecords,
     /// The code loops without ever needing the trace.
     EndlessLoop,
     /// The trace counts instructions but leaves their path out (an Arm Q element).
@@ -36,7 +38,7 @@ impl Fault {
             Self::Unmapped | Self::MissingImage(_) | Self::Unreadable(_) => (5, "Failed to get instruction"),
             Self::Mismatch => (6, "Trace doesn't match instruction"),
             Self::Overflow => (7, "Overflow packet"),
-            Self::LostData | Self::OmittedPath => (8, "Lost trace data"),
+            Self::LostData | Self::LostRecords | Self::OmittedPath => (8, "Lost trace data"),
             Self::EndlessLoop => (10, "Never-ending loop (refer perf config intel-pt.max-loops)"),
         }
     }

@@ -44,7 +44,7 @@ pub enum Event {
     Restart,
     /// A synchronisation point of the trace (an Intel PT PSB).
     Sync {
-        /// Where it lies in its stream. As in perf, the first is at 0 even if bytes come before it.
+        /// Where it lies in its stream. As in perf, the first of a trace has 0, or the offset of the one before.
         offset: TraceOffset,
         /// The addresses that its sample shows. If the flow was lost, `to` is where it was found.
         shown: Branch,

@@ -16,6 +16,12 @@ const LONGEST_CYCLE: f64 = 1.25;
 /// How far [`Clock::measure`] reads ahead. A PSB's TSC packet stops it sooner.
 pub(crate) const LOOKAHEAD: usize = 1 << 15;
 
+/// The value of a TSC packet with its top byte: the one nearest to `reference`, unless that is zero.
+pub fn full_tsc(low: u64, reference: Ticks) -> Ticks {
+    let distance = (low.wrapping_sub(reference) << 8) as i64 >> 8;
+    reference.checked_add_signed(distance).filter(|_| reference != 0).unwrap_or(low)
+}
+
 /// Where the length of a core cycle comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Rate {
@@ -103,6 +109,11 @@ impl Clock {
         self.ratio
     }
 
+    /// Forgets the time, but not the clock ratio.
+    pub(crate) fn restart(&mut self) {
+        *self = Self { ratio: self.ratio, ..Self::default() };
+    }
+
     /// MTC packets mean nothing until the next TMA packet.
     pub(crate) fn lose_crystal(&mut self) {
         self.crystal = None;
@@ -155,8 +166,7 @@ impl Clock {
     fn read_tsc(&mut self, low: Ticks, reference: Ticks) {
         self.crystal = None;
         if self.now == 0 {
-            let distance = (low.wrapping_sub(reference) << 8) as i64 >> 8;
-            self.now = reference.checked_add_signed(distance).filter(|_| reference != 0).unwrap_or(low);
+            self.now = full_tsc(low, reference);
             self.last_tsc = self.now;
             return;
         }

@@ -41,6 +41,7 @@ mod run;
 mod state;
 mod targets;
 
+pub use clock::full_tsc;
 pub use config::{Config, Depth, Timing};
 pub use decoder::{Decoder, Window};
 pub use errata::Errata;

@@ -42,8 +42,11 @@ pub(crate) enum Approach {
 pub struct State {
     pub(crate) offset: TraceOffset,
     pub(crate) phase: Phase,
-    /// Whether a PSB may lie before this place.
+    /// Whether a PSB of the same trace may lie before this place, and the offset that the last one was given.
     pub(crate) may_follow_psb: bool,
+    pub(crate) shown_psb: TraceOffset,
+    /// Whether another trace begins here, and the path has yet to say so.
+    pub(crate) restarts: bool,
     pub(crate) block_context: BlockContext,
     pub(crate) pending: Pending,
     /// The next instruction, or the last one while tracing is off.
@@ -81,6 +84,28 @@ impl State {
     /// Knows nothing, and looks for the first PSB from `offset` on.
     pub fn at(offset: TraceOffset) -> Self {
         Self { offset, may_follow_psb: offset.0 > 0, ..Self::default() }
+    }
+
+    /// Says that the bytes from here on are another trace of the same CPU, such as a later snapshot.
+    pub fn restart(&mut self) {
+        let Self { offset, shown_psb, last_flags, mut clock, time, reported_ratio, .. } = *self;
+        let Self { context, context_until, in_transaction, masked, in_guest, .. } = *self;
+        clock.restart();
+        *self = Self {
+            offset,
+            shown_psb,
+            restarts: true,
+            in_transaction,
+            masked,
+            in_guest,
+            last_flags,
+            clock,
+            time,
+            reported_ratio,
+            context,
+            context_until,
+            ..Self::default()
+        };
     }
 
     /// Where the next packet starts.

@@ -53,6 +53,7 @@ mod flags;
 mod read;
 mod record;
 mod time;
+mod tracepoint;
 mod write;
 
 pub use attr::Attr;
@@ -77,6 +78,7 @@ pub use record::side_band::{
 pub use record::trace::{Aux, Auxtrace, AuxtraceError, IdIndex, IdIndexEntry};
 pub use record::{Record, RecordOffset};
 pub use time::TimeConversion;
+pub use tracepoint::TracepointField;
 pub use write::Writer;
 pub use write::encoder::Encoder;
 pub use write::header::{Compression, Header};

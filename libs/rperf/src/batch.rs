@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Branch, BranchFlags, Context};
+use rperf_flow::{Branch, BranchFlags, Context, Datum, Span};
 use rperf_machine::Moment;
 use rperf_perf_data::{Branch as Entry, CpuMode, Record, SampleId};
 
-use crate::{Recording, Sample};
+use crate::{Ipc, Pebs, Recording, Sample, SampleKind};
 
-/// The stacks of a sample. Each part is empty unless the [options](crate::Options) ask for it.
+/// The stacks of a sample, and its other rare parts. Each part is empty unless the [options](crate::Options) ask for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stacks<'a> {
     /// How many calls are open. For a branch sample, that is after the branch.
@@ -18,6 +18,10 @@ pub struct Stacks<'a> {
     pub callchain: &'a [u64],
     /// The last branches, newest first.
     pub branches: &'a [Branch],
+    /// The instructions and cycles since the last sample of its kind that had them, where the trace tells that.
+    pub ipc: Option<Ipc>,
+    /// The data of a PEBS sample or of a [notice](crate::flow::Notice).
+    pub data: &'a [Datum],
 }
 
 impl<'a> Stacks<'a> {
@@ -80,6 +84,8 @@ pub(crate) struct Attachment {
     pub depth: u32,
     pub callchain: Range<u32>,
     pub branches: Range<u32>,
+    pub ipc: Option<Ipc>,
+    pub data: Span,
 }
 
 /// The stacks of a batch.
@@ -89,6 +95,7 @@ pub(crate) struct StackStore {
     pub attachments: Vec<Attachment>,
     pub callchains: Vec<u64>,
     pub branches: Vec<Branch>,
+    pub data: Vec<Datum>,
 }
 
 impl StackStore {
@@ -104,6 +111,19 @@ impl StackStore {
             depth: depth as u32,
             callchain: callchain..self.callchains.len() as u32,
             branches: branches..self.branches.len() as u32,
+            ..Attachment::default()
+        }
+    }
+
+    /// Adds to the last attachment. The branches of a PEBS record take the place of those from the trace.
+    pub(crate) fn add_details(&mut self, data: &[Datum], ipc: Option<Ipc>) {
+        let start = self.branches.len() as u32;
+        self.branches.extend(Pebs(data).branches());
+        if let Some(last) = self.attachments.last_mut() {
+            (last.ipc, last.data) = (ipc, Span::store(data, &mut self.data));
+            if self.branches.len() as u32 > start {
+                last.branches = start..self.branches.len() as u32;
+            }
         }
     }
 
@@ -113,6 +133,8 @@ impl StackStore {
             depth: attachment.depth as usize,
             callchain: &self.callchains[span(&attachment.callchain)],
             branches: &self.branches[span(&attachment.branches)],
+            ipc: attachment.ipc,
+            data: attachment.data.of(&self.data),
         }
     }
 }
@@ -124,6 +146,11 @@ pub(crate) enum Run<'a> {
     Record(Record<'a>, Moment, Attachment),
 }
 
+/// An error must be seen, and a clock rate holds for the samples that follow.
+fn can_be_skipped(sample: &Sample) -> bool {
+    !matches!(sample.kind, SampleKind::Error(_) | SampleKind::Cbr { .. })
+}
+
 /// Some items, in order of time.
 #[derive(Debug)]
 pub struct Batch<'a> {
@@ -131,6 +158,8 @@ pub struct Batch<'a> {
     runs: Vec<Run<'a>>,
     pub(crate) stacks: StackStore,
     items: usize,
+    /// How many of its first samples are left out.
+    skipped: u64,
 }
 
 impl<'a> Batch<'a> {
@@ -138,7 +167,7 @@ impl<'a> Batch<'a> {
     const FULL_WEIGHT: usize = 1 << 13;
 
     pub(crate) fn new(recording: &'a Recording) -> Self {
-        Self { recording, runs: Vec::new(), stacks: StackStore::default(), items: 0 }
+        Self { recording, runs: Vec::new(), stacks: StackStore::default(), items: 0, skipped: 0 }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -165,15 +194,29 @@ impl<'a> Batch<'a> {
         self.runs.push(Run::Record(record, moment, stacks));
     }
 
+    /// Leaves out up to `count` samples at its start, and tells how many.
+    pub(crate) fn skip(&mut self, count: u64) -> u64 {
+        let samples = self.runs.iter().flat_map(|run| match run {
+            Run::Samples(samples, range) => &samples[range.clone()],
+            Run::Record(..) => &[],
+        });
+        self.skipped = samples.filter(|sample| can_be_skipped(sample)).zip(0..count).count() as u64;
+        self.skipped
+    }
+
     /// Calls `visit` for each item, in order.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(Item<'_>)) {
-        let mut attachments = self.stacks.attachments.iter();
+        let (mut attachments, mut skipped) = (self.stacks.attachments.iter(), self.skipped);
         for run in &self.runs {
             match run {
                 Run::Samples(samples, range) => {
                     for sample in &samples[range.clone()] {
                         let stacks = attachments.next().map(|attachment| self.stacks.stacks(attachment));
+                        if skipped > 0 && can_be_skipped(sample) {
+                            skipped -= 1;
+                            continue;
+                        }
                         visit(Item::Sample(sample, stacks.unwrap_or_default()));
                     }
                 }

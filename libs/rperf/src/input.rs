@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use memmap2::{Mmap, UncheckedAdvice};
 use rperf_machine::{ImageSearch, KernelSearch, Overlay};
-use rperf_perf_data::{PerfData, RecordOffset};
+use rperf_perf_data::{Body, PerfData, RecordOffset};
 
 use crate::Error;
 use crate::fixture::Fixture;
@@ -42,6 +42,10 @@ pub struct Source {
     pub images: Vec<Overlay>,
     /// Whether a CoreSight trace stops at code that it cannot have run. This also rejects some usable traces.
     pub checks_images: bool,
+    /// Whether to decode an Intel PT trace as if it had no time, as when a guest's timestamps are off.
+    pub ignores_time: bool,
+    /// The family and model of the Intel CPU, which decide its errata, if not those that were recorded.
+    pub cpu_model: Option<(u32, u32)>,
 }
 
 impl Source {
@@ -53,6 +57,8 @@ impl Source {
             search: ImageSearch::default(),
             images: Vec::new(),
             checks_images: false,
+            ignores_time: false,
+            cpu_model: None,
         }
     }
 
@@ -122,8 +128,17 @@ pub(crate) fn map(file: &File) -> io::Result<Mmap> {
 pub(crate) enum Origin {
     /// What follows this AUXTRACE record.
     Record(RecordOffset),
+    /// The AUX data of this sample.
+    Sample(RecordOffset),
     /// The whole file with this index.
     File(usize),
+}
+
+pub(crate) fn sampled_trace(data: &PerfData, sample: RecordOffset) -> &[u8] {
+    match data.record_at(sample).and_then(|record| record.parse()) {
+        Ok(Body::Sample(sample)) => sample.aux,
+        _ => &[],
+    }
 }
 
 /// The open files of a recording.
@@ -146,6 +161,7 @@ impl Input {
             (Self::Perf(data), Origin::Record(offset)) => {
                 data.record_at(offset).map_or(&[], |found| found.payload())
             }
+            (Self::Perf(data), Origin::Sample(offset)) => sampled_trace(data, offset),
             (Self::Files(files), Origin::File(index)) => &files[index],
             _ => &[],
         }

@@ -38,8 +38,30 @@ pub struct Itrace {
     pub returns: bool,
     /// `e`: a sample wherever trace is lost.
     pub errors: bool,
-    /// `p`: PSB and CBR samples.
+    /// `e-o`: of those, none for an overflow.
+    pub hides_overflows: bool,
+    /// `e-l`: of those, none for trace that the kernel dropped.
+    pub hides_lost_data: bool,
+    /// `p`: PSB, CBR and power samples.
     pub power: bool,
+    /// `y`: cycle samples. They share their period with instruction samples.
+    pub cycles: Option<Period>,
+    /// `x`: transaction samples.
+    pub transactions: bool,
+    /// `w`: PTWRITE samples.
+    pub writes: bool,
+    /// `o`: the PEBS samples that are in the trace.
+    pub pebs: bool,
+    /// `I`: samples for interrupts and for changes of the interrupt flag.
+    pub interrupts: bool,
+    /// `A`: every sample has instructions per cycle, also where the trace does not give them exactly.
+    pub approximates_ipc: bool,
+    /// `q` (1): walk no code, and sample the addresses that packets hold. `qq` (2): only those at PSBs.
+    pub quick: u8,
+    /// `s`: how many samples to leave out at the start.
+    pub skipped: u64,
+    /// `Z`: ignore the trace's time. It takes effect through [`Source::ignores_time`](crate::Source).
+    pub ignores_time: bool,
     /// `g`: callchains of this length on all samples but branches.
     pub callchain: Option<usize>,
     /// `l`: branch stacks of this length on all samples but branches.
@@ -51,14 +73,27 @@ pub struct Itrace {
 }
 
 impl Itrace {
-    /// What `perf script` makes when it is not told: calls, errors, PSB and CBR samples.
+    /// What `perf script` makes when it is not told: calls, errors and all events beside the flow.
     pub fn script_default() -> Self {
-        Self { branches: true, calls: true, errors: true, power: true, ..Self::default() }
+        let events = Self {
+            power: true,
+            transactions: true,
+            writes: true,
+            pebs: true,
+            interrupts: true,
+            ..Self::default()
+        };
+        Self { branches: true, calls: true, errors: true, ..events }
     }
 
     /// What `perf inject --itrace` makes when it is given no letters.
     pub fn inject_default() -> Self {
-        Self { instructions: Some(DEFAULT_PERIOD), calls: false, ..Self::script_default() }
+        Self {
+            instructions: Some(DEFAULT_PERIOD),
+            cycles: Some(DEFAULT_PERIOD),
+            calls: false,
+            ..Self::script_default()
+        }
     }
 
     /// Whether it asks for anything, so that the trace must be decoded.
@@ -82,11 +117,14 @@ pub enum ItraceError {
     #[error("'{0}' ({1}) is not implemented")]
     NotImplemented(char, &'static str),
     /// perf has no such letter.
-    #[error("unknown letter {0:?}; the letters are i, b, c, r, e, p, g, l, G and L")]
+    #[error("unknown letter {0:?}; the letters are i y b c r e p x w o I g l G L s q A Z")]
     Unknown(char),
     /// The period is too large, or its unit is wrong.
     #[error("a period is a number and one of the units i, t, ms, us and ns, such as i1000i")]
     Period,
+    /// A letter lacks what must follow it.
+    #[error("'{0}' must be followed by {1}")]
+    Argument(char, &'static str),
     /// The length of a stack is out of range.
     #[error("the length after '{0}' must be from 1 to {LARGEST_STACK}")]
     Length(char),
@@ -99,14 +137,36 @@ impl FromStr for Itrace {
         let (mut itrace, mut rest) = (Self::default(), Rest(text));
         while let Some(letter) = rest.letter() {
             match letter {
-                'i' => itrace.instructions = rest.period()?.or(itrace.instructions).or(Some(DEFAULT_PERIOD)),
+                'i' | 'y' => {
+                    let period =
+                        rest.period()?.or(itrace.instructions).or(itrace.cycles).or(Some(DEFAULT_PERIOD));
+                    itrace.instructions = period.filter(|_| letter == 'i' || itrace.instructions.is_some());
+                    itrace.cycles = period.filter(|_| letter == 'y' || itrace.cycles.is_some());
+                }
                 'b' => itrace.branches = true,
                 'c' => (itrace.branches, itrace.calls) = (true, true),
                 'r' => (itrace.branches, itrace.returns) = (true, true),
-                'e' if rest.0.starts_with(['+', '-']) => {
-                    return Err(ItraceError::NotImplemented('e', "with flags"));
+                'e' => {
+                    itrace.errors = true;
+                    while let Some((is_hidden, flag)) = rest.flag() {
+                        match flag {
+                            Some('o') => itrace.hides_overflows = is_hidden,
+                            Some('l') => itrace.hides_lost_data = is_hidden,
+                            _ => return Err(ItraceError::Argument('e', "-o, -l or no flag")),
+                        }
+                    }
                 }
-                'e' => itrace.errors = true,
+                'x' => itrace.transactions = true,
+                'w' => itrace.writes = true,
+                'o' => itrace.pebs = true,
+                'I' => itrace.interrupts = true,
+                'A' => itrace.approximates_ipc = true,
+                'Z' => itrace.ignores_time = true,
+                'q' => itrace.quick = (itrace.quick + 1).min(2),
+                's' => {
+                    let count = rest.digits().and_then(|digits| digits.parse().ok());
+                    itrace.skipped = count.ok_or(ItraceError::Argument('s', "a number of samples"))?;
+                }
                 'p' => itrace.power = true,
                 'g' => itrace.callchain = Some(rest.length(letter, 16)?),
                 'G' => itrace.late_callchain = Some(rest.length(letter, 16)?),
@@ -121,16 +181,7 @@ impl FromStr for Itrace {
 
 fn refusal(letter: char) -> ItraceError {
     let meaning = match letter {
-        'x' => "transaction events",
-        'w' => "PTWRITE events",
-        'o' => "PEBS events",
-        'I' => "interrupt events",
-        'y' => "cycle events",
         'd' => "a debug log",
-        's' => "skipping the first events",
-        'q' => "quick decoding",
-        'A' => "approximate IPC",
-        'Z' => "ignoring time",
         'T' => "trace timestamps as kernel time",
         'f' | 'm' | 't' | 'a' | 'M' => "memory events",
         _ => return ItraceError::Unknown(letter),
@@ -152,6 +203,11 @@ impl<'a> Rest<'a> {
         let letter = letters.next();
         self.0 = letters.as_str();
         letter
+    }
+
+    /// A sign, as whether it is a minus, and the letter after it.
+    fn flag(&mut self) -> Option<(bool, Option<char>)> {
+        self.0.starts_with(['+', '-']).then(|| (self.letter() == Some('-'), self.letter()))
     }
 
     fn digits(&mut self) -> Option<&'a str> {

@@ -4,10 +4,10 @@ use std::num::NonZeroUsize;
 
 use rperf_perf_data::RecordType;
 
-use crate::Itrace;
+use crate::{Focus, Itrace};
 
 /// The settings of one pass over a recording.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
     /// The samples to make from the trace.
@@ -16,6 +16,10 @@ pub struct Options {
     pub records: fn(RecordType) -> bool,
     /// Whether every sample needs its [call depth](crate::Stacks::depth).
     pub call_depth: bool,
+    /// Whether branch and instruction samples need their [instructions per cycle](crate::Stacks::ipc).
+    pub ipc: bool,
+    /// The samples that the caller will keep.
+    pub focus: Focus,
     /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped,
     /// and callchains never take that start for a return, as perf does inside a recursion.
     pub join_gaps: bool,
@@ -32,12 +36,18 @@ impl Options {
     /// The most `jobs` that are accepted.
     pub const MAX_JOBS: usize = 1024;
 
+    pub(crate) fn counts_cycles(&self) -> bool {
+        self.ipc || self.itrace.cycles.is_some()
+    }
+
     /// The defaults, with the samples that `itrace` asks for.
     pub fn new(itrace: Itrace) -> Self {
         Self {
             itrace,
             records: |kind| kind == RecordType::SAMPLE,
             call_depth: false,
+            ipc: false,
+            focus: Focus::default(),
             join_gaps: false,
             offsets: false,
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),

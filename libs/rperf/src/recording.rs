@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rperf_flow::{Address, Block, Code, Context, Fault, MapId, Totals, TraceOffset};
 use rperf_machine::{ImageId, Machine, MachineBuilder, Missing, Moment, Symbol};
@@ -24,6 +25,7 @@ pub struct Recording {
     pub(crate) side_band: SideBand,
     trace: Option<Trace>,
     warnings: Vec<String>,
+    pub(crate) decoded_bytes: AtomicU64,
 }
 
 impl Recording {
@@ -44,7 +46,7 @@ impl Recording {
         warnings.extend(side_band.warnings());
         let code = MachineCode::new(machine.finish());
         warnings.extend_from_slice(code.machine.warnings());
-        Ok(Self { name, input, code, timebase, side_band, trace, warnings })
+        Ok(Self { name, input, code, timebase, side_band, trace, warnings, decoded_bytes: AtomicU64::new(0) })
     }
 
     /// What messages call it.
@@ -70,6 +72,11 @@ impl Recording {
     /// Its hardware trace, if it has one.
     pub fn trace(&self) -> Option<&Trace> {
         self.trace.as_ref()
+    }
+
+    /// About how many trace bytes the latest pass has been through. Another thread may ask while it runs.
+    pub fn progress(&self) -> u64 {
+        self.decoded_bytes.load(Ordering::Relaxed)
     }
 
     /// Some bytes of one of its trace's streams.
@@ -116,6 +123,7 @@ impl Recording {
                 Fault::MissingImage(map) => {
                     *missed.entry(self.machine().map(*map).image).or_default() += loss.gaps
                 }
+                Fault::LostRecords => {}
                 _ => others += loss.gaps,
             }
         }

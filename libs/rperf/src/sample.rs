@@ -1,6 +1,6 @@
 //! A sample that was made from a trace.
 
-use rperf_flow::{Address, BranchFlags, Context, Fault, InstructionSet, TraceOffset};
+use rperf_flow::{Address, BranchFlags, Context, Fault, InstructionSet, Notice, TraceOffset};
 
 /// What a [`Sample`] tells of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +12,21 @@ pub enum SampleKind {
     Instruction {
         /// The instructions since the last such sample of this stream.
         period: u64,
+    },
+    /// An instruction that ran, weighted by time.
+    Cycles {
+        /// The cycles since the last such sample of this stream.
+        period: u64,
+    },
+    /// Something beside the flow.
+    Notice(Notice),
+    /// A sample of one of the recording's own events that came inside the trace. Its `addr` is that of its data.
+    /// [`Pebs`](crate::Pebs) reads the rest.
+    Pebs {
+        /// The event's index.
+        event: u32,
+        /// Whether its registers are 32 bits wide.
+        is_32_bit: bool,
     },
     /// An Intel PT synchronisation point.
     Psb {

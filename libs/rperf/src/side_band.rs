@@ -6,7 +6,7 @@ use rperf_flow::{Address, FileOffset};
 use rperf_machine::{BuildId, CpuMode, JitTime, MachineBuilder, Mapping, Moment};
 use rperf_perf_data::{
     AttrFlags, Aux, Body, Ksymbol, Misc, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType,
-    Switch, TimeConversion,
+    Switch, TimeConversion, TracepointField,
 };
 use rustc_hash::FxHashMap;
 
@@ -83,6 +83,8 @@ pub(crate) struct SideBand {
     pub deferred_callchains: FxHashMap<(i32, u64), RecordOffset>,
     /// Whether the kernel announced trace as it came, which it does not for snapshots.
     pub is_streamed: bool,
+    /// The `sched_switch` event and its field for the next thread, if there are no switch records.
+    next_thread: Option<(usize, TracepointField)>,
     /// Records that the kernel dropped.
     lost_records: u64,
     first_damage: Option<RecordError>,
@@ -103,7 +105,8 @@ impl SideBand {
                 _ => {}
             }
         }
-        let (mut found, mut generated) = (Self::default(), Generated::new(data, timebase));
+        let mut found = Self { next_thread: switch_tracepoint(data), ..Self::default() };
+        let mut generated = Generated::new(data, timebase);
         for record in data.ordered_records() {
             match record
                 .map(|record| found.take(&record, timebase.moment_of(&record), &mut generated, machine))
@@ -169,7 +172,13 @@ impl SideBand {
                 machine.fork(at, task.pid, task.parent_pid, task.tid, task.parent_tid, !task.is_exec)
             }
             Body::Exit(task) => machine.exit(at, task.pid, task.tid),
-            Body::Sample(_) if tid != -1 => _ = machine.thread(at, pid, tid),
+            Body::Sample(sample) => {
+                let field = self.next_thread.filter(|&(event, _)| event == id.event);
+                field
+                    .and_then(|(_, field)| field.read(sample.raw))
+                    .inspect(|&next| run_on_cpu((-1, next as i32)));
+                (tid != -1).then(|| machine.thread(at, pid, tid));
+            }
             Body::CallchainDeferred { cookie, .. } => {
                 _ = self.deferred_callchains.insert((tid, cookie), record.offset());
             }
@@ -179,6 +188,15 @@ impl SideBand {
         }
         Ok(())
     }
+}
+
+fn switch_tracepoint(data: &PerfData) -> Option<(usize, TracepointField)> {
+    let has_records = data.events().iter().any(|event| event.attr.flags.contains(AttrFlags::CONTEXT_SWITCH));
+    let event = data
+        .events()
+        .iter()
+        .rposition(|event| event.name.starts_with("sched:sched_switch") && !has_records)?;
+    Some((event, data.tracepoint_field(event, "next_pid")?))
 }
 
 fn cpu_mode(misc: Misc) -> CpuMode {

@@ -95,6 +95,10 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) fn finish(mut self) -> (Decoded, State) {
+        if std::mem::take(&mut self.state.restarts) {
+            self.mark(Event::Restart);
+            self.set_transaction(false);
+        }
         while self.at < self.stop {
             if self.out.is_full() {
                 self.out.cut(self.state.ip, self.state.head());

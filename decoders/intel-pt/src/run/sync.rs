@@ -49,9 +49,11 @@ impl Run<'_> {
     fn enter_header(&mut self, after: Approach) {
         self.returns.clear();
         self.state.last_ip = Some(Address::NONE);
-        // perf shows the first PSB of a trace at offset 0, wherever it is.
-        let is_first = !std::mem::replace(&mut self.state.may_follow_psb, true);
-        let offset = if is_first { TraceOffset(0) } else { self.offset(self.packet_at) };
+        // perf does not note where the first PSB of a trace is, and shows the offset that it had before.
+        if std::mem::replace(&mut self.state.may_follow_psb, true) {
+            self.state.shown_psb = self.offset(self.packet_at);
+        }
+        let offset = self.state.shown_psb;
         self.state.phase = Phase::Header { offset, ip: Address::NONE, after };
     }
 

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::fmt::Debug;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rperf_flow::{Decoded, Graph, Piece, Ticks, Totals};
 
 use super::workers::{Local, Task, Workers};
+use crate::focus::Inheritance;
 use crate::trace::{Chunk, FrontEnd};
 use crate::{Options, Recording, Trace};
 
@@ -43,23 +45,27 @@ pub(crate) trait AnyFrontEnd: std::any::Any + Debug + Send + Sync {
 pub(crate) struct Job<'s> {
     recording: &'s Recording,
     trace: &'s Trace,
+    options: &'s Options,
     chunk_size: u64,
-    keeps_path: bool,
+    /// What the samples inherit; `None` if there are to be none, and the trace is only counted.
+    samples: Option<Inheritance>,
 }
 
 impl<'s> Job<'s> {
     pub(crate) fn new(
         recording: &'s Recording,
         trace: &'s Trace,
-        options: &Options,
-        keeps_path: bool,
+        options: &'s Options,
+        samples: Option<Inheritance>,
     ) -> Self {
         let usual = (ALL_CHUNKS / trace.streams.len().max(1) as u64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        recording.decoded_bytes.store(0, Ordering::Relaxed);
         Self {
             recording,
             trace,
+            options,
             chunk_size: options.chunk_bytes.map_or(usual, |size| size.get() as u64),
-            keeps_path,
+            samples,
         }
     }
 
@@ -80,9 +86,10 @@ struct Attempt<F: FrontEnd> {
 struct Lane<'s, F: FrontEnd> {
     count: usize,
     started: usize,
-    /// The state before the first of `tasks`, unless that task has taken it.
-    state: Option<F::State>,
-    tasks: VecDeque<Task<'s, Option<Attempt<F>>>>,
+    /// The state before the chunk with this index, unless a task has taken it.
+    state: Option<(usize, F::State)>,
+    /// Each with its chunk's index. Chunks that are out of focus have none.
+    tasks: VecDeque<(usize, Task<'s, Option<Attempt<F>>>)>,
     totals: Totals,
 }
 
@@ -103,7 +110,7 @@ impl<F: FrontEnd> AnyFrontEnd for F {
         let lane = |stream| Lane::<F> {
             count: self.chunk_count(job.chunk(stream, 0)),
             started: 0,
-            state: Some(self.initial_state()),
+            state: Some((0, self.initial_state())),
             tasks: VecDeque::new(),
             totals: Totals::default(),
         };
@@ -128,13 +135,14 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
         if self.graph.block_count() > MOST_BLOCKS {
             self.graph = Arc::default();
         }
-        let (front_end, keeps_path) = (self.front_end, self.job.keeps_path);
+        let (front_end, keeps_path) = (self.front_end, self.job.samples.is_some());
+        let options = self.job.options;
         let (decoders, graph) = (Arc::clone(&self.decoders), Arc::clone(&self.graph));
         self.workers.spawn(move || {
             let mut mine = decoders.mine();
             mine.take_if(|(known, _)| !Arc::ptr_eq(known, &graph));
             let (_, decoder) = mine.get_or_insert_with(|| {
-                (Arc::clone(&graph), front_end.decoder(chunk.recording, Arc::clone(&graph)))
+                (Arc::clone(&graph), front_end.decoder(chunk.recording, options, Arc::clone(&graph)))
             });
             let (guess, mut state) = match state {
                 Some(state) => (None, state),
@@ -145,22 +153,40 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
         })
     }
 
+    fn is_out_of_focus(&self, chunk: Chunk<'_>, count: usize) -> bool {
+        let (Some(inheritance), focus) = (self.job.samples, &self.job.options.focus) else { return false };
+        let excludes =
+            |span| focus.excludes(chunk.recording.machine(), self.job.trace, chunk.stream, span, inheritance);
+        // The next chunk must be able to start without this one.
+        let next = Chunk { index: chunk.index + 1, ..chunk };
+        focus.excludes_stream(chunk.stream, inheritance)
+            || (focus.may_exclude_stretches()
+                && self.front_end.time_span(chunk).is_some_and(excludes)
+                && (next.index == count || self.front_end.time_span(next).is_some()))
+    }
+
+    fn count_progress(&self, stream: usize, chunks: usize) {
+        let share = self.job.trace.streams[stream].bytes() / self.lanes[stream].count.max(1) as u64;
+        self.job.recording.decoded_bytes.fetch_add(share * chunks as u64, Ordering::Relaxed);
+    }
+
     /// Starts the next chunk of a stream, if it has one.
     fn start(&mut self, stream: usize) {
+        let Lane { started, count, .. } = self.lanes[stream];
+        let index =
+            (started..count).find(|&index| !self.is_out_of_focus(self.job.chunk(stream, index), count));
+        self.count_progress(stream, index.unwrap_or(count) - started);
         let lane = &mut self.lanes[stream];
-        let (index, count) = (lane.started, lane.count);
-        if index == count {
-            return;
-        }
-        lane.started += 1;
-        let state = lane.state.take_if(|_| lane.tasks.is_empty());
+        lane.started = index.map_or(count, |index| index + 1);
+        let Some(index) = index else { return };
+        let state = lane.state.take_if(|(next, _)| *next == index).map(|(_, state)| state);
         let task = self.spawn(self.job.chunk(stream, index), state);
-        self.lanes[stream].tasks.push_back(task);
+        self.lanes[stream].tasks.push_back((index, task));
         self.under_way += 1;
         if index + 1 < count && self.workers.window() > 0 {
             // Counting takes the streams one after the other.
             let next = self.job.chunk(stream, index + 1);
-            let time = if self.job.keeps_path { self.front_end.start_time(next) } else { 0 };
+            let time = if self.job.samples.is_some() { self.front_end.start_time(next) } else { 0 };
             self.upcoming.push(Reverse((time, stream, index + 1)));
         }
     }
@@ -183,8 +209,9 @@ impl<F: FrontEnd> Paths for Scheduler<'_, '_, F> {
         }
         self.look_ahead();
         let lane = &mut self.lanes[stream];
-        let index = lane.started - lane.tasks.len();
-        let (attempt, truth) = (lane.tasks.pop_front()?.wait(), lane.state.take());
+        let (index, task) = lane.tasks.pop_front()?;
+        let (attempt, truth) =
+            (task.wait(), lane.state.take().filter(|&(next, _)| next == index).map(|(_, state)| state));
         let is_sound = |attempt: &Attempt<F>| {
             attempt
                 .guess
@@ -197,9 +224,10 @@ impl<F: FrontEnd> Paths for Scheduler<'_, '_, F> {
             None => self.spawn(self.job.chunk(stream, index), truth).wait()?,
         };
         let lane = &mut self.lanes[stream];
-        lane.state = Some(attempt.end);
+        lane.state = Some((index + 1, attempt.end));
         lane.totals.add(&attempt.decoded.totals);
         self.under_way -= 1;
+        self.count_progress(stream, 1);
         self.look_ahead();
         Some(Path { graph: attempt.graph, pieces: attempt.decoded.pieces })
     }

@@ -7,7 +7,7 @@ use rperf_flow::{Graph, Piece};
 
 use super::decode::Paths;
 use super::workers::{Local, Task, Workers};
-use crate::synthesis::{self, Caches, Group, Plan, Sampler, Slice};
+use crate::synthesis::{self, Caches, Carry, Group, Plan, Slice};
 
 /// About how many samples a slice has, so that it stays in a core's cache.
 const SLICE_SAMPLES: u64 = 1 << 12;
@@ -19,11 +19,11 @@ pub(super) struct Lane<'s> {
     caches: Arc<Local<Caches>>,
     /// The part of the last path that no slice has yet.
     rest: Option<(Arc<Graph>, std::vec::IntoIter<Piece>)>,
-    /// The sampler after the last of `tasks`, if that can be told before the task is done.
-    sampler: Option<Sampler>,
+    /// What is carried on from the last of `tasks`, if that can be told before the task is done.
+    carry: Option<Carry>,
     /// Whether a gap lies before the next slice.
     tells_places: bool,
-    tasks: VecDeque<Task<'s, (Slice, Sampler)>>,
+    tasks: VecDeque<Task<'s, (Slice, Carry)>>,
     window: usize,
     pub slice: Slice,
     /// The first group of `slice` that has not been taken.
@@ -32,13 +32,13 @@ pub(super) struct Lane<'s> {
 
 impl<'s> Lane<'s> {
     pub(super) fn new(stream: usize, plan: &'s Plan<'s>, caches: Arc<Local<Caches>>, window: usize) -> Self {
-        let (sampler, slice) = (Some(plan.sampler()), Slice::default());
+        let (carry, slice) = (Some(plan.carry()), Slice::default());
         Self {
             stream,
             plan,
             caches,
             rest: None,
-            sampler,
+            carry,
             tells_places: plan.always_tells_places(),
             tasks: VecDeque::new(),
             window,
@@ -52,9 +52,9 @@ impl<'s> Lane<'s> {
         while self.next_group == self.slice.groups.len() {
             (self.next_group, self.slice) = (0, Slice::default());
             self.start_up_to(1, paths, workers);
-            let sampler;
-            (self.slice, sampler) = self.tasks.pop_front()?.wait();
-            self.sampler.get_or_insert(sampler);
+            let carry;
+            (self.slice, carry) = self.tasks.pop_front()?.wait();
+            self.carry.get_or_insert(carry);
             self.start_up_to(self.window, paths, workers);
         }
         Some(&self.slice.groups[self.next_group])
@@ -62,10 +62,10 @@ impl<'s> Lane<'s> {
 
     fn start_up_to(&mut self, count: usize, paths: &mut dyn Paths, workers: Workers<'_, 's>) {
         while self.tasks.len() < count
-            && let Some(sampler) = self.sampler
+            && let Some(carry) = self.carry
             && let Some((graph, pieces)) = self.next_pieces(paths)
         {
-            self.sampler = sampler.after(pieces.iter().map(|piece| piece.instructions).sum());
+            self.carry = carry.after(pieces.iter().map(|piece| piece.instructions).sum());
             let tells_places = self.tells_places;
             self.tells_places = tells_places || self.plan.begins_to_tell_places(&pieces);
             let (plan, stream, caches) = (self.plan, self.stream, Arc::clone(&self.caches));
@@ -77,7 +77,7 @@ impl<'s> Lane<'s> {
                     stream,
                     mine.get_or_insert_with(|| Caches::new(plan, graph)),
                     &pieces,
-                    sampler,
+                    carry,
                     tells_places,
                 )
             }));

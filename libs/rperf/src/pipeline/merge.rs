@@ -28,6 +28,8 @@ pub(super) struct Merge<'a, 's> {
     records: Peekable<Box<dyn Iterator<Item = (Moment, Record<'s>)> + 's>>,
     /// `None` if the trace is not decoded.
     traced: Option<Traced<'a, 's>>,
+    /// How many more samples are to be left out.
+    to_skip: u64,
 }
 
 struct Traced<'a, 's> {
@@ -74,7 +76,7 @@ impl<'a, 's> Merge<'a, 's> {
                 missed: FxHashMap::default(),
             }
         });
-        Self { recording, options, workers, records, traced }
+        Self { recording, options, workers, records, traced, to_skip: options.itrace.skipped }
     }
 
     pub(super) fn totals(self) -> rperf_flow::Totals {
@@ -131,6 +133,9 @@ impl<'s> Iterator for Merge<'_, 's> {
             let Some((moment, record)) = self.records.next() else { break };
             self.take_record(moment, record, &mut batch);
         }
+        if self.to_skip > 0 {
+            self.to_skip -= batch.skip(self.to_skip);
+        }
         (!batch.is_empty()).then_some(batch)
     }
 }
@@ -177,6 +182,8 @@ impl<'s> Traced<'_, 's> {
                 } else {
                     self.threads.attach_nothing(&mut batch.stacks);
                 }
+            } else if let Note::Details { data, ipc } = *note {
+                batch.stacks.add_details(data.of(&slice.data), ipc);
             } else {
                 self.threads.take_note(index, group.context, note, slice, &mut batch.stacks);
             }
@@ -192,7 +199,7 @@ impl<'s> Traced<'_, 's> {
         }
         let context = self.plan.recording.context(id.tid, moment);
         self.threads.lose(context, id.cpu);
-        if self.plan.errors {
+        if self.plan.shows(Fault::LostData) {
             let (kind, time) = (SampleKind::Error(Fault::LostData), id.time.unwrap_or(0));
             let sample = Sample { kind, time, context, ..Sample::blank(id.cpu.unwrap_or(-1)) };
             batch.push_samples(&Arc::new(vec![sample]), 0..1);

@@ -31,7 +31,7 @@ use crate::{Batch, Error, Itrace, Options, Recording, Renderer};
 
 pub(crate) fn count(recording: &Recording, options: &Options) -> Result<Totals, Error> {
     let Some(trace) = recording.trace() else { return Ok(Totals::default()) };
-    let job = Job::new(recording, trace, options, false);
+    let job = Job::new(recording, trace, options, None);
     Workers::run(options, |workers| trace.front_end.paths(job, workers).finish())
 }
 
@@ -60,7 +60,9 @@ fn merge<'a, 's>(
     workers: Workers<'a, 's>,
 ) -> Merge<'a, 's> {
     let paths = |plan: &'s Plan<'s>| {
-        plan.trace.front_end.paths(Job::new(recording, plan.trace, options, true), workers)
+        plan.trace
+            .front_end
+            .paths(Job::new(recording, plan.trace, options, Some(plan.inheritance())), workers)
     };
     Merge::new(recording, options, workers, plan.map(|plan| (plan, paths(plan))))
 }

@@ -174,7 +174,7 @@ impl<'s> Threads<'s> {
                 });
                 store.attachments.push(attachment);
             }
-            Note::Restart | Note::Missed { .. } => {}
+            Note::Restart | Note::Missed { .. } | Note::Details { .. } => {}
         }
     }
 

@@ -1,6 +1,8 @@
 //! Makes samples from a decoded path, whatever its trace format.
 
 mod expansions;
+mod meter;
+mod notices;
 mod plan;
 mod sampler;
 mod skipped;
@@ -10,22 +12,39 @@ mod stretch;
 
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, BranchFlags, Context, Event, Fault, Graph, Mark, Piece, Ticks};
+use rperf_flow::{Address, Branch, BranchFlags, Context, Datum, Event, Fault, Graph, Mark, Piece, Ticks};
 use rperf_thread_stack::CallStack;
 
 use self::expansions::Expansions;
+pub use self::meter::Ipc;
+use self::meter::{Meter, Reader};
 pub(crate) use self::plan::Plan;
-pub(crate) use self::sampler::Sampler;
+use self::sampler::Sampler;
 use self::skipped::Skipped;
 use self::slice::SliceWriter;
 pub(crate) use self::slice::{Group, Note, Slice};
 use self::stretch::Stretch;
 use crate::SampleKind;
 
+/// What one slice of a stream hands to the next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Carry {
+    sampler: Sampler,
+    meter: Option<Meter>,
+}
+
+impl Carry {
+    /// What it is after so many instructions, if their number alone decides that.
+    pub(crate) fn after(self, instructions: u64) -> Option<Self> {
+        Some(Self { sampler: self.sampler.after(instructions).filter(|_| self.meter.is_none())?, ..self })
+    }
+}
+
 struct Synthesizer<'a> {
     plan: &'a Plan<'a>,
     out: SliceWriter<'a>,
     sampler: Sampler,
+    meter: Option<Meter>,
     /// The last reading of the clock.
     clock: Ticks,
     context: Context,
@@ -54,7 +73,7 @@ impl Caches {
     }
 }
 
-/// The samples of consecutive `pieces` of a stream, and the sampler after them.
+/// The samples of consecutive `pieces` of a stream, and what they hand on.
 ///
 /// It `tells_places` from its start if [earlier pieces](Plan::begins_to_tell_places) have begun to.
 pub(crate) fn slice(
@@ -62,14 +81,15 @@ pub(crate) fn slice(
     stream: usize,
     caches: &mut Caches,
     pieces: &[Piece],
-    sampler: Sampler,
+    Carry { sampler, meter }: Carry,
     tells_places: bool,
-) -> (Slice, Sampler) {
+) -> (Slice, Carry) {
     let expected = pieces.iter().map(|piece| plan.weight(piece)).sum::<u64>().min(1 << 16);
     let mut synthesizer = Synthesizer {
         plan,
         out: SliceWriter::new(plan, stream, expected as usize),
         sampler,
+        meter,
         clock: 0,
         context: Context::default(),
         flags: BranchFlags::empty(),
@@ -79,7 +99,7 @@ pub(crate) fn slice(
     };
     synthesizer.out.tells_places = tells_places;
     pieces.iter().for_each(|piece| synthesizer.take_piece(&caches.graph, piece, &mut caches.expansions));
-    (synthesizer.out.finish(&caches.graph), synthesizer.sampler)
+    (synthesizer.out.finish(&caches.graph), Carry { sampler: synthesizer.sampler, meter: synthesizer.meter })
 }
 
 impl Synthesizer<'_> {
@@ -105,7 +125,7 @@ impl Synthesizer<'_> {
                 flags: self.flags,
             };
             self.take_stretch(stretch, expansions);
-            mark.inspect(|mark| self.take_mark(mark));
+            mark.inspect(|mark| self.take_mark(mark, &piece.data));
         }
     }
 
@@ -114,7 +134,7 @@ impl Synthesizer<'_> {
         self.out.set_context(context);
     }
 
-    fn take_mark(&mut self, mark: &Mark) {
+    fn take_mark(&mut self, mark: &Mark, data: &[Datum]) {
         self.out.offset(mark.offset);
         if let Event::Gap { fault, address, has_instruction } = mark.event {
             return self.take_gap(fault, address, has_instruction, mark.time);
@@ -130,24 +150,44 @@ impl Synthesizer<'_> {
             }
             Event::Transaction(is_inside) => self.flags.set(BranchFlags::IN_TX, is_inside),
             Event::Found(address) if self.plan.tracks_calls => self.out.note(Note::Found(address)),
+            Event::InterruptsDisabled(are) => self.flags.set(BranchFlags::INTERRUPTS_DISABLED, are),
+            Event::Instruction(at) => self.take_instruction(at),
+            Event::Seen(at) if self.plan.itrace.instructions.is_some() => {
+                self.out.sample(SampleKind::Instruction { period: 1 }, at);
+            }
+            Event::Cycles(cycles) => self.meter.iter_mut().for_each(|meter| meter.add_cycles(cycles)),
+            Event::Notice { notice, data: span, shown } => {
+                // One that comes with a branch leaves the count of cycles to that.
+                if !shown.flags.contains(BranchFlags::BRANCH) {
+                    self.meter_event(true);
+                }
+                self.take_notice(notice, span.of(data), shown);
+            }
             Event::Restart => {
                 self.sampler.pause();
                 self.out.note(Note::Restart);
             }
             Event::Sync { offset, shown } => {
                 self.sampler.end_walk();
+                self.meter_event(true);
+                if !shown.from.is_none() || !shown.to.is_none() {
+                    self.meter.iter_mut().for_each(|meter| meter.keep_tracing(self.clock));
+                }
                 if self.plan.tracks_calls || self.plan.history > 0 {
                     self.out.note(Note::Found(shown.to));
                 }
-                if self.plan.power {
+                if self.plan.itrace.power {
                     self.out
                         .sample(SampleKind::Psb { offset }, Branch { flags: BranchFlags::empty(), ..shown });
                 }
             }
-            Event::Frequency { ratio, shown } if self.plan.power => {
+            Event::Frequency { ratio, shown } => {
+                self.meter.iter_mut().for_each(|meter| meter.set_ratio(ratio, self.clock));
                 let (nominal_ratio, step) = self.plan.trace.bus_clock;
                 let kilohertz = step.wrapping_mul(ratio.into());
-                self.out.sample(SampleKind::Cbr { ratio, nominal_ratio, kilohertz }, shown);
+                if self.plan.itrace.power {
+                    self.out.sample(SampleKind::Cbr { ratio, nominal_ratio, kilohertz }, shown);
+                }
             }
             _ => {}
         }
@@ -156,16 +196,17 @@ impl Synthesizer<'_> {
     fn take_told_branch(&mut self, branch: Branch) {
         if !branch.from.is_none() {
             self.out.pass(|| branch.from..branch.from.plus(branch.length.into()));
-            if let Some((_, period)) = self.sampler.run((branch.length > 0).into()) {
-                self.out.sample(SampleKind::Instruction { period }, branch);
-            }
-            self.sampler.end_walk();
         }
-        if branch.flags.contains(BranchFlags::TRACE_END) {
-            self.sampler.pause();
+        self.take_instruction(branch);
+        if branch.flags.intersects(BranchFlags::TRACE_BEGIN | BranchFlags::TRACE_END) {
+            let is_on = !branch.flags.contains(BranchFlags::TRACE_END);
+            self.meter.iter_mut().for_each(|meter| meter.set_tracing(is_on, self.clock));
+            if !is_on {
+                self.sampler.pause();
+            }
         }
         self.take_branch(branch);
-        let is_jump = branch.flags - BranchFlags::PREDICTION == BranchFlags::BRANCH;
+        let is_jump = branch.flags - BranchFlags::PREDICTION - BranchFlags::STATE == BranchFlags::BRANCH;
         if self.plan.tracks_calls && is_jump && self.leaves_stack_switcher(branch) {
             self.out.note(Note::StackSwitch);
         }
@@ -191,6 +232,7 @@ impl Synthesizer<'_> {
         }
         if branch.flags.intersects(self.plan.branch_filter) {
             self.out.sample(SampleKind::Branch, branch);
+            self.show_ipc(Reader::Branches);
         }
     }
 
@@ -199,6 +241,8 @@ impl Synthesizer<'_> {
             self.sampler.run(1);
         }
         self.sampler.end_walk();
+        self.meter_instructions(has_instruction.into());
+        self.meter_event(true);
         if self.plan.tracks_calls {
             self.out.note(Note::Lost(address));
             self.out.tells_places |= plan::leaves_a_place(fault);
@@ -207,7 +251,7 @@ impl Synthesizer<'_> {
             Fault::MissingImage(map) => Some(self.plan.recording.machine().map(map).image),
             _ => None,
         };
-        if self.plan.errors {
+        if self.plan.shows(fault) {
             self.out.error(SampleKind::Error(fault), address, time, missed);
         }
         if missed.is_none() {

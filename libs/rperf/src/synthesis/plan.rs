@@ -7,9 +7,11 @@ use rperf_flow::{BranchFlags, Event, Fault, FileOffset, MapId, Piece, Ticks};
 use rperf_perf_data::RecordType;
 use rustc_hash::FxHashMap;
 
-use super::Sampler;
+use super::meter::Meter;
+use super::{Carry, Sampler};
+use crate::focus::Inheritance;
 use crate::trace::Clock;
-use crate::{Error, Options, Period, Recording, Trace};
+use crate::{Error, Format, Itrace, Options, Period, Recording, Trace};
 
 /// Room for the branches between an event and its sample, when those are traced too.
 const KERNEL_BRANCHES: usize = 1024;
@@ -20,11 +22,10 @@ const STACK_SWITCHERS: [&str; 3] = ["gogo", "runtime.gogo", "runtime.gogo.abi0"]
 pub(crate) struct Plan<'r> {
     pub recording: &'r Recording,
     pub trace: &'r Trace,
-    sampler: Sampler,
+    pub itrace: Itrace,
+    first_carry: Carry,
     /// A branch with any of these flags gives a sample.
     pub branch_filter: BranchFlags,
-    pub errors: bool,
-    pub power: bool,
     pub offsets: bool,
     pub tracks_calls: bool,
     /// How many branches before a sample must be known.
@@ -46,15 +47,19 @@ impl<'r> Plan<'r> {
             let Clock::Apart { reason, .. } = trace.clock else { return Ok(()) };
             Err(recording.unusable(format!("--itrace cannot have {what}: {reason}")))
         };
+        let period = itrace.instructions.or(itrace.cycles);
+        if trace.format != Format::IntelPt && (itrace.quick > 0 || itrace.ignores_time) {
+            return Err(recording.unusable(format!("--itrace cannot have q or Z for {}", trace.format)));
+        }
         if itrace.adds_late_stacks() {
             refuse("G or L, which need the trace's time")?;
         }
-        if matches!(itrace.instructions, Some(Period::Ticks(1..) | Period::Nanoseconds(1..)))
+        if matches!(period, Some(Period::Ticks(1..) | Period::Nanoseconds(1..)))
             && trace.ticks_in(0).is_none()
         {
             refuse("a time period (give one in instructions, such as i100000i)")?;
         }
-        let sampler = match itrace.instructions {
+        let sampler = match period {
             None => Sampler::Never,
             Some(Period::Instructions(count)) => Sampler::by_count(count),
             Some(Period::Ticks(ticks)) => Sampler::by_time(ticks),
@@ -72,18 +77,24 @@ impl<'r> Plan<'r> {
         let length = itrace.branch_stack.max(itrace.late_branch_stack).unwrap_or(0);
         // A late sample leaves out the newest entries: a trace end, or the whole way through the kernel.
         let crosses_kernel = itrace.late_branch_stack.is_some() && trace.has_kernel;
+        let meter = (options.counts_cycles() && trace.format == Format::IntelPt)
+            .then(|| Meter::new(itrace.approximates_ipc));
+        let has_data = (itrace.pebs && !trace.abilities.pebs_events.is_empty())
+            || (itrace.interrupts && trace.abilities.control_flow_events);
         Ok(Some(Self {
             recording,
             trace,
-            sampler,
+            itrace,
+            first_carry: Carry { sampler, meter },
             branch_filter,
-            errors: itrace.errors,
-            power: itrace.power,
             offsets: options.offsets,
             tracks_calls: options.call_depth || itrace.callchain.or(itrace.late_callchain).is_some(),
             history: if crosses_kernel { length + KERNEL_BRANCHES } else { length },
             ring_capacity: length + if crosses_kernel { KERNEL_BRANCHES } else { 1 },
-            attaches_stacks: options.call_depth || itrace.callchain.or(itrace.branch_stack).is_some(),
+            attaches_stacks: options.call_depth
+                || meter.is_some()
+                || has_data
+                || itrace.callchain.or(itrace.branch_stack).is_some(),
             late_times: if itrace.adds_late_stacks() {
                 sample_times(recording, trace)
             } else {
@@ -93,15 +104,31 @@ impl<'r> Plan<'r> {
         }))
     }
 
-    /// The sampler at the start of a stream.
-    pub(crate) fn sampler(&self) -> Sampler {
-        self.sampler
+    /// What a stream starts with.
+    pub(crate) fn carry(&self) -> Carry {
+        self.first_carry
+    }
+
+    pub(crate) fn inheritance(&self) -> Inheritance {
+        let Carry { sampler, meter } = self.first_carry;
+        let has_phase = sampler != Sampler::Never && sampler != Sampler::by_count(1);
+        if self.tracks_calls || self.history > 0 || self.itrace.skipped > 0 {
+            return Inheritance::Everything;
+        }
+        if has_phase || meter.is_some() { Inheritance::Stream } else { Inheritance::Nothing }
+    }
+
+    /// Whether a gap gives an error sample.
+    pub(crate) fn shows(&self, fault: Fault) -> bool {
+        let Itrace { errors, hides_overflows, hides_lost_data, .. } = self.itrace;
+        errors
+            && !(hides_overflows && fault == Fault::Overflow || hides_lost_data && fault == Fault::LostData)
     }
 
     /// About how much memory a piece's samples and notes will take, in samples.
     pub(crate) fn weight(&self, piece: &Piece) -> u64 {
         let branches = if self.branch_filter.is_empty() { 0 } else { piece.branches };
-        let samples = piece.instructions / self.sampler.period() + piece.marks.len() as u64;
+        let samples = piece.instructions / self.first_carry.sampler.period() + piece.marks.len() as u64;
         branches + samples + piece.branches.min(samples.saturating_mul(self.history as u64)) / 4
     }
 

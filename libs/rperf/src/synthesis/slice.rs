@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, BranchFlags, Context, Graph, Step, Ticks, TraceOffset};
+use rperf_flow::{Address, Branch, BranchFlags, Context, Datum, Graph, Span, Step, Ticks, TraceOffset};
 use rperf_machine::{ImageId, Moment};
 
 use super::Plan;
 use crate::trace::Clock;
-use crate::{Sample, SampleKind};
+use crate::{Ipc, Sample, SampleKind};
 
 /// The merge can end a batch only between groups, and samples with stacks are large.
 const MOST_GROUP_SAMPLES: u32 = 256;
@@ -34,6 +34,8 @@ pub(crate) enum Note {
     Restart,
     /// The sample with this index gets the stacks as they are now.
     Sample(u32),
+    /// More of the sample that has just got its stacks.
+    Details { data: Span, ipc: Option<Ipc> },
     /// The sample with this index is the error of a missing image, and may be one too many.
     Missed { sample: u32, image: ImageId },
 }
@@ -54,6 +56,7 @@ pub(crate) struct Slice {
     pub samples: Arc<Vec<Sample>>,
     pub notes: Vec<Note>,
     pub history: Vec<Branch>,
+    pub data: Vec<Datum>,
     pub steps: Vec<Step>,
     /// The graph of `steps`.
     pub graph: Option<Arc<Graph>>,
@@ -67,6 +70,7 @@ pub(super) struct SliceWriter<'a> {
     samples: Vec<Sample>,
     notes: Vec<Note>,
     history: Vec<Branch>,
+    data: Vec<Datum>,
     steps: Vec<Step>,
     /// Whether the merge is told of all code that runs, so that it can find the place of an earlier gap.
     pub tells_places: bool,
@@ -87,6 +91,7 @@ impl<'a> SliceWriter<'a> {
             samples: Vec::with_capacity(expected_samples),
             notes: Vec::new(),
             history: Vec::new(),
+            data: Vec::new(),
             steps: Vec::new(),
             tells_places: false,
             context: Context::default(),
@@ -191,6 +196,21 @@ impl<'a> SliceWriter<'a> {
         }
     }
 
+    /// Adds to the last sample.
+    pub(super) fn detail(&mut self, data: &[Datum], ipc: Option<Ipc>) {
+        if self.plan.attaches_stacks && (ipc.is_some() || !data.is_empty()) {
+            self.notes.push(Note::Details { data: Span::store(data, &mut self.data), ipc });
+        }
+    }
+
+    /// Gives the last sample a time of its own, and leaves it in its place.
+    pub(super) fn redate(&mut self, time: Ticks) {
+        let time = self.nanoseconds(time);
+        if let Some(last) = self.samples.last_mut() {
+            last.time = time;
+        }
+    }
+
     /// Writes an error at an estimated `time`. As in perf, it stays right after the sample before it.
     pub(super) fn error(&mut self, kind: SampleKind, ip: Address, time: Ticks, missed: Option<ImageId>) {
         self.in_group();
@@ -245,6 +265,7 @@ impl<'a> SliceWriter<'a> {
             samples: Arc::new(self.samples),
             notes: self.notes,
             history: self.history,
+            data: self.data,
             graph: (!self.steps.is_empty()).then(|| Arc::clone(graph)),
             steps: self.steps,
         }

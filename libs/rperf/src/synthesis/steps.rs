@@ -8,13 +8,12 @@ use super::Synthesizer;
 use super::expansions::Expansions;
 use super::slice::Note;
 use super::stretch::Stretch;
-use crate::SampleKind;
 
 impl Synthesizer<'_> {
     pub(super) fn take_stretch(&mut self, mut stretch: Stretch<'_>, expansions: &mut Expansions) {
         let mut index = stretch.start;
         self.skipped.start = index;
-        let looks_at_all = self.plan.branch_filter.contains(BranchFlags::BRANCH);
+        let looks_at_all = self.plan.branch_filter.contains(BranchFlags::BRANCH) || self.meter.is_some();
         while index < stretch.steps.len() {
             self.read_ticks(&mut stretch, index, index);
             if !looks_at_all {
@@ -26,7 +25,7 @@ impl Synthesizer<'_> {
                 }
                 self.skipped.flush(&stretch, index, self.plan.history, expansions, &mut self.out);
             }
-            if self.is_quiet(&stretch.steps[index]) && !self.out.tells_places {
+            if self.is_quiet(&stretch.steps[index]) && !self.out.tells_places && self.meter.is_none() {
                 self.take_branches(&stretch, index, expansions);
             } else {
                 self.look_inside(&stretch, index);
@@ -58,6 +57,9 @@ impl Synthesizer<'_> {
                 stretch.ticks.split_at(gallop(stretch.ticks, |tick| tick.steps as usize <= step));
             (self.clock, stretch.ticks) = (read[read.len() - 1].clock, rest);
             self.sampler.read_clock(self.clock);
+            if let Some(meter) = &mut self.meter {
+                meter.read_clock(self.clock, self.plan.trace.bus_clock.0);
+            }
         }
     }
 
@@ -188,8 +190,11 @@ impl Synthesizer<'_> {
             if self.clock > self.out.time() && visit.block.transfer.needs_trace() {
                 self.out.set_time(self.clock);
             }
+            if visit.block.transfer.needs_trace() {
+                self.meter_event(visit.is_taken || period.is_some());
+            }
             if let Some(period) = period {
-                self.out.sample(SampleKind::Instruction { period }, stretch.branch(index, base, &visit));
+                self.sample_instruction(period, stretch.branch(index, base, &visit));
             }
             if visit.is_taken {
                 self.take_branch(stretch.branch(index, base, &visit));
@@ -208,7 +213,9 @@ impl Synthesizer<'_> {
     ) -> Option<u64> {
         let mut done = 0;
         while done < visit.count {
-            let (ahead, period) = self.sampler.run((visit.count - done).into())?;
+            let (left, due) = (u64::from(visit.count - done), self.sampler.run((visit.count - done).into()));
+            self.meter_instructions(due.map_or(left, |(ahead, _)| ahead + 1));
+            let (ahead, period) = due?;
             let number = done + ahead as u8;
             done = number + 1;
             if reaches_branch && done == visit.count {
@@ -216,10 +223,8 @@ impl Synthesizer<'_> {
             }
             let (from, length) = (visit.block.instruction(base, number), visit.block.length(number));
             self.out.pass(|| visit.block.start(base)..from.plus(length.into()));
-            self.out.sample(
-                SampleKind::Instruction { period },
-                Branch { from, to: Address::NONE, flags: stretch.flags, length, set: Some(visit.block.set) },
-            );
+            let set = Some(visit.block.set);
+            self.sample_instruction(period, Branch { from, to: Address::NONE, flags: stretch.flags, length, set });
         }
         None
     }

@@ -1,11 +1,12 @@
 //! What the pipeline needs from a trace format.
 
 use std::fmt::Debug;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rperf_flow::{Decoded, Graph, Ticks};
 
-use crate::{Recording, Stream};
+use crate::{Options, Recording, Stream};
 
 /// One part of a stream. What it covers depends on the data and on `size` alone.
 #[derive(Clone, Copy, Debug)]
@@ -32,13 +33,18 @@ pub(crate) trait FrontEnd: Debug + Send + Sync + 'static {
     /// What a guess has assumed.
     type Guess: Send;
 
-    fn decoder(&self, recording: &Recording, graph: Arc<Graph>) -> Self::Decoder;
+    fn decoder(&self, recording: &Recording, options: &Options, graph: Arc<Graph>) -> Self::Decoder;
 
     /// How many chunks the stream of `first` has.
     fn chunk_count(&self, first: Chunk<'_>) -> usize;
 
     /// About when a chunk starts, or zero. It only decides what is decoded first, and must be quick.
     fn start_time(&self, chunk: Chunk<'_>) -> Ticks;
+
+    /// Times between which all of a chunk lies, if that is quick to tell and a guess at its start can be trusted.
+    fn time_span(&self, _chunk: Chunk<'_>) -> Option<RangeInclusive<Ticks>> {
+        None
+    }
 
     /// The state before a stream's first chunk.
     fn initial_state(&self) -> Self::State;

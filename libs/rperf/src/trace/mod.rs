@@ -1,5 +1,6 @@
 //! A recording's hardware trace, and the front end that knows its format.
 
+mod abilities;
 mod coresight;
 mod front_end;
 mod intel_bts;
@@ -16,6 +17,7 @@ use rperf_machine::Overlay;
 use rperf_perf_data::TimeConversion;
 
 pub(crate) use self::coresight::is_snapshot;
+pub use self::abilities::Abilities;
 pub(crate) use self::front_end::{Chunk, FrontEnd};
 use self::records::TraceRecords;
 pub use self::stream::Stream;
@@ -75,6 +77,7 @@ pub struct Trace {
     pub(crate) bus_clock: (u8, u32),
     /// What was lost before it reached the file.
     pub(crate) dropped: Totals,
+    pub(crate) abilities: Abilities,
     pub(crate) front_end: Box<dyn AnyFrontEnd>,
 }
 
@@ -109,6 +112,11 @@ impl Trace {
         self.is_per_cpu
     }
 
+    /// The events beside the flow that it was set up to hold.
+    pub fn abilities(&self) -> &Abilities {
+        &self.abilities
+    }
+
     /// How it was recorded, as names and values for people to read.
     pub fn settings(&self) -> &[(&'static str, String)] {
         &self.settings
@@ -139,7 +147,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
     if let Some(format) = &source.raw {
         let input = Input::Files(vec![input::map_file(&source.path)?]);
         let trace = match *format {
-            RawFormat::IntelPt => intel_pt::raw(input.bytes(input::Origin::File(0)).len()),
+            RawFormat::IntelPt => intel_pt::raw(input.bytes(input::Origin::File(0)).len(), source),
             RawFormat::IntelBts(format) => intel_bts::raw(input.bytes(input::Origin::File(0)).len(), format),
             RawFormat::CoreSight { unit, trace_id } => {
                 coresight::raw(&input, unit, trace_id, source.checks_images, &mut warnings)
@@ -160,7 +168,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
     let data = source.open_perf_data()?;
     let records = TraceRecords::read(&data);
     let trace = match records.kind {
-        Some(intel_pt::AUXTRACE_KIND) => intel_pt::recorded(&data, &records, &mut warnings).map(Some),
+        Some(intel_pt::AUXTRACE_KIND) => intel_pt::recorded(&data, &records, source).map(Some),
         Some(intel_bts::AUXTRACE_KIND) => intel_bts::recorded(&data, &records).map(Some),
         Some(coresight::AUXTRACE_KIND) => {
             coresight::recorded(&data, &records, source.checks_images, &mut warnings).map(Some)

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use rperf_flow::{Fault, Loss, Totals};
-use rperf_perf_data::{Aux, Body, PerfData, RecordOffset, RecordType, SampleId, TimeConversion};
+use rperf_perf_data::{
+    Aux, Body, IdIndexEntry, PerfData, Record, RecordOffset, RecordType, SampleId, SampleType, TimeConversion,
+};
 
 /// An AUXTRACE record: bytes that perf copied out of one of the kernel's ring buffers.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +36,11 @@ pub(crate) struct TraceRecords {
     /// The buffers of each ring, in order.
     pub buffers: BTreeMap<u32, Vec<Buffer>>,
     pub stretches: Vec<Stretch>,
+    /// The samples that hold the newest trace of a ring, by ring. Their `reference` is their time.
+    pub samples: BTreeMap<u32, Vec<Buffer>>,
+    /// The ring of each event id.
+    rings: BTreeMap<u64, IdIndexEntry>,
+    lost_records: u64,
     /// The words of the AUX_OUTPUT_HW_ID records.
     pub hardware_ids: Vec<(SampleId, u64)>,
 }
@@ -42,11 +49,19 @@ impl TraceRecords {
     /// Damaged records are passed over here. The pass over the side band reports them.
     pub(crate) fn read(data: &PerfData) -> Self {
         let mut found = Self::default();
-        for record in data.records().flatten().filter(|record| record.kind() != RecordType::SAMPLE) {
+        let is_sampled = data.events().iter().any(|event| event.attr.sample_type.contains(SampleType::AUX));
+        for record in
+            data.records().flatten().filter(|record| is_sampled || record.kind() != RecordType::SAMPLE)
+        {
             match record.parse() {
                 Ok(Body::AuxtraceInfo { kind, words }) => {
                     (found.kind, found.info) = (Some(kind), words.iter().collect())
                 }
+                Ok(Body::IdIndex(index)) if is_sampled => {
+                    found.rings.extend(index.iter().map(|ring| (ring.id, ring)))
+                }
+                Ok(Body::Sample(sample)) if !sample.aux.is_empty() => found.add_sample(&record),
+                Ok(Body::Lost { .. }) => found.lost_records += 1,
                 Ok(Body::TimeConv(conversion)) => found.time_conversion = Some(conversion),
                 Ok(Body::Auxtrace(copy)) if !copy.trace.is_empty() => {
                     found.buffers.entry(copy.buffer).or_default().push(Buffer {
@@ -73,6 +88,18 @@ impl TraceRecords {
         found
     }
 
+    fn add_sample(&mut self, record: &Record<'_>) {
+        let id = record.sample_id().unwrap_or_default();
+        let (cpu, tid) = (id.cpu.unwrap_or(-1), id.tid.unwrap_or(-1));
+        let ring = id.id.and_then(|id| self.rings.get(&id));
+        let (index, cpu) = ring.map_or((if cpu < 0 { tid } else { cpu } as u32, cpu), |ring| {
+            (ring.buffer as u32, ring.cpu as i32)
+        });
+        let buffer =
+            Buffer { record: record.offset(), ring_offset: 0, reference: id.time.unwrap_or(0), tid, cpu };
+        self.samples.entry(index).or_default().push(buffer);
+    }
+
     /// The stretches in the ring that `buffer` was copied from.
     pub(crate) fn stretches_of(&self, buffer: Buffer) -> impl Iterator<Item = &Stretch> {
         self.stretches.iter().filter(move |stretch| match buffer.cpu {
@@ -87,6 +114,9 @@ impl TraceRecords {
         for stretch in self.stretches.iter().filter(|stretch| stretch.aux.flags & Aux::TRUNCATED != 0) {
             let first_offset = rperf_flow::TraceOffset(stretch.aux.offset).plus(stretch.aux.size);
             totals.lose(Fault::LostData, Loss { gaps: 1, first_offset, ..Loss::default() });
+        }
+        if self.lost_records > 0 {
+            totals.lose(Fault::LostRecords, Loss { gaps: self.lost_records, ..Loss::default() });
         }
         totals
     }

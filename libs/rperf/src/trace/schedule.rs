@@ -64,6 +64,13 @@ pub(crate) struct Attribution {
 pub(crate) struct StreamSchedule<'a>(pub &'a Attribution, pub &'a MachineCode);
 
 impl Schedule for StreamSchedule<'_> {
+    fn next_switch(&self, time: Ticks) -> Ticks {
+        match self.0.runner {
+            Runner::Cpu(cpu) => self.1.machine.running(cpu, Moment(time)).1.0,
+            _ => Ticks::MAX,
+        }
+    }
+
     fn context(&self, time: Ticks, offset: TraceOffset) -> (Context, Ticks) {
         let Self(Attribution { runner, anchor }, code) = self;
         let (at, loss) = match anchor {

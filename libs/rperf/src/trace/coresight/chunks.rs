@@ -46,7 +46,7 @@ impl FrontEnd for CoreSight {
     type State = ();
     type Guess = ();
 
-    fn decoder(&self, _: &Recording, graph: Arc<Graph>) -> Decoder {
+    fn decoder(&self, _: &Recording, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
         Decoder::new(graph, self.checks_images)
     }
 

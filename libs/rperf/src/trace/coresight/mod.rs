@@ -78,6 +78,7 @@ fn trace(layouts: Layouts, clock: Clock, checks_images: bool) -> Result<Trace, S
         settings: Vec::new(),
         bus_clock: (0, 0),
         dropped: Totals::default(),
+        abilities: Default::default(),
         front_end: Box::new(CoreSight {
             layouts,
             is_timed: matches!(clock, Clock::Kernel(_)),

@@ -35,7 +35,7 @@ impl FrontEnd for IntelBts {
     type State = Address;
     type Guess = Address;
 
-    fn decoder(&self, recording: &Recording, graph: Arc<Graph>) -> Decoder {
+    fn decoder(&self, recording: &Recording, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
         Decoder::new(Config { format: self.format, kernel_start: recording.machine().kernel_start() }, graph)
     }
 

@@ -2,142 +2,171 @@
 //!
 //! ```text
 //!   slot k                          slot k + 1
-//!   |---------PSB~~~~|==============|=====PSB====|
+//!   |---------PSB~~~~|==============|=====PSB~~~~|
 //!                    cut k                       cut k + 1
 //! ```
 //!
-//! A segment is divided into slots of one size. A chunk starts a little after the first PSB of its slot. A
+//! A stream is divided into slots of one size. A chunk starts a little after the first PSB of its slot. A
 //! decoder that starts at that PSB, knowing nothing, has by then learnt all that the one before it knows.
 
-use std::ops::Range;
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rperf_flow::{Decoded, Graph, Mark, Ticks, TraceOffset};
+use rperf_flow::{Address, Decoded, Graph, Ticks, TraceOffset};
 use rperf_intel_pt::packet::{PSB, Packet, Packets, find_psb};
-use rperf_intel_pt::{Config, Decoder, State, Window};
+use rperf_intel_pt::{Config, Decoder, Depth, State, Window, full_tsc};
 
 use super::{IntelPt, Layout};
-use crate::Recording;
 use crate::trace::schedule::StreamSchedule;
 use crate::trace::{Chunk, FrontEnd};
+use crate::{Options, Recording};
 
 /// Enough for a few MTC packets, after which the clock no longer depends on what came before the PSB.
 const WARM_UP: u64 = 2048;
 /// How much is searched for a PSB at a time, so that little is copied where two buffers meet.
 const SEARCH_STRIDE: u64 = 1 << 15;
 
-/// The part of a segment in which a chunk starts.
-struct Slot<'a> {
-    chunk: Chunk<'a>,
-    segment: Range<TraceOffset>,
-    start: TraceOffset,
-}
+/// The part of a stream in which a chunk starts.
+#[derive(Clone, Copy)]
+struct Slot<'a>(Chunk<'a>);
 
-impl Slot<'_> {
-    fn end(&self) -> TraceOffset {
-        self.start.plus(self.chunk.size).min(self.segment.end)
+impl<'a> Slot<'a> {
+    fn start(self) -> TraceOffset {
+        TraceOffset((self.0.index as u64).saturating_mul(self.0.size)).min(self.0.stream.end())
     }
 
-    fn next(&self) -> Self {
-        Self { chunk: self.chunk, segment: self.segment.clone(), start: self.end() }
+    fn next(self) -> Self {
+        Self(Chunk { index: self.0.index + 1, ..self.0 })
     }
 
-    fn read(&self, start: TraceOffset, length: u64) -> std::borrow::Cow<'_, [u8]> {
-        self.chunk.recording.trace_bytes(self.chunk.stream, start..start.plus(length).min(self.segment.end))
+    fn read(self, start: TraceOffset, length: u64) -> Cow<'a, [u8]> {
+        self.0.recording.trace_bytes(self.0.stream, start..start.plus(length))
     }
 
-    fn first_psb(&self) -> Option<TraceOffset> {
-        let stride = SEARCH_STRIDE.min(self.chunk.size);
-        let mut starts = (self.start.0..self.end().0).step_by(stride as usize).map(TraceOffset);
+    fn first_psb(self) -> Option<TraceOffset> {
+        let (stride, end) = (SEARCH_STRIDE.min(self.0.size), self.next().start());
+        let mut starts = (self.start().0..end.0).step_by(stride as usize).map(TraceOffset);
         let found =
             starts.find_map(|start| Some(start.plus(find_psb(&self.read(start, stride + 32))? as u64)));
-        found.filter(|&psb| psb < self.end())
+        found.filter(|&psb| psb < end)
     }
 
-    fn cut_after(&self, psb: Option<TraceOffset>) -> TraceOffset {
-        psb.map_or(self.start, |psb| psb.plus(WARM_UP).min(self.end()))
+    fn cut_after(self, psb: Option<TraceOffset>) -> TraceOffset {
+        psb.map_or(self.start(), |psb| psb.plus(WARM_UP).min(self.next().start()))
     }
 }
 
-fn slot_count(segment: &Range<TraceOffset>, size: u64) -> usize {
-    segment.end.since(segment.start).div_ceil(size) as usize
+impl Layout {
+    /// The time stamp counter when the buffer that holds `offset` was copied.
+    fn reference(&self, offset: TraceOffset) -> Ticks {
+        let started = &self.references[..self.references.partition_point(|&(start, _)| start <= offset)];
+        started.last().map_or(0, |&(_, reference)| reference)
+    }
 }
 
 impl IntelPt {
-    fn layout(&self, chunk: Chunk<'_>) -> &Layout {
-        &self.layouts[chunk.stream_index]
-    }
-
-    fn slot<'a>(&self, chunk: Chunk<'a>) -> Slot<'a> {
-        let mut index = chunk.index;
-        for segment in &self.layout(chunk).segments {
-            match index.checked_sub(slot_count(segment, chunk.size)) {
-                Some(later) => index = later,
-                None => {
-                    let start = segment.start.plus(index as u64 * chunk.size);
-                    return Slot { chunk, segment: segment.clone(), start };
-                }
-            }
-        }
-        unreachable!("the pipeline asks only for chunks that were counted")
+    /// The time at a slot's first PSB.
+    fn time_of(&self, slot: Slot<'_>) -> Option<Ticks> {
+        let psb = self.config.is_timed.then(|| slot.first_psb())??;
+        let tsc = |(_, packet)| if let Ok(Packet::Tsc(tsc)) = packet { Some(tsc) } else { None };
+        let low = Packets::new(&slot.read(psb, 8 * PSB.len() as u64)).find_map(tsc)?;
+        Some(full_tsc(low, self.layouts[slot.0.stream_index].reference(psb)))
     }
 
     fn decode_to(
         &self,
         decoder: &mut Decoder,
-        slot: &Slot<'_>,
+        slot: Slot<'_>,
         state: &mut State,
         stop: TraceOffset,
         keeps_path: bool,
     ) -> Decoded {
-        let (layout, start, code) = (self.layout(slot.chunk), state.offset(), &slot.chunk.recording.code);
-        let stop = stop.max(start);
-        let bytes = slot.read(start, stop.since(start) + Window::MARGIN as u64);
-        let started = &layout.references[..layout.references.partition_point(|&(offset, _)| offset <= stop)];
-        let reference = started.last().map_or(0, |&(_, reference)| reference);
+        let (layout, recording) = (&self.layouts[slot.0.stream_index], slot.0.recording);
+        let (code, mut decoded) = (&recording.code, Decoded::default());
         let schedule = &StreamSchedule(&layout.attribution, code);
-        decoder.decode(Window { bytes: &bytes, start, stop, reference, code, schedule }, state, keeps_path)
+        let excludes = |context, address| self.filter.excludes(recording, context, address);
+        let filter = (!self.filter.is_empty()).then_some(&excludes as _);
+        while state.offset() < stop {
+            let start = state.offset();
+            let next_break =
+                layout.breaks.get(layout.breaks.partition_point(|&earlier| earlier <= start)).copied();
+            let end = next_break.unwrap_or(slot.0.stream.end());
+            let (stop, reference) = (stop.min(end), layout.reference(TraceOffset(stop.min(end).0 - 1)));
+            let bytes = slot.read(start, (stop.since(start) + Window::MARGIN as u64).min(end.since(start)));
+            if bytes.is_empty() {
+                break;
+            }
+            let window = Window { bytes: &bytes, start, stop, reference, code, schedule, filter };
+            let part = decoder.decode(window, state, keeps_path);
+            decoded.pieces.extend(part.pieces);
+            decoded.totals.add(&part.totals);
+            if Some(state.offset()) == next_break {
+                state.restart();
+            }
+        }
+        decoded
     }
+}
+
+/// The address of the function in which Linux changes to another thread's stack.
+fn switch_ip(recording: &Recording) -> Option<Address> {
+    let machine = recording.machine();
+    let mut kernel_maps =
+        machine.maps().iter().filter(|map| machine.image(map.image).name() == "[kernel.kallsyms]");
+    let first = kernel_maps.clone().next()?;
+    let symbol = machine.symbols_named(first.image, &["__switch_to"]).pop()?;
+    kernel_maps
+        .find_map(|map| Some(map.start.plus(symbol.start.since(map.offset))).filter(|&ip| map.contains(ip)))
 }
 
 impl FrontEnd for IntelPt {
     type Decoder = Decoder;
     type State = State;
-    /// `None` if the chunk starts a segment, and so depends on no state.
-    type Guess = Option<State>;
+    type Guess = State;
 
-    fn decoder(&self, recording: &Recording, graph: Arc<Graph>) -> Decoder {
-        Decoder::new(Config { kernel_start: recording.machine().kernel_start(), ..self.config }, graph)
+    fn decoder(&self, recording: &Recording, options: &Options, graph: Arc<Graph>) -> Decoder {
+        let asked = [Depth::Full, Depth::Addresses, Depth::SyncPoints][options.itrace.quick.min(2) as usize];
+        let depth = self.config.depth.max(asked);
+        let config = Config {
+            kernel_start: recording.machine().kernel_start(),
+            switch_ip: (self.sees_switches && depth == Depth::Full).then(|| switch_ip(recording)).flatten(),
+            depth,
+            finds_emulated_writes: options.itrace.writes,
+            reports_cycles: options.counts_cycles() && self.config.timing.has_cycles,
+            ..self.config
+        };
+        Decoder::new(config, graph)
     }
 
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
-        self.layout(first).segments.iter().map(|segment| slot_count(segment, first.size)).sum()
+        first.stream.bytes().div_ceil(first.size) as usize
     }
 
     fn start_time(&self, chunk: Chunk<'_>) -> Ticks {
-        let slot = self.slot(chunk);
-        let Some(psb) = self.config.is_timed.then(|| slot.first_psb()).flatten() else { return 0 };
-        let tsc = |(_, packet)| if let Ok(Packet::Tsc(tsc)) = packet { Some(tsc) } else { None };
-        Packets::new(&slot.read(psb, 8 * PSB.len() as u64)).find_map(tsc).unwrap_or(0)
+        self.time_of(Slot(chunk)).unwrap_or(0)
+    }
+
+    fn time_span(&self, chunk: Chunk<'_>) -> Option<RangeInclusive<Ticks>> {
+        // The chunk ends after the next slot's first PSB, and the CPU may have been idle just there.
+        let after = Slot(chunk).next().next();
+        let start = self.time_of(Slot(chunk)).map(|time| if chunk.index == 0 { 0 } else { time })?;
+        Some(start..=self.time_of(after).filter(|&end| end >= start).unwrap_or(Ticks::MAX))
     }
 
     fn initial_state(&self) -> State {
         State::default()
     }
 
-    fn guess(&self, decoder: &mut Decoder, chunk: Chunk<'_>) -> Option<(Option<State>, State)> {
-        let slot = self.slot(chunk);
-        if slot.start == slot.segment.start {
-            return Some((None, State::default()));
-        }
-        let psb = slot.first_psb()?;
+    fn guess(&self, decoder: &mut Decoder, chunk: Chunk<'_>) -> Option<(State, State)> {
+        let (slot, psb) = (Slot(chunk), Slot(chunk).first_psb()?);
         let mut state = State::at(psb);
-        self.decode_to(decoder, &slot, &mut state, slot.cut_after(Some(psb)), false);
-        Some((Some(state.clone()), state))
+        self.decode_to(decoder, slot, &mut state, slot.cut_after(Some(psb)), false);
+        Some((state.clone(), state))
     }
 
-    fn was_right(&self, guess: &Option<State>, state: &State) -> bool {
-        guess.as_ref().is_none_or(|guess| guess == state)
+    fn was_right(&self, guess: &State, state: &State) -> bool {
+        guess == state
     }
 
     fn decode(
@@ -147,20 +176,10 @@ impl FrontEnd for IntelPt {
         state: &mut State,
         keeps_path: bool,
     ) -> Decoded {
-        let slot = self.slot(chunk);
-        let starts_segment = slot.start == slot.segment.start;
-        if starts_segment {
-            *state = State::at(slot.start);
-        }
-        let (start, next) = (state.offset(), slot.next());
-        let mut decoded = self.decode_to(decoder, &slot, state, next.cut_after(next.first_psb()), keeps_path);
+        let (start, next) = (state.offset(), Slot(chunk).next());
+        let mut decoded =
+            self.decode_to(decoder, Slot(chunk), state, next.cut_after(next.first_psb()), keeps_path);
         chunk.stream.release(&chunk.recording.input, start..state.offset());
-        if starts_segment
-            && chunk.index > 0
-            && let Some(first) = decoded.pieces.first_mut()
-        {
-            first.marks.insert(0, Mark::restart(0, start));
-        }
         decoded.starts_at(start);
         decoded
     }

@@ -1,11 +1,16 @@
 //! How an Intel PT recording was made: its AUXTRACE_INFO record and its event's configuration.
 
-use rperf_intel_pt::{Config, Timing};
+use rperf_intel_pt::{Config, Depth, Errata, Timing};
 use rperf_perf_data::{Attr, AttrFlags, PerfData, SampleType, TimeConversion};
+
+use super::filter::Filter;
+use crate::Source;
 
 /// Bits of the event's configuration that AUXTRACE_INFO does not name.
 const PASS_THROUGH: u64 = 1 << 0;
+const POWER_EVENTS: u64 = 1 << 4;
 const BRANCH_ENABLE: u64 = 1 << 13;
+const EVENT_ENABLE: u64 = 1 << 31;
 const TNT_DISABLE: u64 = 1 << 55;
 
 /// Where the side band says which thread a CPU runs.
@@ -13,7 +18,10 @@ const TNT_DISABLE: u64 = 1 << 55;
 pub(super) enum Switches {
     Nowhere,
     Tracepoints,
-    Records,
+    /// Records of the traced threads alone.
+    OwnRecords,
+    /// Records of every switch on the CPU.
+    AllRecords,
 }
 
 #[derive(Debug)]
@@ -30,12 +38,26 @@ pub(super) struct Info {
     pub has_kernel: bool,
     pub has_tsc: bool,
     pub has_mtc: bool,
-    pub has_filter: bool,
+    pub filter: Filter,
+    filter_text: String,
+    pub has_power_events: bool,
+    pub has_control_flow_events: bool,
     pub kilohertz_per_ratio: u32,
 }
 
+pub(super) fn errata(cpu: Option<(u32, u32)>) -> Errata {
+    cpu.map_or(Errata::empty(), |(family, model)| Errata::of(family, model))
+}
+
+/// The family and model in a text such as `GenuineIntel,6,94,3` or `GenuineIntel-6-5E-3`.
+fn cpu_model(cpuid: &str) -> Option<(u32, u32)> {
+    let mut parts = cpuid.strip_prefix("GenuineIntel")?.split([',', '-']).skip(1);
+    let (family, model) = (parts.next()?.parse().ok()?, parts.next()?);
+    Some((family, u32::from_str_radix(model, if cpuid.contains('-') { 16 } else { 10 }).ok()?))
+}
+
 impl Info {
-    pub(super) fn read(data: &PerfData, words: &[u64]) -> Result<Self, String> {
+    pub(super) fn read(data: &PerfData, words: &[u64], source: &Source) -> Result<Self, String> {
         let Some((
             &[pmu, shift, mult, zero, has_zero, tsc_bit, noretcomp_bit, switches, snapshot, per_cpu],
             newer,
@@ -49,9 +71,15 @@ impl Info {
         let fallback = Attr::default();
         let attr = event.map_or(&fallback, |event| &data.events()[event].attr);
         let has = |bits: u64| attr.config & bits != 0;
-        if has(TNT_DISABLE) {
-            return Err("it was recorded without TNT packets (notnt), so its code cannot be followed".into());
-        }
+        // The filter's text ends with a NUL, and is padded to whole words.
+        let filter_words = if filter_length == 0 { 0 } else { filter_length / 8 + 1 };
+        let rest = newer.get(7..).and_then(|rest| rest.split_at_checked(usize::try_from(filter_words).ok()?));
+        let (filter, newest) = rest.unwrap_or_default();
+        let filter: Vec<_> =
+            filter.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0).collect();
+        let filter_text = String::from_utf8_lossy(&filter).into_owned();
+        let filter = Filter::parse(&filter_text)
+            .ok_or_else(|| format!("its address filter {filter_text:?} cannot be read"))?;
 
         let clock =
             TimeConversion { shift: shift as u16, mult: (mult as u32).max(1), zero, ..Default::default() };
@@ -59,7 +87,9 @@ impl Info {
         // The bus clock runs at about 100 MHz.
         let nominal_ratio =
             if nominal_ratio == 0 { hertz.saturating_add(50_000_000) / 100_000_000 } else { nominal_ratio };
-        let untimed = if !has(tsc_bit) {
+        let untimed = if source.ignores_time {
+            Some("its time is ignored (Z)")
+        } else if !has(tsc_bit) {
             Some("it was recorded without timestamps (tsc=0)")
         } else if has_zero == 0 {
             Some("its kernel could not turn the time stamp counter into perf's time")
@@ -73,12 +103,17 @@ impl Info {
             tsc_per_crystal: (tsc_ticks as u32, crystal_ticks as u32),
             nominal_ratio: nominal_ratio as u8,
             has_cycles: has(cyc_bit),
+            ..Timing::default()
         };
         let config = Config {
             has_branches: !has(PASS_THROUGH) || has(BRANCH_ENABLE),
             compresses_returns: !has(noretcomp_bit),
             is_timed: untimed.is_none(),
             timing,
+            has_event_trace: newest.first().is_some_and(|&can| can != 0),
+            errata: errata(source.cpu_model.or_else(|| cpu_model(data.features().cpuid.as_ref()?))),
+            // Without TNT packets, the code cannot be followed.
+            depth: if has(TNT_DISABLE) { Depth::Addresses } else { Depth::Full },
             ..Config::default()
         };
         Ok(Self {
@@ -89,7 +124,8 @@ impl Info {
             switches: match switches {
                 0 => Switches::Nowhere,
                 1 => Switches::Tracepoints,
-                _ => Switches::Records,
+                2 => Switches::OwnRecords,
+                _ => Switches::AllRecords,
             },
             is_snapshot: snapshot != 0,
             is_per_cpu: per_cpu != 0,
@@ -97,7 +133,10 @@ impl Info {
             has_kernel: !attr.flags.contains(AttrFlags::EXCLUDE_KERNEL),
             has_tsc: has(tsc_bit),
             has_mtc: has(mtc_bit),
-            has_filter: filter_length != 0,
+            filter,
+            filter_text,
+            has_power_events: has(POWER_EVENTS),
+            has_control_flow_events: has(EVENT_ENABLE),
             kilohertz_per_ratio: (hertz.checked_div(nominal_ratio).unwrap_or(0) / 1000) as u32,
         })
     }
@@ -119,7 +158,10 @@ impl Info {
                 "timing packets",
                 listed(&[(self.has_tsc, "TSC"), (self.has_mtc, &mtc), (timing.has_cycles, "CYC")]),
             ),
-            ("address filter", on(self.has_filter)),
+            (
+                "address filter",
+                if self.filter.is_empty() { on(false) } else { self.filter_text.escape_debug().to_string() },
+            ),
             ("nominal clock ratio", timing.nominal_ratio.to_string()),
         ]
     }

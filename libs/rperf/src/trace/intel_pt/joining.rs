@@ -1,14 +1,12 @@
 //! Joins the buffers of one ring into a stream.
 
-use std::ops::Range;
-
 use memchr::memmem;
 use rperf_flow::TraceOffset;
-use rperf_intel_pt::packet::{PSB, PacketError, Packets};
+use rperf_intel_pt::packet::{PSB, PacketError, Packets, find_psb};
 use rperf_perf_data::PerfData;
 
 use crate::Stream;
-use crate::input::Origin;
+use crate::input::{Origin, sampled_trace};
 use crate::trace::records::Buffer;
 
 /// perf pads each buffer to a multiple of eight bytes.
@@ -19,35 +17,52 @@ const LONGEST_TAIL: usize = 1 << 18;
 /// A stream, and how its buffers lie in it.
 pub(super) struct Joined {
     pub stream: Stream,
-    /// Each buffer, with the place that its first byte has or would have.
+    /// Each buffer, with the place where what it adds begins.
     pub buffers: Vec<(TraceOffset, Buffer)>,
-    /// The parts that can be decoded without a break: all of it, unless it holds several snapshots.
-    pub segments: Vec<Range<TraceOffset>>,
+    /// Where a snapshot begins that does not follow on from the one before.
+    pub breaks: Vec<TraceOffset>,
 }
 
-pub(super) fn join(data: &PerfData, ring: &[Buffer], is_snapshot: bool) -> Joined {
-    let bytes = |buffer: &Buffer| data.record_at(buffer.record).map_or(&[][..], |record| record.payload());
+/// How buffers were taken from their ring.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// All of the trace, once.
+    Full,
+    /// The newest trace, on a signal.
+    Snapshots,
+    /// The newest trace, with each sample of another event.
+    Samples,
+}
+
+pub(super) fn join(data: &PerfData, ring: &[Buffer], mode: Mode) -> Joined {
+    let bytes = |buffer: &Buffer| match mode {
+        Mode::Samples => sampled_trace(data, buffer.record),
+        _ => data.record_at(buffer.record).map_or(&[][..], |record| record.payload()),
+    };
+    let origin = if mode == Mode::Samples { Origin::Sample } else { Origin::Record };
     let mut joined =
-        Joined { stream: Stream::new(ring[0].cpu, ring[0].tid), buffers: Vec::new(), segments: Vec::new() };
+        Joined { stream: Stream::new(ring[0].cpu, ring[0].tid), buffers: Vec::new(), breaks: Vec::new() };
     // How much of this buffer the one before has given, if it follows on from that.
-    let mut repeated = None;
+    let mut repeated = Some(0);
     for (index, buffer) in ring.iter().enumerate() {
         let own = bytes(buffer);
         let (length, next_repeats) = match ring.get(index + 1) {
             None => (own.len(), None),
-            Some(next) if is_snapshot => {
-                overlap(own, bytes(next)).map_or((own.len(), None), |(a, b)| (a, Some(b)))
+            Some(next) if mode == Mode::Full => {
+                (usable_length(own, next.ring_offset.wrapping_sub(buffer.ring_offset)), Some(0))
             }
-            Some(next) => (usable_length(own, next.ring_offset.wrapping_sub(buffer.ring_offset)), Some(0)),
+            Some(next) => {
+                overlap(own, bytes(next)).map_or((own.len(), None), |(kept, repeats)| (kept, Some(repeats)))
+            }
         };
-        let (start, skipped) = (joined.stream.end(), repeated.unwrap_or(0).min(length));
-        joined.buffers.push((TraceOffset(start.0.saturating_sub(skipped as u64)), *buffer));
-        joined.stream.append(Origin::Record(buffer.record), skipped..length);
-        let start = repeated.and_then(|_| joined.segments.pop()).map_or(start, |segment| segment.start);
-        joined.segments.push(start..joined.stream.end());
-        if ring.len() > 1 && (is_snapshot || index % 16 == 15) {
-            data.release_range(ring[0].record..buffer.record);
+        let start = joined.stream.end();
+        let skipped = repeated.unwrap_or_else(|| find_psb(own).unwrap_or(length)).min(length);
+        if repeated.is_none() && joined.breaks.last() != Some(&start) {
+            joined.breaks.push(start);
         }
+        joined.buffers.push((start, *buffer));
+        joined.stream.append(origin(buffer.record), skipped..length);
+        data.release(own);
         repeated = next_repeats;
     }
     joined

@@ -1,19 +1,22 @@
 //! The front end for Intel PT.
 
 mod chunks;
+mod filter;
 mod info;
 mod joining;
 
-use std::ops::Range;
-
 use rperf_flow::{Ticks, Totals, TraceOffset};
 use rperf_intel_pt::Config;
-use rperf_perf_data::{PerfData, SampleType, TimeConversion};
+use rperf_machine::Moment;
+use rperf_perf_data::{PerfData, TimeConversion};
 
+use self::filter::Filter;
 use self::info::{Info, Switches};
+use self::joining::{Joined, Mode};
 use super::records::TraceRecords;
 use super::schedule::{Anchor, Attribution, Runner};
-use super::{Clock, Format, Stream, Trace};
+use super::{Abilities, Clock, Format, Stream, Trace, abilities};
+use crate::Source;
 use crate::input::Origin;
 use crate::side_band::Timebase;
 
@@ -23,7 +26,8 @@ pub(super) const AUXTRACE_KIND: u32 = 1;
 /// What decoding needs to know of one stream.
 #[derive(Debug)]
 struct Layout {
-    segments: Vec<Range<TraceOffset>>,
+    /// Where another trace begins.
+    breaks: Vec<TraceOffset>,
     /// Where each buffer starts, and the time stamp counter when it was copied.
     references: Vec<(TraceOffset, Ticks)>,
     attribution: Attribution,
@@ -32,43 +36,49 @@ struct Layout {
 #[derive(Debug)]
 struct IntelPt {
     config: Config,
+    filter: Filter,
+    /// Whether the trace shows the kernel as it switches threads, and the records tell of each switch.
+    sees_switches: bool,
     layouts: Vec<Layout>,
 }
 
 /// The trace of a perf.data.
-pub(super) fn recorded(
-    data: &PerfData,
-    records: &TraceRecords,
-    warnings: &mut Vec<String>,
-) -> Result<Trace, String> {
-    let info = Info::read(data, &records.info)?;
-    if info.switches == Switches::Tracepoints {
-        warnings.push(
-            "its context switches are sched_switch tracepoints, which are not read: threads may be wrong"
-                .into(),
-        );
-    }
-    if data.events().iter().any(|event| event.attr.sample_type.contains(SampleType::AUX)) {
-        warnings.push("the trace inside its samples (--aux-sample) is not decoded".into());
-    }
-    let (mut streams, mut layouts) = (Vec::new(), Vec::new());
-    for ring in records.buffers.values() {
-        let joining::Joined { stream, buffers, segments } = joining::join(data, ring, info.is_snapshot);
+pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source) -> Result<Trace, String> {
+    let info = Info::read(data, &records.info, source)?;
+    let (rings, mode) = match info.is_snapshot {
+        _ if records.buffers.is_empty() => (&records.samples, Mode::Samples),
+        true => (&records.buffers, Mode::Snapshots),
+        false => (&records.buffers, Mode::Full),
+    };
+    let (mut streams, mut layouts, timebase) = (Vec::new(), Vec::new(), Timebase::of_records(data));
+    for ring in rings.values() {
+        let Joined { stream, buffers, breaks } = joining::join(data, ring, mode);
         let runner = match (u32::try_from(stream.cpu()), stream.tid()) {
             (Ok(cpu), tid) if tid == -1 || info.switches != Switches::Nowhere => Runner::Cpu(cpu),
             (_, -1) => Runner::Unknown,
             (_, tid) => Runner::Thread(tid),
         };
-        let anchor = match info.untimed {
-            None => Anchor::Time,
+        let anchor = match mode {
+            _ if info.untimed.is_none() => Anchor::Time,
+            Mode::Full => Anchor::by_stretches(records, &buffers, timebase),
             // The offsets of a snapshot's AUX records wrap with its ring.
-            Some(_) if info.is_snapshot => Anchor::Stretches(Vec::new()),
-            Some(_) => Anchor::by_stretches(records, &buffers, Timebase::of_records(data)),
+            Mode::Snapshots => Anchor::Stretches(Vec::new()),
+            Mode::Samples => {
+                let ends = buffers.iter().skip(1).map(|&(start, _)| start).chain([stream.end()]);
+                let moments =
+                    ring.iter().map(|sample| timebase.moment(sample.record, Some(sample.reference)));
+                Anchor::Stretches(ends.zip(moments).map(|(end, moment)| (end, moment, Moment::END)).collect())
+            }
         };
-        let references = buffers.iter().map(|(start, buffer)| (*start, buffer.reference)).collect();
-        layouts.push(Layout { segments, references, attribution: Attribution { runner, anchor } });
+        let in_ticks =
+            |time| if mode == Mode::Samples && time != 0 { info.clock.ns_to_ticks(time) } else { time };
+        let references = buffers.iter().map(|(start, buffer)| (*start, in_ticks(buffer.reference))).collect();
+        layouts.push(Layout { breaks, references, attribution: Attribution { runner, anchor } });
         streams.push(stream);
     }
+    let tells_all_switches = matches!(info.switches, Switches::Tracepoints | Switches::AllRecords);
+    let sees_switches =
+        tells_all_switches && info.has_kernel && info.config.is_timed && mode != Mode::Samples;
     Ok(Trace {
         format: Format::IntelPt,
         streams,
@@ -79,17 +89,23 @@ pub(super) fn recorded(
         settings: info.settings(),
         bus_clock: (info.config.timing.nominal_ratio, info.kilohertz_per_ratio),
         dropped: records.dropped(),
-        front_end: Box::new(IntelPt { config: info.config, layouts }),
+        abilities: Abilities {
+            power_events: info.has_power_events,
+            control_flow_events: info.has_control_flow_events,
+            interrupt_flag: info.config.has_event_trace,
+            pebs_events: abilities::pebs_events(data),
+        },
+        front_end: Box::new(IntelPt { config: info.config, filter: info.filter, sees_switches, layouts }),
     })
 }
 
 /// A bare trace of `length` bytes, in the input's first file.
-pub(super) fn raw(length: usize) -> Trace {
+pub(super) fn raw(length: usize, source: &Source) -> Trace {
     let mut stream = Stream::new(-1, -1);
     stream.append(Origin::File(0), 0..length);
     let attribution = Attribution { runner: Runner::Unknown, anchor: Anchor::Stretches(Vec::new()) };
-    let layout =
-        Layout { segments: Vec::from([TraceOffset(0)..stream.end()]), references: Vec::new(), attribution };
+    let layout = Layout { breaks: Vec::new(), references: Vec::new(), attribution };
+    let config = Config { errata: info::errata(source.cpu_model), ..Config::default() };
     let one_tick_a_nanosecond = TimeConversion { mult: 1, ..TimeConversion::default() };
     Trace {
         format: Format::IntelPt,
@@ -101,7 +117,13 @@ pub(super) fn raw(length: usize) -> Trace {
         settings: Vec::new(),
         bus_clock: (0, 0),
         dropped: Totals::default(),
-        front_end: Box::new(IntelPt { config: Config::default(), layouts: vec![layout] }),
+        abilities: Abilities::default(),
+        front_end: Box::new(IntelPt {
+            config,
+            filter: Filter::default(),
+            sees_switches: false,
+            layouts: vec![layout],
+        }),
     }
 }
 
