@@ -80,6 +80,11 @@ impl Attr {
         ((self.flags & AttrFlags::PRECISE_IP).bits() >> 15) as u8
     }
 
+    /// The period of its samples, or 0 if the kernel varies that to keep a frequency.
+    pub fn fixed_period(&self) -> u64 {
+        if self.flags.contains(AttrFlags::FREQ) { 0 } else { self.sample_period }
+    }
+
     /// What perf calls an event that has no recorded name, such as `instructions:u`.
     pub fn default_name(&self, pmus: &[Pmu]) -> String {
         crate::event_name::default_name(self, pmus)

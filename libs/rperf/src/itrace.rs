@@ -73,28 +73,10 @@ pub struct Itrace {
 }
 
 impl Itrace {
-    /// What `perf script` makes when it is not told: calls, errors and all events beside the flow.
-    pub fn script_default() -> Self {
-        let events = Self {
-            power: true,
-            transactions: true,
-            writes: true,
-            pebs: true,
-            interrupts: true,
-            ..Self::default()
-        };
-        Self { branches: true, calls: true, errors: true, ..events }
-    }
-
-    /// What `perf inject --itrace` makes when it is given no letters.
-    pub fn inject_default() -> Self {
-        Self {
-            instructions: Some(DEFAULT_PERIOD),
-            cycles: Some(DEFAULT_PERIOD),
-            calls: false,
-            ..Self::script_default()
-        }
-    }
+    /// The letters that `perf script` takes when it is given none.
+    pub const SCRIPT_DEFAULT: &str = "cepxwoI";
+    /// The letters that `perf inject --itrace` takes when it is given none.
+    pub const INJECT_DEFAULT: &str = "iybepxwoI";
 
     /// Whether it asks for anything, so that the trace must be decoded.
     pub fn decodes(&self) -> bool {

@@ -29,10 +29,12 @@ mod itrace;
 mod options;
 mod pebs;
 mod pipeline;
+mod raw_data;
 mod recording;
 mod sample;
 mod side_band;
 mod synthesis;
+mod synthetic;
 mod trace;
 
 pub use batch::{Batch, Item, Recorded, Renderer, Stacks};
@@ -50,4 +52,5 @@ pub use rperf_machine as machine;
 pub use rperf_perf_data as perf_data;
 pub use sample::{Sample, SampleKind};
 pub use synthesis::Ipc;
+pub use synthetic::SyntheticEvents;
 pub use trace::{Abilities, Format, Stream, Trace};

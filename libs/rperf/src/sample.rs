@@ -78,6 +78,16 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// How many of its event it stands for. That of a PEBS sample is its event's.
+    #[inline]
+    pub fn period(&self) -> Option<u64> {
+        match self.kind {
+            SampleKind::Instruction { period } | SampleKind::Cycles { period } => Some(period),
+            SampleKind::Pebs { .. } => None,
+            _ => Some(1),
+        }
+    }
+
     /// A branch sample that tells nothing but its CPU.
     pub(crate) fn blank(cpu: i32) -> Self {
         let (ip, addr, flags) = (Address::NONE, Address::NONE, BranchFlags::empty());

@@ -85,8 +85,6 @@ pub(crate) struct SideBand {
     pub is_streamed: bool,
     /// The `sched_switch` event and its field for the next thread, if there are no switch records.
     next_thread: Option<(usize, TracepointField)>,
-    /// Records that the kernel dropped.
-    lost_records: u64,
     first_damage: Option<RecordError>,
     damaged_records: u64,
     /// What kept the rest of the file from being read.
@@ -123,14 +121,11 @@ impl SideBand {
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        let (lost, damaged) = (self.lost_records, self.damaged_records);
-        let lost = (lost > 0).then(|| {
-            format!("the kernel dropped {lost} records, so mappings, threads or samples may be missing; record with a larger -m")
-        });
+        let damaged = self.damaged_records;
         let damaged =
             self.first_damage.map(|first| format!("skipped {damaged} damaged records; the first: {first}"));
         let fatal = self.fatal_damage.map(|damage| format!("{damage}; nothing after it can be read"));
-        [lost, damaged, fatal].into_iter().flatten()
+        [damaged, fatal].into_iter().flatten()
     }
 
     fn take(
@@ -183,7 +178,6 @@ impl SideBand {
                 _ = self.deferred_callchains.insert((tid, cookie), record.offset());
             }
             Body::Aux(aux) => self.is_streamed |= aux.flags & Aux::OVERWRITE == 0,
-            Body::Lost { count, .. } => self.lost_records = self.lost_records.saturating_add(count),
             _ => {}
         }
         Ok(())

@@ -54,6 +54,9 @@ pub struct Input {
     /// Exit with status 3 if any part of the recording is lost
     #[arg(long, global = true)]
     strict: bool,
+    /// Intel PT: work around the errata of this CPU, such as 6/94 [default: the recorded one]
+    #[arg(long, global = true, value_name = "FAMILY/MODEL", value_parser = cpu_model)]
+    cpu_model: Option<(u32, u32)>,
     /// CoreSight: stop at code that the trace cannot have run; this also rejects some usable traces
     #[arg(long, global = true)]
     check_images: bool,
@@ -75,13 +78,38 @@ fn jobs(text: &str) -> Result<NonZeroUsize, String> {
     jobs.ok_or_else(|| format!("expected a number from 1 to {}", Options::MAX_JOBS))
 }
 
+fn cpu_model(text: &str) -> Result<(u32, u32), &'static str> {
+    let numbers =
+        text.split_once(['/', ',']).and_then(|(family, model)| family.parse().ok().zip(model.parse().ok()));
+    numbers.ok_or("expected a family and a model in decimal, such as 6/94")
+}
+
+/// Stands for `--itrace` without letters. No command line can hold it.
+pub const BARE: &str = "\0";
+
+/// The letters of all options add up, and the last period counts.
+pub fn itrace(options: &[&str], default: &str) -> Result<Itrace, Failure> {
+    let given: Vec<_> = options.iter().copied().filter(|&letters| letters != BARE).collect();
+    let (default, letters) = (if given.len() < options.len() { default } else { "" }, given.join(","));
+    format!("{default},{letters}")
+        .parse()
+        .map_err(|cause| Failure::Usage(format!("--itrace={letters}: {cause}")))
+}
+
 impl Input {
     pub fn open(&self) -> Result<Recording, Failure> {
-        Ok(Recording::open(&self.source()?)?)
+        self.open_for(&Itrace::default())
+    }
+
+    pub fn open_for(&self, itrace: &Itrace) -> Result<Recording, Failure> {
+        let mut source = self.source()?;
+        source.ignores_time = itrace.ignores_time;
+        Ok(Recording::open(&source)?)
     }
 
     pub fn source(&self) -> Result<Source, Failure> {
         let mut source = Source::new(&self.input);
+        source.cpu_model = self.cpu_model;
         source.raw = self.raw.map(|raw| match raw {
             Raw::IntelPt => RawFormat::IntelPt,
             Raw::IntelBts => RawFormat::IntelBts(RecordFormat::Bits64),

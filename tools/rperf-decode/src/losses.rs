@@ -118,6 +118,11 @@ impl Cause {
                 "the kernel dropped trace data",
                 "Its buffer was full. Record with a larger one, such as `perf record -m,64M`.",
             ),
+            Self::Other(Fault::LostRecords) => (
+                "dropped_records",
+                "the kernel dropped records",
+                "Mappings, threads or samples may be missing. Record with a larger buffer, such as `perf record -m 16M`.",
+            ),
             Self::Other(Fault::EndlessLoop) => (
                 "endless_loop",
                 "an endless loop",

@@ -15,6 +15,7 @@ mod interruption;
 mod losses;
 mod output;
 mod packets;
+mod progress;
 mod record_text;
 mod regress;
 mod script;

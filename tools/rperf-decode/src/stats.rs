@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::failure::Failure;
 use crate::input::Input;
 use crate::text::{Text, grouped};
-use crate::{losses, output};
+use crate::{losses, output, progress};
 
 #[derive(Args, Debug)]
 #[group(skip)]
@@ -20,7 +20,7 @@ pub struct Options {
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let recording = input.open()?;
-    let totals = recording.totals(&input.options(Itrace::default()))?;
+    let totals = progress::watch(&recording, false, || recording.totals(&input.options(Itrace::default())))?;
     let text = if options.json { for_programs(&recording, &totals) } else { for_people(&recording, &totals) };
     output::print(&text)?;
     input.conclude(&recording, &totals, None)

@@ -25,7 +25,6 @@ mod build_ids;
 mod copy;
 mod events;
 mod header;
-mod synthetic;
 mod transcribe;
 
 use std::io::{BufWriter, Seek, Write};
@@ -55,7 +54,7 @@ pub enum Mode {
 }
 
 /// How to write a recording anew. The output has the byte order of the input, and does not depend on the jobs.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Injection {
     /// The samples to make, and how to run. `records` is not heeded.
     pub options: Options,
@@ -129,7 +128,7 @@ impl Injection {
                 }
                 let transcriber =
                     Transcriber::new(self, recording, events, writer.encoder(), table.needs_hits());
-                let options = Options { records: transcribe::is_copied, ..self.options };
+                let options = Options { records: transcribe::is_copied, ..self.options.clone() };
                 recording.render(&options, &transcriber, |part| {
                     let part = part?;
                     table.add(&part.hits, &mut writer)?;

@@ -10,12 +10,14 @@ use rperf_perf_data::{
 
 use super::build_ids::Hits;
 use super::events::Events;
-use super::{Injection, Mode, bare, copy, synthetic};
+use super::{Injection, Mode, bare, copy};
 use crate::trace::Clock;
-use crate::{Batch, Item, Recorded, Recording, Renderer, Sample, SampleKind, Stacks};
+use crate::{Batch, Item, Pebs, Recorded, Recording, Renderer, Sample, SampleKind, Stacks, raw_data};
 
 /// The `kind` of an error in an instruction trace.
 const ITRACE_ERROR: u32 = 1;
+/// A `perf_mem_data_src` with "not available" for the operation, level, snoop, lock, TLB and level number.
+const UNKNOWN_DATA_SOURCE: u64 = 1 | 1 << 5 | 1 << 19 | 1 << 24 | 1 << 26 | 0xf << 33;
 
 /// Whether records of this type have a place in a recording whose trace is decoded.
 pub(super) fn is_copied(kind: RecordType) -> bool {
@@ -56,6 +58,7 @@ struct Draft<'a> {
     /// Whether a reader may still hold back records, to sort them.
     has_waiting_records: bool,
     branches: &'a mut Vec<data::Branch>,
+    raw: Vec<u8>,
 }
 
 impl Renderer for Transcriber<'_> {
@@ -70,7 +73,8 @@ impl Renderer for Transcriber<'_> {
     fn render(&self, branches: &mut Self::Scratch, batch: &Batch<'_>) -> Self::Output {
         let records = self.spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         let hits = self.finds_hits.then(Hits::default);
-        let (mut draft, mut failure) = (Draft { records, hits, has_waiting_records: true, branches }, None);
+        let (mut draft, mut failure) =
+            (Draft { records, hits, has_waiting_records: true, branches, raw: Vec::new() }, None);
         batch.for_each(|item| {
             let written = match item {
                 Item::Sample(sample, stacks) => self.traced(&mut draft, sample, stacks),
@@ -149,15 +153,30 @@ impl<'a> Transcriber<'a> {
         let (time, cpu) = (Some(sample.time), Some(sample.cpu));
         let id = SampleId { event, pid: Some(pid), tid: Some(tid), time, cpu, ..SampleId::default() };
         let is_kernel = if ip.is_none() { addr } else { ip } >= machine.kernel_start();
-        let fields = data::Sample {
+        raw_data::encode(kind, addr, stacks.data, &mut draft.raw);
+        let attr = &self.events.all[event].attr;
+        let mut fields = data::Sample {
             ip: ip.0,
             addr: addr.0,
-            period: if let SampleKind::Instruction { period } = kind { period } else { 1 },
+            period: sample.period().unwrap_or_else(|| attr.fixed_period()),
             callchain: stacks.callchain.into(),
-            raw: &synthetic::raw_data(kind),
+            raw: &draft.raw,
             branch_stack: branch_stack(stacks, draft.branches),
             ..data::Sample::default()
         };
+        let registers: Vec<_>;
+        if let SampleKind::Pebs { is_32_bit, .. } = kind {
+            let (record, wanted) =
+                (Pebs(stacks.data), (0..64).filter(|bit| attr.sample_regs_intr >> bit & 1 == 1));
+            registers = wanted.map(|number| record.register(number).unwrap_or(0)).collect();
+            fields.interrupt_registers.abi = if is_32_bit { 1 } else { 2 };
+            fields.interrupt_registers.values = registers[..].into();
+            let (access, instruction) = record.latencies();
+            let has_parts = attr.sample_type.contains(data::SampleType::WEIGHT_STRUCT);
+            fields.weight =
+                if has_parts { access & 0xffff_ffff | u64::from(instruction) << 32 } else { access };
+            (fields.transaction, fields.data_source) = (record.transaction(), UNKNOWN_DATA_SOURCE);
+        }
         let misc = if is_kernel { Misc::KERNEL } else { Misc::USER };
         self.encoder.encode(&mut draft.records, misc, &id, &Body::Sample(fields))
     }

@@ -14,19 +14,17 @@ use rperf_perf_data::WriteError;
 
 use self::destination::Destination;
 use crate::failure::{Failure, warn};
-use crate::input::Input;
+use crate::input::{self, BARE, Input};
+use crate::progress;
 use crate::text::printable_path;
 
 const AFTER_HELP: &str = "\
-The letters of --itrace are those of `script`. Without letters it means i100usbep.
+The letters of --itrace are those of `script`. Without letters it means i100usybepxwoI.
 
 Examples:
   rperf-decode inject --itrace=i1000il --strip -o injected.data    for AutoFDO and llvm-profgen
   rperf-decode inject --itrace=GL --strip -o injected.data         stacks for the recorded samples
   rperf-decode inject --itrace=i100usg | perf report -i -";
-
-/// Stands for `--itrace` without letters. No command line can hold it.
-const BARE: &str = "\0";
 
 #[derive(Args, Debug)]
 #[command(after_help = AFTER_HELP)]
@@ -58,16 +56,7 @@ pub struct Options {
 impl Options {
     /// The letters of all options add up, and the last period counts.
     fn itrace(&self) -> Result<Itrace, Failure> {
-        let given: Vec<_> =
-            self.itrace.iter().map(String::as_str).filter(|&letters| letters != BARE).collect();
-        let letters = given.join(",");
-        let mut itrace: Itrace =
-            letters.parse().map_err(|cause| Failure::Usage(format!("--itrace={letters}: {cause}")))?;
-        if given.len() < self.itrace.len() {
-            itrace.instructions = itrace.instructions.or(Itrace::inject_default().instructions);
-            (itrace.branches, itrace.errors, itrace.power) = (true, true, true);
-        }
-        Ok(itrace)
+        input::itrace(&self.itrace.iter().map(String::as_str).collect::<Vec<_>>(), Itrace::INJECT_DEFAULT)
     }
 
     fn injection(&self, input: &Input) -> Result<Injection, Failure> {
@@ -89,14 +78,16 @@ impl Options {
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let injection = options.injection(input)?;
-    let recording = input.open()?;
+    let recording = input.open_for(&injection.options.itrace)?;
     let name = if options.output.as_os_str() == "-" {
         "standard output".into()
     } else {
         printable_path(&options.output)
     };
     let destination = Destination::open(&options.output, input, &recording);
-    let totals = destination.map_err(unwritable).and_then(|out| write(&injection, &recording, out));
+    let totals = destination
+        .map_err(unwritable)
+        .and_then(|out| progress::watch(&recording, false, || write(&injection, &recording, out)));
     let totals = totals.map_err(|error| match error {
         InjectError::Input(error) => error.into(),
         InjectError::Output(WriteError::Io(cause)) if cause.kind() == io::ErrorKind::BrokenPipe => {

@@ -57,8 +57,8 @@ bitflags! {
 }
 
 impl Fields {
-    /// All before `trace`.
-    pub const IMPLEMENTED: Self = Self::from_bits_retain(Self::TRACE.bits() - 1);
+    /// All before `trace`, and a few after it.
+    pub const IMPLEMENTED: Self = Self::from_bits_retain(Self::TRACE.bits() - 1).union(Self::IPC);
 
     pub fn names(self) -> impl Iterator<Item = String> {
         self.iter_names().map(|(name, _)| name.to_lowercase().replace("bpf_", "bpf-"))

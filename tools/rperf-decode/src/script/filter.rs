@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use clap::Args;
+use rperf::Focus;
 
 use super::line::Who;
 use super::time_ranges::TimeRanges;
@@ -55,6 +56,13 @@ impl<'a> Filter<'a> {
             refuse("the recording has no times of a first and last sample, so give --time in seconds")
         })?;
         Ok(Self { options, times })
+    }
+
+    /// Tells the library which trace it need not decode.
+    pub fn narrow(&self, focus: &mut Focus) {
+        let FilterOptions { cpu, pid, tid, .. } = self.options;
+        (focus.cpus, focus.pids, focus.tids, focus.times) =
+            (cpu.clone(), pid.clone(), tid.clone(), self.times.clone());
     }
 
     pub fn keeps_cpu(&self, cpu: i32) -> bool {

@@ -33,11 +33,11 @@ pub fn write(text: &mut Text, flags: Flags) {
         (false, true) => "tr end  ",
         (false, false) => "",
     };
-    let kind = flags - Flags::TRACE_BEGIN - Flags::TRACE_END - Flags::IN_TX;
+    let kind = flags - Flags::TRACE_BEGIN - Flags::TRACE_END - Flags::STATE;
     let name = NAMES.iter().find(|(named, _)| *named | Flags::BRANCH == kind).map(|&(_, name)| name);
     text.put(edge).put(name.unwrap_or_default());
-    if flags.contains(Flags::IN_TX) {
-        // perf's manual promises `(x)`, but 7.3 prints the brackets alone.
+    if flags.intersects(Flags::STATE) {
+        // perf's manual promises letters such as `(x)`, but 7.3 prints the brackets alone.
         text.right("()", WIDTH - name.unwrap_or(edge).len());
     } else if text.len() == start {
         for (_, &letter) in LETTERS.iter().enumerate().filter(|(bit, _)| flags.bits() >> bit & 1 == 1) {

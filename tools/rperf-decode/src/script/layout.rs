@@ -4,14 +4,15 @@
 //! does so in one way for the events in a file's header, and in another for those that are announced
 //! later: the events of a pipe, and those made from a trace. Both show in its output.
 
+use rperf::SyntheticEvents;
 use rperf_perf_data::{Attr, BranchSampleType, Event, Pmu, SampleType};
 
 use super::fields::{Choice, EventType, Fields, Selection};
 use super::instruction::Isa;
-use super::synthesized::{BRANCH_INSTRUCTIONS, SYNTHESIZED_KIND};
 use crate::failure::{Failure, warn};
 use crate::text::{Text, printable};
 
+const BRANCH_INSTRUCTIONS: u64 = 4;
 const PAGE_FAULTS: [u64; 3] = [2, 5, 6];
 const DUMMY: u64 = 9;
 const BPF_OUTPUT: u64 = 10;
@@ -145,7 +146,7 @@ impl Events<'_> {
         earlier: &[&Event],
         uses_callchains: bool,
     ) -> Result<(), Failure> {
-        let has_fixed_kind = event.attr.kind <= Attr::BREAKPOINT || event.attr.kind == SYNTHESIZED_KIND;
+        let has_fixed_kind = event.attr.kind <= Attr::BREAKPOINT || event.attr.kind == SyntheticEvents::KIND;
         if !has_fixed_kind || earlier.iter().any(|other| other.attr.kind == event.attr.kind) {
             return Ok(());
         }
@@ -211,7 +212,7 @@ impl Events<'_> {
             Attr::HW_CACHE => EventType::Cache,
             Attr::RAW => EventType::Raw,
             Attr::BREAKPOINT => EventType::Breakpoint,
-            SYNTHESIZED_KIND => EventType::Synthesized,
+            SyntheticEvents::KIND => EventType::Synthesized,
             kind if self.pmus.iter().any(|pmu| pmu.kind == kind && is_core(pmu)) => EventType::Raw,
             _ => EventType::Other,
         }

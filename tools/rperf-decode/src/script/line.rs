@@ -90,7 +90,7 @@ impl Rest<'_> {
     pub fn varies(layout: &Layout, kind: SampleKind) -> bool {
         let stacks = Fields::BRSTACK | Fields::BRSTACKSYM | Fields::BRSTACKOFF;
         match kind {
-            _ if layout.fields.contains(Fields::SRCCODE) => true,
+            _ if layout.fields.intersects(Fields::SRCCODE | Fields::IPC) => true,
             SampleKind::Branch => layout.fields.contains(Fields::CALLINDENT),
             SampleKind::Instruction { .. } => {
                 layout.shows_callchain
@@ -153,7 +153,7 @@ impl Rest<'_> {
             self.source_line(text, places);
         } else {
             if let Some(kind) = self.kind.filter(|_| fields.contains(Fields::SYNTH)) {
-                synthesized::details(text, kind);
+                synthesized::details(text, kind, self.stacks.data);
             }
             if fields.contains(Fields::ADDR) {
                 self.addr(text, places);
@@ -166,6 +166,8 @@ impl Rest<'_> {
             }
         }
         let isa = |set| self.layout.isa.traced(set);
+        let ipc = self.stacks.ipc.filter(|_| fields.contains(Fields::IPC));
+        synthesized::ipc(text, ipc.filter(|_| self.layout.is_branch));
         if fields.intersects(Fields::INSNLEN | Fields::INSN | Fields::DISASM) {
             instruction::write(text, scope, fields, isa(self.set), self.ip, self.length);
         }
@@ -177,6 +179,7 @@ impl Rest<'_> {
                 _ => listing::write(text, places, scope, self.layout, traced.rev(), self.ip, isa(self.set)),
             }
         }
+        synthesized::ipc(text, ipc.filter(|_| !self.layout.is_branch));
         places.source_code(text.put("\n"), scope, self.ip, fields);
     }
 

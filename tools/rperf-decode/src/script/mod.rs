@@ -23,20 +23,22 @@ mod stacks;
 mod synthesized;
 pub mod time_ranges;
 
+use std::io::{IsTerminal, stdout};
+
 use clap::ArgMatches;
-use rperf::{Itrace, Recording};
+use rperf::{Itrace, Recording, SyntheticEvents};
 use rperf_perf_data::{Format, PerfData, SampleType};
 
 use self::fields::{EventType, Fields, Selection};
 use self::filter::Filter;
 use self::layout::{Events, Layout};
 pub use self::options::Options;
-use self::page::PageWriter;
+use self::page::{Page, PageWriter};
 use self::printer::Printer;
-use self::synthesized::Synthesized;
 use crate::failure::{Failure, warn};
 use crate::input::Input;
 use crate::output::Output;
+use crate::progress;
 use crate::text::counted;
 
 /// The kernel's default limit on a callchain, which perf takes for its own.
@@ -44,15 +46,15 @@ const DEFAULT_MAX_FRAMES: usize = 127;
 
 pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
     let (mut selection, itrace) = (options.selection(matches)?, options.itrace(matches)?);
-    let recording = input.open()?;
+    let recording = input.open_for(&itrace)?;
     let mut pass = input.options(itrace);
     pass.records = records::wanted(options);
     pass.join_gaps = options.join_gaps;
     pass.call_depth = selection.choice(EventType::Hardware).fields.contains(Fields::CALLINDENT);
+    pass.ipc = selection.choice(EventType::Hardware).fields.contains(Fields::IPC);
 
-    let synthesized = Synthesized::new(&recording, itrace, options.has_default_samples());
-    let layouts = layouts(&recording, options, itrace, &synthesized, selection)?;
-    let (recorded_layouts, synthesized_layouts) = layouts.split_at(layouts.len() - synthesized.events.len());
+    let synthetic = SyntheticEvents::new(&recording, &itrace);
+    let layouts = layouts(&recording, options, itrace, &synthetic, selection)?;
     let data = recording.perf_data();
     let events = data.map(PerfData::events).unwrap_or_default();
     let has_cpus = events.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
@@ -60,19 +62,20 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
         recording: &recording,
         options,
         filter: Filter::new(&options.filter, has_cpus, data.and_then(|data| data.features().sample_time))?,
-        recorded_layouts,
-        synthesized_layouts,
-        synthesized: &synthesized,
+        layouts: &layouts,
+        recorded: events,
+        synthetic: &synthetic,
         shows_nanoseconds: options.shows_nanoseconds(),
         max_frames: max_frames(options, itrace),
         spare_pages: Default::default(),
     };
 
-    let mut layouts = printer.recorded_layouts.iter().chain(printer.synthesized_layouts);
-    let has_notes = layouts.any(|layout| layout.fields.contains(Fields::SRCCODE));
+    printer.filter.narrow(&mut pass.focus);
+
+    let has_notes = printer.layouts.iter().any(|layout| layout.fields.contains(Fields::SRCCODE));
     let mut writer = PageWriter::new(Output::open()?, has_notes);
     let (mut first_damage, mut damaged) = (None, 0);
-    let totals = recording.render(&pass, &printer, |mut page| {
+    let deliver = |mut page: Page| {
         writer.write(&mut page)?;
         damaged += page.damaged.len() as u64;
         first_damage = first_damage.or(page.damaged.drain(..).next());
@@ -80,7 +83,9 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
             pages.push(page);
         }
         Ok::<_, Failure>(())
-    })?;
+    };
+    let totals =
+        progress::watch(&recording, stdout().is_terminal(), || recording.render(&pass, &printer, deliver))?;
     writer.finish()?;
     let damage = first_damage
         .map(|first| format!("{} could not be printed; the first: {first}", counted(damaged, "record")));
@@ -91,7 +96,7 @@ fn layouts(
     recording: &Recording,
     options: &Options,
     itrace: Itrace,
-    synthesized: &Synthesized,
+    synthetic: &SyntheticEvents,
     selection: Selection,
 ) -> Result<Vec<Layout>, Failure> {
     let data = recording.perf_data();
@@ -104,7 +109,7 @@ fn layouts(
     }
     let events = Events {
         recorded: data.map(PerfData::events).unwrap_or_default(),
-        synthesized: &synthesized.events,
+        synthesized: synthetic.events(),
         isa: isa.unwrap_or_default(),
         pmus: data.map_or(&[], |data| &data.features().pmus),
         is_pipe: data.is_some_and(|data| data.format() == Format::Pipe),

@@ -6,17 +6,20 @@ use rperf::Itrace;
 use super::fields::Selection;
 use super::filter::FilterOptions;
 use crate::failure::Failure;
+use crate::input::{self, BARE};
 
 const AFTER_HELP: &str = "\
 Fields:
   comm pid tid cpu time period event flags ip addr sym symoff dso dsoff synth callindent
-  insn insnlen disasm brstack brstacksym brstackoff brstackinsn brstackinsnlen srcline srccode
+  insn insnlen disasm brstack brstacksym brstackoff brstackinsn brstackinsnlen srcline srccode ipc
 
 Letters of --itrace:
-  b  branches        c  calls        r  returns        e  errors        p  PSB and CBR events
+  b  branches        c  calls        r  returns        e  errors        p  PSB, CBR and power events
+  x  transactions    w  PTWRITE      o  PEBS           I  interrupts    y  cycles, with a period
   i  instructions, with a period: i1000i (instructions), i100t (ticks), i10us, i1ms, i500ns
   g  callchains and  l  branch stacks on those samples, with a size: g32, l16
   G  callchains and  L  branch stacks on the recording's own samples
+  q  walk no code    qq  PSBs alone  A  approximate ipc  Z  ignore time  s1000  skip 1000 samples
 
 Examples:
   rperf-decode script --call-ret-trace
@@ -88,9 +91,6 @@ pub struct Options {
     pub filter: FilterOptions,
 }
 
-/// Stands for `--itrace` without letters. No command line can hold it.
-const BARE: &str = "\0";
-
 impl Options {
     pub fn shows_nanoseconds(&self) -> bool {
         self.ns || self.call_trace || self.call_ret_trace || self.insn_trace.is_some()
@@ -100,8 +100,8 @@ impl Options {
     fn shorthands(&self) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
         let form = self.insn_trace.as_deref();
         let all = [
-            (self.call_trace, ("call_trace", "-ip,-addr,-event,-period,+callindent", "cep")),
-            (self.call_ret_trace, ("call_ret_trace", "-ip,-addr,-event,-period,+callindent,+flags", "crep")),
+            (self.call_trace, ("call_trace", "-ip,-addr,-event,-period,+callindent", "cewp")),
+            (self.call_ret_trace, ("call_ret_trace", "-ip,-addr,-event,-period,+callindent,+flags", "crewp")),
             (form == Some("raw"), ("insn_trace", "+insn,-event,-period", "i0nse")),
             (form == Some("disasm"), ("insn_trace", "+disasm,-event,-period", "i0nse")),
         ];
@@ -118,23 +118,10 @@ impl Options {
         Ok(selection)
     }
 
-    /// Whether perf's default samples are asked for, by `--itrace` without letters or by saying nothing.
-    pub fn has_default_samples(&self) -> bool {
-        let is_silent = self.itrace.is_empty() && self.shorthands().next().is_none();
-        is_silent || self.itrace.iter().any(|letters| letters == BARE)
-    }
-
-    /// The letters of all options add up, and the last period counts.
     pub fn itrace(&self, matches: &ArgMatches) -> Result<Itrace, Failure> {
         let shorthands = self.shorthands().map(|(id, _, letters)| (id, letters));
-        let mut parts = in_order(matches, "itrace", &self.itrace, shorthands);
-        parts.retain(|&letters| letters != BARE);
-        let letters = parts.join(",");
-        let mut itrace: Itrace =
-            letters.parse().map_err(|cause| Failure::Usage(format!("--itrace={letters}: {cause}")))?;
-        if self.has_default_samples() {
-            (itrace.branches, itrace.calls, itrace.errors, itrace.power) = (true, true, true, true);
-        }
+        let parts = in_order(matches, "itrace", &self.itrace, shorthands);
+        let itrace = input::itrace(if parts.is_empty() { &[BARE] } else { &parts }, Itrace::SCRIPT_DEFAULT)?;
         Ok(if self.no_itrace { Itrace::default() } else { itrace })
     }
 }

@@ -2,10 +2,10 @@
 
 use std::sync::Mutex;
 
-use rperf::{Batch, Item, Recording, Renderer, Sample, SampleKind, Stacks};
+use rperf::{Batch, Item, Recording, Renderer, Sample, SampleKind, Stacks, SyntheticEvents};
 use rperf_flow::{Address, Context, Fault};
 use rperf_machine::{CpuMode, Moment, When};
-use rperf_perf_data::AuxtraceError;
+use rperf_perf_data::{AuxtraceError, Event};
 
 use super::cache::TextCache;
 use super::fields::Fields;
@@ -16,7 +16,6 @@ use super::options::Options;
 use super::page::Page;
 use super::places::{Places, Style};
 use super::scope::Scope;
-use super::synthesized::Synthesized;
 use crate::record_text;
 use crate::text::Text;
 
@@ -29,9 +28,10 @@ pub struct Printer<'a> {
     pub recording: &'a Recording,
     pub options: &'a Options,
     pub filter: Filter<'a>,
-    pub recorded_layouts: &'a [Layout],
-    pub synthesized_layouts: &'a [Layout],
-    pub synthesized: &'a Synthesized,
+    /// Those of the recorded events, and then those of the synthetic ones.
+    pub layouts: &'a [Layout],
+    pub recorded: &'a [Event],
+    pub synthetic: &'a SyntheticEvents,
     pub shows_nanoseconds: bool,
     pub max_frames: usize,
     /// Pages that have been written, kept for their memory.
@@ -89,13 +89,13 @@ impl Printer<'_> {
         if !self.filter.keeps_time(sample.time) {
             return;
         }
-        let Some(event) = self.synthesized.event_of(sample.kind) else {
+        let Some(event) = self.synthetic.index_of(sample.kind, self.recorded.len()) else {
             if let SampleKind::Error(fault) = sample.kind {
                 self.error(&mut page.text, sample, fault);
             }
             return;
         };
-        let layout = &self.synthesized_layouts[event];
+        let layout = &self.layouts[event];
         let start = &mut scratch.starts[((sample.cpu as usize) << 2 ^ event) % STARTS];
         if start.owner != Some((event, sample.cpu, sample.context)) {
             self.restart(start, event, sample);
@@ -104,7 +104,7 @@ impl Printer<'_> {
             return;
         }
         let time = if layout.fields.contains(Fields::TIME) { sample.time } else { 0 };
-        let period = if let SampleKind::Instruction { period } = sample.kind { period } else { 1 };
+        let period = sample.period().unwrap_or_else(|| self.recorded[event].attr.fixed_period());
         if start.time_and_period != Some((time, period)) {
             start.time_and_period = Some((time, period));
             start.text.truncate(start.who_length);
@@ -116,10 +116,11 @@ impl Printer<'_> {
         if Rest::varies(layout, sample.kind) {
             return self.rest(layout, sample, stacks).write(page, &mut scratch.pieces);
         }
-        let details = sample.set.map_or(0, |set| set as u64 + 1) << 12
-            | u64::from(sample.flags.bits()) << 16
-            | u64::from(sample.length) << 8
-            | (event as u64 + 1);
+        // 18 bits of flags, 3 of instruction set, 4 of length, and 7 for the synthesized events.
+        let details = u64::from(sample.flags.bits()) << 14
+            | sample.set.map_or(0, |set| set as u64 + 1) << 11
+            | u64::from(sample.length) << 7
+            | (event - self.recorded.len() + 1) as u64;
         let key = [sample.ip.0, sample.addr.0, details << 32 | u64::from(sample.context.space.0)];
         let render =
             |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.pieces);
@@ -128,7 +129,7 @@ impl Printer<'_> {
 
     #[cold]
     fn restart(&self, start: &mut Start, event: usize, sample: &Sample) {
-        let (layout, who) = (&self.synthesized_layouts[event], self.who(sample));
+        let (layout, who) = (&self.layouts[event], self.who(sample));
         start.text.clear();
         who.write(&mut start.text, layout);
         start.owner = Some((event, sample.cpu, sample.context));

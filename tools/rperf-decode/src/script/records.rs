@@ -1,6 +1,6 @@
 //! The lines of the recording's own records.
 
-use rperf::{Recorded, SampleKind};
+use rperf::{Recorded, SampleKind, Stacks};
 use rperf_flow::{Address, BranchFlags};
 use rperf_machine::{CpuMode, Moment, When};
 use rperf_perf_data::{self as data, AttrFlags, Body, RecordError, RecordType};
@@ -65,7 +65,7 @@ impl Printer<'_> {
         sample: &data::Sample<'_>,
     ) {
         let Recorded { record, id, context, stacks } = *recorded;
-        let (layout, mut placeholder) = (&self.recorded_layouts[id.event], None);
+        let (layout, mut placeholder) = (&self.layouts[id.event], None);
         let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
         let who = Who { comm: self.comm(recorded, tid, &mut placeholder), pid, tid, cpu };
         let mode = match record.misc().cpu_mode() {
@@ -88,10 +88,12 @@ impl Printer<'_> {
         line::time(&mut page.text, layout, id.time.unwrap_or(u64::MAX), self.shows_nanoseconds);
         line::period_and_event(&mut page.text, layout, sample.period);
         let event = self.recording.perf_data().map(|data| &data.events()[id.event]);
+        let injected = event.and_then(|event| SampleKind::of_injected(&event.attr, sample.raw));
+        let stacks = Stacks { data: injected.as_ref().map_or(&[], |(_, data)| data), ..stacks };
         let rest = Rest {
             layout,
             scope: self.scope(context, When::Exactly(Moment(context.moment)), mode),
-            kind: event.and_then(|event| SampleKind::of_injected(&event.attr, sample.raw)),
+            kind: injected.as_ref().map(|&(kind, _)| kind),
             ip: Address(sample.ip),
             addr: Address(sample.addr),
             flags: BranchFlags::empty(),
@@ -116,7 +118,7 @@ impl Printer<'_> {
             _ => (writer, 0),
         };
         let events = self.recording.perf_data().map(|data| data.events()).unwrap_or_default();
-        let Some((event, layout)) = events.get(id.event).zip(self.recorded_layouts.get(id.event)) else {
+        let Some((event, layout)) = events.get(id.event).zip(self.layouts.get(id.event)) else {
             return;
         };
         let ((pid, tid), cpu, time) = if event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {

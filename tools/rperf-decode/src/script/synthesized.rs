@@ -1,87 +1,32 @@
-//! The events that perf makes up for the samples of a trace, and the `synth` field.
+//! The `synth` and `ipc` fields.
 
-use rperf::{Format, Itrace, Recording, SampleKind};
-use rperf_perf_data::{Attr, AttrFlags, Event, SampleType};
+use rperf::{Ipc, SampleKind};
+use rperf_flow::{Datum, Notice};
 
 use crate::text::Text;
 
-/// The kind of the events that no PMU counts, such as `psb`.
-pub const SYNTHESIZED_KIND: u32 = 1 << 31;
-pub const BRANCH_INSTRUCTIONS: u64 = 4;
-const INSTRUCTIONS: u64 = 1;
-
-/// The events, and where each kind of sample finds its own.
-#[derive(Default)]
-pub struct Synthesized {
-    pub events: Vec<Event>,
-    branches: usize,
-    instructions: usize,
-    cbr: usize,
-    psb: usize,
-}
-
-impl Synthesized {
-    /// With `has_default_samples`, perf also has an event `transactions`, whose name widens the `event` column.
-    pub fn new(recording: &Recording, itrace: Itrace, has_default_samples: bool) -> Self {
-        let mut all = Self::default();
-        let Some(trace) = recording.trace().filter(|_| itrace.decodes()) else { return all };
-        let source = recording.perf_data().zip(trace.event()).map(|(data, event)| &data.events()[event].attr);
-        let mut parts = SampleType::IP | SampleType::TID | SampleType::PERIOD;
-        parts.set(SampleType::TIME, trace.is_timed());
-        parts.set(SampleType::CPU, trace.is_per_cpu());
-        let suffix = source.map(|attr| modifiers(attr.flags)).unwrap_or_default();
-        let is_pt = trace.format() == Format::IntelPt;
-        let mut add = |name: &str, kind, config, sample_type| {
-            let attr = Attr { kind, config, sample_type, sample_period: 1, ..Attr::default() };
-            all.events.push(Event { name: name.to_owned(), attr, ids: Vec::new() });
-            all.events.len() - 1
-        };
-        if itrace.branches {
-            let name = format!("branches{suffix}");
-            all.branches = add(&name, Attr::HARDWARE, BRANCH_INSTRUCTIONS, parts | SampleType::ADDR);
-        }
-        parts.set(SampleType::CALLCHAIN, itrace.callchain.is_some());
-        parts.set(SampleType::BRANCH_STACK, itrace.branch_stack.is_some());
-        if itrace.instructions.is_some() {
-            all.instructions = add(&format!("instructions{suffix}"), Attr::HARDWARE, INSTRUCTIONS, parts);
-        }
-        if has_default_samples && is_pt {
-            add("transactions", Attr::HARDWARE, INSTRUCTIONS, parts);
-        }
-        if itrace.power && is_pt {
-            all.cbr = add("cbr", SYNTHESIZED_KIND, 0, parts);
-            all.psb = add("psb", SYNTHESIZED_KIND, 0, parts);
-        }
-        all
-    }
-
-    /// The index in `events`. An error has none.
-    #[inline]
-    pub fn event_of(&self, kind: SampleKind) -> Option<usize> {
-        match kind {
-            SampleKind::Branch => Some(self.branches),
-            SampleKind::Instruction { .. } => Some(self.instructions),
-            SampleKind::Cbr { .. } => Some(self.cbr),
-            SampleKind::Psb { .. } => Some(self.psb),
-            _ => None,
-        }
-    }
-}
-
-/// Such as `:u`. A group of letters is left out if nothing in it is excluded.
-fn modifiers(flags: AttrFlags) -> String {
-    use AttrFlags as F;
-    let levels = [(F::EXCLUDE_KERNEL, 'k'), (F::EXCLUDE_USER, 'u'), (F::EXCLUDE_HV, 'h')];
-    let machines = [(F::EXCLUDE_HOST, 'H'), (F::EXCLUDE_GUEST, 'G')];
-    let groups = [&levels[..], &machines].into_iter();
-    let shown = groups.filter(|group| group.iter().any(|&(flag, _)| flags.contains(flag))).flatten();
-    let letters: String =
-        shown.filter(|&&(flag, _)| !flags.contains(flag)).map(|&(_, letter)| letter).collect();
-    if letters.is_empty() { letters } else { format!(":{letters}") }
-}
+/// By the type in a CFE packet.
+const CONTROL_FLOW_EVENTS: [&str; 14] = [
+    "",
+    "INTR",
+    "IRET",
+    "SMI",
+    "RSM",
+    "SIPI",
+    "INIT",
+    "VMENTRY",
+    "VMEXIT",
+    "VMEXIT_INTR",
+    "SHUTDOWN",
+    "",
+    "UINTR",
+    "UIRET",
+];
+/// By the type in an EVD packet.
+const EVENT_DATA: [&str; 3] = ["PFA", "VMXQ", "VMXR"];
 
 /// The `synth` field.
-pub fn details(text: &mut Text, kind: SampleKind) {
+pub fn details(text: &mut Text, kind: SampleKind, data: &[Datum]) {
     let start = text.len();
     match kind {
         SampleKind::Psb { offset } => _ = text.put(" psb offs: ").c_hex(offset.0),
@@ -92,7 +37,62 @@ pub fn details(text: &mut Text, kind: SampleKind) {
                 text.put("(").unsigned((per_mille + 5) / 10, 3).put("%) ");
             }
         }
-        _ => return,
+        SampleKind::Notice(notice) => describe(text, notice, data),
+        _ => {}
     }
-    text.pad_from(start, 34);
+    if text.len() > start {
+        text.pad_from(start, 34);
+    }
+}
+
+fn describe(text: &mut Text, notice: Notice, data: &[Datum]) {
+    match notice {
+        Notice::Write { payload, has_ip } => {
+            let bytes = payload.to_le_bytes();
+            let word = &bytes[..8 - payload.leading_zeros() as usize / 8];
+            let is_text = word.iter().all(|&byte| byte == b' ' || byte.is_ascii_graphic());
+            text.put(" IP: ").unsigned(has_ip.into(), 0).put(" payload: ").c_hex(payload);
+            text.put(" ").put(if is_text { word } else { &[] }).put(" ");
+        }
+        Notice::Mwait(hints) => {
+            text.put(" hints: ").c_hex(hints & 0xff).put(" extensions: ").c_hex(hints >> 32 & 3).put(" ");
+        }
+        Notice::PowerEntry(state) => {
+            write!(text, " hw: {} cstate: {} sub-cstate: {} ", state >> 7 & 1, state >> 12, state >> 8 & 15);
+        }
+        Notice::ExecutionStop { has_ip } => write!(text, " IP: {} ", u8::from(has_ip)),
+        Notice::PowerExit(state) => {
+            write!(text, " deepest cstate: {} last cstate: {}", state & 15, state >> 4 & 15);
+            text.put(" wake reason: ").c_hex(state >> 8 & 15).put(" ");
+        }
+        Notice::InterruptFlag { is_set, by_branch } => {
+            let how = if by_branch { "via" } else { "non" };
+            write!(text, " IFLAG: {}->{} {how} branch", u8::from(!is_set), u8::from(is_set));
+        }
+        Notice::ControlFlow { kind, vector, has_ip } => {
+            match CONTROL_FLOW_EVENTS.get(usize::from(kind)).filter(|name| !name.is_empty()) {
+                Some(name) => write!(text, " cfe: {name}"),
+                None => write!(text, " cfe: {kind}"),
+            }
+            write!(text, " IP: {} vector: {vector}", u8::from(has_ip));
+            for &(kind, value) in data {
+                match EVENT_DATA.get(usize::from(kind)) {
+                    Some(name) => write!(text, " {name}: "),
+                    None => write!(text, " EVD_{kind}: "),
+                }
+                text.c_hex(value);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The `ipc` field.
+pub fn ipc(text: &mut Text, ipc: Option<Ipc>) {
+    if let Some(Ipc { instructions: instructions @ 1.., cycles }) = ipc {
+        let hundredths = instructions.saturating_mul(100) / cycles;
+        text.put(" \t IPC: ").unsigned(hundredths / 100, 0).put(".");
+        text.unsigned(hundredths / 10 % 10, 0).unsigned(hundredths % 10, 0);
+        text.put(" (").unsigned(instructions, 0).put("/").unsigned(cycles, 0).put(") ");
+    }
 }

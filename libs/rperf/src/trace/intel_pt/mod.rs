@@ -117,7 +117,7 @@ pub(super) fn raw(length: usize, source: &Source) -> Trace {
         settings: Vec::new(),
         bus_clock: (0, 0),
         dropped: Totals::default(),
-        abilities: Abilities::default(),
+        abilities: Abilities { power_events: true, control_flow_events: true, ..Abilities::default() },
         front_end: Box::new(IntelPt {
             config,
             filter: Filter::default(),

@@ -1,0 +1,197 @@
+//! The events that perf makes up to own the samples of a trace.
+
+use rperf_flow::Notice;
+use rperf_perf_data::{Attr, AttrFlags, BranchSampleType, Event, SampleType};
+
+use crate::{Format, Itrace, Period, Recording, SampleKind, Trace};
+
+/// The kind of the events that no PMU counts.
+pub(crate) const SYNTHETIC_KIND: u32 = 1 << 31;
+
+/// What the events take over from the one that recorded the trace.
+const INHERITED_FLAGS: AttrFlags = AttrFlags::EXCLUDE_USER
+    .union(AttrFlags::EXCLUDE_KERNEL)
+    .union(AttrFlags::EXCLUDE_HV)
+    .union(AttrFlags::EXCLUDE_HOST)
+    .union(AttrFlags::EXCLUDE_GUEST)
+    .union(AttrFlags::SAMPLE_ID_ALL);
+
+/// One of those events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Synthetic {
+    Branches,
+    Instructions,
+    Cycles,
+    Transactions,
+    Write,
+    Cbr,
+    Psb,
+    Mwait,
+    PowerEntry,
+    ExecutionStop,
+    PowerExit,
+    ControlFlow,
+    InterruptFlag,
+}
+
+impl Synthetic {
+    /// In perf's order.
+    pub(crate) const ALL: [Self; 13] = {
+        use Synthetic::*;
+        [
+            Branches,
+            Instructions,
+            Cycles,
+            Transactions,
+            Write,
+            Cbr,
+            Psb,
+            Mwait,
+            PowerEntry,
+            ExecutionStop,
+            PowerExit,
+            ControlFlow,
+            InterruptFlag,
+        ]
+    };
+
+    /// Its attr's kind and config, and its name unless that follows from the attr.
+    fn facts(self) -> (u32, u64, Option<&'static str>) {
+        match self {
+            Self::Branches => (Attr::HARDWARE, 4, None),
+            Self::Instructions => (Attr::HARDWARE, 1, None),
+            Self::Cycles => (Attr::HARDWARE, 0, None),
+            Self::Transactions => (Attr::HARDWARE, 1, Some("transactions")),
+            Self::Write => (SYNTHETIC_KIND, 0, Some("ptwrite")),
+            Self::Mwait => (SYNTHETIC_KIND, 1, Some("mwait")),
+            Self::PowerEntry => (SYNTHETIC_KIND, 2, Some("pwre")),
+            Self::ExecutionStop => (SYNTHETIC_KIND, 3, Some("exstop")),
+            Self::PowerExit => (SYNTHETIC_KIND, 4, Some("pwrx")),
+            Self::Cbr => (SYNTHETIC_KIND, 5, Some("cbr")),
+            Self::Psb => (SYNTHETIC_KIND, 6, Some("psb")),
+            Self::ControlFlow => (SYNTHETIC_KIND, 7, Some("evt")),
+            Self::InterruptFlag => (SYNTHETIC_KIND, 8, Some("iflag")),
+        }
+    }
+
+    pub(crate) fn identity(self) -> (u32, u64) {
+        (self.facts().0, self.facts().1)
+    }
+
+    fn exists(self, trace: &Trace, itrace: &Itrace) -> bool {
+        let abilities = trace.abilities();
+        match self {
+            Self::Branches => itrace.branches,
+            Self::Instructions => itrace.instructions.is_some(),
+            _ if trace.format() != Format::IntelPt => false,
+            Self::Cycles => itrace.cycles.is_some(),
+            Self::Transactions => itrace.transactions,
+            Self::Write => itrace.writes,
+            Self::Cbr | Self::Psb => itrace.power,
+            Self::ControlFlow => itrace.interrupts && abilities.control_flow_events,
+            Self::InterruptFlag => itrace.interrupts && abilities.interrupt_flag,
+            _ => itrace.power && abilities.power_events,
+        }
+    }
+
+    #[inline]
+    fn of(kind: SampleKind) -> Option<Self> {
+        Some(match kind {
+            SampleKind::Branch => Self::Branches,
+            SampleKind::Instruction { .. } => Self::Instructions,
+            SampleKind::Cycles { .. } => Self::Cycles,
+            SampleKind::Cbr { .. } => Self::Cbr,
+            SampleKind::Psb { .. } => Self::Psb,
+            SampleKind::Notice(Notice::Transaction) => Self::Transactions,
+            SampleKind::Notice(Notice::Write { .. }) => Self::Write,
+            SampleKind::Notice(Notice::Mwait(_)) => Self::Mwait,
+            SampleKind::Notice(Notice::PowerEntry(_)) => Self::PowerEntry,
+            SampleKind::Notice(Notice::ExecutionStop { .. }) => Self::ExecutionStop,
+            SampleKind::Notice(Notice::PowerExit(_)) => Self::PowerExit,
+            SampleKind::Notice(Notice::ControlFlow { .. }) => Self::ControlFlow,
+            SampleKind::Notice(Notice::InterruptFlag { .. }) => Self::InterruptFlag,
+            _ => return None,
+        })
+    }
+
+    /// Its attr, from what all such attrs share.
+    fn attr(self, mut attr: Attr, trace: &Trace, itrace: &Itrace) -> Attr {
+        (attr.kind, attr.config) = self.identity();
+        if self == Self::Branches {
+            attr.sample_type |= SampleType::ADDR | SampleType::PERIOD;
+            return attr;
+        }
+        attr.sample_type.set(SampleType::CALLCHAIN, itrace.callchain.is_some());
+        attr.sample_type.set(SampleType::RAW, attr.kind == SYNTHETIC_KIND);
+        if itrace.branch_stack.is_some() {
+            add_branch_stack(&mut attr);
+        }
+        if let (Self::Instructions | Self::Cycles, Some(period)) =
+            (self, itrace.instructions.or(itrace.cycles))
+        {
+            attr.sample_type |= SampleType::PERIOD;
+            attr.sample_period = match period {
+                Period::Instructions(count) | Period::Ticks(count) => count,
+                Period::Nanoseconds(time) => trace.ticks_in(time).unwrap_or(0),
+            };
+        }
+        attr
+    }
+}
+
+/// There is no `HW_INDEX`: a trace has none to give, and AutoFDO cannot read samples that hold one.
+pub(crate) fn add_branch_stack(attr: &mut Attr) {
+    attr.sample_type |= SampleType::BRANCH_STACK;
+    attr.branch_sample_type = BranchSampleType::ANY;
+}
+
+/// The events that perf makes up to own the samples of a trace. They have no ids.
+#[derive(Clone, Debug, Default)]
+pub struct SyntheticEvents {
+    events: Vec<Event>,
+    indexes: [Option<u8>; Synthetic::ALL.len()],
+}
+
+impl SyntheticEvents {
+    /// The kind of those that no PMU counts, such as `psb`.
+    pub const KIND: u32 = SYNTHETIC_KIND;
+
+    /// Those for the samples that `itrace` asks of a recording.
+    pub fn new(recording: &Recording, itrace: &Itrace) -> Self {
+        let mut all = Self::default();
+        let Some(trace) = recording.trace() else { return all };
+        let source = recording.perf_data().and_then(|data| data.events().get(trace.event().unwrap_or(0)));
+        let source = source.map(|event| event.attr.clone()).unwrap_or_default();
+        let mut shared = Attr {
+            sample_period: 1,
+            sample_type: SampleType::IP | SampleType::TID,
+            // perf wants it to be the same for all events.
+            read_format: source.read_format,
+            flags: source.flags & INHERITED_FLAGS,
+            ..Attr::default()
+        };
+        shared.sample_type.set(SampleType::TIME, trace.is_timed());
+        shared.sample_type.set(SampleType::CPU, trace.is_per_cpu());
+        for event in Synthetic::ALL.into_iter().filter(|event| event.exists(trace, itrace)) {
+            let attr = event.attr(shared.clone(), trace, itrace);
+            let name = event.facts().2.map_or_else(|| attr.default_name(&[]), str::to_owned);
+            all.indexes[event as usize] = Some(all.events.len() as u8);
+            all.events.push(Event { name, attr, ids: Vec::new() });
+        }
+        all
+    }
+
+    /// The events.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The index of a sample's event, if these follow so many `recorded` events. An error has none.
+    #[inline]
+    pub fn index_of(&self, kind: SampleKind, recorded: usize) -> Option<usize> {
+        match kind {
+            SampleKind::Pebs { event, .. } => Some(event as usize),
+            _ => self.indexes[Synthetic::of(kind)? as usize].map(|index| recorded + usize::from(index)),
+        }
+    }
+}
