@@ -66,7 +66,7 @@ impl PathWriter {
         }
     }
 
-    /// All of `block` ran. It must not end with a call or a return: those are written as events.
+    /// All of `block` ran. It must not end with a call or a return: see [`Self::call`], and [`Event::Branch`].
     pub fn block(&mut self, start: Place, block: &Block, is_taken: bool) {
         debug_assert!(!matches!(block.transfer, Transfer::Call | Transfer::IndirectCall | Transfer::Return));
         self.step(Step {
@@ -76,6 +76,12 @@ impl PathWriter {
             outcomes: 2 | u8::from(is_taken),
             summary: Summary::default().with(block, is_taken, false),
         });
+    }
+
+    /// All of `block` ran, and its call will come back to the block `return_to` of the same mapping.
+    pub fn call(&mut self, start: Place, block: &Block, return_to: BlockId) {
+        let summary = Summary::default().with(block, true, false);
+        self.step(Step { start, open_call: return_to, instructions: block.count.into(), outcomes: 1, summary });
     }
 
     fn step(&mut self, step: Step) {

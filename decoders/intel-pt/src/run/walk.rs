@@ -107,8 +107,13 @@ impl<'a> Run<'a> {
                 return Err(self.derail(Fault::EndlessLoop, true));
             }
             Transfer::Call => {
-                let call = self.reach_branch(here, target);
-                self.mark(Event::Branch(call));
+                if let Some(next) = self.neighbour(here, Edge::Next) {
+                    self.out.call(here.place, here.block, next.block);
+                    self.pass_branch(here);
+                } else {
+                    let call = self.reach_branch(here, target);
+                    self.mark(Event::Branch(call));
+                }
                 self.move_along(here, Edge::Taken);
             }
             _ => self.leave(here, Edge::Taken),
@@ -135,17 +140,22 @@ impl<'a> Run<'a> {
         Some(Place { block, ..here.place })
     }
 
-    /// Writes the block up to its branch, notes a call on the return stack, and describes the branch.
+    /// Writes the block up to its branch, and describes that.
     pub(super) fn reach_branch(&mut self, here: Here<'_>, to: Address) -> Branch {
         let (from, length) = here.block.last(here.base);
         self.out.run(here.place, here.block.count - 1);
         (self.state.ip, self.place) = (from, None);
+        self.pass_branch(here);
+        Branch { from, to, flags: here.block.flags | self.state.shared_flags(), length }
+    }
+
+    /// Remembers the block's branch, and where a call returns to.
+    fn pass_branch(&mut self, here: Here<'_>) {
         self.set_last_flags(here.block.flags);
         if matches!(here.block.transfer, Transfer::Call | Transfer::IndirectCall) {
             let (graph, code, next) = (self.graph, self.window.code, self.neighbour(here, Edge::Next));
             self.returns.push(here.target(Edge::Next), next, |place| address_of(graph, code, place));
         }
-        Branch { from, to, flags: here.block.flags | self.state.shared_flags(), length, set: None }
     }
 
     pub(super) fn pop_return(&mut self) -> Option<Address> {

@@ -80,7 +80,11 @@ impl Schedule for StreamSchedule<'_> {
                 .map_or((Moment::END, Moment::END), |&(_, moment, loss)| (moment, loss)),
         };
         let (thread, until) = match *runner {
-            Runner::Cpu(cpu) => code.machine.running(cpu, at),
+            Runner::Cpu(cpu) => {
+                let (thread, until) = code.machine.running(cpu, at);
+                // A tid can be put on a CPU before the fork that gives it to its thread.
+                (thread.and_then(|known| code.machine.thread(code.machine.thread_info(known).tid(), at)), until)
+            }
             Runner::Thread(tid) => (code.machine.thread(tid, at), Moment::END),
             Runner::Unknown => (None, Moment::END),
         };
