@@ -49,7 +49,7 @@ impl Pebs<'_> {
                 from: Address(from),
                 to: Address(to),
                 flags: flags | BranchFlags::BRANCH,
-                length: 0,
+                ..Branch::default()
             })
         })
     }

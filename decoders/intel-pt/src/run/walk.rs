@@ -146,7 +146,7 @@ impl<'a> Run<'a> {
         self.out.run(here.place, here.block.count - 1);
         (self.state.ip, self.place) = (from, None);
         self.pass_branch(here);
-        Branch { from, to, flags: here.block.flags | self.state.shared_flags(), length }
+        Branch { from, to, flags: here.block.flags | self.state.shared_flags(), length, set: None }
     }
 
     /// Remembers the block's branch, and where a call returns to.
