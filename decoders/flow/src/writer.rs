@@ -81,7 +81,13 @@ impl PathWriter {
     /// All of `block` ran, and its call will come back to the block `return_to` of the same mapping.
     pub fn call(&mut self, start: Place, block: &Block, return_to: BlockId) {
         let summary = Summary::default().with(block, true, false);
-        self.step(Step { start, open_call: return_to, instructions: block.count.into(), outcomes: 1, summary });
+        self.step(Step {
+            start,
+            open_call: return_to,
+            instructions: block.count.into(),
+            outcomes: 1,
+            summary,
+        });
     }
 
     fn step(&mut self, step: Step) {

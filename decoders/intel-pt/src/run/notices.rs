@@ -126,7 +126,7 @@ impl Run<'_> {
         };
         if block.count > 1 || (block.count == 1 && block.transfer == Transfer::None) {
             let length = block.length(0);
-            self.mark(Event::Instruction(Branch { length, ..shown }));
+            self.mark(Event::Instruction(Branch { length, set: Some(block.set), ..shown }));
             self.land(shown.from.plus(length.into()));
         }
     }

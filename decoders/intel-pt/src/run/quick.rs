@@ -37,7 +37,12 @@ impl Run<'_> {
     pub(super) fn report_seen(&mut self) {
         if self.config.depth != Depth::Full && !self.state.ip.is_none() {
             let flags = self.state.shared_flags();
-            self.mark(Event::Seen(Branch { from: self.state.ip, to: Address::NONE, flags, ..Branch::default() }));
+            self.mark(Event::Seen(Branch {
+                from: self.state.ip,
+                to: Address::NONE,
+                flags,
+                ..Branch::default()
+            }));
         }
     }
 

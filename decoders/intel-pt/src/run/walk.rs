@@ -146,7 +146,13 @@ impl<'a> Run<'a> {
         self.out.run(here.place, here.block.count - 1);
         (self.state.ip, self.place) = (from, None);
         self.pass_branch(here);
-        Branch { from, to, flags: here.block.flags | self.state.shared_flags(), length, set: None }
+        Branch {
+            from,
+            to,
+            flags: here.block.flags | self.state.shared_flags(),
+            length,
+            set: Some(here.block.set),
+        }
     }
 
     /// Remembers the block's branch, and where a call returns to.

@@ -1,10 +1,10 @@
 //! The threads and mappings of a trace that came without a perf.data.
 
-use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
 use std::path;
 
-use rperf_machine::Moment;
+use rperf_machine::{Image, Moment};
 use rperf_perf_data::{Body, Comm, FileIdentity, Misc, Mmap, MmapDetails, SampleId, WriteError, Writer};
 
 use crate::Recording;
@@ -31,8 +31,10 @@ pub(super) fn describe<W: Write>(recording: &Recording, writer: &mut Writer<W>) 
     processes.dedup();
     for map in machine.maps() {
         let image = machine.image(map.image);
-        // The output is to be read from any folder.
-        let path = path::absolute(image.path())?;
+        if image.is_guest() {
+            continue;
+        }
+        let path = path_of(image)?;
         let build_id = image.build_id();
         let file = match &build_id {
             Some(id) => FileIdentity::BuildId(id.as_bytes()),
@@ -42,7 +44,7 @@ pub(super) fn describe<W: Write>(recording: &Recording, writer: &mut Writer<W>) 
             address: map.start.0,
             len: map.end.since(map.start),
             file_offset: map.offset.0,
-            path: path.as_os_str().as_bytes(),
+            path: &path,
             details: Some(MmapDetails { file, protection: PROT_READ_EXEC, flags: MAP_PRIVATE }),
             ..Mmap::default()
         };
@@ -53,6 +55,12 @@ pub(super) fn describe<W: Write>(recording: &Recording, writer: &mut Writer<W>) 
         }
     }
     Ok(())
+}
+
+/// A path that holds in any folder. A part of the kernel has a name instead.
+pub(super) fn path_of(image: &Image) -> io::Result<Vec<u8>> {
+    let path = if image.is_kernel() { image.path().into() } else { path::absolute(image.path())? };
+    Ok(path.into_os_string().into_vec())
 }
 
 fn id(pid: i32, tid: i32) -> SampleId {

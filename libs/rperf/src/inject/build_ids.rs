@@ -9,7 +9,7 @@ use rperf_machine::{BuildId, Image, ImageId};
 use rperf_perf_data::{Body, FileBuildId, Misc, SampleType, WriteError, Writer};
 use rustc_hash::FxHashSet;
 
-use super::{Injection, Mode};
+use super::{Injection, Mode, bare};
 use crate::{Error, Item, Itrace, Options, Recorded, Recording, Stacks};
 
 /// The `machine_pid` of what is no guest's.
@@ -69,10 +69,13 @@ impl<'a> BuildIdTable<'a> {
     pub fn add<W: Write>(&mut self, images: &[ImageId], writer: &mut Writer<W>) -> Result<(), WriteError> {
         for &image in images.iter().filter(|&&image| self.seen.insert(image)) {
             let image = self.recording.machine().image(image);
+            if !is_listable(image) {
+                continue;
+            }
             let id = image.build_id().or_else(|| BuildId::of_elf(image.bytes().ok()?));
             let mut file = entry(image, id);
             if self.recording.perf_data().is_none() {
-                file.path = std::path::absolute(image.path())?.as_os_str().as_bytes().into();
+                file.path = bare::path_of(image)?;
             }
             if id.is_some() {
                 list_once(&mut self.listed, &file, writer)?;
@@ -170,7 +173,7 @@ pub fn list_build_ids(
     let (table, has_trace) = (recorded_table(recording), recording.trace().is_some());
     let entries = |images: Vec<ImageId>| {
         let images = images.into_iter().map(|image| recording.machine().image(image));
-        images.map(|image| entry(image, image.build_id())).collect()
+        images.filter(|image| is_listable(image)).map(|image| entry(image, image.build_id())).collect()
     };
     let mut files: Vec<_> = match table {
         [] if has_trace => entries(all_images(recording)),
@@ -189,6 +192,11 @@ fn recorded_table(recording: &Recording) -> &[FileBuildId] {
 
 fn all_images(recording: &Recording) -> Vec<ImageId> {
     (0..).map(ImageId).take(recording.machine().images().len()).collect()
+}
+
+/// Whether it is the host's, and something that the recording itself names.
+fn is_listable(image: &Image) -> bool {
+    !image.is_guest() && !image.is_from_jitdump()
 }
 
 fn entry(image: &Image, id: Option<BuildId>) -> FileBuildId {

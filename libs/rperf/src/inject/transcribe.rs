@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use rperf_flow::Fault;
-use rperf_machine::ImageId;
+use rperf_machine::{CpuMode, ImageId};
 use rperf_perf_data::{
     self as data, AuxtraceError, Body, Encoder, Event, Misc, RecordType, SampleId, WriteError,
 };
@@ -152,7 +152,7 @@ impl<'a> Transcriber<'a> {
         }
         let (time, cpu) = (Some(sample.time), Some(sample.cpu));
         let id = SampleId { event, pid: Some(pid), tid: Some(tid), time, cpu, ..SampleId::default() };
-        let is_kernel = if ip.is_none() { addr } else { ip } >= machine.kernel_start();
+        let misc = misc(machine.mode(context.space, if ip.is_none() { addr } else { ip }));
         raw_data::encode(kind, addr, stacks.data, &mut draft.raw);
         let attr = &self.events.all[event].attr;
         let mut fields = data::Sample {
@@ -177,7 +177,7 @@ impl<'a> Transcriber<'a> {
                 if has_parts { access & 0xffff_ffff | u64::from(instruction) << 32 } else { access };
             (fields.transaction, fields.data_source) = (record.transaction(), UNKNOWN_DATA_SOURCE);
         }
-        let misc = if is_kernel { Misc::KERNEL } else { Misc::USER };
+
         self.encoder.encode(&mut draft.records, misc, &id, &Body::Sample(fields))
     }
 
@@ -240,6 +240,17 @@ impl<'a> Transcriber<'a> {
             _ => self.encoder.relabel(&mut draft.records, &record, &id),
         }
     }
+}
+
+#[inline]
+fn misc(mode: CpuMode) -> Misc {
+    Misc::from(match mode {
+        CpuMode::User => data::CpuMode::User,
+        CpuMode::Kernel => data::CpuMode::Kernel,
+        CpuMode::GuestUser => data::CpuMode::GuestUser,
+        CpuMode::GuestKernel => data::CpuMode::GuestKernel,
+        CpuMode::Other => data::CpuMode::Hypervisor,
+    })
 }
 
 #[inline]

@@ -224,7 +224,10 @@ impl Synthesizer<'_> {
             let (from, length) = (visit.block.instruction(base, number), visit.block.length(number));
             self.out.pass(|| visit.block.start(base)..from.plus(length.into()));
             let set = Some(visit.block.set);
-            self.sample_instruction(period, Branch { from, to: Address::NONE, flags: stretch.flags, length, set });
+            self.sample_instruction(
+                period,
+                Branch { from, to: Address::NONE, flags: stretch.flags, length, set },
+            );
         }
         None
     }

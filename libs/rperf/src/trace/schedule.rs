@@ -23,9 +23,20 @@ pub(crate) enum Runner {
 pub(crate) enum Anchor {
     /// By its time.
     Time,
-    /// By the first AUX record that covers it: the end of each stretch, with the moment just before its record,
-    /// and that of the first record from there on after which the kernel dropped trace.
-    Stretches(Vec<(TraceOffset, Moment, Moment)>),
+    /// By the first record that covers it.
+    Stretches(Vec<Stretch>),
+}
+
+/// The part of a stream that one record accounts for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stretch {
+    pub end: TraceOffset,
+    /// Just before its record.
+    pub moment: Moment,
+    /// The moment of the first record from this one on after which the kernel dropped trace.
+    pub loss: Moment,
+    /// The thread that its record names.
+    pub tid: Option<i32>,
 }
 
 impl Anchor {
@@ -42,12 +53,13 @@ impl Anchor {
                 buffers[..buffers.partition_point(|(_, buffer)| buffer.ring_offset < end)].last()?;
             let moment = timebase.moment(stretch.record, stretch.id.time);
             let loss = if stretch.aux.flags & Aux::TRUNCATED == 0 { Moment::END } else { moment };
-            Some((start.plus(end.checked_sub(buffer.ring_offset)?), moment, loss))
+            let end = start.plus(end.checked_sub(buffer.ring_offset)?);
+            Some(Stretch { end, moment, loss, tid: stretch.id.tid })
         });
         let mut ends: Vec<_> = ends.collect();
-        ends.sort();
+        ends.sort_by_key(|stretch| (stretch.end, stretch.moment));
         for later in (1..ends.len()).rev() {
-            ends[later - 1].2 = ends[later - 1].2.min(ends[later].2);
+            ends[later - 1].loss = ends[later - 1].loss.min(ends[later].loss);
         }
         Self::Stretches(ends)
     }
@@ -71,19 +83,32 @@ impl Schedule for StreamSchedule<'_> {
         }
     }
 
+    fn guest(&self, host: Context) -> Context {
+        self.1.guest(host)
+    }
+
     fn context(&self, time: Ticks, offset: TraceOffset) -> (Context, Ticks) {
         let Self(Attribution { runner, anchor }, code) = self;
-        let (at, loss) = match anchor {
-            Anchor::Time => (Moment(time), Moment::END),
-            Anchor::Stretches(ends) => ends
-                .get(ends.partition_point(|&(end, ..)| end <= offset))
-                .map_or((Moment::END, Moment::END), |&(_, moment, loss)| (moment, loss)),
+        let (at, loss, named) = match anchor {
+            Anchor::Time => (Moment(time), Moment::END, None),
+            Anchor::Stretches(all) => all
+                .get(all.partition_point(|stretch| stretch.end <= offset))
+                .map_or((Moment::END, Moment::END, None), |stretch| {
+                    (stretch.moment, stretch.loss, stretch.tid)
+                }),
         };
         let (thread, until) = match *runner {
+            // A CPU's switch record comes before the AUX record of the thread that leaves it.
+            Runner::Cpu(_) if named.is_some() => {
+                (named.and_then(|tid| code.machine.thread(tid, at)), Moment::END)
+            }
             Runner::Cpu(cpu) => {
                 let (thread, until) = code.machine.running(cpu, at);
                 // A tid can be put on a CPU before the fork that gives it to its thread.
-                (thread.and_then(|known| code.machine.thread(code.machine.thread_info(known).tid(), at)), until)
+                (
+                    thread.and_then(|known| code.machine.thread(code.machine.thread_info(known).tid(), at)),
+                    until,
+                )
             }
             Runner::Thread(tid) => (code.machine.thread(tid, at), Moment::END),
             Runner::Unknown => (None, Moment::END),

@@ -173,7 +173,8 @@ impl Rest<'_> {
         }
         if fields.intersects(Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN) {
             let recorded = self.recorded_branches.iter().map(|branch| (branch, isa(None)));
-            let traced = self.stacks.branches.iter().map(|branch| (as_recorded(branch), isa(branch.set)));
+            let traced =
+                self.stacks.branch_entries().zip(self.stacks.branches.iter().map(|branch| isa(branch.set)));
             match traced.len() {
                 0 => listing::write(text, places, scope, self.layout, recorded.rev(), self.ip, isa(self.set)),
                 _ => listing::write(text, places, scope, self.layout, traced.rev(), self.ip, isa(self.set)),

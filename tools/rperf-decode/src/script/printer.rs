@@ -133,8 +133,15 @@ impl Printer<'_> {
         start.text.clear();
         who.write(&mut start.text, layout);
         start.owner = Some((event, sample.cpu, sample.context));
-        start.is_kept = !layout.fields.is_empty() && self.filter.keeps(&who);
+        let mode = self.recording.machine().mode(sample.context.space, sample.ip);
+        start.is_kept = !layout.fields.is_empty() && self.shows(mode) && self.filter.keeps(&who);
         (start.who_length, start.time_and_period) = (start.text.len(), None);
+    }
+
+    /// perf shows a guest's samples only if it is told where guests have their code.
+    pub(super) fn shows(&self, mode: CpuMode) -> bool {
+        !matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel)
+            || self.recording.machine().search().has_guests()
     }
 
     fn who(&self, sample: &Sample) -> Who<'_> {

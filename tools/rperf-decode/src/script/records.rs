@@ -75,10 +75,8 @@ impl Printer<'_> {
             data::CpuMode::GuestKernel => CpuMode::GuestKernel,
             _ => CpuMode::Other,
         };
-        // perf shows a guest's samples only if it is told where guests have their code.
-        let is_guest = matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel);
         if layout.fields.is_empty()
-            || (is_guest && !self.recording.machine().search().has_guests())
+            || !self.shows(mode)
             || !self.filter.keeps(&who)
             || !self.filter.keeps_time(id.time.unwrap_or(0))
         {

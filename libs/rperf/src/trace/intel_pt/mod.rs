@@ -14,7 +14,7 @@ use self::filter::Filter;
 use self::info::{Info, Switches};
 use self::joining::{Joined, Mode};
 use super::records::TraceRecords;
-use super::schedule::{Anchor, Attribution, Runner};
+use super::schedule::{Anchor, Attribution, Runner, Stretch};
 use super::{Abilities, Clock, Format, Stream, Trace, abilities};
 use crate::Source;
 use crate::input::Origin;
@@ -67,7 +67,8 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source)
                 let ends = buffers.iter().skip(1).map(|&(start, _)| start).chain([stream.end()]);
                 let moments =
                     ring.iter().map(|sample| timebase.moment(sample.record, Some(sample.reference)));
-                Anchor::Stretches(ends.zip(moments).map(|(end, moment)| (end, moment, Moment::END)).collect())
+                let stretch = |(end, moment)| Stretch { end, moment, loss: Moment::END, tid: None };
+                Anchor::Stretches(ends.zip(moments).map(stretch).collect())
             }
         };
         let in_ticks =
