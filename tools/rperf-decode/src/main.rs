@@ -4,8 +4,8 @@
 //! rperf-decode script -i fixtures/demo/perf.data --symfs fixtures/demo/root --call-trace
 //! ```
 
-mod bundle;
 mod buildid_list;
+mod bundle;
 mod dump;
 mod failure;
 mod info;

@@ -26,6 +26,7 @@ pub(crate) use self::decode::AnyFrontEnd;
 use self::decode::Job;
 use self::merge::Merge;
 use self::workers::Workers;
+use crate::focus::Inheritance;
 use crate::synthesis::Plan;
 use crate::{Batch, Error, Itrace, Options, Recording, Renderer};
 
@@ -41,8 +42,12 @@ pub(crate) fn graphs(recording: &Recording, mut visit: impl FnMut(&Graph)) -> Re
     // A single thread makes no guesses, and so reads no code that did not run.
     let options = Options { jobs: NonZeroUsize::MIN, ..Options::new(Itrace::default()) };
     Workers::run(&options, |workers| {
-        let (mut paths, mut open) =
-            (trace.front_end.paths(Job::new(recording, trace, &options, true), workers), None);
+        let (mut paths, mut open) = (
+            trace
+                .front_end
+                .paths(Job::new(recording, trace, &options, Some(Inheritance::Everything)), workers),
+            None,
+        );
         for stream in 0..trace.streams.len() {
             while let Some(path) = paths.next_of(stream) {
                 let before = open.replace(Arc::clone(&path.graph));

@@ -16,8 +16,8 @@ use rperf_intel_bts::RecordFormat;
 use rperf_machine::Overlay;
 use rperf_perf_data::TimeConversion;
 
-pub(crate) use self::coresight::is_snapshot;
 pub use self::abilities::Abilities;
+pub(crate) use self::coresight::is_snapshot;
 pub(crate) use self::front_end::{Chunk, FrontEnd};
 use self::records::TraceRecords;
 pub use self::stream::Stream;

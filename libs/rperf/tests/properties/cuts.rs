@@ -19,7 +19,7 @@ fn all_options(is_timed: bool) -> Vec<(&'static str, Options)> {
 fn check(simulation: &Simulation, seed: u64) {
     let opened = Opened::new(simulation);
     for (number, (name, options)) in all_options(simulation.options.timed).into_iter().enumerate() {
-        let (whole, totals) = opened.pass(options, Cut::NONE);
+        let (whole, totals) = opened.pass(options.clone(), Cut::NONE);
         let cut = Cut::several(seed)[(seed as usize + number) % 3];
         let (found, case) = (opened.pass(options, cut), format!("seed {seed}, --itrace={name}, {cut:?}"));
         assert_same(&found.0, &whole, &case);

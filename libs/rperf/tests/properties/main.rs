@@ -64,7 +64,7 @@ impl Opened {
         (options.chunk_bytes, options.jobs) = (NonZeroUsize::new(cut.0), cut.1.try_into().unwrap());
         let mut items = Vec::new();
         let totals = self.recording.for_each(&options, |item| {
-            let (sample, Stacks { depth, callchain, branches }) = match item {
+            let (sample, Stacks { depth, callchain, branches, .. }) = match item {
                 Item::Sample(sample, stacks) => (Some(*sample), stacks),
                 Item::Record(record) => (None, record.stacks),
             };

@@ -62,6 +62,7 @@ impl Options {
             || source.search.names_places()
             || !source.images.is_empty()
             || source.checks_images
+            || source.cpu_model.is_some()
         {
             return Err(Failure::Usage(
                 "a fixture brings its own code and input options, so regress takes none".into(),
