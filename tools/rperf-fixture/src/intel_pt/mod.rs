@@ -14,11 +14,14 @@ const PMU_TYPE: u32 = 8;
 // The bits of the event's config, which are those of IA32_RTIT_CTL.
 const PT: u64 = 1;
 const CYC: u64 = 1 << 1;
+const POWER_EVENTS: u64 = 1 << 4;
 const MTC: u64 = 1 << 9;
 const TSC: u64 = 1 << 10;
 const NO_RETURN_COMPRESSION: u64 = 1 << 11;
 const BRANCH: u64 = 1 << 13;
 const MTC_PERIOD_SHIFT: u64 = 14;
+const EVENT_TRACE: u64 = 1 << 31;
+const NO_TNT: u64 = 1 << 55;
 
 /// How the trace unit is set up.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +35,13 @@ pub struct Config {
     pub compresses_returns: bool,
     /// The core:bus ratio at which a cycle is one TSC tick.
     pub nominal_ratio: u64,
+    pub has_power_events: bool,
+    pub has_event_trace: bool,
+    pub has_tnt: bool,
+    /// A `cycles` event writes its PEBS records into the trace.
+    pub has_pebs: bool,
+    /// Each buffer is part of a `cycles` sample.
+    pub is_sampled: bool,
 }
 
 impl Default for Config {
@@ -43,6 +53,11 @@ impl Default for Config {
             has_cyc: false,
             compresses_returns: true,
             nominal_ratio: 10,
+            has_power_events: false,
+            has_event_trace: false,
+            has_tnt: true,
+            has_pebs: false,
+            is_sampled: false,
         }
     }
 }
@@ -57,6 +72,11 @@ impl Config {
             "cyc" => self.has_cyc = words.switch()?,
             "noretcomp" => self.compresses_returns = !words.switch()?,
             "nominal-ratio" => self.nominal_ratio = words.field("the ratio", 8)?,
+            "pwr-evt" => self.has_power_events = words.switch()?,
+            "event" => self.has_event_trace = words.switch()?,
+            "notnt" => self.has_tnt = !words.switch()?,
+            "aux-output" => self.has_pebs = words.switch()?,
+            "aux-sample" => self.is_sampled = words.switch()?,
             _ => return Err(format!("unknown setting {name:?}")),
         }
         Ok(())
@@ -71,6 +91,9 @@ pub fn trace_event(settings: &Settings, mode: TraceMode) -> TraceEvent {
         (config.has_mtc, MTC | config.mtc_period << MTC_PERIOD_SHIFT),
         (config.has_cyc, CYC),
         (!config.compresses_returns, NO_RETURN_COMPRESSION),
+        (config.has_power_events, POWER_EVENTS),
+        (config.has_event_trace, EVENT_TRACE),
+        (!config.has_tnt, NO_TNT),
     ];
     let has_time_zero = 1;
     let switch_records = match (mode.has_switches, mode.is_cpu_wide) {
@@ -78,12 +101,18 @@ pub fn trace_event(settings: &Settings, mode: TraceMode) -> TraceEvent {
         (true, false) => 2,
         (true, true) => 3,
     };
-    let (ctc_ratio_denominator, filter_length, has_event_trace) = (1, 0, 0);
+    let (ctc_ratio_denominator, mut filter) = (1, settings.address_filter.clone().into_bytes());
+    if !filter.is_empty() {
+        filter.resize((filter.len() + 1).next_multiple_of(8), 0);
+    }
+    let filter: Vec<_> = filter.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
     let info = [
         &[PMU_TYPE.into(), clock.shift.into(), clock.mult.into(), clock.zero, has_time_zero][..],
         &[TSC, NO_RETURN_COMPRESSION, switch_records, settings.is_snapshot.into(), mode.is_per_cpu.into()],
         &[MTC, 0xf << MTC_PERIOD_SHIFT, config.ticks_per_ctc, ctc_ratio_denominator, CYC],
-        &[config.nominal_ratio, filter_length, has_event_trace],
+        &[config.nominal_ratio, settings.address_filter.len() as u64],
+        &filter,
+        &[config.has_event_trace.into()],
     ];
     TraceEvent {
         pmu: "intel_pt",

@@ -78,12 +78,17 @@ fn events(recording: &Recording, mode: TraceMode, trace: &TraceEvent, ids_each: 
     let (trace_modifier, sample_modifier) = if traces_kernel { ("", "") } else { ("u", ":u") };
     let mut attrs =
         vec![(format!("{}//{trace_modifier}", trace.pmu), tracing), ("dummy:u".to_owned(), tracking)];
-    let mut sampling = None;
+    let mut cycles = Attr { kind: Attr::HARDWARE, config: HARDWARE_CYCLES, ..common };
+    let (has_pebs, is_sampled) =
+        (recording.settings.intel_pt.has_pebs, recording.settings.intel_pt.is_sampled);
+    cycles.sample_type |= SampleType::PERIOD;
+    cycles.sample_type.set(SampleType::ADDR, has_pebs);
+    cycles.sample_type.set(SampleType::AUX, is_sampled);
+    cycles.flags.set(AttrFlags::AUX_OUTPUT, has_pebs);
+    let mut sampling = (has_pebs || is_sampled).then(|| cycles.clone());
     for event in &recording.events {
         let EventKind::Sample { callers, deferred, branches, .. } = &event.kind else { continue };
-        let attr =
-            sampling.get_or_insert(Attr { kind: Attr::HARDWARE, config: HARDWARE_CYCLES, ..common.clone() });
-        attr.sample_type |= SampleType::PERIOD;
+        let attr = sampling.get_or_insert_with(|| cycles.clone());
         if !callers.is_empty() || deferred.is_some() {
             attr.sample_type |= SampleType::CALLCHAIN;
         }

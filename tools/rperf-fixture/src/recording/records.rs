@@ -236,6 +236,15 @@ impl Records<'_> {
     fn read(&mut self, &Read { time, offset, trace, buffer, ref bytes }: &Read) -> Written {
         let (settings, cpu) = (&self.recording.settings, trace.cpu.unwrap_or(0));
         let (source, size) = (trace.format.source(), bytes.len() as u64);
+        if settings.intel_pt.is_sampled {
+            let mut aux = bytes.to_vec();
+            aux.resize(aux.len().next_multiple_of(8), 0);
+            let (sample, id) = (
+                Sample { period: 1, aux: &aux, ..Sample::default() },
+                self.sample_id(SAMPLING_EVENT, time, cpu, trace.task),
+            );
+            return self.output.kernel_record(Misc::USER, &id, &Body::Sample(sample));
+        }
         // Of a buffer that the kernel overwrites, only CoreSight's driver tells, and then by where it ends.
         if !settings.is_snapshot || source.is_some() {
             let flags = if buffer.is_truncated { Aux::TRUNCATED } else { 0 }

@@ -13,6 +13,8 @@ pub struct Settings {
     pub traces_kernel: bool,
     /// Family and model.
     pub cpu_model: (u32, u32),
+    /// As `perf record --filter` has resolved it.
+    pub address_filter: String,
     pub build_ids: BuildIds,
     pub attr_size: u16,
     pub is_pipe: bool,
@@ -31,6 +33,7 @@ impl Default for Settings {
             is_snapshot: false,
             traces_kernel: false,
             cpu_model: (6, 158),
+            address_filter: String::new(),
             build_ids: BuildIds::Header,
             attr_size: 136,
             is_pipe: false,

@@ -57,6 +57,7 @@ fn set(settings: &mut Settings, name: &str, words: &mut Words) -> Result<(), Cau
             settings.byte_order = words.choice(&[("little", ByteOrder::Little), ("big", ByteOrder::Big)])?
         }
         "cpu-model" => settings.cpu_model = (words.number("a family")?, words.number("a model")?),
+        "address-filter" => settings.address_filter = words.rest(Ok)?.join(" "),
         "attr-size" => {
             settings.attr_size = words.number("a size")?;
             if settings.attr_size < 64 || !settings.attr_size.is_multiple_of(8) {
