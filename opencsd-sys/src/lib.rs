@@ -61,6 +61,13 @@ pub use decoder::{Client, Decoder};
 pub use element::{Element, Isa, Range, Transaction, Unsynced};
 pub use lister::Lister;
 
+/// The major, minor and patch version of the OpenCSD that is linked.
+pub fn version() -> (u32, u32, u32) {
+    // SAFETY: it only returns a constant.
+    let number = unsafe { ffi::ocsd_get_version() };
+    (number >> 16, number >> 8 & 0xff, number & 0xff)
+}
+
 /// Why a trace unit's trace cannot be decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]

@@ -59,11 +59,13 @@ pub(crate) enum Stop {
     Bad,
 }
 
-/// All that the length of a packet depends on, beside its bytes.
+/// What a trace unit's registers say of its packets.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
     pub context_id_bytes: usize,
     pub vmid_bytes: usize,
+    /// The most elements that can wait for a commit.
+    pub deepest_speculation: u32,
     /// The bits of a context's first byte that announce the traced ids.
     traced_ids: u8,
     cycle_counts_commit: bool,
@@ -118,6 +120,7 @@ impl Shape {
         Self {
             context_id_bytes,
             vmid_bytes,
+            deepest_speculation: unit.idr8,
             traced_ids: u8::from(unit.configr & 0x40 != 0 && context_id_bytes > 0) << 7
                 | u8::from(unit.configr & 0x80 != 0 && vmid_bytes > 0) << 6,
             // TRCIDR0's COMMOPT counts only along with TRCCCI.

@@ -7,7 +7,7 @@ use rperf_flow::Ticks;
 use crate::packet::{Packet, Shape, Stop};
 
 /// Far more than any core has. OpenCSD allocates an object for each element that a Trace Info announces.
-const DEEPEST_SPECULATION: u64 = 1 << 12;
+const DEEPEST_SPECULATION: u32 = 1 << 12;
 
 /// Follows the packets from one A-Sync on.
 pub(crate) struct Scanner {
@@ -36,7 +36,7 @@ impl Scanner {
         bytes: &[u8],
         starts: &mut VecDeque<(u64, Ticks)>,
     ) -> (usize, Stop) {
-        let mut at = 0;
+        let (mut at, deepest) = (0, u64::from(self.shape.deepest_speculation.min(DEEPEST_SPECULATION)));
         loop {
             let (packet, length) = match self.shape.parse(&bytes[at..]) {
                 Ok(found) => found,
@@ -47,7 +47,7 @@ impl Scanner {
                 Packet::LongAddress { .. } | Packet::ShortAddress | Packet::Discard => {
                     self.needs_address = false
                 }
-                Packet::Info { speculation } if speculation > DEEPEST_SPECULATION => return (at, Stop::Bad),
+                Packet::Info { speculation } if speculation > deepest => return (at, Stop::Bad),
                 Packet::Info { .. } | Packet::TraceOn => self.start = Some(offset + at as u64),
                 Packet::Timestamp { value, bits } => {
                     self.time = self.time & u64::MAX.unbounded_shl(bits) | value;
@@ -57,6 +57,7 @@ impl Scanner {
                     (self.needs_address, self.address_owners) = (true, self.address_owners << 1 | 1)
                 }
                 Packet::Waypoint => self.address_owners <<= 1,
+                Packet::Correction { .. } if deepest == 0 => return (at, Stop::Bad),
                 Packet::Commit | Packet::Correction { .. } if self.needs_address => return (at, Stop::Bad),
                 Packet::Correction { atoms, cancels, mispredicts } => {
                     self.address_owners =

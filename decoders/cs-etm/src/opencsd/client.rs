@@ -154,6 +154,7 @@ impl<'a> Follower<'a> {
     fn follow_rare(&mut self, element: Element) -> ControlFlow<()> {
         match element {
             Element::Range(range) => return self.range(range),
+            Element::Unreadable(super::NO_ADDRESS) => {}
             Element::Unreadable(address) => {
                 let refusal = self.refusal.take_if(|(refused, _)| *refused == address);
                 return self.path.unreadable(Address(address), refusal.map(|(_, fault)| fault));

@@ -23,6 +23,9 @@ const WINDOW: usize = 1 << 18;
 /// How many bytes are kept from one window for the next: a packet or an A-Sync can lie in both.
 const OVERLAP: u64 = 64;
 
+/// The highest address that a packet can give. It stands for none: see [`prime`].
+const NO_ADDRESS: u64 = u64::MAX - 1;
+
 /// The bytes of a chunk that are at hand.
 struct Window<'a> {
     reader: Reader<'a>,
@@ -145,7 +148,7 @@ fn decode_from(
 }
 
 /// OpenCSD walks to an exception from its last address even if it has had none, and leaves that uninitialised.
-/// This sets it to the highest address, from which no walk starts.
+/// This sets it to [`NO_ADDRESS`], from which no walk leads anywhere.
 fn prime(decoder: &mut Decoder<'_, Follower<'_>>) {
     // Trace Info; a 64-bit address; an atom; a commit
     const PACKETS: [u8; 14] =

@@ -97,7 +97,12 @@ proptest! {
     #[test]
     fn any_bytes_leave_a_later_good_trace_whole(fragments in vec(fragment(), 0..200), size in 16_usize..600) {
         let noise = fragments.concat();
-        for unit in UNITS {
+        // An older OpenCSD frees the wrong element at a mispredict.
+        let is_sound = |unit: &TraceUnit| match unit.protocol {
+            Protocol::Etm4(unit) | Protocol::Ete(unit) => unit.idr8 == 0 || rperf_opencsd_sys::version() >= (1, 4, 1),
+            _ => true,
+        };
+        for unit in UNITS.into_iter().filter(is_sound) {
             bench().decode_chunks(unit, Buffer::new(&noise, false), size);
         }
         bench().decode_chunks(ETM4, Buffer::new(&noise, true), size);

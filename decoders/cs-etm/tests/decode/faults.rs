@@ -157,7 +157,8 @@ fn cs9_a_cycle_count_commits_speculative_atoms() {
     let bench = Bench::default().words(0x1000, &[b(4), b(4), b(4)]);
     // Format 3, with a commit of two.
     let outcome = bench.decode(unit, starting_at(0x1000).atoms(&[true, true]).raw(&[0x14]).bytes());
-    assert_eq!(outcome.lines, ["trace_begin 0>1000", "jump 1000>1004", "trace_end 1004>0"]);
+    let expected = ["trace_begin 0>1000", "jump 1000>1004", "trace_end 1004>0"];
+    assert_eq!(outcome.lines, if rperf_opencsd_sys::version() >= (1, 6, 1) { &expected[..] } else { &[] });
 }
 
 #[test]

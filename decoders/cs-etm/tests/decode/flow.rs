@@ -75,7 +75,9 @@ fn conditional_calls_and_returns_count_only_when_taken() {
     trace.instruction_set(InstructionSet::A32).sync().context(0, None, None).address(Address(0x1000));
     trace.atoms(&[false, true, false, true, true]).address(Address(0x1008)).atoms(&[false]);
     let outcome = bench.decode(ETM4, trace.bytes());
-    assert_eq!(outcome.lines[1..4], ["call 1004>2000", "conditional 2006>200a", "return 200a>1008"]);
+    let follows_it_blocks = rperf_opencsd_sys::version() >= (1, 6, 1);
+    let jump = if follows_it_blocks { "conditional 2006>200a" } else { "jump 2006>200a" };
+    assert_eq!(outcome.lines[1..4], ["call 1004>2000", jump, "return 200a>1008"]);
     assert_eq!((outcome.lines.len(), outcome.totals.instructions), (5, 8));
 }
 
