@@ -47,7 +47,8 @@ mod time;
 
 pub use builder::MachineBuilder;
 pub use image::{
-    BuildId, Image, ImageId, ImageSearch, Journal, KernelSearch, Missing, Place, Problem, SealedFiles,
+    Artifact, BuildId, FileServer, Image, ImageId, ImageSearch, Journal, KernelSearch, Missing, Place,
+    Problem, SealedFiles,
 };
 pub use jit::JitTime;
 pub use machine::Machine;

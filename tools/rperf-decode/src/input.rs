@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use rperf::cs_etm::{Etm4Registers, TraceUnit};
@@ -9,6 +10,7 @@ use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_flow::Totals;
 use rperf_machine::{KernelSearch, Overlay};
 
+use crate::debuginfod::Debuginfod;
 use crate::failure::{Failure, warn};
 use crate::losses;
 use crate::text::{printable, printable_path};
@@ -131,6 +133,7 @@ impl Input {
         source.search.guest_kernel =
             KernelSearch { kallsyms: self.guestkallsyms.clone(), vmlinux: self.guestvmlinux.clone() };
         source.search.guest_code = self.guest_code;
+        source.search.server = Debuginfod::from_environment().map(|server| Arc::new(server) as _);
         let with_layout = self.symfs.as_ref().and_then(|symfs| symfs.to_str()?.rsplit_once(','));
         if let Some((folder, layout @ ("flat" | "hierarchy"))) = with_layout {
             (source.search.symfs, source.search.flat_symfs) = (Some(folder.into()), layout == "flat");

@@ -6,6 +6,7 @@
 
 mod buildid_list;
 mod bundle;
+mod debuginfod;
 mod dump;
 mod failure;
 mod info;

@@ -9,7 +9,7 @@ use super::{Contents, Image, Kind, Owner};
 use crate::elf::{Elf, string};
 use crate::source::DebugInfo;
 use crate::symbols::Symbols;
-use crate::{BuildId, ImageSearch};
+use crate::{Artifact, BuildId, ImageSearch};
 
 const DEBUG_ROOT: &str = ImageSearch::DEBUG_ROOT;
 
@@ -66,7 +66,9 @@ impl Image {
         let read = |file: &Arc<Contents>| {
             DebugInfo::new(file, &self.path, module.map(|module| &module.places[..]), &self.search)
         };
-        self.sources(Some(&binary), id).into_iter().find_map(|source| match source {
+        let fetched =
+            std::iter::once_with(|| Some(Source::File(self.search.fetch(id?, Artifact::DebugInfo)?.ok()?)));
+        self.sources(Some(&binary), id).into_iter().chain(fetched.flatten()).find_map(|source| match source {
             Source::File(path) => read(&self.search.open(&path).ok()?.checked(id).ok()?.into()),
             Source::MiniDebugInfo => None,
             Source::Binary => read(own),

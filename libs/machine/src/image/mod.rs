@@ -8,6 +8,7 @@ mod files;
 mod lines;
 mod missing;
 mod search;
+mod server;
 
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ pub(crate) use self::contents::Contents;
 pub use self::files::{Journal, SealedFiles};
 pub use self::missing::{Missing, Place, Problem};
 pub use self::search::{ImageSearch, KernelSearch};
+pub use self::server::{Artifact, FileServer};
 use crate::elf::{self, Segment};
 use crate::jit::{JIT_TEXT, JitFunction};
 use crate::kernel::{KernelPart, Module};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{env, fs};
 
 use super::{Contents, Found, Kind};
-use crate::{BuildId, Journal, Missing, Problem, SealedFiles};
+use crate::{BuildId, FileServer, Journal, Missing, Problem, SealedFiles};
 
 /// The files of a kernel that the user names. They come before any that can be found.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +34,8 @@ pub struct ImageSearch {
     pub guest_kernel: KernelSearch,
     /// `--guest-code`: a guest's code is at the same addresses in the process that runs it.
     pub guest_code: bool,
+    /// Where to fetch what is not found on this machine.
+    pub server: Option<Arc<dyn FileServer>>,
     /// If set, nothing but these files is ever read. See [`Self::seal`].
     pub only: Option<Arc<dyn SealedFiles>>,
     /// If set, it is told of every file that is opened.
@@ -103,8 +105,9 @@ impl ImageSearch {
         let cached = id.map(|id| self.cached(id, if is_vdso { "vdso" } else { "elf" }));
         let plain = (!is_vdso || self.symfs.is_some()).then(|| self.local(path));
         let own_vdso = Path::new("the running kernel's vDSO");
-        Found::first(
+        self.find_binary(
             cached.into_iter().chain(plain).chain((is_vdso && self.only.is_none()).then(|| own_vdso.into())),
+            id,
             |path| {
                 let contents =
                     if is_vdso && path == own_vdso { self.own_vdso(kind, id) } else { self.open(path) };

@@ -58,7 +58,7 @@ impl KernelPart {
             (Role::Module, ..) => {
                 let cached = id.map(|id| search.cached(id, "elf"));
                 let paths = cached.into_iter().chain(path.is_absolute().then(|| search.local(path)));
-                Found::first(paths, |path| {
+                search.find_binary(paths, id, |path| {
                     let file = search.open(path)?.unpacked()?.checked(id)?;
                     Module::load(path, file, self.range(), files)
                 })

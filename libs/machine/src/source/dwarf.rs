@@ -15,7 +15,7 @@ use crate::elf::string;
 use crate::image::Contents;
 use crate::symbols::demangle;
 use crate::text::printable;
-use crate::{BuildId, ImageSearch};
+use crate::{Artifact, BuildId, ImageSearch};
 
 /// One image's debug information. Each compilation unit is read when an address first falls in it.
 pub(crate) struct DebugInfo {
@@ -124,6 +124,7 @@ fn shared_file(sections: &Sections<'_>, search: &ImageSearch) -> Option<Arc<Cont
     let name = Path::new(OsStr::from_bytes(name));
     let named = Path::new(ImageSearch::DEBUG_ROOT)
         .join(name.components().skip_while(|part| part.as_os_str() == "..").collect::<PathBuf>());
-    let mut paths = [search.local(&named), search.debug_file(id)].into_iter();
+    let fetched = std::iter::once_with(|| search.fetch(id, Artifact::DebugInfo)?.ok());
+    let mut paths = [search.local(&named), search.debug_file(id)].into_iter().chain(fetched.flatten());
     paths.find_map(|path| search.open(&path).ok()?.checked(Some(id)).ok()).map(Arc::new)
 }

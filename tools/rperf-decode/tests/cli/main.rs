@@ -1,6 +1,7 @@
 //! Runs the built program as a user would.
 
 mod commands;
+mod debuginfod;
 mod inlined;
 mod losses;
 mod scenarios;
@@ -22,7 +23,11 @@ fn fixtures() -> PathBuf {
 /// The program in `folder`, which is also its home, so that no build-id cache is found.
 fn command_in(folder: &Path, arguments: &str) -> Command {
     let mut command = Command::new(PROGRAM);
-    command.args(arguments.split_whitespace()).current_dir(folder).env("HOME", folder);
+    command
+        .args(arguments.split_whitespace())
+        .current_dir(folder)
+        .env("HOME", folder)
+        .env_remove("DEBUGINFOD_URLS");
     command
 }
 
