@@ -71,6 +71,11 @@ impl Machine {
         self.threads.name(thread, at)
     }
 
+    /// What perf calls a thread while it runs a guest, if `space` is a guest's: `:tid`, or `[guest/pid]`.
+    pub fn guest_comm(&self, thread: ThreadId, space: SpaceId) -> Option<&str> {
+        SpaceNames::is_guest(space).then(|| self.threads.get(thread).guest_name(self.search.guest_code))
+    }
+
     /// The thread on a CPU, if it is known.
     pub fn running(&self, cpu: u32, at: Moment) -> (Option<ThreadId>, Moment) {
         self.cpus.get(&cpu).map_or((None, Moment::END), |threads| threads.at(at))

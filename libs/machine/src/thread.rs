@@ -1,5 +1,7 @@
 //! Threads, their names, and which of them a tid stands for.
 
+use std::sync::OnceLock;
+
 use rperf_flow::ThreadId;
 use rustc_hash::FxHashMap;
 
@@ -21,6 +23,7 @@ pub struct Thread {
     /// Indexes into [`Threads::names`]; `None` before the thread has a name.
     names: Timeline<Option<usize>>,
     placeholder: Box<str>,
+    guest_name: OnceLock<Box<str>>,
     pub(crate) process: ProcessId,
 }
 
@@ -43,6 +46,14 @@ impl Thread {
     /// When it exited. It still answers after that, as trace can be timed later than the exit.
     pub fn exit(&self) -> Option<Moment> {
         self.exit
+    }
+
+    pub(crate) fn guest_name(&self, shares_code: bool) -> &str {
+        if shares_code {
+            self.guest_name.get_or_init(|| format!("[guest/{}]", self.pid).into())
+        } else {
+            &self.placeholder
+        }
     }
 }
 
@@ -152,7 +163,16 @@ impl Threads {
     ) -> ThreadId {
         let id = ThreadId(self.threads.len() as u32);
         let (names, placeholder) = (Timeline::new(name), format!(":{tid}").into());
-        self.threads.push(Thread { pid, tid, execs: Vec::new(), exit: None, names, placeholder, process });
+        self.threads.push(Thread {
+            pid,
+            tid,
+            execs: Vec::new(),
+            exit: None,
+            names,
+            placeholder,
+            guest_name: OnceLock::new(),
+            process,
+        });
         self.by_tid.entry(tid).or_insert_with(|| Timeline::new(id)).set(at, id);
         id
     }

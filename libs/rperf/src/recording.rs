@@ -106,7 +106,7 @@ impl Recording {
         let (machine, thread) = (self.machine(), context.thread?);
         let last = || machine.thread_info(thread).exit().unwrap_or(Moment::END);
         let at = if self.trace().is_some_and(Trace::is_timed) { Moment(context.moment) } else { last() };
-        Some(machine.comm(thread, at).0)
+        machine.guest_comm(thread, context.space).or_else(|| Some(machine.comm(thread, at).0))
     }
 
     /// The context of a record.

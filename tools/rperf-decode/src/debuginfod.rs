@@ -95,6 +95,10 @@ impl FileServer for Debuginfod {
     }
 }
 
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but the files are public, and it builds fast"
+)]
 fn agent() -> Agent {
     // It fails only if a provider is there already.
     _ = rustls::crypto::ring::default_provider().install_default();

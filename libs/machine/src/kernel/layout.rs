@@ -13,6 +13,9 @@ use crate::image::{Catalog, Kind};
 use crate::space::{Edit, KernelSpace, Spaces};
 use crate::{ImageId, Map, Place};
 
+const HOST_NAME: &[u8] = b"[kernel.kallsyms]";
+const GUEST_NAME: &[u8] = b"[guest.kernel.kallsyms]";
+
 impl Recorded {
     /// Also tells what is wrong with the files that the user named.
     pub fn finish(
@@ -24,7 +27,7 @@ impl Recorded {
         let search = Arc::clone(images.search());
         let named = if is_host { &search.kernel } else { &search.guest_kernel };
         if self.text.is_none() && (named.kallsyms.is_some() || named.vmlinux.is_some()) {
-            let path = if is_host { "[kernel.kallsyms]" } else { "[guest.kernel.kallsyms]" }.into();
+            let path = if is_host { HOST_NAME } else { GUEST_NAME }.into();
             let (start, end) = (Address(1 << 63), Address(u64::MAX));
             self.text = Some(Area { start, end, offset: 0, path, build_id: None });
         }
@@ -78,7 +81,11 @@ impl Recorded {
             (None, Some(vmlinux)) => vmlinux.segments.iter().map(loaded).collect(),
             (None, None) => vec![(text.start..text.end, FileOffset(text.start.0))],
         };
-        let path = self.listed.as_ref().map_or(&text.path, |(path, _)| path);
+        let path = match self.listed.as_ref().map_or(&text.path, |(path, _)| path) {
+            // Records that were made within a guest take it for the host.
+            path if !is_host && path == HOST_NAME => GUEST_NAME,
+            path => path,
+        };
         let kind = if is_host { Kind::Kernel } else { Kind::GuestKernel };
         let image = images.add_kernel(
             kind,

@@ -67,7 +67,14 @@ impl Printer<'_> {
         let Recorded { record, id, context, stacks } = *recorded;
         let (layout, mut placeholder) = (&self.layouts[id.event], None);
         let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
-        let who = Who { comm: self.comm(recorded, tid, &mut placeholder), pid, tid, cpu };
+        let in_guest =
+            context.thread.and_then(|thread| self.recording.machine().guest_comm(thread, context.space));
+        let who = Who {
+            comm: in_guest.unwrap_or_else(|| self.comm(recorded, tid, &mut placeholder)),
+            pid,
+            tid,
+            cpu,
+        };
         let mode = match record.misc().cpu_mode() {
             data::CpuMode::User => CpuMode::User,
             data::CpuMode::Kernel => CpuMode::Kernel,

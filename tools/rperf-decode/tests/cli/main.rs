@@ -7,6 +7,7 @@ mod losses;
 mod scenarios;
 mod source_lines;
 mod statuses;
+mod system;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

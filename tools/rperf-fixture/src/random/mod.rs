@@ -165,6 +165,7 @@ impl Simulation {
             let kind = EventKind::Sample {
                 ip,
                 period: 1000,
+                is_guest: false,
                 callers: Vec::new(),
                 deferred: None,
                 branches: Vec::new(),

@@ -66,6 +66,7 @@ pub enum EventKind {
     Sample {
         ip: Address,
         period: u64,
+        is_guest: bool,
         callers: Vec<Address>,
         /// The cookie that stands for the rest of its callchain.
         deferred: Option<u64>,

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use rperf_flow::Address;
 use rperf_perf_data::{
-    self as perf, Aux, Auxtrace, Body, Comm, FileIdentity, Header, IdIndexEntry, Misc, Mmap, MmapDetails,
-    Sample, SampleId, Switch, WriteError,
+    self as perf, Aux, Auxtrace, Body, Comm, CpuMode, FileIdentity, Header, IdIndexEntry, Misc, Mmap,
+    MmapDetails, Sample, SampleId, Switch, WriteError,
 };
 
 use super::header::{self, SAMPLING_EVENT, TRACE_EVENT, TRACKING_EVENT};
@@ -180,7 +180,7 @@ impl Records<'_> {
                     .map_or(Ok(()), |body| self.output.kernel_record(Misc::KERNEL, &id, &body));
             }
             EventKind::Mmap(ref mapping) => return self.mapping(&id, event.task, mapping),
-            EventKind::Sample { ip, period, ref callers, deferred, ref branches } => {
+            EventKind::Sample { ip, period, ref callers, deferred, ref branches, .. } => {
                 let mut callchain = callchain(&[&[ip], &callers[..]].concat());
                 callchain.extend(deferred.into_iter().flat_map(|cookie| [CONTEXT_USER_DEFERRED, cookie]));
                 return self.sample(event, ip, period, &callchain, branches);
@@ -230,7 +230,14 @@ impl Records<'_> {
         let (callchain, branch_stack) = (callchain.into(), branches[..].into());
         let sample = Sample { ip: ip.0, period, callchain, branch_stack, ..Sample::default() };
         let id = self.sample_id(SAMPLING_EVENT, event.time, event.cpu, event.task);
-        self.output.kernel_record(cpu_mode(ip), &id, &Body::Sample(sample))
+        let mode = match event.kind {
+            EventKind::Sample { is_guest: true, .. } if cpu_mode(ip) == Misc::KERNEL => {
+                CpuMode::GuestKernel.into()
+            }
+            EventKind::Sample { is_guest: true, .. } => CpuMode::GuestUser.into(),
+            _ => cpu_mode(ip),
+        };
+        self.output.kernel_record(mode, &id, &Body::Sample(sample))
     }
 
     fn read(&mut self, &Read { time, offset, trace, buffer, ref bytes }: &Read) -> Written {

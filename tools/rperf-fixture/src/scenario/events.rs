@@ -26,12 +26,13 @@ pub fn parse(line: &str, images: &[Image], labels: &Labels) -> Result<Event, Cau
         "switch-out" => EventKind::Switch { is_out: true, other: self::task(&mut words, "to")? },
         "sample" => {
             let period = words.number_option("period")?.unwrap_or(1000);
+            let is_guest = words.flag("guest");
             let deferred = words.number_option("deferred")?;
             let pairs = words.option("branches").into_iter().flat_map(|pairs| pairs.split(','));
             let branches = pairs.map(|pair| branch(pair, labels)).collect::<Result<_, _>>()?;
             let ip = words::address(words.word("an address")?, labels)?;
             let callers = words.rest(|word| words::address(word, labels))?;
-            EventKind::Sample { ip, period, callers, deferred, branches }
+            EventKind::Sample { ip, period, is_guest, callers, deferred, branches }
         }
         "deferred-callchain" => EventKind::DeferredCallchain {
             cookie: words.number("a cookie")?,
