@@ -66,15 +66,19 @@ impl Run<'_> {
         }
         self.set_time(self.state.clock.now(), branch);
         branch.flags |= self.state.interrupt_flags();
+        let is_interrupt = branch.length == 0 && !branch.from.is_none();
         if self.state.masked != self.state.next_masked && !branch.flags.contains(BranchFlags::CONDITIONAL) {
             branch.flags |= BranchFlags::INTERRUPTS_TOGGLE;
-            self.report_notice(
-                Notice::InterruptFlag { is_set: !self.state.next_masked, by_branch: true },
-                branch,
-            );
+            let notice = Notice::InterruptFlag { is_set: !self.state.next_masked, by_branch: true };
+            // The event that tells of an interrupt comes before the change that it makes.
+            if is_interrupt {
+                self.state.pending.add(notice);
+            } else {
+                self.report_notice(notice, branch);
+            }
             self.set_masked(self.state.next_masked);
         }
-        if branch.length == 0 && !branch.from.is_none() {
+        if is_interrupt {
             self.report_pending(branch);
         } else {
             self.report_frequency(branch);
