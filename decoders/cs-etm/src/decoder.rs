@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rperf_flow::{Code, Decoded, Graph, TraceOffset};
 
 use crate::path::{Path, Places, Sight};
-use crate::{Buffer, Chunk, Error, Threads, opencsd};
+use crate::{Backend, Buffer, Chunk, DecodeError, Threads, TraceUnit, native, opencsd, window};
 
 /// One chunk, with all that it takes to decode it.
 #[derive(Clone, Copy)]
@@ -29,7 +29,9 @@ pub struct Input<'a> {
 pub struct Decoder {
     graph: Arc<Graph>,
     places: Places,
+    memo: native::Memo,
     checks_images: bool,
+    backend: Backend,
 }
 
 impl Decoder {
@@ -37,24 +39,49 @@ impl Decoder {
     ///
     /// If it `checks_images`, code that the trace cannot have run is a mismatch, and is not followed.
     pub fn new(graph: Arc<Graph>, checks_images: bool) -> Self {
-        Self { graph, places: Places::default(), checks_images }
+        let (places, memo) = Default::default();
+        Self { graph, places, memo, checks_images, backend: Backend::Auto }
     }
 
-    /// Whether a unit's trace can be decoded at all, with or without checks of the images.
+    /// Uses `backend` in place of [`Backend::Auto`].
+    #[must_use]
+    pub fn with_backend(self, backend: Backend) -> Self {
+        Self { backend, ..self }
+    }
+
+    /// Whether `backend` can decode a unit's trace at all, with or without checks of the images.
     ///
     /// # Errors
-    /// The one that [`Self::decode`] would give.
-    pub fn supports(unit: crate::TraceUnit, checks_images: bool) -> Result<(), Error> {
-        opencsd::supports(unit, checks_images)
+    /// The one that [`Self::decode`] would give for any chunk.
+    pub fn supports(unit: TraceUnit, checks_images: bool, backend: Backend) -> Result<(), DecodeError> {
+        match backend {
+            Backend::Native => Ok(native::Features::new(unit, checks_images).map(drop)?),
+            Backend::Auto | Backend::OpenCsd => Ok(opencsd::supports(unit, checks_images)?),
+        }
     }
 
     /// Decodes a chunk. Unless it `keeps_path`, it only counts.
     ///
     /// # Errors
-    /// If OpenCSD cannot decode the chunk's unit. Bad trace is no error: it is a gap in the path.
-    pub fn decode(&mut self, input: Input<'_>, keeps_path: bool) -> Result<Decoded, Error> {
-        let sight = Sight::new(&self.graph, input.code, input.threads, &mut self.places);
-        let path = Path::new(sight, input.chunk, input.start, keeps_path);
-        opencsd::decode(input.buffer, input.chunk, self.checks_images, path)
+    /// If OpenCSD cannot decode the chunk's unit, or [`Backend::Native`] does not cover the chunk. Bad trace is no
+    /// error: it is a gap in the path.
+    pub fn decode(&mut self, input: Input<'_>, keeps_path: bool) -> Result<Decoded, DecodeError> {
+        let Input { buffer, chunk, start, code, threads } = input;
+        let checks_images = self.checks_images;
+        if self.backend != Backend::OpenCsd {
+            let decoded = native::Features::new(chunk.unit, checks_images).and_then(|features| {
+                let sight = Sight::new(&self.graph, code, threads, &mut self.places);
+                let path = Path::new(sight, chunk, start, keeps_path);
+                window::decode(buffer, chunk, checks_images, path, |offset, window, follower| {
+                    native::decode_from(offset, window, follower, features, &mut self.memo)
+                })
+            });
+            if decoded.is_ok() || self.backend == Backend::Native {
+                return Ok(decoded?);
+            }
+        }
+        let path =
+            Path::new(Sight::new(&self.graph, code, threads, &mut self.places), chunk, start, keeps_path);
+        Ok(window::decode(buffer, chunk, checks_images, path, opencsd::decode_from)?)
     }
 }

@@ -20,14 +20,17 @@
 //! let input = Input { buffer, chunk: &chunks[0], start: TraceOffset(0), code: &code, threads: &code };
 //! let totals = Decoder::new(Default::default(), false).decode(input, false)?.totals;
 //! assert_eq!((totals.instructions, totals.taken_branches), (6, 2));
-//! # Ok::<(), rperf_cs_etm::Error>(())
+//! # Ok::<(), rperf_cs_etm::DecodeError>(())
 //! ```
 
+mod backend;
 mod buffer;
 mod decoder;
 mod encoder;
+mod follower;
 mod frames;
 mod metadata;
+mod native;
 mod opencsd;
 mod packet;
 mod path;
@@ -36,7 +39,9 @@ mod sources;
 mod split;
 mod threads;
 mod unit;
+mod window;
 
+pub use backend::{Backend, DecodeError, Uncovered};
 pub use buffer::Buffer;
 pub use decoder::{Decoder, Input};
 pub use encoder::Encoder;

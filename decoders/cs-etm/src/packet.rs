@@ -68,8 +68,8 @@ pub(crate) struct Shape {
     pub deepest_speculation: u32,
     /// The bits of a context's first byte that announce the traced ids.
     traced_ids: u8,
-    cycle_counts_commit: bool,
-    is_ete: bool,
+    pub cycle_counts_commit: bool,
+    pub is_ete: bool,
 }
 
 struct Cursor<'a>(&'a [u8]);
@@ -226,7 +226,7 @@ impl Shape {
     }
 }
 
-fn atom_count(header: u8) -> u32 {
+pub(crate) fn atom_count(header: u8) -> u32 {
     match header {
         0xd5..=0xd7 | 0xf5 => 5,
         0xd8..=0xdb => 2,

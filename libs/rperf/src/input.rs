@@ -46,6 +46,8 @@ pub struct Source {
     pub ignores_time: bool,
     /// The family and model of the Intel CPU, which decide its errata, if not those that were recorded.
     pub cpu_model: Option<(u32, u32)>,
+    /// What decodes a CoreSight trace. The results do not depend on it.
+    pub cs_backend: rperf_cs_etm::Backend,
 }
 
 impl Source {
@@ -59,6 +61,7 @@ impl Source {
             checks_images: false,
             ignores_time: false,
             cpu_model: None,
+            cs_backend: rperf_cs_etm::Backend::Auto,
         }
     }
 

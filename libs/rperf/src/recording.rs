@@ -146,9 +146,10 @@ impl Recording {
     /// Decodes the whole trace, and only counts. Of the options it heeds those that say how to run.
     ///
     /// # Errors
-    /// If the worker threads cannot be started.
+    /// If the worker threads cannot be started, or the CoreSight back end that was chosen does not cover the trace.
     pub fn totals(&self, options: &Options) -> Result<Totals, Error> {
-        pipeline::count(self, options)
+        let totals = pipeline::count(self, options)?;
+        self.check_backend().and(Ok(totals))
     }
 
     /// Decodes the whole trace, and calls `visit` for each block of code that this reads, with a map that shows it.
@@ -168,9 +169,13 @@ impl Recording {
         &self,
         options: &Options,
         renderer: &R,
-        deliver: impl FnMut(R::Output) -> Result<(), E>,
+        mut deliver: impl FnMut(R::Output) -> Result<(), E>,
     ) -> Result<Totals, E> {
-        pipeline::render(self, options, renderer, deliver)
+        let totals = pipeline::render(self, options, renderer, |output| {
+            self.check_backend()?;
+            deliver(output)
+        })?;
+        Ok(self.check_backend().and(Ok(totals))?)
     }
 
     /// Like [`Self::render`], but calls `visit` for each item, in order and on this thread.
@@ -178,7 +183,8 @@ impl Recording {
     /// # Errors
     /// If the recording cannot give what the options ask for.
     pub fn for_each(&self, options: &Options, mut visit: impl FnMut(Item<'_>)) -> Result<Totals, Error> {
-        pipeline::batches(self, options, |batch: Batch<'_>| batch.for_each(&mut visit))
+        let totals = pipeline::batches(self, options, |batch: Batch<'_>| batch.for_each(&mut visit))?;
+        self.check_backend().and(Ok(totals))
     }
 
     pub(crate) fn unusable(&self, problem: String) -> Error {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
-use rperf::cs_etm::{Etm4Registers, TraceUnit};
+use rperf::cs_etm::{Backend, Etm4Registers, TraceUnit};
 use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_flow::Totals;
 use rperf_machine::{KernelSearch, Overlay};
@@ -62,6 +62,9 @@ pub struct Input {
     /// CoreSight: stop at code that the trace cannot have run; this also rejects some usable traces
     #[arg(long, global = true)]
     check_images: bool,
+    /// CoreSight: the decoder; auto takes the fast native one wherever it covers the trace
+    #[arg(long, global = true, value_name = "NAME", default_value = "auto")]
+    cs_backend: CsBackend,
     #[command(flatten)]
     unit: UnitOptions,
 }
@@ -73,6 +76,13 @@ enum Raw {
     IntelBts32,
     Etm4,
     Ete,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum CsBackend {
+    Opencsd,
+    Native,
+    Auto,
 }
 
 fn jobs(text: &str) -> Result<NonZeroUsize, String> {
@@ -125,6 +135,11 @@ impl Input {
             ));
         }
         source.checks_images = self.check_images;
+        source.cs_backend = match self.cs_backend {
+            CsBackend::Opencsd => Backend::OpenCsd,
+            CsBackend::Native => Backend::Native,
+            CsBackend::Auto => Backend::Auto,
+        };
         source.images = self.image.clone();
         source.search.build_id_dir = self.buildid_dir.clone();
         source.search.symfs = self.symfs.clone();

@@ -52,7 +52,7 @@ impl<'a> Tail<'a> {
     }
 
     #[inline]
-    fn transfer(&self) -> Transfer {
+    pub(super) fn transfer(&self) -> Transfer {
         if self.count == self.block.count { self.block.transfer } else { Transfer::None }
     }
 

@@ -5,6 +5,7 @@
 
 mod held;
 mod sight;
+mod steps;
 
 use std::ops::ControlFlow;
 
@@ -47,7 +48,7 @@ pub(crate) enum Exception {
 /// Writes the path of one chunk.
 pub(crate) struct Path<'a> {
     pub sight: Sight<'a>,
-    out: PathWriter,
+    pub out: PathWriter,
     /// `None` while the flow is not known.
     held: Option<Held<'a>>,
     /// Why the flow was lost, and since which offset.

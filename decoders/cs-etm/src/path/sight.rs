@@ -28,6 +28,11 @@ impl Default for Places {
     }
 }
 
+#[inline]
+fn index(address: Address, view: u64) -> usize {
+    (((address.0 ^ view) as u32).wrapping_mul(0x9e37_79b1) >> (32 - INDEX_BITS)) as usize
+}
+
 /// Code in which the mapping of the address in question has already been found.
 struct Found<'a>(&'a dyn Code, MapId);
 
@@ -44,7 +49,7 @@ impl Code for Found<'_> {
 /// Finds blocks and bytes for the context that the trace gave last.
 pub(crate) struct Sight<'a> {
     pub graph: &'a Graph,
-    code: &'a dyn Code,
+    pub code: &'a dyn Code,
     threads: &'a dyn Threads,
     places: &'a mut Places,
     pub context: Context,
@@ -87,8 +92,7 @@ impl<'a> Sight<'a> {
 
     #[inline]
     fn slot(&mut self, address: Address) -> Option<&mut Slot> {
-        let hash = ((address.0 ^ self.view) as u32).wrapping_mul(0x9e37_79b1);
-        let slot = &mut self.places.0[(hash >> (32 - INDEX_BITS)) as usize];
+        let slot = &mut self.places.0[index(address, self.view)];
         if slot.address != address || slot.view != self.view {
             let place =
                 Place { map: self.threads.find(self.context, self.level, address)?, block: BlockId::NONE };
@@ -110,6 +114,19 @@ impl<'a> Sight<'a> {
             (slot.place, slot.set) = (place, set);
         }
         Ok(slot.place)
+    }
+
+    /// The place of A64 code, if [`Self::place`] has lately found it.
+    #[inline]
+    pub(crate) fn recent_place(&self, address: Address) -> Option<Place> {
+        let slot = self.places.0.get(index(address, self.view))?;
+        let is_known = slot.place.block != BlockId::NONE && slot.set == InstructionSet::A64;
+        (slot.address == address && slot.view == self.view && is_known).then_some(slot.place)
+    }
+
+    /// The address of a place.
+    pub(crate) fn address(&self, place: Place) -> Address {
+        self.graph.block(place.block).start(self.code.mapping(place.map).start)
     }
 
     /// The four bytes at an address, as a little-endian number.

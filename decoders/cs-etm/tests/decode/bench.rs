@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rperf_cs_etm::{Buffer, Decoder, Encoder, Etm4Registers, Identity, Input, Threads, TraceUnit};
+use rperf_cs_etm::{
+    Backend, Buffer, DecodeError, Decoder, Encoder, Etm4Registers, Identity, Input, Threads, TraceUnit,
+};
 use rperf_flow::{
     Address, BranchFlags, Code, Context, Event, Graph, MapId, Mapping, Piece, SpaceId, ThreadId, Ticks,
     Totals, TraceOffset,
@@ -71,20 +73,31 @@ impl Bench {
         self.decode_chunks(unit, Buffer::new(trace, false), 1 << 20).0
     }
 
-    /// Also tells how many chunks there were. In frames, the source has id 1.
+    /// Also tells how many chunks there were. In frames, the source has id 1. Both back ends must agree.
     pub fn decode_chunks(&self, unit: TraceUnit, buffer: Buffer<'_>, size: usize) -> (Outcome, usize) {
-        let graph = Arc::<Graph>::default();
-        let (mut decoder, mut outcome) =
-            (Decoder::new(Arc::clone(&graph), self.checks_images), Outcome::default());
+        let reference = self.decode_with(Backend::OpenCsd, unit, buffer, size).unwrap();
+        assert_eq!(self.decode_with(Backend::Auto, unit, buffer, size).unwrap(), reference);
+        reference
+    }
+
+    pub fn decode_with(
+        &self,
+        backend: Backend,
+        unit: TraceUnit,
+        buffer: Buffer<'_>,
+        size: usize,
+    ) -> Result<(Outcome, usize), DecodeError> {
+        let (graph, mut outcome) = (Arc::<Graph>::default(), Outcome::default());
+        let mut decoder = Decoder::new(Arc::clone(&graph), self.checks_images).with_backend(backend);
         let chunks = buffer.split(size, |id| id.is_none_or(|id| id == 1).then_some(unit)).chunks;
         for chunk in &chunks {
             let input = Input { buffer, chunk, start: TraceOffset(0), code: self, threads: self };
-            let decoded = decoder.decode(input, true).unwrap();
-            assert_eq!(decoder.decode(input, false).unwrap().totals, decoded.totals);
+            let decoded = decoder.decode(input, true)?;
+            assert_eq!(decoder.decode(input, false)?.totals, decoded.totals);
             decoded.pieces.iter().for_each(|piece| self.describe(&graph, piece, &mut outcome));
             outcome.totals.add(&decoded.totals);
         }
-        (outcome, chunks.len())
+        Ok((outcome, chunks.len()))
     }
 
     fn describe(&self, graph: &Graph, piece: &Piece, outcome: &mut Outcome) {
@@ -120,7 +133,12 @@ impl Bench {
                     line(
                         visit.block.flags,
                         visit.block.last(base(index)).0,
-                        marked.or(next).unwrap_or(piece.end),
+                        visit
+                            .next
+                            .map(|block| block.start(base(index)))
+                            .or(marked)
+                            .or(next)
+                            .unwrap_or(piece.end),
                     ),
                 );
             }

@@ -41,7 +41,7 @@ fn cs2_thousands_of_branches_without_a_timestamp_each_keep_their_target() {
 
 #[test]
 fn cs3_checks_find_a_wrong_binary_and_make_up_no_branch() {
-    if let Err(error) = rperf_cs_etm::Decoder::supports(ETM4, true) {
+    if let Err(error) = rperf_cs_etm::Decoder::supports(ETM4, true, Default::default()) {
         return assert!(error.to_string().contains("needs OpenCSD 1.5.4"), "{error}");
     }
     let mut bench =

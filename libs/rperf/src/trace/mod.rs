@@ -150,7 +150,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
             RawFormat::IntelPt => intel_pt::raw(input.bytes(input::Origin::File(0)).len(), source),
             RawFormat::IntelBts(format) => intel_bts::raw(input.bytes(input::Origin::File(0)).len(), format),
             RawFormat::CoreSight { unit, trace_id } => {
-                coresight::raw(&input, unit, trace_id, source.checks_images, &mut warnings)
+                coresight::raw(&input, unit, trace_id, source, &mut warnings)
                     .map_err(|problem| Error::Unusable { path: source.name().into(), problem })?
             }
         };
@@ -171,7 +171,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
         Some(intel_pt::AUXTRACE_KIND) => intel_pt::recorded(&data, &records, source).map(Some),
         Some(intel_bts::AUXTRACE_KIND) => intel_bts::recorded(&data, &records).map(Some),
         Some(coresight::AUXTRACE_KIND) => {
-            coresight::recorded(&data, &records, source.checks_images, &mut warnings).map(Some)
+            coresight::recorded(&data, &records, source, &mut warnings).map(Some)
         }
         Some(kind) => {
             warnings.push(format!("its trace is of a format (number {kind}) that cannot be decoded"));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rperf_cs_etm::{Buffer, Decoder, Identity, Input, ThreadSource, Threads};
+use rperf_cs_etm::{Buffer, DecodeError, Decoder, Identity, Input, ThreadSource, Threads};
 use rperf_flow::{Address, Code, Context, Decoded, Fault, Graph, Loss, MapId, Mark, Ticks};
 use rperf_machine::{CpuMode, Moment};
 
@@ -47,7 +47,7 @@ impl FrontEnd for CoreSight {
     type Guess = ();
 
     fn decoder(&self, _: &Recording, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
-        Decoder::new(graph, self.checks_images)
+        Decoder::new(graph, self.checks_images).with_backend(self.backend)
     }
 
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
@@ -85,8 +85,11 @@ impl FrontEnd for CoreSight {
             (recording.trace_bytes(stream, range.clone()), |part: &[u8]| recording.input.release(part));
         let buffer = Buffer::new(&bytes, block.is_formatted).releasing(&release);
         let input = Input { buffer, chunk, start: range.start, code: &recording.code, threads };
-        // OpenCSD has taken each unit when the input was opened, so it can only have run out of memory.
-        let mut decoded = decoder.decode(input, keeps_path).unwrap_or_else(|_| {
+        let mut decoded = decoder.decode(input, keeps_path).unwrap_or_else(|error| {
+            // OpenCSD has taken each unit when the input was opened, so it can only have run out of memory.
+            if let DecodeError::Uncovered(_) = error {
+                self.refusal.get_or_init(|| error.to_string());
+            }
             let (mut lost, first_offset) = (Decoded::default(), range.start.plus(chunk.offset));
             lost.totals.lose(
                 Fault::BadPacket,

@@ -7,8 +7,9 @@ mod recorded;
 mod snapshot;
 
 use std::ops::ControlFlow;
+use std::sync::OnceLock;
 
-use rperf_cs_etm::{Decoder, TraceUnit};
+use rperf_cs_etm::{Backend, Decoder, TraceUnit};
 use rperf_flow::{Totals, TraceOffset};
 
 use self::layout::{Block, Layout, Layouts, Writer};
@@ -17,7 +18,7 @@ pub(crate) use self::snapshot::is_snapshot;
 pub(super) use self::snapshot::snapshot;
 use super::{Clock, Format, Trace};
 use crate::input::{Input, Origin};
-use crate::{Error, Recording};
+use crate::{Error, Recording, Source};
 
 #[derive(Debug)]
 struct CoreSight {
@@ -25,6 +26,9 @@ struct CoreSight {
     /// Whether timestamps are moments of the machine.
     is_timed: bool,
     checks_images: bool,
+    backend: Backend,
+    /// Why the native back end, which the caller insists on, has given up a chunk.
+    refusal: OnceLock<String>,
 }
 
 /// A bare trace in the input's first file. With a `trace_id`, it is in formatter frames.
@@ -32,7 +36,7 @@ pub(super) fn raw(
     input: &Input,
     unit: TraceUnit,
     trace_id: Option<u8>,
-    checks_images: bool,
+    source: &Source,
     warnings: &mut Vec<String>,
 ) -> Result<Trace, String> {
     let mut layouts = Layouts::default();
@@ -48,7 +52,7 @@ pub(super) fn raw(
     Ok(Trace {
         settings,
         is_per_cpu: false,
-        ..trace(layouts, apart("a raw trace has no records", false), checks_images)?
+        ..trace(layouts, apart("a raw trace has no records", false), source)?
     })
 }
 
@@ -58,12 +62,13 @@ fn apart(reason: &'static str, orders_streams: bool) -> Clock {
 }
 
 /// A trace of CPUs that no perf event describes.
-fn trace(layouts: Layouts, clock: Clock, checks_images: bool) -> Result<Trace, String> {
+fn trace(layouts: Layouts, clock: Clock, source: &Source) -> Result<Trace, String> {
+    let (checks_images, backend) = (source.checks_images, source.cs_backend);
     let mut checked = Vec::new();
     let (streams, layouts) = layouts.finish();
     for unit in layouts.iter().flat_map(|layout| &layout.chunks).map(|(_, chunk)| chunk.unit) {
         if !checked.contains(&unit) {
-            Decoder::supports(unit, checks_images)
+            Decoder::supports(unit, checks_images, backend)
                 .map_err(|error| format!("{error} (trace unit: {unit})"))?;
             checked.push(unit);
         }
@@ -83,11 +88,23 @@ fn trace(layouts: Layouts, clock: Clock, checks_images: bool) -> Result<Trace, S
             layouts,
             is_timed: matches!(clock, Clock::Kernel(_)),
             checks_images,
+            backend,
+            refusal: OnceLock::new(),
         }),
     })
 }
 
 impl Recording {
+    fn coresight(&self) -> Option<&CoreSight> {
+        (&*self.trace()?.front_end as &dyn std::any::Any).downcast_ref()
+    }
+
+    /// Fails if [`Backend::Native`] was asked for and has met trace that it does not cover.
+    pub(crate) fn check_backend(&self) -> Result<(), Error> {
+        let refusal = self.coresight().and_then(|front_end| front_end.refusal.get());
+        refusal.map_or(Ok(()), |problem| Err(self.unusable(problem.clone())))
+    }
+
     /// Calls `visit` for each packet of the CoreSight stream with this index, with its place, its trace id, its
     /// bytes and OpenCSD's description of it. Any other stream has no such packets.
     ///
@@ -100,10 +117,9 @@ impl Recording {
         stream: usize,
         mut visit: impl FnMut(TraceOffset, Option<u8>, &[u8], &str) -> Result<(), E>,
     ) -> Result<(), E> {
-        let found = self.trace().and_then(|trace| {
-            let front_end: &CoreSight = (&*trace.front_end as &dyn std::any::Any).downcast_ref()?;
-            trace.streams.get(stream).zip(front_end.layouts.get(stream))
-        });
+        let found = self
+            .trace()
+            .and_then(|trace| trace.streams.get(stream).zip(self.coresight()?.layouts.get(stream)));
         let Some((stream, layout)) = found else { return Ok(()) };
         for (block, chunk) in &layout.chunks {
             let (range, block) = &layout.blocks[*block];

@@ -9,6 +9,7 @@ use rperf_perf_data::{AttrFlags, Aux, PerfData};
 
 use super::apart;
 use super::layout::{Block, Layouts, Writer};
+use crate::Source;
 use crate::input::Origin;
 use crate::side_band::Timebase;
 use crate::trace::records::{Buffer, TraceRecords};
@@ -26,7 +27,7 @@ type Ring<'a> = Vec<(Buffer, &'a [u8])>;
 pub(in crate::trace) fn recorded(
     data: &PerfData,
     records: &TraceRecords,
-    checks_images: bool,
+    source: &Source,
     warnings: &mut Vec<String>,
 ) -> Result<Trace, String> {
     let unreadable = |error| format!("its CoreSight metadata cannot be read: {error}");
@@ -98,7 +99,7 @@ pub(in crate::trace) fn recorded(
         has_kernel: !flags.contains(AttrFlags::EXCLUDE_KERNEL),
         settings: settings(&metadata, &sources, flags, clock),
         dropped,
-        ..super::trace(layouts, clock, checks_images)?
+        ..super::trace(layouts, clock, source)?
     })
 }
 

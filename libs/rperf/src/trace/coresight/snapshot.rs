@@ -72,7 +72,7 @@ pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
         "a snapshot does not say how fast its timestamps count, so they only order CPUs",
         has_timestamps,
     );
-    let trace = Trace { settings, ..super::trace(layouts, clock, source.checks_images).map_err(unusable)? };
+    let trace = Trace { settings, ..super::trace(layouts, clock, source).map_err(unusable)? };
     Ok(Opened { input, trace: Some(trace), timebase: Timebase::FileOrder, images, warnings })
 }
 

@@ -1,4 +1,4 @@
-//! Gives OpenCSD its code, and passes its elements on to a path.
+//! Gives either back end its code, and passes its elements on to a path.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -12,6 +12,8 @@ use crate::{Identity, TraceUnit};
 
 /// No program runs so many instructions in a row without a branch, so a longer walk has missed its end.
 const LONGEST_WALK: u64 = 1 << 18;
+/// The highest address that a packet can give. Both back ends start there, so it stands for none.
+pub(crate) const NO_ADDRESS: u64 = u64::MAX - 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -22,7 +24,7 @@ enum Phase {
     Following,
 }
 
-pub(super) struct Follower<'a> {
+pub(crate) struct Follower<'a> {
     pub path: Path<'a>,
     pub unit: TraceUnit,
     pub checks_images: bool,
@@ -41,7 +43,7 @@ pub(super) struct Follower<'a> {
 }
 
 impl<'a> Follower<'a> {
-    pub(super) fn new(path: Path<'a>, unit: TraceUnit, checks_images: bool) -> Self {
+    pub(crate) fn new(path: Path<'a>, unit: TraceUnit, checks_images: bool) -> Self {
         Self {
             path,
             unit,
@@ -57,20 +59,20 @@ impl<'a> Follower<'a> {
     }
 
     /// A new decoder starts at the A-Sync at `offset`.
-    pub(super) fn start(&mut self, offset: u64) {
+    pub(crate) fn start(&mut self, offset: u64) {
         (self.phase, self.offset, self.refusal) = (Phase::Starting, offset, None);
         self.starts.clear();
     }
 
     /// The decoder has stopped. Tells from where on to look for an A-Sync, unless the chunk is complete.
-    pub(super) fn give_up(&mut self) -> Option<u64> {
+    pub(crate) fn give_up(&mut self) -> Option<u64> {
         // Unless a gap has been written, it was OpenCSD that gave up, somewhere after the last element.
         let stop = if self.phase == Phase::Idle { Stop::Padding } else { Stop::Bad };
         self.end(self.offset + u64::from(stop == Stop::Bad), stop)
     }
 
     /// The good packets end at `offset`. Tells that, unless the chunk is complete.
-    pub(super) fn end(&mut self, offset: u64, stop: Stop) -> Option<u64> {
+    pub(crate) fn end(&mut self, offset: u64, stop: Stop) -> Option<u64> {
         self.phase = Phase::Idle;
         if self.path.is_handed_over() || self.release_doubtful().is_break() {
             return None;
@@ -154,7 +156,7 @@ impl<'a> Follower<'a> {
     fn follow_rare(&mut self, element: Element) -> ControlFlow<()> {
         match element {
             Element::Range(range) => return self.range(range),
-            Element::Unreadable(super::NO_ADDRESS) => {}
+            Element::Unreadable(NO_ADDRESS) => {}
             Element::Unreadable(address) => {
                 let refusal = self.refusal.take_if(|(refused, _)| *refused == address);
                 return self.path.unreadable(Address(address), refusal.map(|(_, fault)| fault));

@@ -1,0 +1,157 @@
+//! Remembers where a block and a packet's atoms lead, so that many branches cost one lookup.
+
+use rperf_flow::{Address, Block, BlockId, Code, Edge, Graph, MapId, Place, Step, Summary, Transfer};
+
+use super::atoms::Atoms;
+use super::waypoint::Waypoint;
+
+const ENTRIES: usize = 1 << 16;
+/// Keeps a step's count far inside 16 bits.
+const MOST_INSTRUCTIONS: u16 = 1024;
+/// A step's outcomes with room for no other.
+const FULL_OUTCOMES: u8 = 0x80;
+
+/// What a [`Step`] does, in any mapping of its region. It ends with an instruction that has an atom.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(16))]
+pub(super) struct Entry {
+    /// With the entry's index, this also tells the atoms.
+    start: BlockId,
+    /// Where it leads, or [`BlockId::NONE`] if an address packet says that.
+    pub next: BlockId,
+    /// The step's open call, with its outcomes in the byte that a block's id leaves free.
+    call_and_outcomes: u32,
+    pub instructions: u16,
+    /// What is left for the next step.
+    pub rest: Atoms,
+    pub summary: Summary,
+}
+
+impl Entry {
+    /// No block has its start.
+    pub(super) fn empty() -> Self {
+        Self {
+            start: BlockId(u32::MAX),
+            next: BlockId::NONE,
+            call_and_outcomes: 0,
+            instructions: 0,
+            rest: Atoms::NONE,
+            summary: Summary::default(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn step(&self, map: MapId) -> Step {
+        Step {
+            start: Place { block: self.start, map },
+            open_call: BlockId(self.call_and_outcomes & ((1 << BlockId::BITS) - 1)),
+            instructions: self.instructions,
+            outcomes: (self.call_and_outcomes >> BlockId::BITS) as u8,
+            summary: self.summary,
+        }
+    }
+}
+
+/// A direct-mapped table of entries.
+#[derive(Debug)]
+pub(crate) struct Memo(Box<[Entry; ENTRIES]>);
+
+impl Default for Memo {
+    fn default() -> Self {
+        Self(
+            vec![Entry::empty(); ENTRIES]
+                .try_into()
+                .unwrap_or_else(|_| unreachable!("the lengths are the same")),
+        )
+    }
+}
+
+/// Block ids are already scattered, so they need no hashing.
+#[inline]
+fn index(block: BlockId, atoms: Atoms) -> usize {
+    (block.0 as usize ^ usize::from(atoms.0)) % ENTRIES
+}
+
+/// A [`Memo`] with one pointer less to follow.
+#[derive(Clone, Copy)]
+pub(super) struct MemoView<'a>(&'a [Entry; ENTRIES]);
+
+impl<'a> MemoView<'a> {
+    #[inline]
+    pub(super) fn get(self, block: BlockId, atoms: Atoms) -> Option<&'a Entry> {
+        Some(&self.0[index(block, atoms)]).filter(|entry| entry.start == block)
+    }
+}
+
+impl Memo {
+    pub(super) fn view(&self) -> MemoView<'_> {
+        MemoView(&self.0)
+    }
+
+    /// Makes sure that it has the entry for `atoms` at `start`, unless the first of them needs the careful path.
+    pub(super) fn learn(&mut self, graph: &Graph, code: &dyn Code, start: Place, atoms: Atoms) -> bool {
+        self.view().get(start.block, atoms).is_some()
+            || plan(graph, code, start, atoms)
+                .map(|entry| self.0[index(start.block, atoms)] = entry)
+                .is_some()
+    }
+}
+
+/// The longest step from `start` that `atoms` allow.
+fn plan(graph: &Graph, code: &dyn Code, start: Place, mut atoms: Atoms) -> Option<Entry> {
+    let mapping = code.mapping(start.map);
+    let bytes = mapping.bytes?;
+    let bytes = &bytes[..mapping.size.min(bytes.len() as u64) as usize];
+    let mut step = Step { start, outcomes: 1, ..Step::default() };
+    let (mut next, mut longest) = (start.block, None);
+    // Goes through one more block, if the step can hold it.
+    let mut extend = || {
+        let block = Some(graph.block(next)).filter(|block| is_plain(block, bytes))?;
+        let follow = |edge| graph.follow(code, start.map, block, edge);
+        let has_atom = block.transfer != Transfer::None;
+        let is_taken = has_atom && atoms.pop()?;
+        let (has_open_call, is_last) = (step.open_call != BlockId::NONE, atoms == Atoms::NONE);
+        next = match block.transfer {
+            Transfer::None => follow(Edge::Next)?,
+            Transfer::Conditional if step.outcomes < FULL_OUTCOMES => {
+                step.outcomes = step.outcomes << 1 | u8::from(is_taken);
+                follow(if is_taken { Edge::Taken } else { Edge::Next })?
+            }
+            Transfer::Jump if is_taken => follow(Edge::Taken)?,
+            Transfer::Call if is_taken && !has_open_call => follow(Edge::Taken)?,
+            Transfer::IndirectJump if is_taken && is_last => BlockId::NONE,
+            Transfer::IndirectCall | Transfer::Return if is_taken && is_last && !has_open_call => {
+                BlockId::NONE
+            }
+            _ => return None,
+        };
+        if matches!(block.transfer, Transfer::Call | Transfer::IndirectCall) {
+            step.open_call = follow(Edge::Next)?;
+        }
+        step.instructions += u16::from(block.count);
+        step.summary = step.summary.with(block, is_taken, block.transfer == Transfer::Return);
+        if has_atom {
+            longest = Some(Entry {
+                start: start.block,
+                next,
+                call_and_outcomes: step.open_call.0 | u32::from(step.outcomes) << BlockId::BITS,
+                instructions: step.instructions,
+                rest: atoms,
+                summary: step.summary,
+            });
+        }
+        (!is_last && step.instructions < MOST_INSTRUCTIONS).then_some(())
+    };
+    while extend().is_some() {}
+    longest
+}
+
+/// Whether a block's branch has an atom, and no other of its instructions can have one.
+fn is_plain(block: &Block, bytes: &[u8]) -> bool {
+    let code = usize::try_from(block.start(Address(0)).0).ok().and_then(|offset| bytes.get(offset..));
+    let words = code.and_then(|code| code.as_chunks::<4>().0.get(..block.count.into()));
+    let Some((last, others)) = words.and_then(<[_]>::split_last) else { return false };
+    let waypoint = |word: &[u8; 4]| Waypoint::of(u32::from_le_bytes(*word));
+    others.iter().all(|word| waypoint(word).is_none())
+        && waypoint(last).map_or(block.transfer == Transfer::None, Waypoint::is_branch)
+}

@@ -1,0 +1,139 @@
+//! The fast way through atoms and addresses, which are nearly all of a trace.
+
+use rperf_flow::{Address, BlockId, InstructionSet, MapId, PathWriter, Place};
+
+use super::Session;
+use super::atoms::{Atoms, FIRST_HEADER};
+use super::history::History;
+use super::memo::{Entry, MemoView};
+use crate::path::Sight;
+
+/// What the inner loop changes.
+#[derive(Clone, Copy)]
+struct Position {
+    /// Where the last packet that was read starts and ends.
+    packet: usize,
+    at: usize,
+    /// Its block is [`BlockId::NONE`] while an indirect branch waits for its target.
+    place: Place,
+    atoms: Atoms,
+    history: History,
+    /// The newest step, and its mapping.
+    last: (Entry, MapId),
+}
+
+/// What the inner loop reads.
+#[derive(Clone, Copy)]
+struct Track<'a> {
+    bytes: &'a [u8],
+    memo: MemoView<'a>,
+    sight: &'a Sight<'a>,
+    skips_cycle_counts: bool,
+}
+
+impl Session<'_, '_> {
+    /// Turns `atoms`, and as many of the packets after them as it can, into steps. Gives the atoms that are left.
+    pub(super) fn sprint(&mut self, bytes: &[u8], atoms: Atoms) -> Atoms {
+        let path = &mut self.walker.follower.path;
+        let Some(limit) = path.room_for_steps().filter(|&limit| self.packet < limit) else { return atoms };
+        let Ok(place) = path.sight.place(self.walker.address, InstructionSet::A64) else { return atoms };
+        let (graph, code) = (path.sight.graph, path.sight.code);
+        if !self.memo.learn(graph, code, place, atoms) {
+            return atoms;
+        }
+        path.advance(self.packet);
+        path.before_step(place);
+
+        let bytes = &bytes[..(limit - self.start).min(bytes.len() as u64) as usize];
+        let (at, last) = (self.at, (Entry::empty(), place.map));
+        let mut position = Position { packet: at - 1, at, place, atoms, history: self.history, last };
+        let skips_cycle_counts = !self.features.shape.cycle_counts_commit;
+        loop {
+            let track = Track { bytes, memo: self.memo.view(), sight: &path.sight, skips_cycle_counts };
+            let unknown = if path.out.keeps_path() {
+                run::<true>(track, &mut position, &mut path.out)
+            } else {
+                run::<false>(track, &mut position, &mut path.out)
+            };
+            let Position { place, atoms, .. } = position;
+            if let Some(address) = unknown {
+                if path.sight.place(address, InstructionSet::A64).is_err() {
+                    break;
+                }
+            } else if atoms != Atoms::NONE
+                && place.block != BlockId::NONE
+                && self.memo.learn(graph, code, place, atoms)
+            {
+                path.before_step(place);
+            } else {
+                break;
+            }
+        }
+
+        let end = path.end_steps(position.last.0.step(position.last.1));
+        self.walker.needs_address = position.place.block == BlockId::NONE;
+        self.walker.address =
+            if self.walker.needs_address { end } else { path.sight.address(position.place) };
+        (self.packet, self.at, self.history) =
+            (self.start + position.packet as u64, position.at, position.history);
+        position.atoms
+    }
+}
+
+/// Runs until the piece is full, the memo lacks an entry or a packet needs care. If it stops at an address whose
+/// place is not at hand, it gives that. It calls nothing, so that its state stays in registers.
+#[inline(never)]
+fn run<const KEEPS_PATH: bool>(
+    track: Track<'_>,
+    position: &mut Position,
+    out: &mut PathWriter,
+) -> Option<Address> {
+    let Track { bytes, memo, .. } = track;
+    let Position { mut packet, mut at, mut place, mut atoms, .. } = *position;
+    let (mut instructions, mut branches, mut last) = (0, 0, None);
+    let steps = &mut out.piece.steps;
+    let unknown = 'packets: loop {
+        while atoms != Atoms::NONE {
+            let has_room = !KEEPS_PATH || steps.len() < PathWriter::PIECE_LENGTH;
+            let Some(entry) = memo.get(place.block, atoms).filter(|_| has_room) else { break 'packets None };
+            if KEEPS_PATH {
+                steps.push(entry.step(place.map));
+            }
+            instructions += u64::from(entry.instructions);
+            branches += u64::from(entry.summary.branches());
+            (last, place.block, atoms) = (Some((entry, place.map)), entry.next, entry.rest);
+        }
+        let Some(&header) = bytes.get(at) else { break None };
+        if header >= FIRST_HEADER {
+            (packet, at, atoms) = (at, at + 1, Atoms(header));
+            continue;
+        }
+        let Some(payload) = bytes[at + 1..].first_chunk().copied().map(u64::from_le_bytes) else {
+            break None;
+        };
+        let length = match position.history.read(header, payload) {
+            // Lower headers bring a context along.
+            Some((address, length)) if header >= 0x90 => {
+                let Some(target) = track.sight.recent_place(address) else { break Some(address) };
+                if place.block != BlockId::NONE && place != target {
+                    break None;
+                }
+                position.history.push(address);
+                place = target;
+                length
+            }
+            _ => match header {
+                0x10..=0x1f if track.skips_cycle_counts => 1,
+                0x0c | 0x0d if track.skips_cycle_counts => 2,
+                _ => break None,
+            },
+        };
+        (packet, at) = (at, at + length);
+    };
+    out.count(instructions, branches);
+    (position.packet, position.at, position.place, position.atoms) = (packet, at, place, atoms);
+    if let Some((entry, map)) = last {
+        position.last = (*entry, map);
+    }
+    unknown
+}
