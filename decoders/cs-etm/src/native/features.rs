@@ -33,7 +33,7 @@ impl Features {
         let shape = Shape::new(registers);
         let obstacles = [
             (unit.core != Core::V8, "cores without AArch64"),
-            (version >> 4 != 4 + u32::from(shape.is_ete), "this version of the protocol"),
+            (version < 0x40 || (version >= 0x50) != shape.is_ete, "this version of the protocol"),
             (registers.idr8 != 0, "speculative trace"),
             (registers.configr & DATA_OR_CONDITIONS != 0, "trace of data or of conditional instructions"),
             (unit.has_etm4_return_stack(), "the return stack"),
