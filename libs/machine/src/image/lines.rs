@@ -1,21 +1,48 @@
 //! An image's source lines, and its addresses as its debug information knows them.
 
+use std::path::{Path, PathBuf};
+
 use super::{Image, Kind, Owner, module_name};
 use crate::elf::Elf;
 use crate::jit::JIT_TEXT;
-use crate::source::DebugInfo;
-use crate::{Inlined, SourceLine};
+use crate::source::{DebugInfo, LineTable};
+use crate::{ImageSearch, Inlined, SourceLine};
 
 impl Image {
     pub(crate) fn source_line(&self, offset: u64) -> Option<SourceLine> {
-        match self.owner.as_deref() {
-            Some(Owner::Jit(function)) => function.line(offset),
+        match (self.owner.as_deref(), self.table()) {
+            (Some(Owner::Jit(function)), _) => function.line(offset),
+            (_, Some(table)) => table.at(offset)?.0,
             _ => self.debug_info()?.line(self.link_address(offset)),
         }
     }
 
     pub(crate) fn inlined(&self, offset: u64) -> Option<Vec<Inlined>> {
-        self.debug_info()?.inlined(self.link_address(offset), &self.search)
+        match self.table() {
+            Some(table) => Some(table.at(offset)?.1),
+            None => self.debug_info()?.inlined(self.link_address(offset), &self.search),
+        }
+    }
+
+    /// What its debug information says of these offsets, which must rise, as a file that takes its place.
+    /// `None` if it says nothing.
+    pub fn line_table(&self, offsets: &[u64]) -> Option<String> {
+        let answer = |offset| (self.source_line(offset), self.inlined(offset).unwrap_or_default());
+        (!self.is_from_jitdump()).then(|| LineTable::write(offsets, answer))?
+    }
+
+    /// The name under which a [sealed](ImageSearch::seal) search finds that file, if it knows the image by `path`.
+    pub fn line_table_name(&self, path: &Path) -> PathBuf {
+        let by_path = || Path::new("/.lines").join(path.strip_prefix("/").unwrap_or(path));
+        self.build_id.map_or_else(by_path, |id| ImageSearch::cache_name(id, "lines"))
+    }
+
+    fn table(&self) -> Option<&LineTable> {
+        let load = || {
+            self.search.only.as_ref()?;
+            Some(Box::new(LineTable::parse(&self.search.open(&self.line_table_name(&self.path)).ok()?)))
+        };
+        self.table.get_or_init(load).as_deref()
     }
 
     /// The address at which a disassembler shows the code at `offset`; without an ELF file, the offset.

@@ -24,7 +24,7 @@ pub use self::server::{Artifact, FileServer};
 use crate::elf::{self, Segment};
 use crate::jit::{JIT_TEXT, JitFunction};
 use crate::kernel::{KernelPart, Module};
-use crate::source::DebugInfo;
+use crate::source::{DebugInfo, LineTable};
 use crate::symbols::Symbols;
 use crate::text::printable_path;
 
@@ -74,6 +74,7 @@ pub struct Image {
     symbols: OnceLock<Option<Box<Symbols>>>,
     segments: OnceLock<Vec<Segment>>,
     debug_info: OnceLock<Option<Box<DebugInfo>>>,
+    table: OnceLock<Option<Box<LineTable>>>,
 }
 
 #[derive(Debug)]
@@ -117,6 +118,7 @@ impl Image {
             symbols: OnceLock::new(),
             segments: OnceLock::new(),
             debug_info: OnceLock::new(),
+            table: OnceLock::new(),
         }
     }
 

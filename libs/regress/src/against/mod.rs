@@ -12,12 +12,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rperf::Recording;
+use rperf::perf_data::Format;
 
 use self::list::BranchList;
 use self::unpack::Unpacked;
 use crate::branches::{self, is_listed};
 use crate::spot::{self, Spot};
-use crate::{Branch, Error, Line, Thread, Verdict, check};
+use crate::{Branch, Cut, Error, Line, Thread, Verdict, check};
 
 /// How many branches are shown before the one on which the two disagree.
 const CONTEXT: usize = 4;
@@ -82,7 +83,16 @@ pub(crate) fn compare(folder: &Path, decoder: &Decoder, jobs: NonZeroUsize) -> R
     if matches!(decoder, Decoder::Perf(_)) && recording.perf_data().is_none() {
         return Ok(Verdict::Skipped("perf reads only perf.data"));
     }
-    let files = Unpacked::new(folder, &recording)?;
+    let mut files = Unpacked::new(folder, &recording)?;
+    // From a pipe that has other events too, perf refuses to print the targets of branches.
+    let is_pipe = recording.perf_data().is_some_and(|data| data.format() == Format::Pipe);
+    if is_pipe
+        && matches!(decoder, Decoder::Perf(_))
+        && recording.trace().is_some_and(|trace| trace.bytes() > 0)
+    {
+        files.recording = files.root.with_file_name("perf.data");
+        Cut::default().write(&recording, &files.recording, jobs)?;
+    }
     let mut command = decoder.command(folder, &recording, &files);
     let complaints = fs::File::create(&files.complaints).map_err(Error::at(&files.complaints))?;
     let program = PathBuf::from(command.get_program());

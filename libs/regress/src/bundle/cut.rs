@@ -76,7 +76,7 @@ impl Cut {
         self.cpus.is_empty() || cpu.is_none_or(|cpu| self.cpus.iter().any(|cpus| cpus.contains(&cpu)))
     }
 
-    pub(super) fn write(&self, recording: &Recording, path: &Path, jobs: NonZeroUsize) -> Result<(), Error> {
+    pub(crate) fn write(&self, recording: &Recording, path: &Path, jobs: NonZeroUsize) -> Result<(), Error> {
         let unfit = |problem: &str| Error::unfit(recording.name(), problem);
         let (Some(data), Some(trace)) = (recording.perf_data(), recording.trace()) else {
             return Err(unfit("only a perf.data with a trace can be cut by time or CPU"));

@@ -16,25 +16,11 @@ type Names = FxHashSet<Vec<u8>>;
 const OUTLINE: [&[u8]; 6] =
     [b".interp", b".gnu_debuglink", b".gnu_debugaltlink", b".gnu_debugdata", b".rela.plt", b".rel.plt"];
 
-/// What follows `.debug_` in the names of the sections that tell which functions were inlined.
-const INLINING: [&[u8]; 10] = [
-    b"info",
-    b"abbrev",
-    b"str",
-    b"str_offsets",
-    b"addr",
-    b"aranges",
-    b"ranges",
-    b"rnglists",
-    b"line",
-    b"line_str",
-];
-
-/// Its headers, its notes, the symbols with these `names` or all, and perhaps its DWARF. `None` if it is no ELF file.
-pub(super) fn outline(file: &[u8], names: Option<&Names>, has_dwarf: bool) -> Option<Excerpt> {
+/// Its headers, its notes and the symbols with these `names`, or all. `None` if it is no ELF file.
+pub(super) fn outline(file: &[u8], names: Option<&Names>) -> Option<Excerpt> {
     match FileKind::parse(file).ok()? {
-        FileKind::Elf32 => Outline::<FileHeader32<Endianness>>::of(file, names, has_dwarf),
-        FileKind::Elf64 => Outline::<FileHeader64<Endianness>>::of(file, names, has_dwarf),
+        FileKind::Elf32 => Outline::<FileHeader32<Endianness>>::of(file, names),
+        FileKind::Elf64 => Outline::<FileHeader64<Endianness>>::of(file, names),
         _ => None,
     }
 }
@@ -47,7 +33,7 @@ struct Outline<'a, H: FileHeader> {
 }
 
 impl<'a, H: FileHeader<Endian = Endianness>> Outline<'a, H> {
-    fn of(file: &'a [u8], names: Option<&Names>, has_dwarf: bool) -> Option<Excerpt> {
+    fn of(file: &'a [u8], names: Option<&Names>) -> Option<Excerpt> {
         let header = H::parse(file).ok()?;
         let endian = header.endian().ok()?;
         let segments = header.program_headers(endian, file).unwrap_or_default();
@@ -63,9 +49,8 @@ impl<'a, H: FileHeader<Endian = Endianness>> Outline<'a, H> {
         for (index, section) in sections.iter().enumerate() {
             let (name, kind) =
                 (section.name(endian, section_names).unwrap_or_default(), section.sh_type(endian));
-            let is_dwarf = name.strip_prefix(b".debug_").is_some_and(|rest| INLINING.contains(&rest));
             outline.keep(name);
-            if kind == elf::SHT_NOTE || OUTLINE.contains(&name) || (has_dwarf && is_dwarf) {
+            if kind == elf::SHT_NOTE || OUTLINE.contains(&name) {
                 outline.keep(outline.data(section));
             } else if kind == elf::SHT_SYMTAB || kind == elf::SHT_DYNSYM {
                 outline.symbols(index, names);

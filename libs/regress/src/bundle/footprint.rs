@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
 use rperf::flow::{Address, FileOffset, MapId};
-use rperf::machine::{CpuMode, ImageId, Machine, Moment, When};
+use rperf::machine::{CpuMode, ImageId, Machine, Moment, SourceLine, When};
 use rperf::perf_data::{Body, RecordType};
 use rperf::{Item, Recorded, Recording};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -28,8 +28,6 @@ pub(super) struct Footprint {
     places: FxHashMap<(ImageId, FileOffset), (MapId, Address)>,
     /// The names of those symbols, as their files spell them.
     pub names: FxHashSet<Vec<u8>>,
-    /// The images in which a function was inlined at one of those places.
-    pub inlining: BTreeSet<ImageId>,
 }
 
 impl Footprint {
@@ -64,9 +62,6 @@ impl Footprint {
         let names = found.places.values().filter_map(|&(map, address)| machine.raw_symbol_name(map, address));
         found.names = names.collect::<FxHashSet<_>>().into_iter().map(Vec::from).collect();
         found.names.extend(KERNEL_REFERENCES.map(Vec::from));
-        let inlined =
-            found.places.iter().filter(|&(_, &(map, address))| !machine.inlined(map, address).is_empty());
-        found.inlining = inlined.map(|(&(image, _), _)| image).collect();
         Ok(found)
     }
 
@@ -108,6 +103,16 @@ impl Footprint {
         self.places.entry((map.image, map.file_offset(address))).or_insert((id, address));
     }
 
+    /// Each image's source lines and inlined functions at the touched places, if it has any. This opens more files.
+    pub fn line_tables(&self, machine: &Machine) -> Vec<(ImageId, String)> {
+        let mut offsets = BTreeMap::<ImageId, Vec<u64>>::new();
+        self.places.keys().for_each(|&(image, offset)| offsets.entry(image).or_default().push(offset.0));
+        offsets.values_mut().for_each(|offsets| offsets.sort_unstable());
+        let table =
+            |(image, offsets): (ImageId, Vec<u64>)| Some((image, machine.image(image).line_table(&offsets)?));
+        offsets.into_iter().filter_map(table).collect()
+    }
+
     /// The images that are touched.
     pub fn images(&self) -> impl Iterator<Item = ImageId> {
         self.code.keys().copied()
@@ -136,7 +141,15 @@ impl Footprint {
         let renamed = self.places.iter().filter(|&(_, &(map, address))| {
             let [one, other] = machines.map(|machine| {
                 let symbol = machine.symbol(map, address).map(|symbol| (symbol.name, symbol.start));
-                (symbol, machine.inlined(map, address), machine.branch_stack_offset(map, address))
+                let shown = |line: SourceLine| (line.file(), line.number);
+                let inlined = machine.inlined(map, address).into_iter();
+                let inlined: Vec<_> = inlined.map(|frame| (frame.name, frame.called_at.map(shown))).collect();
+                (
+                    symbol,
+                    machine.source_line(map, address).map(shown),
+                    inlined,
+                    machine.branch_stack_offset(map, address),
+                )
             });
             one != other
         });

@@ -141,12 +141,24 @@ impl Bundle {
         let totals = recording.totals(&branches::options(self.jobs))?;
         let (decoded, _) = Results::decode(&recording, None, self.jobs)?;
         let footprint = Footprint::of(&recording, self.whole_files, self.jobs)?;
-        let (mut stored, files) = naming::name(&source, is_snapshot, &recording, journal.files());
+        // Files that are opened only for their DWARF are needed only if that is kept.
+        let (without_dwarf, tables) = (journal.files(), footprint.line_tables(recording.machine()));
+        let (opened, tables) =
+            if self.whole_files { (journal.files(), Vec::new()) } else { (without_dwarf, tables) };
+        let (mut stored, names) = naming::name(&source, is_snapshot, &recording, opened);
+        let named = |(image, table)| (names.of_line_table(recording.machine().image(image)), (image, table));
+        let line_tables = tables.into_iter().map(named).collect();
         stored.path = copy.map_or(stored.path, PathBuf::from);
         let mut manifest =
             Manifest { provenance: Vec::new(), source: stored, is_snapshot, files: Vec::new() };
 
-        let store = Store { search: &source.search, recording: &recording, footprint: &footprint, files };
+        let store = Store {
+            search: &source.search,
+            recording: &recording,
+            footprint: &footprint,
+            files: names.files,
+            line_tables,
+        };
         let mut keeping = if self.whole_files { Keeping::Everything } else { Keeping::Least };
         let write = |name, text: String| write_file(&folder.join(name), |out| out.write_all(text.as_bytes()));
         loop {

@@ -8,13 +8,13 @@ use rperf::{Recording, Source};
 
 use super::map;
 
-/// The source that the fixture stands for, and the path of each of its files by its name.
+/// The source that the fixture stands for, and the names of its files.
 pub(super) fn name(
     source: &Source,
     is_snapshot: bool,
     recording: &Recording,
     opened: BTreeMap<PathBuf, PathBuf>,
-) -> (Source, BTreeMap<PathBuf, PathBuf>) {
+) -> (Source, Names) {
     let (mut stored, mut names) = (source.clone(), Names { files: opened, given: BTreeMap::new() });
     for image in &mut stored.images {
         names.move_debug_files(&source.search, recording, &image.path);
@@ -44,7 +44,7 @@ pub(super) fn name(
             || is_cached(name)
             || (!is_snapshot && is_recorded(name))
     });
-    (stored, names.files)
+    (stored, names)
 }
 
 /// The image of the host's kernel.
@@ -57,13 +57,19 @@ fn is_plain(path: &Path) -> bool {
     path.components().all(|component| matches!(component, Component::Normal(_) | Component::CurDir))
 }
 
-struct Names {
-    files: BTreeMap<PathBuf, PathBuf>,
+pub(super) struct Names {
+    /// The path of each file by its name.
+    pub files: BTreeMap<PathBuf, PathBuf>,
     /// The name of each path that the user gave.
     given: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl Names {
+    /// What the fixture calls an image's table of source lines.
+    pub fn of_line_table(&self, image: &Image) -> PathBuf {
+        image.line_table_name(self.given.get(image.path()).map_or(image.path(), PathBuf::as_path))
+    }
+
     fn rename(&mut self, path: &Path, name: PathBuf) {
         self.files.insert(name.clone(), path.to_owned());
         self.given.insert(path.to_owned(), name);

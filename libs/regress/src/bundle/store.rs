@@ -45,6 +45,8 @@ pub(super) struct Store<'a> {
     pub footprint: &'a Footprint,
     /// The path of each by its name.
     pub files: BTreeMap<PathBuf, PathBuf>,
+    /// What takes the place of DWARF: the image and the text of each table, by its name.
+    pub line_tables: BTreeMap<PathBuf, (ImageId, String)>,
 }
 
 /// One file, with all the places and names that it has.
@@ -108,7 +110,9 @@ impl Store<'_> {
         for Copies { bytes, paths, names } in self.copies()? {
             let images: Vec<_> =
                 paths.into_iter().filter_map(|path| located.remove(path)).flatten().collect();
-            let shown = images.first().map_or(names[0].as_path(), |&image| self.image(image).path());
+            let binary =
+                images.first().map(|&image| self.image(image)).filter(|image| !image.is_kernel_text());
+            let shown = binary.map_or(names[0].as_path(), Image::path);
             put(&names, shown, &bytes, self.form(&names[0], &bytes, &images, keeping))?;
         }
         // The running kernel's vDSO is in no file.
@@ -118,6 +122,10 @@ impl Store<'_> {
             let plain = || Path::new("/").join(image.path());
             let name = image.build_id().map_or_else(plain, |id| ImageSearch::cache_name(id, "vdso"));
             put(&[name], image.path(), image.bytes().unwrap_or_default(), Form::Whole)?;
+        }
+        for (name, (image, table)) in &self.line_tables {
+            let shown = self.image(*image).path().with_added_extension("lines");
+            put(std::slice::from_ref(name), &shown, table.as_bytes(), Form::Whole)?;
         }
         stored.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(stored)
@@ -161,7 +169,7 @@ impl Store<'_> {
         if images.iter().any(|&image| self.image(image).bytes().is_ok_and(|own| own.len() != bytes.len())) {
             return Form::Whole;
         }
-        let mut excerpt = match elf::outline(bytes, names, self.footprint.inlining.iter().any(serves)) {
+        let mut excerpt = match elf::outline(bytes, names) {
             Some(outline) => outline,
             None if !images.is_empty() || self.is_code(name) => Excerpt::default(),
             None => {

@@ -1,7 +1,7 @@
 //! `inject`: a recording with samples in place of its trace.
 
 mod destination;
-mod replacement;
+pub mod replacement;
 
 use std::io;
 use std::path::PathBuf;

@@ -56,13 +56,18 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 fn without_interruption<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: The program installs no handlers, so an action is only ever "ignore" or the default.
-    let set = |signal, action| unsafe { libc::signal(signal, action) };
-    let before =
-        [libc::SIGHUP, libc::SIGINT, libc::SIGTERM].map(|signal| (signal, set(signal, libc::SIG_IGN)));
+    // SAFETY: All zeros is a valid `sigaction`.
+    let ignore = libc::sigaction { sa_sigaction: libc::SIG_IGN, ..unsafe { std::mem::zeroed() } };
+    let swap = |signal, action: libc::sigaction| {
+        let mut before = ignore;
+        // SAFETY: The action is "ignore", or the one that the signal had, with all its flags.
+        unsafe { libc::sigaction(signal, &raw const action, &raw mut before) };
+        before
+    };
+    let before = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM].map(|signal| (signal, swap(signal, ignore)));
     let result = work();
     for (signal, action) in before {
-        set(signal, action);
+        swap(signal, action);
     }
     result
 }

@@ -1,12 +1,16 @@
 //! The results in the XML format that CI systems read.
 
+use std::fs::Permissions;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use rperf_regress::Verdict;
 
 use super::Report;
 use crate::failure::Failure;
-use crate::text::Text;
+use crate::inject::replacement::Replacement;
+use crate::text::{Text, printable_path};
 
 pub(super) fn write(path: &Path, reports: &[Report]) -> Result<(), Failure> {
     let element = |report: &Report| match report.outcome.verdict {
@@ -35,8 +39,16 @@ pub(super) fn write(path: &Path, reports: &[Report]) -> Result<(), Failure> {
         writeln!(xml, "</testcase>");
     }
     writeln!(xml, "  </testsuite>\n</testsuites>");
-    std::fs::write(path, &*xml)
-        .map_err(|cause| Failure::Failed(format!("{}: {cause}", crate::text::printable_path(path))))
+    let write = || {
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return std::fs::write(path, &*xml);
+        }
+        let new = Replacement::new(path.canonicalize().unwrap_or_else(|_| path.to_owned()))?;
+        // CI systems often read it as another user.
+        let _ = new.file().set_permissions(Permissions::from_mode(0o644));
+        new.file().write_all(&xml).and_then(|()| new.commit())
+    };
+    write().map_err(|cause| Failure::Failed(format!("{}: {cause}", printable_path(path))))
 }
 
 /// For text that has no control characters but line ends.

@@ -107,12 +107,13 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     // A closed pipe must not turn a failure into a success.
     let printed = output::print(&text);
     options.junit.iter().try_for_each(|path| junit::write(path, &reports))?;
+    let differs = |report: &Report| matches!(report.outcome.verdict, Verdict::Differs(_));
     match (failed, passed) {
         (0, 0) => Err(Failure::Failed("no fixture was run".into())),
         (0, _) => printed,
-        _ if matches!(options.mode(), Mode::Check) => Err(Failure::Failed(format!(
-            "{failed} of {all} failed; if the new results are right, --bless keeps them"
-        ))),
+        _ if matches!(options.mode(), Mode::Check) && reports.iter().any(differs) => Err(Failure::Failed(
+            format!("{failed} of {all} failed; if the new results are right, --bless keeps them"),
+        )),
         _ => Err(Failure::Failed(format!("{failed} of {all} failed"))),
     }
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use rperf_machine::ImageSearch;
+use rperf_machine::{ImageSearch, Problem};
 
 /// Real ones have a few kilobytes.
 const LARGEST: u64 = 1 << 20;
@@ -44,7 +44,9 @@ pub(super) struct Ini {
 
 /// Fails for anything but a regular file, as opening a pipe or a device could wait for ever.
 pub(super) fn open(search: &ImageSearch, path: &Path) -> io::Result<File> {
-    search.open_file(path).map_err(io::Error::other)
+    // A fixture warns of a file that its snapshot lacked in the same words.
+    let absent = |problem| if problem == Problem::NotBundled { Problem::Absent } else { problem };
+    search.open_file(path).map_err(|problem| io::Error::other(absent(problem)))
 }
 
 impl Ini {
