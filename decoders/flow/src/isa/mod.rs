@@ -2,6 +2,7 @@
 
 mod a32;
 mod a64;
+mod apx;
 mod arm;
 mod t32;
 mod x86;

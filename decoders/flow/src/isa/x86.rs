@@ -10,8 +10,14 @@ pub(super) fn instructions(bits: u32, bytes: &[u8]) -> impl Iterator<Item = Inst
     let mut decoder = Decoder::new(bits, bytes, DecoderOptions::NO_INVALID_CHECK);
     let mut decoded = iced_x86::Instruction::default();
     std::iter::from_fn(move || {
+        let start = decoder.position();
         decoder.decode_out(&mut decoded);
-        (!decoded.is_invalid()).then(|| classify(&decoded))
+        if !decoded.is_invalid() {
+            return Some(classify(&decoded));
+        }
+        let (stand_in, length) = super::apx::stand_in(&bytes[start..]).filter(|_| bits == 64)?;
+        decoder.set_position(start + usize::from(length)).ok()?;
+        Some(Instruction { length, ..classify(&stand_in) })
     })
 }
 

@@ -188,18 +188,28 @@ impl Run<'_> {
         self.land(source);
     }
 
-    /// BDM64: whether the flow is at the target of an indirect branch, from which `source` cannot be reached.
-    fn may_have_false_target(&mut self, source: Address) -> bool {
+    /// BDM64: whether the flow is at the target of a branch, from which `source` cannot be reached.
+    fn may_have_false_target(&self, source: Address) -> bool {
         let is_suspect = self.config.errata.contains(Errata::BDM64) && self.state.in_transaction;
-        let holds_source = |run: &mut Self| {
-            let place = run.locate().ok()?;
-            run.graph.block(place.block).index_of(run.window.code.mapping(place.map).start, source)
-        };
-        let last = self.last_flags();
-        is_suspect
-            && !last.is_empty()
-            && !last.contains(BranchFlags::CONDITIONAL)
-            && holds_source(self).is_none()
+        is_suspect && !self.last_flags().is_empty() && !self.leads_to(source)
+    }
+
+    /// Whether the code comes to `goal` without needing the trace.
+    fn leads_to(&self, goal: Address) -> bool {
+        const MOST_BLOCKS: usize = 1024;
+        let (code, mut ip) = (self.window.code, self.state.ip);
+        for _ in 0..MOST_BLOCKS {
+            let Ok(place) = self.graph.locate(code, self.state.context, ip, self.state.set) else { break };
+            let (block, base) = (self.graph.block(place.block), code.mapping(place.map).start);
+            if block.index_of(base, goal).is_some() {
+                return true;
+            }
+            if block.count == 0 || block.transfer.needs_trace() {
+                break;
+            }
+            ip = block.target(base, if block.transfer == Transfer::None { Edge::Next } else { Edge::Taken });
+        }
+        ip == goal
     }
 
     /// SKD022: whether the FUP is false, and the VM entry at its address ran.

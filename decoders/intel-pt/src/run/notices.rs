@@ -53,6 +53,11 @@ impl Run<'_> {
         let shown =
             Branch { from: self.state.ip, flags: flags | self.state.interrupt_flags(), ..Branch::default() };
         self.catch_up();
+        // An MWAIT shares the FUP of its EXSTOP, and this one has none.
+        if matches!(packet, Packet::ExStop { .. }) && self.state.pending.has_mwait() {
+            self.state.pending.binds_fup = false;
+            self.report_pending(shown);
+        }
         self.report_frequency(shown);
         self.report_notice(notice, shown);
     }
@@ -72,6 +77,7 @@ impl Run<'_> {
             | Packet::Cfe { fup: true, .. }
             | Packet::Trig { fup: true, .. }
             | Packet::Mwait(_) => self.state.pending.binds_fup = true,
+            Packet::ExStop { fup: false } => self.state.pending.binds_fup = false,
             _ => {}
         }
     }

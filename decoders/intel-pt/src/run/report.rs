@@ -3,7 +3,7 @@
 use rperf_flow::{Address, Branch, BranchFlags, Event, Fault, Loss, Notice, Ticks};
 
 use super::{Derailed, Run};
-use crate::packet::BlockContext;
+use crate::packet::{BlockContext, Transaction};
 use crate::pending::Pending;
 use crate::state::Phase;
 
@@ -139,6 +139,10 @@ impl Run<'_> {
             self.mark(Event::Gap { fault, address: self.state.ip, has_instruction });
         }
         self.ticked_at = self.ticked_at.wrapping_sub(has_instruction.into());
+        // A MODE.TSX holds even if its place was not reached.
+        if let Some(state) = self.state.pending.transaction {
+            self.set_transaction(state == Transaction::Inside);
+        }
         (self.state.pending, self.state.has_overflowed) = (Pending::default(), false);
         self.end_loss();
     }

@@ -138,10 +138,11 @@ impl Printer<'_> {
         (start.who_length, start.time_and_period) = (start.text.len(), None);
     }
 
-    /// perf shows a guest's samples only if it is told where guests have their code.
+    /// perf shows a guest's samples only if it is told where guests have their code. A raw trace hides nothing.
     pub(super) fn shows(&self, mode: CpuMode) -> bool {
         !matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel)
             || self.recording.machine().search().has_guests()
+            || self.recording.perf_data().is_none()
     }
 
     fn who(&self, sample: &Sample) -> Who<'_> {

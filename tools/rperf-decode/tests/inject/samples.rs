@@ -111,7 +111,7 @@ fn lost_trace_becomes_an_error_record_and_is_reported() {
 fn itrace_without_letters_makes_perfs_default_events() {
     let data = Folder::with(&[PROGRAM]).inject("--itrace");
     let names: Vec<_> = data.events()[2..].iter().map(|event| event.name.as_str()).collect();
-    assert_eq!(names, ["branches:u", "instructions:u", "cbr", "psb"]);
+    assert_eq!(names, ["branches:u", "instructions:u", "cycles:u", "transactions", "ptwrite", "cbr", "psb"]);
     assert_eq!(event(&data, "instructions:u").attr.sample_period, 100_000);
 }
 
