@@ -104,6 +104,17 @@ fn a_raw_trace_decodes_with_its_image() {
 }
 
 #[test]
+fn a_raw_trace_of_a_guest_is_not_hidden() {
+    let (folder, pip_non_root) = (raw_trace(&[]), [2, 0x43, 1, 0, 0, 0, 0, 0]);
+    let mut trace = fs::read(folder.path().join("trace")).unwrap();
+    trace.splice(16..16, pip_non_root);
+    fs::write(folder.path().join("trace"), trace).unwrap();
+    let command = "script --raw=intel-pt --image=code@0x1000 --itrace=b -F ip -i trace";
+    let script = printed(&mut command_in(folder.path(), command));
+    assert_eq!(script.split_whitespace().collect::<Vec<_>>(), ["0", "1001", "1001", "1003"]);
+}
+
+#[test]
 fn dump_finds_a_psb_behind_a_cut_packet_at_any_offset() {
     for padding in [2, 8170, 8180, 8190, 40_000] {
         // A TSC packet needs seven more bytes.
