@@ -43,6 +43,10 @@ impl Footprint {
         // These addresses need not be in a block: code may be missing there, or not traced.
         let (mut options, mut seen) = (branches::options(jobs), FxHashSet::default());
         options.records = |kind| kind == RecordType::SAMPLE;
+        // A trace without branch outcomes is not walked, so only its samples tell of its addresses.
+        if found.code.is_empty() {
+            options.itrace = "bei1ipxwoI".parse().expect("these are letters of --itrace");
+        }
         recording.for_each(&options, |item| match item {
             Item::Record(recorded) => found.take_record(machine, &recorded),
             Item::Sample(sample, _) => {
