@@ -56,5 +56,6 @@ pub use map::{CpuMode, Map, Mapping};
 pub use overlay::{Overlay, OverlayError, Placement};
 pub use source::{Inlined, SourceLine};
 pub use symbols::Symbol;
+pub use text::printable_text;
 pub use thread::Thread;
 pub use time::{Moment, When};

@@ -1,16 +1,24 @@
 //! Names from a recording or a binary, made safe to print.
 
-/// Turns bytes into text that can hold no terminal escape and no line break.
-pub(crate) fn printable(bytes: &[u8]) -> Box<str> {
-    let mut text = String::with_capacity(bytes.len());
-    for character in String::from_utf8_lossy(bytes).chars() {
-        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
-            text.extend(character.escape_default());
-        } else {
-            text.push(character);
-        }
+use std::borrow::Cow;
+
+/// Text from a recording, with no terminal escape and no line break left in it.
+pub fn printable_text(bytes: &[u8]) -> Cow<'_, str> {
+    let is_unsafe = |character: char| character.is_control() || matches!(character, '\u{2028}' | '\u{2029}');
+    let text = String::from_utf8_lossy(bytes);
+    if !text.contains(is_unsafe) {
+        return text;
     }
-    text.into()
+    let mut safe = String::new();
+    for character in text.chars() {
+        if is_unsafe(character) { safe.extend(character.escape_default()) } else { safe.push(character) }
+    }
+    safe.into()
+}
+
+/// [`printable_text`], to keep.
+pub(crate) fn printable(bytes: &[u8]) -> Box<str> {
+    printable_text(bytes).into()
 }
 
 /// A path as safe text.

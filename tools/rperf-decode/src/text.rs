@@ -5,6 +5,8 @@ use std::fmt::{self, Write};
 use std::ops::Deref;
 use std::path::Path;
 
+pub use rperf_machine::printable_text as printable;
+
 pub const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
 /// Output under construction. Each method names the printf format that it stands for.
@@ -157,20 +159,6 @@ fn decimal_digits(mut value: u64, digits: &mut [u8; 20]) -> usize {
             return first;
         }
     }
-}
-
-/// Text from a recording, with no terminal escape and no line break left in it.
-pub fn printable(bytes: &[u8]) -> Cow<'_, str> {
-    let is_unsafe = |character: char| character.is_control() || matches!(character, '\u{2028}' | '\u{2029}');
-    let text = String::from_utf8_lossy(bytes);
-    if !text.contains(is_unsafe) {
-        return text;
-    }
-    let mut safe = String::new();
-    for character in text.chars() {
-        if is_unsafe(character) { safe.extend(character.escape_default()) } else { safe.push(character) }
-    }
-    safe.into()
 }
 
 pub fn printable_path(path: &Path) -> Cow<'_, str> {
