@@ -18,7 +18,13 @@ use crate::text::{Text, printable, printable_path};
 /// The digits of the longest build id.
 const ID_COLUMN: usize = 40;
 
+const EXAMPLES: &str = "\
+Examples:
+  rperf-decode buildid-list                 the binaries of ./perf.data
+  rperf-decode buildid-list -i /bin/ls      the id of one ELF file";
+
 #[derive(Args, Debug)]
+#[command(after_help = EXAMPLES)]
 #[group(skip)]
 pub struct Options {
     /// List only the binaries that samples fall in; a trace is taken to fall in all

@@ -14,7 +14,13 @@ use crate::script::time_ranges::TimeRanges;
 use crate::text::{Text, counted, printable_path};
 use crate::{interruption, output};
 
+const EXAMPLES: &str = "\
+Examples:
+  rperf-decode bundle -o tests/crash                       all of ./perf.data
+  rperf-decode bundle -o tests/spike --time 12.5,12.501    one millisecond of it";
+
 #[derive(Args, Debug)]
+#[command(after_help = EXAMPLES)]
 #[group(skip)]
 pub struct Options {
     /// The fixture's folder, which must be new or empty

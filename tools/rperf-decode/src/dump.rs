@@ -10,6 +10,11 @@ use crate::output::Output;
 use crate::text::{Text, counted, printable};
 use crate::{packets, record_text};
 
+pub const EXAMPLES: &str = "\
+Examples:
+  rperf-decode dump | less
+  rperf-decode dump --raw intel-pt -i trace.pt    the packets of a bare trace";
+
 pub fn run(input: &Input) -> Result<(), Failure> {
     let recording = input.open()?;
     let mut output = Output::open()?;

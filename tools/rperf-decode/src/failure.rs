@@ -10,6 +10,8 @@ pub enum Failure {
     Failed(String),
     /// The command line is wrong.
     Usage(String),
+    /// The drop-in cannot do this as perf does. Nothing has been written, and the input can be read again.
+    LeftToPerf(String),
     /// Trace was lost under `--strict`. The loss has been reported.
     LostTrace,
     /// The reader of standard output has all that it wants.
@@ -22,7 +24,7 @@ impl Failure {
         let (status, message) = match self {
             Self::ClosedPipe => return ExitCode::SUCCESS,
             Self::Failed(message) => (1, message),
-            Self::Usage(message) => (2, message),
+            Self::Usage(message) | Self::LeftToPerf(message) => (2, message),
             Self::LostTrace => (3, "part of the recording was lost, and --strict is set".to_owned()),
         };
         tell(format_args!("error: {message}"));

@@ -13,6 +13,11 @@ use crate::input::Input;
 use crate::text::{Text, counted, printable, printable_path};
 use crate::{losses, output};
 
+pub const EXAMPLES: &str = "\
+Examples:
+  rperf-decode info                 events, trace settings and binaries of ./perf.data
+  rperf-decode info --symfs root    which binaries are found under root/";
+
 pub fn run(input: &Input) -> Result<(), Failure> {
     let recording = input.open()?;
     let mut text = Text::default();

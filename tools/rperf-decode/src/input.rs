@@ -9,6 +9,7 @@ use rperf::cs_etm::{Backend, Etm4Registers, TraceUnit};
 use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_flow::Totals;
 use rperf_machine::{KernelSearch, Overlay};
+use rperf_perf_data::{RecordType, Warning};
 
 use crate::debuginfod::Debuginfod;
 use crate::failure::{Failure, warn};
@@ -67,6 +68,9 @@ pub struct Input {
     cs_backend: CsBackend,
     #[command(flatten)]
     unit: UnitOptions,
+    /// Whether the real perf is to take a recording of which it can show more.
+    #[arg(skip)]
+    pub yields_to_perf: bool,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -108,6 +112,13 @@ pub fn itrace(options: &[&str], default: &str) -> Result<Itrace, Failure> {
         .map_err(|cause| Failure::Usage(format!("--itrace={letters}: {cause}")))
 }
 
+/// Whether it has a trace of another format, or is a folder from `perf record --threads`.
+fn has_unread_parts(recording: &Recording) -> bool {
+    let Some(data) = recording.perf_data().filter(|_| !recording.warnings().is_empty()) else { return false };
+    let has_trace = || data.records().flatten().any(|record| record.kind() == RecordType::AUXTRACE_INFO);
+    data.warnings().contains(&Warning::ThreadFiles) || (recording.trace().is_none() && has_trace())
+}
+
 impl Input {
     pub fn open(&self) -> Result<Recording, Failure> {
         self.open_for(&Itrace::default())
@@ -116,7 +127,20 @@ impl Input {
     pub fn open_for(&self, itrace: &Itrace) -> Result<Recording, Failure> {
         let mut source = self.source()?;
         source.ignores_time = itrace.ignores_time;
-        Ok(Recording::open(&source)?)
+        let recording = Recording::open(&source)?;
+        if self.yields_to_perf && has_unread_parts(&recording) {
+            return Err(Failure::LeftToPerf("a part of the recording cannot be read".to_owned()));
+        }
+        Ok(recording)
+    }
+
+    /// Warns of something that perf would print and this program does not, unless perf can take over.
+    pub fn omit(&self, omission: String) -> Result<(), Failure> {
+        if self.yields_to_perf {
+            return Err(Failure::LeftToPerf(omission));
+        }
+        warn(omission);
+        Ok(())
     }
 
     pub fn source(&self) -> Result<Source, Failure> {

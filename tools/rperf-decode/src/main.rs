@@ -7,6 +7,7 @@
 mod buildid_list;
 mod bundle;
 mod debuginfod;
+mod drop_in;
 mod dump;
 mod failure;
 mod info;
@@ -20,6 +21,7 @@ mod progress;
 mod record_text;
 mod regress;
 mod script;
+mod shell_help;
 mod stats;
 mod text;
 mod trace_unit;
@@ -27,7 +29,7 @@ mod unimplemented;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::failure::Failure;
 use crate::input::Input;
@@ -38,7 +40,12 @@ Examples:
   rperf-decode stats -i perf.data       how much ran, and how much trace was lost
   rperf-decode info --symfs root        which binaries are found under root/
 
-Exit status: 0 done, 1 failed, 2 wrong usage, 3 trace was lost and --strict is set.";
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 trace was lost and --strict is set.
+
+Called through a link named perf, it serves script, inject, buildid-list and --version,
+and hands all else to the real perf on PATH. It then reads these variables:
+  RPERF_SYMFS=DIR      stands for --symfs DIR
+  RPERF_OLD_FLAGS=1    stands for script --old-flags, which magic-trace needs";
 
 /// Decodes hardware traces, with the options and output of `perf script`.
 #[derive(Parser, Debug)]
@@ -61,28 +68,46 @@ enum Command {
     /// Count instructions, branches and lost trace
     Stats(stats::Options),
     /// Say what a recording holds, and which binaries it lacks
+    #[command(after_help = info::EXAMPLES)]
     Info,
     /// Print the records and the trace's packets
+    #[command(after_help = dump::EXAMPLES)]
     Dump,
     /// Keep a recording with its code and its expected results, as a fixture that needs nothing else
     Bundle(bundle::Options),
     /// Check fixtures against their expected results, or against another decoder
     Regress(regress::Options),
+    /// Print the completions for a shell
+    Completions(shell_help::Completions),
+    /// Print the man page
+    #[command(after_help = shell_help::MAN_EXAMPLES)]
+    Man,
 }
 
 fn main() -> ExitCode {
-    run().map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let outcome = match &*std::env::args_os().collect::<Vec<_>>() {
+        [program, arguments @ ..] if drop_in::is_called(program) => drop_in::run(arguments),
+        _ => run(),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
 fn run() -> Result<(), Failure> {
     let matches = match Cli::command().try_get_matches() {
         Ok(matches) => matches,
         Err(error) if error.use_stderr() => {
-            return Err(unimplemented::refusal(&error).unwrap_or_else(|| error.exit()));
+            return Err(Failure::Usage(unimplemented::refusal(&error).unwrap_or_else(|| error.exit())));
         }
-        Err(help) => return output::print(format!("{}\n", help.to_string().trim_end()).as_bytes()),
+        Err(help) => return print_help(&help),
     };
-    let Cli { command, input } = Cli::from_arg_matches(&matches)?;
+    execute(Cli::from_arg_matches(&matches)?, &matches)
+}
+
+fn print_help(help: &clap::Error) -> Result<(), Failure> {
+    output::print(format!("{}\n", help.to_string().trim_end()).as_bytes())
+}
+
+fn execute(Cli { command, input }: Cli, matches: &ArgMatches) -> Result<(), Failure> {
     match command {
         Command::Script(options) => {
             script::run(&input, &options, matches.subcommand_matches("script").expect("it is the command"))
@@ -94,5 +119,7 @@ fn run() -> Result<(), Failure> {
         Command::Dump => dump::run(&input),
         Command::Bundle(options) => bundle::run(&input, options),
         Command::Regress(options) => regress::run(&input, &options),
+        Command::Completions(options) => shell_help::completions(Cli::command(), &options),
+        Command::Man => shell_help::man(Cli::command()),
     }
 }

@@ -10,7 +10,13 @@ use crate::input::Input;
 use crate::text::{Text, grouped};
 use crate::{losses, output, progress};
 
+const EXAMPLES: &str = "\
+Examples:
+  rperf-decode stats                        how much ran, and how much trace was lost
+  rperf-decode stats --json --strict        for a script; status 3 if anything was lost";
+
 #[derive(Args, Debug)]
+#[command(after_help = EXAMPLES)]
 #[group(skip)]
 pub struct Options {
     /// Print one JSON object

@@ -2,8 +2,6 @@
 
 use clap::error::{ContextKind, ErrorKind};
 
-use crate::failure::Failure;
-
 const PERF_OPTIONS: &str = "
     -a --all-cpus --addr-range --addr2line -d --debug-mode --deltatime --demangle --no-demangle
     --demangle-kernel --dlarg --dlfilter --dsos -D --dump-raw-trace --dump-unsorted-raw-trace
@@ -16,7 +14,7 @@ const PERF_OPTIONS: &str = "
     --aslr -B --mmap2-buildids --mmap2-buildid-all --convert-callchain --guest-data --ignore-vmlinux -j --jit
     --known-build-ids --no-itrace --sched-stat --vm-time-correlation --kernel -m --kernel-maps";
 
-pub fn refusal(error: &clap::Error) -> Option<Failure> {
+pub fn refusal(error: &clap::Error) -> Option<String> {
     let argument =
         error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument)?;
     let option = PERF_OPTIONS.split_whitespace().find(|&option| option == argument.to_string())?;
@@ -26,5 +24,5 @@ pub fn refusal(error: &clap::Error) -> Option<Failure> {
         "--xed" => "; use --insn-trace=disasm",
         _ => "",
     };
-    Some(Failure::Usage(format!("perf's option '{option}' is not implemented{advice}")))
+    Some(format!("perf's option '{option}' is not implemented{advice}"))
 }

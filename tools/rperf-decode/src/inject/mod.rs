@@ -55,7 +55,7 @@ pub struct Options {
 
 impl Options {
     /// The letters of all options add up, and the last period counts.
-    fn itrace(&self) -> Result<Itrace, Failure> {
+    pub fn itrace(&self) -> Result<Itrace, Failure> {
         input::itrace(&self.itrace.iter().map(String::as_str).collect::<Vec<_>>(), Itrace::INJECT_DEFAULT)
     }
 

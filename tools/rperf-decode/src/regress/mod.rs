@@ -9,6 +9,7 @@ use clap::{Args, ValueEnum};
 use rperf::{Itrace, Recording, Source};
 use rperf_regress::{Decoder, Line, Mode, Outcome, TraceSpan, Verdict};
 
+use crate::drop_in::real_perf;
 use crate::failure::Failure;
 use crate::input::Input;
 use crate::text::{Text, counted, printable, printable_path};
@@ -17,7 +18,14 @@ use crate::{interruption, output, packets};
 /// The most lines of packets that are shown for one place.
 const MOST_PACKETS: usize = 24;
 
+const EXAMPLES: &str = "\
+Examples:
+  rperf-decode regress tests                  check every fixture below tests/
+  rperf-decode regress tests --bless          take the present results for right
+  rperf-decode regress tests --against perf   compare the branches with perf's";
+
 #[derive(Args, Debug)]
+#[command(after_help = EXAMPLES)]
 #[group(skip)]
 pub struct Options {
     /// Run the fixtures in and below these folders [default: that of -i, or else the current one]
@@ -46,14 +54,16 @@ enum Known {
 }
 
 impl Options {
-    fn mode(&self) -> Mode {
-        match (&self.against_command, self.against, &self.perf) {
+    fn mode(&self) -> Result<Mode, Failure> {
+        // A link to this program would agree with it on everything.
+        let real_perf = || real_perf::find().ok_or(Failure::Failed("there is no real perf on PATH".into()));
+        Ok(match (&self.against_command, self.against, &self.perf) {
             (Some(command), ..) => Mode::Against(Decoder::Command(command.clone())),
             (_, _, Some(path)) => Mode::Against(Decoder::Perf(path.clone())),
-            (_, Some(Known::Perf), _) => Mode::Against(Decoder::Perf("perf".into())),
+            (_, Some(Known::Perf), _) => Mode::Against(Decoder::Perf(real_perf()?)),
             _ if self.bless => Mode::Bless,
             _ => Mode::Check,
-        }
+        })
     }
 
     fn fixtures(&self, input: &Input) -> Result<Vec<PathBuf>, Failure> {
@@ -86,9 +96,9 @@ struct Report {
 }
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
-    let folders = options.fixtures(input)?;
+    let (folders, mode) = (options.fixtures(input)?, options.mode()?);
     interruption::clean_up_on_signals()?;
-    let outcomes = rperf_regress::run(&folders, &options.mode(), input.options(Itrace::default()).jobs);
+    let outcomes = rperf_regress::run(&folders, &mode, input.options(Itrace::default()).jobs);
     let reports: Vec<_> = outcomes.into_iter().map(report).collect();
     let (mut text, [mut failed, mut skipped]) = (Text::default(), [0; 2]);
     for Report { name, outcome, details } in &reports {
@@ -111,9 +121,9 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     match (failed, passed) {
         (0, 0) => Err(Failure::Failed("no fixture was run".into())),
         (0, _) => printed,
-        _ if matches!(options.mode(), Mode::Check) && reports.iter().any(differs) => Err(Failure::Failed(
-            format!("{failed} of {all} failed; if the new results are right, --bless keeps them"),
-        )),
+        _ if matches!(mode, Mode::Check) && reports.iter().any(differs) => Err(Failure::Failed(format!(
+            "{failed} of {all} failed; if the new results are right, --bless keeps them"
+        ))),
         _ => Err(Failure::Failed(format!("{failed} of {all} failed"))),
     }
 }

@@ -26,23 +26,56 @@ const NAMES: [(Flags, &str); 13] = [
 /// One for each bit, for a combination that has no name.
 const LETTERS: &[u8] = b"bcrosyiABExghDtm";
 
+/// The kinds of branch that magic-trace accepts after `tr end`.
+const OLD_ENDS: [&str; 6] = ["async", "call", "return", "syscall", "sysret", "iret"];
+
 pub fn write(text: &mut Text, flags: Flags) {
     let start = text.put("  ").len();
-    let edge = match (flags.contains(Flags::TRACE_BEGIN), flags.contains(Flags::TRACE_END)) {
-        (true, _) => "tr strt ",
-        (false, true) => "tr end  ",
-        (false, false) => "",
-    };
-    let kind = flags - Flags::TRACE_BEGIN - Flags::TRACE_END - Flags::STATE;
-    let name = NAMES.iter().find(|(named, _)| *named | Flags::BRANCH == kind).map(|&(_, name)| name);
+    let (edge, name) = (edge(flags), name(flags));
     text.put(edge).put(name.unwrap_or_default());
     if flags.intersects(Flags::STATE) {
         // perf's manual promises letters such as `(x)`, but 7.3 prints the brackets alone.
         text.right("()", WIDTH - name.unwrap_or(edge).len());
     } else if text.len() == start {
-        for (_, &letter) in LETTERS.iter().enumerate().filter(|(bit, _)| flags.bits() >> bit & 1 == 1) {
-            text.put([letter]);
-        }
+        letters(text, flags);
     }
     text.pad_from(start, WIDTH).put(" ");
+}
+
+/// For `--old-flags`: a trace start or end names only some kinds of branch, and a transaction is `(x)`.
+pub fn write_old(text: &mut Text, flags: Flags) {
+    let start = text.put("  ").len();
+    let name = name(flags);
+    match (flags.contains(Flags::TRACE_BEGIN), flags.contains(Flags::TRACE_END), name) {
+        (true, true, _) => text.put("tr strt tr end"),
+        (true, false, _) => text.put("tr strt"),
+        (false, true, Some(name)) if OLD_ENDS.contains(&name) => text.put(edge(flags)).put(name),
+        (false, true, _) => text.put("tr end"),
+        (false, false, Some(name)) => text.put(name),
+        (false, false, None) => letters(text, flags - Flags::STATE),
+    };
+    if flags.contains(Flags::IN_TX) {
+        text.pad_from(start, WIDTH - " (x)".len()).put(" (x)");
+    }
+    text.pad_from(start, WIDTH).put(" ");
+}
+
+fn edge(flags: Flags) -> &'static str {
+    match (flags.contains(Flags::TRACE_BEGIN), flags.contains(Flags::TRACE_END)) {
+        (true, _) => "tr strt ",
+        (false, true) => "tr end  ",
+        (false, false) => "",
+    }
+}
+
+fn name(flags: Flags) -> Option<&'static str> {
+    let kind = flags - Flags::TRACE_BEGIN - Flags::TRACE_END - Flags::STATE;
+    NAMES.iter().find(|(named, _)| *named | Flags::BRANCH == kind).map(|&(_, name)| name)
+}
+
+fn letters(text: &mut Text, flags: Flags) -> &mut Text {
+    for (_, &letter) in LETTERS.iter().enumerate().filter(|(bit, _)| flags.bits() >> bit & 1 == 1) {
+        text.put([letter]);
+    }
+    text
 }

@@ -9,7 +9,7 @@ use rperf_perf_data::{Attr, BranchSampleType, Event, Pmu, SampleType};
 
 use super::fields::{Choice, EventType, Fields, Selection};
 use super::instruction::Isa;
-use crate::failure::{Failure, warn};
+use crate::failure::Failure;
 use crate::text::{Text, printable};
 
 const BRANCH_INSTRUCTIONS: u64 = 4;
@@ -104,11 +104,7 @@ impl Events<'_> {
                 isa: self.isa,
             }
         };
-        let layouts: Vec<_> = all.iter().enumerate().map(layout).collect();
-        for (event, layout) in self.recorded.iter().zip(&layouts).filter(|(event, _)| !is_dummy(event)) {
-            warn_of_unprinted(event, layout);
-        }
-        Ok(layouts)
+        Ok(all.iter().enumerate().map(layout).collect())
     }
 
     fn fit_to_header(
@@ -228,7 +224,11 @@ fn is_dummy(event: &Event) -> bool {
 }
 
 /// Says what perf would print for this event and this program does not.
-fn warn_of_unprinted(event: &Event, layout: &Layout) {
+pub fn omissions(event: &Event, layout: &Layout) -> Vec<String> {
+    let mut omissions = Vec::new();
+    if is_dummy(event) {
+        return omissions;
+    }
     let (name, parts) = (printable(event.name.as_bytes()), event.attr.sample_type);
     let held = NEEDS.iter().filter(|(_, part, _)| parts.intersects(*part));
     let mut held: Fields = held.map(|&(field, ..)| field).collect();
@@ -236,14 +236,17 @@ fn warn_of_unprinted(event: &Event, layout: &Layout) {
     let absent: Vec<_> = ((layout.fields & held) - Fields::IMPLEMENTED).names().collect();
     if !absent.is_empty() {
         let (list, removal) = (absent.join(", "), absent.join(",-"));
-        warn(format_args!("{name}: perf's fields {list} are not implemented; -F -{removal} silences this"));
+        omissions
+            .push(format!("{name}: perf's fields {list} are not implemented; -F -{removal} silences this"));
     }
     let has_user_stack = parts.contains(SampleType::STACK_USER)
         || event.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK);
     if layout.shows_callchain && has_user_stack {
-        warn(format_args!("{name}: the user frames of `--call-graph dwarf` and `lbr` are not worked out"));
+        omissions
+            .push(format!("{name}: the user frames of `--call-graph dwarf` and `lbr` are not worked out"));
     }
     if parts.contains(SampleType::READ) && !layout.fields.is_empty() {
-        warn(format_args!("{name}: the counter values in its samples are not printed"));
+        omissions.push(format!("{name}: the counter values in its samples are not printed"));
     }
+    omissions
 }

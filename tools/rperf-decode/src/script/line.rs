@@ -82,6 +82,7 @@ pub struct Rest<'a> {
 pub struct Pieces {
     pub places: Places,
     pub flags: TextCache,
+    pub has_old_flags: bool,
 }
 
 impl Rest<'_> {
@@ -116,9 +117,8 @@ impl Rest<'_> {
 
     fn flags(&self, text: &mut Text, pieces: &mut Pieces) {
         if self.layout.fields.contains(Fields::FLAGS) {
-            text.put(
-                pieces.flags.get([self.flags.bits().into(), 0, 1], |text| flags::write(text, self.flags)),
-            );
+            let write = if pieces.has_old_flags { flags::write_old } else { flags::write };
+            text.put(pieces.flags.get([self.flags.bits().into(), 0, 1], |text| write(text, self.flags)));
         }
     }
 

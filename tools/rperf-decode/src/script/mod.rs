@@ -44,6 +44,11 @@ use crate::text::counted;
 /// The kernel's default limit on a callchain, which perf takes for its own.
 const DEFAULT_MAX_FRAMES: usize = 127;
 
+/// Refuses the options that no recording can make right.
+pub fn check(options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
+    options.selection(matches).and(options.itrace(matches)).map(drop)
+}
+
 pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
     let (mut selection, itrace) = (options.selection(matches)?, options.itrace(matches)?);
     let recording = input.open_for(&itrace)?;
@@ -57,6 +62,9 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
     let layouts = layouts(&recording, options, itrace, &synthetic, selection)?;
     let data = recording.perf_data();
     let events = data.map(PerfData::events).unwrap_or_default();
+    let mut omissions =
+        events.iter().zip(&layouts).flat_map(|(event, layout)| layout::omissions(event, layout));
+    omissions.try_for_each(|omission| input.omit(omission))?;
     let has_cpus = events.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
     let printer = Printer {
         recording: &recording,

@@ -54,6 +54,9 @@ pub struct Options {
     /// Print times in nanoseconds
     #[arg(long)]
     ns: bool,
+    /// Spell flags as older perfs do, in the words that magic-trace parses
+    #[arg(long)]
+    pub old_flags: bool,
     /// Print at most this many frames of a callchain [default: 127]
     #[arg(long, value_name = "N")]
     pub max_stack: Option<usize>,

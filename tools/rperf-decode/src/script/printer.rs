@@ -66,7 +66,7 @@ impl Renderer for Printer<'_> {
             shows_inlined: !self.options.no_inline,
             shows_folders: self.options.full_source_path,
         });
-        let pieces = Pieces { places, flags: TextCache::default() };
+        let pieces = Pieces { places, flags: TextCache::default(), has_old_flags: self.options.old_flags };
         Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), pieces }
     }
 

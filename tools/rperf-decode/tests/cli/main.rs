@@ -2,6 +2,8 @@
 
 mod commands;
 mod debuginfod;
+mod drop_in;
+mod help;
 mod inlined;
 mod losses;
 mod scenarios;
