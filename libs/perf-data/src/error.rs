@@ -89,6 +89,9 @@ pub enum Damage {
     /// A compressed record is in a file whose header says that there are none.
     #[error("it is compressed, but the header announces no compression")]
     UnannouncedCompression,
+    /// The tracing data, or one of its format descriptions, is not what the kernel and perf write.
+    #[error("it holds a tracepoint description that cannot be understood")]
+    BadDescription,
 }
 
 /// A loss that does not stop a recording from being opened.
@@ -115,9 +118,17 @@ pub enum Warning {
     /// Opening a pipe or a compressed recording met a bad record.
     #[error("{0}")]
     BadRecord(RecordError),
-    /// The recording was made with `perf record --threads`.
-    #[error("the records in the data.N files of a `perf record --threads` folder are not read")]
+    /// Of a `perf record --threads` folder, only the file `data` was given or is left.
+    #[error(
+        "the records in the data.N files of a `perf record --threads` folder are not read: give the whole folder"
+    )]
     ThreadFiles,
+    /// This is the first `data.N` file that a `perf record --threads` folder lacks, though it has a later one.
+    #[error("the folder lacks the file data.{0}, and so the records of one CPU")]
+    MissingThreadFile(u32),
+    /// This `data.N` file ends with a bad record. The offset is in that file.
+    #[error("data.{0}: {1}; the rest of that file cannot be read")]
+    BadThreadFile(u32, RecordError),
 }
 
 /// Why something cannot be written. Except after `Io`, the output is as it was before the call.

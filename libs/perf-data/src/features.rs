@@ -1,7 +1,7 @@
 //! What the header says about the machine and its files.
 
 use crate::bytes::{Cursor, until_nul};
-use crate::record::frame::RecordHeader;
+use crate::record::frame::{HEADER_SIZE, RecordHeader};
 use crate::{Damage, Feature, Misc};
 
 /// The longest build id that a recording can hold.
@@ -68,6 +68,10 @@ pub struct FileBuildId {
 impl FileBuildId {
     pub(crate) fn parse(misc: Misc, mut fields: Cursor<'_>) -> Result<Self, Damage> {
         let machine_pid = fields.i32()?;
+        Self::parse_after_pid(machine_pid, misc, fields)
+    }
+
+    fn parse_after_pid(machine_pid: i32, misc: Misc, mut fields: Cursor<'_>) -> Result<Self, Damage> {
         let id = fields.take(24)?;
         let len =
             if misc.has(Misc::BUILD_ID_SIZE) { id[BUILD_ID_CAPACITY].into() } else { BUILD_ID_CAPACITY };
@@ -86,10 +90,16 @@ impl Features {
     pub(crate) fn parse(&mut self, feature: Feature, mut fields: Cursor<'_>) -> Result<(), Damage> {
         match feature {
             Feature::BUILD_ID => {
+                // Before perf knew guests, an entry had no pid. The kernel's name then comes 4 bytes early.
+                let has_pids = !fields
+                    .rest
+                    .get(HEADER_SIZE + 24..)
+                    .is_some_and(|name| name.starts_with(b"[kernel.kallsyms]"));
                 while !fields.rest.is_empty() {
                     let header = RecordHeader::parse(&mut fields)?;
-                    let body = Cursor::new(fields.take(header.body_size()?)?, fields.order);
-                    self.build_ids.push(FileBuildId::parse(header.misc, body)?);
+                    let mut body = Cursor::new(fields.take(header.body_size()?)?, fields.order);
+                    let machine_pid = if has_pids { body.i32()? } else { -1 };
+                    self.build_ids.push(FileBuildId::parse_after_pid(machine_pid, header.misc, body)?);
                 }
             }
             Feature::HOSTNAME => self.hostname = Some(fields.string()?),

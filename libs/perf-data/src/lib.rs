@@ -37,9 +37,8 @@
 //!
 //! - A stream is copied to an unlinked file in the temporary folder, and so are the expanded records of
 //!   `perf record -z`. They may expand to 4,096 times the size of the recording, or to 256 MiB if that is more.
-//! - Of a `perf record --threads` folder only the file `data` is read, with a warning.
-//! - Recordings that start with `PERFFILE`, from before Linux 3.4, are refused.
-//! - A tracepoint that the recording does not name is not looked up in its tracing data.
+//! - The records of a `perf record --threads` folder are joined in such a file too.
+//! - A [`Tracepoint`] may have 512 fields. Its `print fmt` is not interpreted.
 //! - The writer does not compress.
 
 mod attr;
@@ -78,7 +77,7 @@ pub use record::side_band::{
 pub use record::trace::{Aux, Auxtrace, AuxtraceError, IdIndex, IdIndexEntry};
 pub use record::{Record, RecordOffset};
 pub use time::TimeConversion;
-pub use tracepoint::TracepointField;
+pub use tracepoint::{Tracepoint, TracepointArray, TracepointField, TracepointValue};
 pub use write::Writer;
 pub use write::encoder::Encoder;
 pub use write::header::{Compression, Header};

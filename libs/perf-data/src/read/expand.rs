@@ -20,8 +20,11 @@ pub(super) struct Expanded {
     pub fault: Option<RecordError>,
 }
 
-enum Stop {
-    Damaged(Damage),
+/// Why not all of a file's records were appended. The offsets are in that file.
+pub(super) enum Stop {
+    Damaged(usize, Damage),
+    /// The last record is good, but lacks some of its payload.
+    CutPayload(usize),
     Failed(OpenCause),
 }
 
@@ -31,61 +34,79 @@ pub(super) fn expand(
     data: Range<usize>,
     order: ByteOrder,
 ) -> Result<Option<Expanded>, OpenCause> {
-    let frames = Frames::new(&source[..data.end], data.start, order);
     let mut sweep = Sweep::default();
-    let mut search = frames.clone().inspect(|&(at, _)| sweep.reach(source, at));
+    let mut search =
+        Frames::new(&source[..data.end], data.start, order).inspect(|&(at, _)| sweep.reach(source, at));
     if !search.any(|(_, frame)| frame.is_ok_and(|frame| frame.header.kind.is_compressed())) {
         return Ok(None);
     }
-    let mut expander = Expander {
-        order,
-        decoder: Decoder::new()?,
-        pending: Vec::with_capacity(BUFFER_SIZE),
-        spool: Spool::new()?,
-        limit: (source.len() as u64).saturating_mul(MAX_RATIO).max(ALWAYS_ALLOWED),
-    };
-    expander.spool.write(&source[..data.start])?;
-    let fault = match expander.run(source, frames) {
+    let mut expander = Expander::new(&source[..data.start], source.len() as u64, order)?;
+    let fault = match expander.append(source, data.clone()) {
         Ok(()) => None,
-        Err(Stop::Damaged(damage)) => Some(RecordError { offset: RecordOffset(expander.spool.len), damage }),
+        // The copy is cut short too, and reports that itself.
+        Err(Stop::CutPayload(at)) => expander.spool.write(&source[at..data.end]).map(|()| None)?,
+        Err(Stop::Damaged(_, damage)) => {
+            Some(RecordError { offset: RecordOffset(expander.spool.len), damage })
+        }
         Err(Stop::Failed(cause)) => return Err(cause),
     };
-    source.release(data);
-    Ok(Some(Expanded { storage: expander.spool.finish()?, fault }))
+    Ok(Some(Expanded { storage: expander.finish()?, fault }))
 }
 
-struct Expander {
+/// Copies whole, plain records to a temporary file.
+pub(super) struct Expander {
     order: ByteOrder,
-    /// One stream runs through all compressed records.
+    /// One stream runs through all compressed records of a file.
     decoder: Decoder<'static>,
     /// The start of an inner record. It is held back, as plain records may come before the rest of it.
     pending: Vec<u8>,
     spool: Spool,
     limit: u64,
+    /// Where the record that is being copied lies in its file.
+    at: usize,
 }
 
 impl Expander {
-    fn run(&mut self, source: &Storage, frames: Frames<'_>) -> Result<(), Stop> {
+    /// `size` is that of all files to come.
+    pub fn new(header: &[u8], size: u64, order: ByteOrder) -> Result<Self, OpenCause> {
+        let (mut spool, limit) = (Spool::new()?, size.saturating_mul(MAX_RATIO).max(ALWAYS_ALLOWED));
+        spool.write(header)?;
+        Ok(Self {
+            order,
+            decoder: Decoder::new()?,
+            pending: Vec::with_capacity(BUFFER_SIZE),
+            spool,
+            limit,
+            at: 0,
+        })
+    }
+
+    /// Adds the records that lie at `data` in one file.
+    pub fn append(&mut self, source: &Storage, data: Range<usize>) -> Result<(), Stop> {
+        self.pending.clear();
+        self.decoder.reinit().map_err(|cause| Stop::Failed(cause.into()))?;
         let mut sweep = Sweep::default();
-        for (at, frame) in frames {
+        for (at, frame) in Frames::new(&source[..data.end], data.start, self.order) {
             sweep.reach(source, at);
-            let frame = frame.map_err(Stop::Damaged)?;
+            self.at = at;
+            let damaged = |damage| Stop::Damaged(at, damage);
+            let frame = frame.map_err(damaged)?;
             let mut body = frame.body(self.order);
             match frame.header.kind {
                 RecordType::COMPRESSED => self.feed(body.rest)?,
                 RecordType::COMPRESSED2 => {
-                    self.feed(body.u64().and_then(|size| body.take(size)).map_err(Stop::Damaged)?)?;
+                    self.feed(body.u64().and_then(|size| body.take(size)).map_err(damaged)?)?
                 }
-                _ => {
-                    self.spool.write(&source[at..at + frame.len()]).map_err(Stop::Failed)?;
-                    // The copy is cut short too, and reports that itself.
-                    if frame.payload_is_cut {
-                        return Ok(());
-                    }
-                }
+                _ if frame.payload_is_cut => return Err(Stop::CutPayload(at)),
+                _ => self.spool.write(&source[at..at + frame.len()]).map_err(Stop::Failed)?,
             }
         }
-        if self.pending.is_empty() { Ok(()) } else { Err(Stop::Damaged(Damage::CutShort)) }
+        source.release(data);
+        if self.pending.is_empty() { Ok(()) } else { Err(Stop::Damaged(self.at, Damage::CutShort)) }
+    }
+
+    pub fn finish(self) -> Result<Storage, OpenCause> {
+        self.spool.finish()
     }
 
     fn feed(&mut self, compressed: &[u8]) -> Result<(), Stop> {
@@ -95,7 +116,7 @@ impl Expander {
             let result = self.decoder.run(&mut input, &mut OutBuffer::around_pos(&mut self.pending, held));
             let may_have_more = self.pending.len() == self.pending.capacity();
             self.write_whole_records()?;
-            result.map_err(|_| Stop::Damaged(Damage::BadCompression))?;
+            result.map_err(|_| Stop::Damaged(self.at, Damage::BadCompression))?;
             if input.pos() == compressed.len() && !may_have_more {
                 return Ok(());
             }
@@ -109,11 +130,11 @@ impl Expander {
             match Frame::parse(&self.pending[whole..], self.order) {
                 // Only what comes from the kernel's ring buffers is compressed.
                 Ok(frame) if frame.header.kind.is_compressed() || frame.payload_is_cut => {
-                    break Err(Stop::Damaged(Damage::BadCompression));
+                    break Err(Stop::Damaged(self.at, Damage::BadCompression));
                 }
                 Ok(frame) => whole += frame.len(),
                 Err(Damage::CutShort) => break Ok(()),
-                Err(damage) => break Err(Stop::Damaged(damage)),
+                Err(damage) => break Err(Stop::Damaged(self.at, damage)),
             }
         };
         if self.spool.len + whole as u64 > self.limit {

@@ -15,15 +15,23 @@ use crate::{Attr, ByteOrder, Damage, Feature, OpenCause, Warning};
 
 /// A 64-bit number, so that its bytes tell the byte order.
 pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
-pub(crate) const MAGIC_SIZE: usize = 8;
+/// Before Linux 3.4 it was text, the same in either byte order.
+const OLD_MAGIC: &[u8] = b"PERFFILE";
+const MAGIC_SIZE: usize = 8;
 pub(crate) const PIPE_HEADER_SIZE: usize = 16;
 pub(crate) const FILE_HEADER_SIZE: usize = 104;
+/// The first header had no feature bitmap.
+const OLD_FILE_HEADER_SIZE: usize = 72;
 /// The size of an (offset, size) pair.
 pub(crate) const SECTION_SIZE: usize = 16;
 
 pub(super) fn byte_order(bytes: &[u8]) -> Result<ByteOrder, OpenCause> {
     if bytes.is_empty() {
         return Err(OpenCause::Empty);
+    }
+    if let Some(rest) = bytes.strip_prefix(OLD_MAGIC) {
+        // The header's size comes next, and is below 256.
+        return Ok(if rest.first() == Some(&0) { ByteOrder::Big } else { ByteOrder::Little });
     }
     let orders = [ByteOrder::Little, ByteOrder::Big];
     orders
@@ -71,19 +79,24 @@ impl FileHeader {
     }
 
     fn parse_fields(mut fields: Cursor<'_>) -> Result<Option<Self>, Damage> {
-        match fields.u64()? {
+        let bitmap_words = match fields.u64()? {
             size if size == PIPE_HEADER_SIZE as u64 => return Ok(None),
-            size if size == FILE_HEADER_SIZE as u64 => {}
+            size if size == OLD_FILE_HEADER_SIZE as u64 => 0,
+            size if size == FILE_HEADER_SIZE as u64 => 4,
             size => return Err(Damage::BadSize(size)),
-        }
+        };
         let attr_entry_size = fields.u64()?;
         let (attrs, data) = (Section::parse(&mut fields)?, Section::parse(&mut fields)?);
         let _event_types = Section::parse(&mut fields)?;
-        let mut bitmap: Vec<u64> = fields.words(4)?.iter().collect();
+        let mut bitmap: Vec<u64> = fields.words(bitmap_words)?.iter().collect();
+        bitmap.resize(4, 0);
         // The bitmap is an array of C longs, so a 32-bit big-endian machine has each word's halves exchanged.
-        // perf always records the host name, and that shows which it is.
+        // perf always records the host name, and that shows which it is. Before that feature, there were only
+        // tracing data and build ids.
         let has_hostname = |word: u64| word >> Feature::HOSTNAME.0 & 1 != 0;
-        if fields.order == ByteOrder::Big && !has_hostname(bitmap[0]) && has_hostname(bitmap[0] >> 32) {
+        let is_exchanged =
+            !has_hostname(bitmap[0]) && (has_hostname(bitmap[0] >> 32) || bitmap[0] as u32 == 0);
+        if fields.order == ByteOrder::Big && is_exchanged {
             bitmap.iter_mut().for_each(|word| *word = word.rotate_left(32));
         }
         let is_set = |&bit: &u8| bitmap[usize::from(bit / 64)] >> (bit % 64) & 1 != 0;
@@ -91,8 +104,9 @@ impl FileHeader {
         Ok(Some(Self { order: fields.order, attr_entry_size, attrs, data, features }))
     }
 
-    pub fn announces_compression(&self) -> bool {
-        self.features.contains(&Feature::COMPRESSED)
+    /// Whether the feature was meant to be written. Its section may be lost.
+    pub fn announces(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
     }
 
     pub fn read_events(&self, file: &[u8], metadata: &mut Metadata) -> Result<(), OpenCause> {

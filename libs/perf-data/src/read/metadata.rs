@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::PathBuf;
+
+use rustc_hash::FxHashMap;
 
 use super::header::PIPE_HEADER_SIZE;
 use super::storage::{Storage, Sweep};
@@ -9,8 +12,10 @@ use crate::bytes::Cursor;
 use crate::event::EventTable;
 use crate::event_name::default_name;
 use crate::record::frame::{Frame, Frames};
+use crate::tracepoint::tracing_data;
 use crate::{
-    Attr, ByteOrder, Damage, Feature, Features, FileBuildId, RecordError, RecordOffset, RecordType, Warning,
+    Attr, ByteOrder, Damage, Event, Feature, Features, FileBuildId, RecordError, RecordOffset, RecordType,
+    Tracepoint, Warning,
 };
 
 /// The kind of EVENT_UPDATE record that holds a name.
@@ -26,11 +31,18 @@ pub(super) struct Metadata {
     pub features: Features,
     pub sections: BTreeMap<Feature, Range<usize>>,
     pub warnings: Vec<Warning>,
+    /// The `data.N` files that have been read.
+    pub thread_files: Vec<PathBuf>,
+    tracepoints: FxHashMap<u64, Tracepoint>,
 }
 
 impl Metadata {
     pub fn add_section(&mut self, feature: Feature, range: Range<usize>) {
         self.sections.insert(feature, range);
+    }
+
+    pub fn tracepoint(&self, attr: &Attr) -> Option<&Tracepoint> {
+        self.tracepoints.get(&attr.config).filter(|_| attr.kind == Attr::TRACEPOINT)
     }
 
     /// Collects what a file would have in its header. It can be anywhere among a pipe's records.
@@ -89,13 +101,20 @@ impl Metadata {
                 self.warnings.push(Warning::BadFeature(feature, damage));
             }
         }
-        for event in self.table.events.iter_mut().filter(|event| event.name.is_empty()) {
-            event.name = default_name(&event.attr, &self.features.pmus);
+        for index in 0..self.table.events.len() {
+            let Event { name, attr, .. } = &self.table.events[index];
+            if name.is_empty() {
+                let described = self.tracepoint(attr).map(|tracepoint| tracepoint.name().to_owned());
+                self.table.events[index].name =
+                    described.unwrap_or_else(|| default_name(attr, &self.features.pmus));
+            }
         }
     }
 
     fn take_section(&mut self, feature: Feature, mut fields: Cursor<'_>) -> Result<(), Damage> {
         match feature {
+            // An old perf writes this where the kernel does not name the CPU, as on Arm.
+            Feature::CPUDESC if fields.rest.is_empty() => {}
             Feature::EVENT_DESC => {
                 let (count, attr_size) = (fields.u32()?, fields.u32()?);
                 for event in self.table.events.iter_mut().take(count as usize) {
@@ -113,7 +132,14 @@ impl Metadata {
                     self.table.join_group(leader as usize..leader.saturating_add(members) as usize);
                 }
             }
-            Feature::DIR_FORMAT if { fields }.u64()? == DIR_FORMAT_THREADS => {
+            Feature::TRACING_DATA
+                if self.table.events.iter().any(|event| event.attr.kind == Attr::TRACEPOINT) =>
+            {
+                tracing_data::parse(fields.rest, &mut self.tracepoints)?
+            }
+            Feature::DIR_FORMAT
+                if { fields }.u64()? == DIR_FORMAT_THREADS && self.thread_files.is_empty() =>
+            {
                 self.warnings.push(Warning::ThreadFiles)
             }
             _ => self.features.parse(feature, fields)?,

@@ -6,6 +6,7 @@ pub(crate) mod metadata;
 pub(crate) mod ordered;
 pub(crate) mod records;
 mod storage;
+mod threads;
 
 use std::fmt;
 use std::fs::File;
@@ -17,12 +18,13 @@ use crate::event::EventTable;
 use crate::record::frame::{Frame, Frames};
 use crate::{
     ByteOrder, Damage, Event, Feature, Features, OpenCause, OpenError, OrderedRecords, Record, RecordError,
-    RecordOffset, Records, Warning,
+    RecordOffset, Records, Tracepoint, Warning,
 };
 use expand::expand;
 use header::{FileHeader, PIPE_HEADER_SIZE};
 use metadata::Metadata;
 use storage::Storage;
+use threads::ThreadFiles;
 
 /// The two layouts of a recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,52 +43,67 @@ pub struct PerfData {
     /// Holds the records.
     storage: Storage,
     data: Range<usize>,
-    /// A compressed file as it was given. It holds the features, as `storage` does otherwise.
+    /// The file as it was given, if its records were expanded or joined with others. It holds the features, as `storage` does otherwise.
     original: Option<Storage>,
     expansion_fault: Option<RecordError>,
     metadata: Metadata,
 }
 
 impl PerfData {
-    /// Opens a file, or the file `data` in a folder. The file is mapped, and must not change while it is open.
+    /// Opens a file, or the file `data` in a folder, with the `data.N` files that `perf record --threads` puts
+    /// beside it. The file is mapped, and must not change while it is open.
     /// What cannot be mapped, such as a named pipe, is read as by [`from_reader`](Self::from_reader).
     pub fn open(path: impl AsRef<Path>) -> Result<Self, OpenError> {
         let path = path.as_ref();
-        let path = if path.is_dir() { path.join("data") } else { path.to_owned() };
+        let folder = path.is_dir().then_some(path);
+        let path = folder.map_or_else(|| path.to_owned(), |folder| folder.join("data"));
         let storage = File::open(&path).map_err(OpenCause::Io).and_then(|file| {
             if file.metadata()?.is_file() { Ok(Storage::map(&file)?) } else { Storage::spool(file) }
         });
-        Self::new(path, storage)
+        Self::new(path, storage, folder)
     }
 
     /// Reads a stream to its end, into an unlinked temporary file. Errors call it `name`.
     pub fn from_reader(name: impl Into<PathBuf>, stream: impl Read) -> Result<Self, OpenError> {
-        Self::new(name.into(), Storage::spool(stream))
+        Self::new(name.into(), Storage::spool(stream), None)
     }
 
     /// Opens a recording that is in memory. Errors call it `name`.
     pub fn from_bytes(name: impl Into<PathBuf>, bytes: Vec<u8>) -> Result<Self, OpenError> {
-        Self::new(name.into(), Ok(Storage::Owned(bytes)))
+        Self::new(name.into(), Ok(Storage::Owned(bytes)), None)
     }
 
-    fn new(name: PathBuf, storage: Result<Storage, OpenCause>) -> Result<Self, OpenError> {
+    fn new(
+        name: PathBuf,
+        storage: Result<Storage, OpenCause>,
+        folder: Option<&Path>,
+    ) -> Result<Self, OpenError> {
         storage
-            .and_then(|storage| Self::load(name.clone(), storage))
+            .and_then(|storage| Self::load(name.clone(), storage, folder))
             .map_err(|cause| OpenError { name, cause })
     }
 
-    fn load(name: PathBuf, mut storage: Storage) -> Result<Self, OpenCause> {
+    fn load(name: PathBuf, mut storage: Storage, folder: Option<&Path>) -> Result<Self, OpenCause> {
         let order = header::byte_order(&storage)?;
         let mut metadata = Metadata::default();
-        let (format, mut data, may_be_compressed) = match FileHeader::parse(&storage, order)? {
+        let header = FileHeader::parse(&storage, order)?;
+        let (format, mut data) = match &header {
             Some(header) => {
                 header.read_events(&storage, &mut metadata)?;
-                (Format::File, header.read_sections(&storage, &mut metadata)?, header.announces_compression())
+                (Format::File, header.read_sections(&storage, &mut metadata)?)
             }
-            None => (Format::Pipe, PIPE_HEADER_SIZE..storage.len(), true),
+            None => (Format::Pipe, PIPE_HEADER_SIZE..storage.len()),
         };
+        let announces = |feature| header.as_ref().is_some_and(|header| header.announces(feature));
+        let may_be_compressed = format == Format::Pipe || announces(Feature::COMPRESSED);
         let (mut original, mut expansion_fault) = (None, None);
-        if may_be_compressed && let Some(expanded) = expand(&storage, data.clone(), order)? {
+        if let Some(folder) = folder.filter(|_| announces(Feature::DIR_FORMAT))
+            && let Some(files) = ThreadFiles::open(folder)?
+        {
+            let joined = files.join(&storage, data.clone(), order, &mut metadata.warnings)?;
+            (data.end, metadata.thread_files) = (joined.len(), files.paths());
+            original = Some(std::mem::replace(&mut storage, joined));
+        } else if may_be_compressed && let Some(expanded) = expand(&storage, data.clone(), order)? {
             data.end = expanded.storage.len();
             expansion_fault = expanded.fault;
             original =
@@ -103,6 +120,11 @@ impl PerfData {
     /// The file's path, or the name that the input was given.
     pub fn name(&self) -> &Path {
         &self.name
+    }
+
+    /// The `data.N` files whose records it has too, if it is a `perf record --threads` folder.
+    pub fn thread_files(&self) -> &[PathBuf] {
+        &self.metadata.thread_files
     }
 
     /// The byte order of raw records and features.
@@ -130,6 +152,11 @@ impl PerfData {
     /// The index of the event with this id. As in perf, the first event owns the id 0, and a lone event all ids.
     pub fn event_index(&self, id: u64) -> Option<usize> {
         self.metadata.table.find(id)
+    }
+
+    /// The description of the event with this index, if it is a tracepoint and the tracing data has one.
+    pub fn tracepoint(&self, event: usize) -> Option<&Tracepoint> {
+        self.metadata.tracepoint(&self.events().get(event)?.attr)
     }
 
     /// What the header says about the machine and its files.

@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 
 use memmap2::Mmap;
 
-use super::header::{MAGIC_SIZE, byte_order};
+use super::header::{PIPE_HEADER_SIZE, byte_order};
 use crate::OpenCause;
 
 const BUFFER_SIZE: usize = 1 << 18;
@@ -27,7 +27,7 @@ impl Storage {
         let mut spool = Spool::new()?;
         let mut buffer = Vec::with_capacity(BUFFER_SIZE);
         // The wrong input is refused before it can fill the disk.
-        stream.by_ref().take(MAGIC_SIZE as u64).read_to_end(&mut buffer)?;
+        stream.by_ref().take(PIPE_HEADER_SIZE as u64).read_to_end(&mut buffer)?;
         byte_order(&buffer)?;
         while !buffer.is_empty() {
             spool.write(&buffer)?;

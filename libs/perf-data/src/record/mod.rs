@@ -17,7 +17,8 @@ use crate::bytes::Cursor;
 use crate::{Body, Damage, Misc, PerfData, RecordError, RecordType, Sample, SampleId};
 use frame::Frame;
 
-/// Where a record starts in its file. In a compressed recording, it counts the expanded records.
+/// Where a record starts in its file. In a compressed recording, it counts the expanded records, and in a
+/// `perf record --threads` folder those of all files before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RecordOffset(pub u64);
 

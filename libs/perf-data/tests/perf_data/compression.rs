@@ -7,7 +7,7 @@ use rperf_perf_data::{Damage, OpenCause, PerfData};
 use crate::by_hand::*;
 
 /// One zstd stream that is flushed after each piece and never ended, as perf writes it.
-fn compress<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
+pub fn compress<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
     let mut stream = zstd::Encoder::new(Vec::new(), 1).unwrap();
     let flush = |piece| {
         stream.write_all(piece).and_then(|()| stream.flush()).unwrap();
@@ -16,7 +16,7 @@ fn compress<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> Vec<Vec<u8>> {
     pieces.into_iter().map(flush).collect()
 }
 
-fn wrap(kind: u64, zstd: &[u8]) -> Bytes {
+pub fn wrap(kind: u64, zstd: &[u8]) -> Bytes {
     match kind {
         81 => LE.raw(zstd).record(81, 0),
         _ => LE.u64s(&[zstd.len() as u64]).raw(zstd).pad_to(8 + zstd.len().next_multiple_of(8)).record(83, 0),

@@ -10,5 +10,7 @@ mod records;
 mod round_trip;
 mod samples;
 mod sources;
+mod threads;
 mod time;
+mod tracepoints;
 mod writer;

@@ -58,3 +58,26 @@ fn released_bytes_keep_their_values() {
         assert!(lent.len() == 1 << 16 && lent.iter().chain(&trace).all(|&byte| byte == 0xab));
     }
 }
+
+#[test]
+fn the_format_from_before_linux_3_4_is_read_in_either_byte_order() {
+    for start in [LE, BE] {
+        let (attr, sample) = (start.attr(64, TIME, 0), start.u64s(&[7]).record(9, 0));
+        let build_id = start.raw(&[0xab; 20]).pad_to(24).raw(b"[kernel.kallsyms]").pad_to(88).record(0, 1);
+        let file = sample.file(&[(attr.clone(), &[])], &[(2, build_id)]);
+        let (without_features, pipe) = (file.clone().set(8, 72), attr.record(64, 0).then(sample).pipe());
+        // A 32-bit machine's bitmap has 32-bit words.
+        let narrow = start.raw(&file.bytes[..72]).u32s(&[1 << 2, 0]).raw(&file.bytes[80..]);
+        for (mut old, files) in [(file, 1), (narrow, 1), (without_features, 0), (pipe, 0)] {
+            old.bytes[..8].copy_from_slice(b"PERFFILE");
+            let old = PerfData::from_reader("-", &old.bytes[..]).unwrap();
+            assert_eq!((times_and_error(&old), old.warnings()), ((vec![7], None), &[][..]));
+            let ids =
+                old.features().build_ids.iter().map(|id| (&id.path[..], &id.build_id[..], id.machine_pid));
+            assert_eq!(
+                ids.collect::<Vec<_>>(),
+                vec![(&b"[kernel.kallsyms]"[..], &[0xab; 20][..], -1); files]
+            );
+        }
+    }
+}
