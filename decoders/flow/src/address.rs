@@ -41,6 +41,11 @@ hexadecimal! {
 }
 
 hexadecimal! {
+    /// An address as an ELF file has it, before the file is loaded and moved.
+    ElfAddress
+}
+
+hexadecimal! {
     /// A place in an executable file.
     FileOffset
 }

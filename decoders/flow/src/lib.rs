@@ -30,7 +30,7 @@ mod step;
 mod totals;
 mod writer;
 
-pub use address::{Address, FileOffset, MapId, SpaceId, ThreadId, TraceOffset};
+pub use address::{Address, ElfAddress, FileOffset, MapId, SpaceId, ThreadId, TraceOffset};
 pub use block::{Block, BlockId, Edge};
 pub use branch::{Branch, BranchFlags};
 pub use code::{Code, Context, FixedCode, Mapping, Schedule, Ticks};

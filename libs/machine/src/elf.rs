@@ -7,6 +7,7 @@ use std::ffi::CStr;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{Crel, FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym};
 use object::{Endian, Endianness, FileKind, Pod};
+use rperf_flow::{ElfAddress, FileOffset};
 
 use crate::BuildId;
 
@@ -37,6 +38,7 @@ pub(crate) struct Section<'file> {
     pub kind: elf::SectionType,
     pub is_allocated: bool,
     pub is_executable: bool,
+    pub is_writable: bool,
     is_compressed: bool,
     pub address: u64,
     pub offset: u64,
@@ -58,6 +60,8 @@ pub(crate) struct ElfSymbol {
     pub kind: elf::SymbolType,
     pub binding: elf::SymbolBind,
     pub is_hidden: bool,
+    /// All of `st_other`.
+    pub other: u8,
     /// `None` for an undefined or absolute symbol.
     pub section: Option<usize>,
 }
@@ -108,11 +112,11 @@ impl<'file> Elf<'file> {
     }
 
     /// The place in the file that a link-time address is loaded from.
-    pub fn file_offset(&self, address: u64) -> Option<u64> {
+    pub fn file_offset(&self, address: ElfAddress) -> Option<FileOffset> {
         self.segments.iter().find_map(|segment| {
-            let distance = address.checked_sub(segment.address)?;
+            let distance = address.0.checked_sub(segment.address)?;
             (distance < segment.memory_size.max(segment.file_size))
-                .then(|| segment.offset.wrapping_add(distance))
+                .then(|| FileOffset(segment.offset).plus(distance))
         })
     }
 
@@ -167,6 +171,7 @@ impl<'file> Elf<'file> {
             kind: section.sh_type(endian),
             is_allocated: section.sh_flags(endian).contains(elf::SHF_ALLOC),
             is_executable: section.sh_flags(endian).contains(elf::SHF_EXECINSTR),
+            is_writable: section.sh_flags(endian).contains(elf::SHF_WRITE),
             is_compressed: section.sh_flags(endian).contains(elf::SHF_COMPRESSED),
             address: section.sh_addr(endian).into(),
             offset: section.sh_offset(endian).into(),
@@ -199,6 +204,7 @@ impl<'file> Elf<'file> {
             kind: symbol.st_type(),
             binding: symbol.st_bind(),
             is_hidden: matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
+            other: symbol.st_other().0,
             section: symbol.st_shndx(self.endian).index().map(usize::from),
         })
     }

@@ -44,6 +44,7 @@ mod symbols;
 mod text;
 mod thread;
 mod time;
+mod unwind;
 
 pub use builder::MachineBuilder;
 pub use image::{
@@ -55,7 +56,8 @@ pub use machine::Machine;
 pub use map::{CpuMode, Map, Mapping};
 pub use overlay::{Overlay, OverlayError, Placement};
 pub use source::{Inlined, SourceLine};
-pub use symbols::Symbol;
+pub use symbols::{ListedSymbol, Symbol, SymbolFile};
 pub use text::printable_text;
 pub use thread::Thread;
 pub use time::{Moment, When};
+pub use unwind::{Architecture, Unwinder};

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, FileOffset, MapId, SpaceId, ThreadId};
+use rperf_flow::{Address, ElfAddress, FileOffset, MapId, SpaceId, ThreadId};
 use rustc_hash::FxHashMap;
 
 use crate::source::SourceTexts;
@@ -185,6 +185,12 @@ impl Machine {
         self.image(map.image).symbols()?.find(map.file_offset(address), address)
     }
 
+    /// On ppc64le, where local calls enter [that symbol](Self::symbol) and a probe belongs, unless at its start.
+    pub fn local_entry(&self, map: MapId, address: Address) -> Option<Address> {
+        let map = self.map(map);
+        self.image(map.image).symbols()?.local_entry(map.file_offset(address), address)
+    }
+
     /// The name of [that symbol](Self::symbol) as it stands in its file: not demangled, and without `@plt`.
     pub fn raw_symbol_name(&self, map: MapId, address: Address) -> Option<&[u8]> {
         let map = self.map(map);
@@ -217,9 +223,13 @@ impl Machine {
 
     /// What perf prints in place of an unknown source line: the image's short name, and the address in its ELF file.
     pub fn linked_place(&self, map: MapId, address: Address) -> (Box<str>, u64) {
+        (self.image(self.map(map).image).short_name(), self.elf_address(map, address).0)
+    }
+
+    /// The address that a disassembler shows for an address in `map`; without an ELF file, its file offset.
+    pub fn elf_address(&self, map: MapId, address: Address) -> ElfAddress {
         let map = self.map(map);
-        let image = self.image(map.image);
-        (image.short_name(), image.link_address(map.file_offset(address).0))
+        self.image(map.image).elf_address(map.file_offset(address))
     }
 
     /// What perf prints in `brstackoff` for an address in `map`: the address itself if the image has an

@@ -19,6 +19,7 @@
 //! [`Recording::render`] does the same on all cores, and [`Recording::totals`] only counts.
 
 mod batch;
+mod callchains;
 mod code;
 mod error;
 pub mod fixture;
@@ -38,6 +39,7 @@ mod synthetic;
 mod trace;
 
 pub use batch::{Batch, Item, Recorded, Renderer, Stacks};
+pub use callchains::Callchains;
 pub use error::Error;
 pub use focus::Focus;
 pub use input::{RawFormat, Source};

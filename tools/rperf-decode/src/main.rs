@@ -23,6 +23,7 @@ mod regress;
 mod script;
 mod shell_help;
 mod stats;
+mod symbols;
 mod text;
 mod trace_unit;
 mod unimplemented;
@@ -70,6 +71,8 @@ enum Command {
     /// Say what a recording holds, and which binaries it lacks
     #[command(after_help = info::EXAMPLES)]
     Info,
+    /// List the symbols of an ELF file or of kallsyms, or compare the two
+    Symbols(symbols::Options),
     /// Print the records and the trace's packets
     #[command(after_help = dump::EXAMPLES)]
     Dump,
@@ -116,6 +119,7 @@ fn execute(Cli { command, input }: Cli, matches: &ArgMatches) -> Result<(), Fail
         Command::BuildidList(options) => buildid_list::run(&input, &options),
         Command::Stats(options) => stats::run(&input, &options),
         Command::Info => info::run(&input),
+        Command::Symbols(options) => symbols::run(&options),
         Command::Dump => dump::run(&input),
         Command::Bundle(options) => bundle::run(&input, options),
         Command::Regress(options) => regress::run(&input, &options),

@@ -55,17 +55,19 @@ impl Image {
 
     /// Reads the debug information, which is where a full symbol table is.
     pub(super) fn load_debug_info(&self) -> Option<DebugInfo> {
-        let module = self.module();
+        let places = self.module().map(|module| &module.places[..]);
+        self.read_debug_file(|file| DebugInfo::new(file, &self.path, places, &self.search))
+    }
+
+    /// What `read` makes of the first file that is of use to it, among those that may have debug information.
+    pub(super) fn read_debug_file<T>(&self, read: impl Fn(&Arc<Contents>) -> Option<T>) -> Option<T> {
         let own = match self.owner.as_deref() {
             None => &self.found().ok()?.contents,
             Some(Owner::Kernel(part)) if part.is_vmlinux() => &self.found().ok()?.contents,
-            Some(_) => &module?.file,
+            Some(_) => &self.module()?.file,
         };
         let binary = Elf::parse(own)?;
         let id = self.build_id.or(binary.build_id);
-        let read = |file: &Arc<Contents>| {
-            DebugInfo::new(file, &self.path, module.map(|module| &module.places[..]), &self.search)
-        };
         let fetched =
             std::iter::once_with(|| Some(Source::File(self.search.fetch(id?, Artifact::DebugInfo)?.ok()?)));
         self.sources(Some(&binary), id).into_iter().chain(fetched.flatten()).find_map(|source| match source {

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use rperf_flow::{ElfAddress, FileOffset};
+
 use super::{Image, Kind, Owner, module_name};
 use crate::elf::Elf;
 use crate::jit::JIT_TEXT;
@@ -13,14 +15,14 @@ impl Image {
         match (self.owner.as_deref(), self.table()) {
             (Some(Owner::Jit(function)), _) => function.line(offset),
             (_, Some(table)) => table.at(offset)?.0,
-            _ => self.debug_info()?.line(self.link_address(offset)),
+            _ => self.debug_info()?.line(self.elf_address(FileOffset(offset))),
         }
     }
 
     pub(crate) fn inlined(&self, offset: u64) -> Option<Vec<Inlined>> {
         match self.table() {
             Some(table) => Some(table.at(offset)?.1),
-            None => self.debug_info()?.inlined(self.link_address(offset), &self.search),
+            None => self.debug_info()?.inlined(self.elf_address(FileOffset(offset)), &self.search),
         }
     }
 
@@ -46,7 +48,7 @@ impl Image {
     }
 
     /// The address at which a disassembler shows the code at `offset`; without an ELF file, the offset.
-    pub(crate) fn link_address(&self, offset: u64) -> u64 {
+    pub(crate) fn elf_address(&self, FileOffset(offset): FileOffset) -> ElfAddress {
         let read = || match self.owner.as_deref() {
             Some(Owner::Kernel(part)) if !part.is_vmlinux() => part.text_segments(),
             Some(Owner::Jit(_)) => Vec::new(),
@@ -57,11 +59,11 @@ impl Image {
                 offset.checked_sub(segment.offset).filter(|&distance| distance < segment.file_size)?;
             segment.address.checked_add(distance)
         });
-        linked.unwrap_or(offset.wrapping_add(if self.is_from_jitdump() { JIT_TEXT } else { 0 }))
+        ElfAddress(linked.unwrap_or(offset.wrapping_add(if self.is_from_jitdump() { JIT_TEXT } else { 0 })))
     }
 
     /// The last part of its name, or a module's name in brackets.
-    pub(crate) fn short_name(&self) -> Box<str> {
+    pub fn short_name(&self) -> Box<str> {
         match self.kind {
             Kind::Module => module_name(self.path.as_os_str().as_encoded_bytes()),
             _ => self.name.rsplit('/').next().unwrap_or_default().into(),

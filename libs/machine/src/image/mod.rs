@@ -27,6 +27,7 @@ use crate::kernel::{KernelPart, Module};
 use crate::source::{DebugInfo, LineTable};
 use crate::symbols::Symbols;
 use crate::text::printable_path;
+use crate::unwind::{DebugTable, EhTable};
 
 /// Names one image. The same path with another build id is another image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,6 +76,8 @@ pub struct Image {
     segments: OnceLock<Vec<Segment>>,
     debug_info: OnceLock<Option<Box<DebugInfo>>>,
     table: OnceLock<Option<Box<LineTable>>>,
+    eh_frame: OnceLock<Option<Box<EhTable>>>,
+    debug_frame: OnceLock<Option<Box<DebugTable>>>,
 }
 
 #[derive(Debug)]
@@ -119,6 +122,8 @@ impl Image {
             segments: OnceLock::new(),
             debug_info: OnceLock::new(),
             table: OnceLock::new(),
+            eh_frame: OnceLock::new(),
+            debug_frame: OnceLock::new(),
         }
     }
 
@@ -181,6 +186,14 @@ impl Image {
 
     pub(crate) fn symbols(&self) -> Option<&Symbols> {
         self.symbols.get_or_init(|| self.load_symbols().map(Box::new)).as_deref()
+    }
+
+    pub(crate) fn eh_frame(&self) -> Option<&EhTable> {
+        self.eh_frame.get_or_init(|| EhTable::read(&self.found().ok()?.contents).map(Box::new)).as_deref()
+    }
+
+    pub(crate) fn debug_frame(&self) -> Option<&DebugTable> {
+        self.debug_frame.get_or_init(|| self.read_debug_file(DebugTable::read).map(Box::new)).as_deref()
     }
 
     /// Whether an ELF symbol table was found for it.

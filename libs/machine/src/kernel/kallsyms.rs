@@ -11,13 +11,13 @@ use crate::{ImageSearch, Problem};
 
 const PAGE: u64 = 4096;
 /// Some fifty times the list of a distribution's kernel.
-const LARGEST_FILE: u64 = 1 << 30;
+pub(crate) const LARGEST_LIST: u64 = 1 << 30;
 
 /// One line, such as `ffffffffc02f0000 t joydev_read [joydev]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Line<'a> {
     pub address: u64,
-    kind: u8,
+    pub kind: u8,
     pub name: &'a [u8],
     /// With its brackets. Empty for the kernel itself.
     pub module: &'a [u8],
@@ -38,6 +38,11 @@ impl<'a> Line<'a> {
     }
 }
 
+/// The lines that name a symbol.
+pub(crate) fn list_lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    text.split(|&byte| byte == b'\n').filter_map(Line::parse)
+}
+
 /// Whether a name is only a mark that a tool left in the kernel's symbols.
 pub(super) fn is_mark(name: &[u8]) -> bool {
     [&b"$"[..], b".L", b"L0", b".klp.sym."].iter().any(|prefix| name.starts_with(prefix))
@@ -50,7 +55,7 @@ pub(super) fn slide(
     reference: Option<&Reference>,
 ) -> Result<u64, Problem> {
     let mut problem = Problem::NoSymbols;
-    for line in BufReader::new(search.open_file(path)?.take(LARGEST_FILE)).split(b'\n') {
+    for line in BufReader::new(search.open_file(path)?.take(LARGEST_LIST)).split(b'\n') {
         let line = line?;
         match (Line::parse(&line), reference) {
             (None, _) => {}
@@ -76,13 +81,13 @@ pub(crate) struct Kallsyms {
 impl Kallsyms {
     pub(super) fn read(search: &ImageSearch, path: &Path, slide: u64) -> Result<Self, Problem> {
         let mut text = Vec::new();
-        search.open_file(path)?.take(LARGEST_FILE).read_to_end(&mut text)?;
+        search.open_file(path)?.take(LARGEST_LIST).read_to_end(&mut text)?;
         Ok(Self { text, slide })
     }
 
     /// A list from another boot says nothing of where the modules were.
     pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        let lines = self.text.split(|&byte| byte == b'\n').filter_map(Line::parse);
+        let lines = list_lines(&self.text);
         let known = lines.filter(|line| line.address != 0 && (self.slide == 0 || line.module.is_empty()));
         known.map(|line| Line { address: line.address.wrapping_add(self.slide), ..line })
     }

@@ -11,6 +11,7 @@ pub(crate) mod relocation;
 use rperf_flow::Address;
 
 pub(crate) use self::files::running_build_id;
+pub(crate) use self::kallsyms::{LARGEST_LIST, list_lines};
 pub(crate) use self::module::Module;
 pub(crate) use self::part::KernelPart;
 use crate::{BuildId, Mapping, Moment};

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use addr2line::{Context, Location, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage};
+use rperf_flow::ElfAddress;
 
 use super::sections::{MODULE_BASE, Reader, Sections};
 use super::{Inlined, SourceLine};
@@ -58,15 +59,15 @@ impl DebugInfo {
         })
     }
 
-    pub fn line(&self, address: u64) -> Option<SourceLine> {
+    pub fn line(&self, address: ElfAddress) -> Option<SourceLine> {
         let context = self.context.lock().unwrap_or_else(PoisonError::into_inner);
-        source_line(context.find_location(address.checked_add(self.base)?).ok()?)
+        source_line(context.find_location(address.0.checked_add(self.base)?).ok()?)
     }
 
     /// Innermost first, without the function that they all were inlined into.
-    pub fn inlined(&self, address: u64, search: &ImageSearch) -> Option<Vec<Inlined>> {
+    pub fn inlined(&self, address: ElfAddress, search: &ImageSearch) -> Option<Vec<Inlined>> {
         let context = self.context.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut lookup = context.find_frames(address.checked_add(self.base)?);
+        let mut lookup = context.find_frames(address.0.checked_add(self.base)?);
         let mut frames = loop {
             match lookup {
                 LookupResult::Output(frames) => break frames.ok()?,

@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 pub(crate) use self::dwarf::DebugInfo;
+pub(crate) use self::sections::{Reader, Sections};
 pub(crate) use self::table::LineTable;
 pub(crate) use self::texts::SourceTexts;
 use crate::text::printable_path;

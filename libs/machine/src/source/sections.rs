@@ -15,10 +15,10 @@ pub(super) const MODULE_BASE: u64 = 0x10_0000;
 /// The address given to a module's sections that are not in memory.
 const ELSEWHERE: u64 = 1 << 40;
 
-pub(super) type Reader = EndianReader<RunTimeEndian, SharedContents>;
+pub(crate) type Reader = EndianReader<RunTimeEndian, SharedContents>;
 
 #[derive(Clone, Debug)]
-pub(super) struct SharedContents(Arc<Contents>);
+pub(crate) struct SharedContents(Arc<Contents>);
 
 impl Deref for SharedContents {
     type Target = [u8];
@@ -34,7 +34,7 @@ unsafe impl gimli::StableDeref for SharedContents {}
 // SAFETY: a clone shares the same bytes.
 unsafe impl gimli::CloneStableDeref for SharedContents {}
 
-pub(super) struct Sections<'file> {
+pub(crate) struct Sections<'file> {
     file: &'file Arc<Contents>,
     pub elf: Elf<'file>,
     /// For a module, where its sections are.

@@ -1,8 +1,8 @@
 //! The symbols that an ELF symbol table defines.
 
 use object::elf;
+use rperf_flow::{ElfAddress, FileOffset};
 
-use super::aliases::Traits;
 use super::{Details, Spelling, Symbols};
 use crate::elf::{Elf, ElfSymbol, Section};
 
@@ -17,7 +17,7 @@ impl Symbols {
         for symbol in source.symbols(table) {
             if let Some(offset) = file_offset(binary, source, &symbol, strings) {
                 let name = Details::new(strings_at + symbol.name, Spelling::Demangled);
-                self.tree.insert(offset, symbol.size, Details { traits: Traits::of(&symbol), ..name });
+                self.tree.insert(offset.0, symbol.size, name.of(source, &symbol));
                 any = true;
             }
         }
@@ -39,7 +39,7 @@ impl Symbols {
 }
 
 /// Where `symbol` lies in the binary, if it is of a sort that names an address.
-fn file_offset(binary: &Elf<'_>, source: &Elf<'_>, symbol: &ElfSymbol, strings: &[u8]) -> Option<u64> {
+fn file_offset(binary: &Elf<'_>, source: &Elf<'_>, symbol: &ElfSymbol, strings: &[u8]) -> Option<FileOffset> {
     let index = symbol.section?;
     let mut section = source.sections.get(index).filter(|section| section.is_allocated)?;
     // A debug file keeps only the outline of the sections that hold code.
@@ -49,10 +49,15 @@ fn file_offset(binary: &Elf<'_>, source: &Elf<'_>, symbol: &ElfSymbol, strings: 
     if !names_an_address(source, section, symbol, strings.get(symbol.name..)?) {
         return None;
     }
-    let thumb_bit = u64::from(source.machine == elf::EM_ARM && symbol.kind == elf::STT_FUNC);
-    let address = symbol.value & !thumb_bit;
-    let within_section = || address.wrapping_sub(section.address).wrapping_add(section.offset);
+    let address = start_of(source, symbol);
+    let within_section = || FileOffset(section.offset).plus(address.since(ElfAddress(section.address)));
     Some(binary.file_offset(address).unwrap_or_else(within_section))
+}
+
+/// On Arm, the lowest bit of a function's value only says that its code is Thumb.
+pub(super) fn start_of(file: &Elf<'_>, symbol: &ElfSymbol) -> ElfAddress {
+    let is_function = matches!(symbol.kind, elf::STT_FUNC | elf::STT_GNU_IFUNC);
+    ElfAddress(symbol.value & !u64::from(file.machine == elf::EM_ARM && is_function))
 }
 
 /// Whether `symbol` is a function, an object or a label. `name` may run on past its closing NUL.

@@ -1,7 +1,8 @@
 //! The symbols of a kernel and its modules. As in perf, their names are not demangled.
 
-use super::aliases::Traits;
-use super::defined::names_an_address;
+use rperf_flow::{ElfAddress, FileOffset};
+
+use super::defined::{names_an_address, start_of};
 use super::{Details, Spelling, Symbols};
 use crate::elf::Elf;
 
@@ -22,20 +23,22 @@ impl Symbols {
 
     /// `places` has the offset of each section that is in memory.
     pub fn from_module(file: &Elf<'_>, places: &[Option<u64>]) -> Option<Self> {
-        let symbols = Self::from_placed(file, |section, value| (*places.get(section)?)?.checked_add(value));
+        let symbols = Self::from_placed(file, |section, value| {
+            (*places.get(section)?)?.checked_add(value.0).map(FileOffset)
+        });
         (!symbols.tree.is_empty()).then_some(symbols)
     }
 
-    fn from_placed(file: &Elf<'_>, offset_of: impl Fn(usize, u64) -> Option<u64>) -> Self {
+    fn from_placed(file: &Elf<'_>, offset_of: impl Fn(usize, ElfAddress) -> Option<FileOffset>) -> Self {
         let mut symbols = Self::default();
         for (name, symbol) in file.named_symbols() {
             if let Some(index) = symbol.section
                 && let Some(section) = file.sections.get(index).filter(|section| section.is_allocated)
                 && names_an_address(file, section, &symbol, name)
-                && let Some(offset) = offset_of(index, symbol.value)
+                && let Some(offset) = offset_of(index, start_of(file, &symbol))
             {
                 let name = Details::new(symbols.keep(name), Spelling::Verbatim);
-                symbols.tree.insert(offset, symbol.size, Details { traits: Traits::of(&symbol), ..name });
+                symbols.tree.insert(offset.0, symbol.size, name.of(file, &symbol));
             }
         }
         symbols.give_sizes();

@@ -5,6 +5,8 @@ mod defined;
 mod demangle;
 mod jit;
 mod kernel;
+mod listing;
+mod local_entry;
 mod plt;
 mod search_tree;
 
@@ -16,8 +18,10 @@ use rperf_flow::{Address, FileOffset};
 
 use self::aliases::Traits;
 pub(crate) use self::demangle::demangle;
+pub use self::listing::{ListedSymbol, SymbolFile};
+use self::local_entry::LocalEntry;
 use self::search_tree::SearchTree;
-use crate::elf::{self, Elf};
+use crate::elf::{self, Elf, ElfSymbol};
 use crate::text::printable;
 
 /// A function, an object or a label, at its run-time addresses.
@@ -46,12 +50,18 @@ struct Details {
     name_at: usize,
     spelling: Spelling,
     traits: Traits,
+    local_entry: LocalEntry,
     text: OnceLock<Box<str>>,
 }
 
 impl Details {
     fn new(name_at: usize, spelling: Spelling) -> Self {
         Self { name_at, spelling, ..Self::default() }
+    }
+
+    /// Adds what an ELF file says of the symbol.
+    fn of(self, file: &Elf<'_>, symbol: &ElfSymbol) -> Self {
+        Self { traits: Traits::of(symbol), local_entry: LocalEntry::of(file, symbol), ..self }
     }
 }
 
@@ -86,6 +96,12 @@ impl Symbols {
         let start = Address(address.0.wrapping_sub(offset.0 - entry.start));
         let name = entry.value.text.get_or_init(|| printable(&self.spell(&entry.value)));
         Some(Symbol { name, start, end: start.plus(entry.end - entry.start) })
+    }
+
+    /// The local entry point of the symbol at `offset`, which is mapped at `address`.
+    pub fn local_entry(&self, offset: FileOffset, address: Address) -> Option<Address> {
+        let distance = self.tree.entry(self.tree.find(offset.0)?).value.local_entry.distance()?;
+        Some(self.find(offset, address)?.start.plus(distance))
     }
 
     pub fn raw_name_at(&self, offset: FileOffset) -> Option<&[u8]> {

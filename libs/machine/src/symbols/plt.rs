@@ -2,6 +2,7 @@
 
 use object::elf;
 use object::read::elf::Crel;
+use rperf_flow::ElfAddress;
 use rustc_hash::FxHashMap;
 
 use super::{Details, Spelling, Symbols};
@@ -96,7 +97,7 @@ impl Symbols {
         if binary.machine != elf::EM_X86_64 || relocation.r_type != elf::R_X86_64_IRELATIVE {
             return None;
         }
-        let offset = binary.file_offset(relocation.r_addend as u64)?;
+        let offset = binary.file_offset(ElfAddress(relocation.r_addend as u64))?.0;
         let entry = self.tree.entry(self.tree.find(offset)?);
         (entry.start == offset && entry.value.traits.names_resolver()).then_some(entry.value.name_at)
     }
@@ -117,6 +118,7 @@ fn sizes(machine: elf::Machine, plt: &Section<'_>) -> Option<(u64, u64)> {
     match machine {
         elf::EM_ARM => Some((20, 12)),
         elf::EM_AARCH64 => Some((32, 16)),
+        elf::EM_S390 => Some((32, 32)),
         elf::EM_386 | elf::EM_X86_64 => Some((x86_stub_size(plt), x86_stub_size(plt))),
         _ => None,
     }

@@ -1,5 +1,6 @@
 //! Tests of the public interface.
 
+mod architectures;
 mod elf_writer;
 mod guests;
 mod images;
@@ -13,6 +14,7 @@ mod pokes;
 mod stubs;
 mod symbols;
 mod threads;
+mod unwinding;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,6 +1,7 @@
 //! Threads, their names, and the CPUs they run on.
 
-use rperf_machine::{Machine, Moment};
+use rperf_flow::Address;
+use rperf_machine::{CpuMode, Machine, Moment, When};
 
 use crate::builder;
 
@@ -58,6 +59,30 @@ fn a_thread_joins_its_process_once_its_pid_is_known() {
     let machine = builder.finish();
     assert_eq!(machine.thread_info(thread).pid(), 7);
     assert_eq!(machine.space(Some(thread), Moment(1)), machine.space(Some(leader), Moment(1)));
+}
+
+#[test]
+fn each_thread_finds_the_mappings_that_the_others_made() {
+    let mut builder = builder();
+    builder.comm(Moment(1), 7, 7, b"app", true);
+    for (tid, path) in [(7, "/by/7"), (8, "/by/8"), (9, "/by/9")] {
+        let at = Moment(10 * tid as u64);
+        if tid != 7 {
+            builder.fork(at, 7, 7, tid, 7, true);
+        }
+        builder.map(at, 7, tid, CpuMode::User, &crate::mapping(path, 0x1000 * tid as u64, 0x1000));
+    }
+    builder.comm(Moment(95), 20, 20, b"other", true);
+    let machine = builder.finish();
+    let seen_by = |tid| {
+        let (at, thread) = (When::Exactly(Moment(100)), machine.thread(tid, Moment(100)));
+        let find = |address| machine.find_map(thread, CpuMode::User, Address(address), at);
+        [0x7000, 0x8000, 0x9000].map(|address| Some(machine.image(machine.map(find(address)?).image).name()))
+    };
+    for tid in [7, 8, 9] {
+        assert_eq!(seen_by(tid), ["/by/7", "/by/8", "/by/9"].map(Some));
+    }
+    assert_eq!(seen_by(20), [None; 3]);
 }
 
 #[test]

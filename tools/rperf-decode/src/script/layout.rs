@@ -239,12 +239,6 @@ pub fn omissions(event: &Event, layout: &Layout) -> Vec<String> {
         omissions
             .push(format!("{name}: perf's fields {list} are not implemented; -F -{removal} silences this"));
     }
-    let has_user_stack = parts.contains(SampleType::STACK_USER)
-        || event.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK);
-    if layout.shows_callchain && has_user_stack {
-        omissions
-            .push(format!("{name}: the user frames of `--call-graph dwarf` and `lbr` are not worked out"));
-    }
     if parts.contains(SampleType::READ) && !layout.fields.is_empty() {
         omissions.push(format!("{name}: the counter values in its samples are not printed"));
     }

@@ -2,7 +2,7 @@
 
 use rperf::{SampleKind, Stacks};
 use rperf_flow::{Address, BranchFlags, InstructionSet};
-use rperf_perf_data::{BranchStack, Words};
+use rperf_perf_data::BranchStack;
 
 use super::cache::TextCache;
 use super::fields::Fields;
@@ -72,8 +72,9 @@ pub struct Rest<'a> {
     pub length: u8,
     pub set: Option<InstructionSet>,
     pub stacks: Stacks<'a>,
+    /// False if `G` added it.
+    pub has_own_callchain: bool,
     /// These count where `stacks` has none.
-    pub recorded_callchain: Words<'a>,
     pub recorded_branches: BranchStack<'a>,
     pub max_frames: usize,
 }
@@ -194,15 +195,11 @@ impl Rest<'_> {
     fn ip(&self, text: &mut Text, places: &mut Places) {
         let (fields, scope) = (self.layout.fields, &self.scope);
         if self.layout.shows_callchain {
-            let words = if self.stacks.callchain.is_empty() {
-                self.recorded_callchain
-            } else {
-                self.stacks.callchain.into()
-            };
+            let words = self.stacks.callchain.iter().copied();
             // A callchain from `G` starts with the symbol that the sample has without it.
-            let is_added = self.kind.is_none() && self.recorded_callchain.is_empty();
+            let is_added = self.kind.is_none() && !self.has_own_callchain;
             let first = if is_added { Form::BareFrame } else { Form::Frame };
-            stacks::callchain(text.put("\n"), places, scope, fields, words.iter(), self.max_frames, first);
+            stacks::callchain(text.put("\n"), places, scope, fields, words, self.max_frames, first);
         } else if fields.contains(Fields::IP) {
             text.put(" ").put(places.text(scope, self.ip, Form::Column, fields));
         }

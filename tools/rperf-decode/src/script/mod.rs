@@ -26,7 +26,7 @@ pub mod time_ranges;
 use std::io::{IsTerminal, stdout};
 
 use clap::ArgMatches;
-use rperf::{Itrace, Recording, SyntheticEvents};
+use rperf::{Callchains, Itrace, Recording, SyntheticEvents};
 use rperf_perf_data::{Format, PerfData, SampleType};
 
 use self::fields::{EventType, Fields, Selection};
@@ -65,6 +65,9 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
     let mut omissions =
         events.iter().zip(&layouts).flat_map(|(event, layout)| layout::omissions(event, layout));
     omissions.try_for_each(|omission| input.omit(omission))?;
+    if layouts.iter().any(|layout| layout.shows_callchain) {
+        check_unwinding(input, &recording)?;
+    }
     let has_cpus = events.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
     let printer = Printer {
         recording: &recording,
@@ -126,6 +129,18 @@ fn layouts(
         hides_callchains: options.hide_call_graph,
     };
     events.layouts(selection)
+}
+
+/// Says so if the recording has stacks that cannot be unwound.
+pub fn check_unwinding(input: &Input, recording: &Recording) -> Result<(), Failure> {
+    let events = recording.perf_data().map(PerfData::events).unwrap_or_default();
+    let has_stacks = events.iter().any(|event| event.attr.sample_type.contains(SampleType::STACK_USER));
+    if has_stacks && !Callchains::new(recording).can_unwind() {
+        input.omit(
+            "the user frames of `--call-graph dwarf` are worked out for x86-64 and AArch64 only".into(),
+        )?;
+    }
+    Ok(())
 }
 
 /// In perf, the callchains of `--itrace` overrule `--max-stack` and `-G`. That must not go unsaid.

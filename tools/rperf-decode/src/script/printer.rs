@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use rperf::{Batch, Item, Recording, Renderer, Sample, SampleKind, Stacks, SyntheticEvents};
+use rperf::{Batch, Callchains, Item, Recording, Renderer, Sample, SampleKind, Stacks, SyntheticEvents};
 use rperf_flow::{Address, Context, Fault};
 use rperf_machine::{CpuMode, Moment, When};
 use rperf_perf_data::{AuxtraceError, Event};
@@ -39,10 +39,11 @@ pub struct Printer<'a> {
 }
 
 /// A traced sample's line is two copies as a rule: its start, which changes with the time, and its rest.
-pub struct Scratch {
+pub struct Scratch<'a> {
     starts: Vec<Start>,
     rests: TextCache,
     pieces: Pieces,
+    callchains: Callchains<'a>,
 }
 
 /// A line up to the event's name, and what it was made from.
@@ -55,11 +56,11 @@ struct Start {
     text: Text,
 }
 
-impl Renderer for Printer<'_> {
-    type Scratch = Scratch;
+impl<'a> Renderer for Printer<'a> {
+    type Scratch = Scratch<'a>;
     type Output = Page;
 
-    fn scratch(&self) -> Scratch {
+    fn scratch(&self) -> Scratch<'a> {
         let file_width = self.options.call_trace.then_some(FILE_COLUMN);
         let places = Places::new(Style {
             file_width,
@@ -67,15 +68,16 @@ impl Renderer for Printer<'_> {
             shows_folders: self.options.full_source_path,
         });
         let pieces = Pieces { places, flags: TextCache::default(), has_old_flags: self.options.old_flags };
-        Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), pieces }
+        let callchains = Callchains::new(self.recording);
+        Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), pieces, callchains }
     }
 
-    fn render(&self, scratch: &mut Scratch, batch: &Batch<'_>) -> Page {
+    fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
         let mut page = self.spare_pages.lock().ok().and_then(|mut pages| pages.pop()).unwrap_or_default();
         batch.for_each(|item| match item {
             Item::Sample(sample, stacks) => self.traced(&mut page, scratch, sample, stacks),
             Item::Record(recorded) => {
-                let outcome = self.record(&mut page, &mut scratch.pieces, &recorded);
+                let outcome = self.record(&mut page, &mut scratch.pieces, &mut scratch.callchains, &recorded);
                 page.damaged.extend(outcome.err());
             }
         });
@@ -85,7 +87,7 @@ impl Renderer for Printer<'_> {
 
 impl Printer<'_> {
     #[inline]
-    fn traced(&self, page: &mut Page, scratch: &mut Scratch, sample: &Sample, stacks: Stacks<'_>) {
+    fn traced(&self, page: &mut Page, scratch: &mut Scratch<'_>, sample: &Sample, stacks: Stacks<'_>) {
         if !self.filter.keeps_time(sample.time) {
             return;
         }
@@ -165,7 +167,7 @@ impl Printer<'_> {
             length,
             set,
             stacks,
-            recorded_callchain: Default::default(),
+            has_own_callchain: true,
             recorded_branches: Default::default(),
             max_frames: self.max_frames,
         }

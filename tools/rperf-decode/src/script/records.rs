@@ -1,6 +1,6 @@
 //! The lines of the recording's own records.
 
-use rperf::{Recorded, SampleKind, Stacks};
+use rperf::{Callchains, Recorded, SampleKind, Stacks};
 use rperf_flow::{Address, BranchFlags};
 use rperf_machine::{CpuMode, Moment, When};
 use rperf_perf_data::{self as data, AttrFlags, Body, RecordError, RecordType};
@@ -41,13 +41,14 @@ impl Printer<'_> {
         &self,
         page: &mut Page,
         pieces: &mut Pieces,
+        callchains: &mut Callchains<'_>,
         recorded: &Recorded<'_>,
     ) -> Result<(), RecordError> {
         if !is_shown(self.options, recorded.record.kind()) {
             return Ok(());
         }
         match recorded.record.parse()? {
-            Body::Sample(sample) => self.sample(page, pieces, recorded, &sample),
+            Body::Sample(sample) => self.sample(page, pieces, callchains, recorded, &sample),
             Body::AuxtraceError(error) => {
                 record_text::trace_error(&mut page.text, &error);
                 page.text.put("\n");
@@ -61,6 +62,7 @@ impl Printer<'_> {
         &self,
         page: &mut Page,
         pieces: &mut Pieces,
+        callchains: &mut Callchains<'_>,
         recorded: &Recorded<'_>,
         sample: &data::Sample<'_>,
     ) {
@@ -94,7 +96,9 @@ impl Printer<'_> {
         line::period_and_event(&mut page.text, layout, sample.period);
         let event = self.recording.perf_data().map(|data| &data.events()[id.event]);
         let injected = event.and_then(|event| SampleKind::of_injected(&event.attr, sample.raw));
-        let stacks = Stacks { data: injected.as_ref().map_or(&[], |(_, data)| data), ..stacks };
+        let callchain =
+            if layout.shows_callchain { callchains.of(recorded, sample, self.max_frames) } else { &[] };
+        let stacks = Stacks { data: injected.as_ref().map_or(&[], |(_, data)| data), callchain, ..stacks };
         let rest = Rest {
             layout,
             scope: self.scope(context, When::Exactly(Moment(context.moment)), mode),
@@ -105,9 +109,9 @@ impl Printer<'_> {
             length: 0,
             set: None,
             stacks,
-            recorded_callchain: sample.callchain,
+            has_own_callchain: recorded.stacks.callchain.is_empty() || !sample.callchain.is_empty(),
             recorded_branches: sample.branch_stack,
-            max_frames: self.max_frames,
+            max_frames: usize::MAX,
         };
         rest.write(page, pieces);
     }

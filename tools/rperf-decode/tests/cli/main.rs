@@ -1,14 +1,20 @@
 //! Runs the built program as a user would.
 
+mod callchains;
 mod commands;
 mod debuginfod;
 mod drop_in;
+#[path = "../../../../libs/machine/tests/machine/elf_writer.rs"]
+#[allow(dead_code, reason = "these tests need only part of it")]
+mod elf_writer;
 mod help;
 mod inlined;
 mod losses;
+mod sampled;
 mod scenarios;
 mod source_lines;
 mod statuses;
+mod symbols;
 mod system;
 
 use std::path::{Path, PathBuf};

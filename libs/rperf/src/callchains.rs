@@ -1,0 +1,111 @@
+//! The whole callchain of one of a recording's own samples.
+
+use rperf_flow::Address;
+use rperf_machine::{Architecture, Moment, Unwinder};
+use rperf_perf_data::{Attr, BranchSampleType, Sample, SampleType};
+use rperf_thread_stack::CONTEXT_USER;
+
+use crate::{Recorded, Recording};
+
+/// Callchain words from here up are no frames: they say whose frames follow.
+const FIRST_MARKER: u64 = (-4095i64).cast_unsigned();
+const REGISTERS_64_BIT: u64 = 2;
+// AArch64's registers, as the kernel numbers them.
+const LINK: u32 = 30;
+const STACK_POINTER: u32 = 31;
+const PC: u32 = 32;
+
+/// Adds to callchains the user frames of `--call-graph dwarf` and `lbr`. Keep one for each thread.
+#[derive(Debug)]
+pub struct Callchains<'a> {
+    recording: &'a Recording,
+    architecture: Option<Architecture>,
+    unwinder: Option<Unwinder<'a>>,
+    words: Vec<u64>,
+}
+
+impl<'a> Callchains<'a> {
+    /// For the samples of `recording`.
+    pub fn new(recording: &'a Recording) -> Self {
+        let name = recording.perf_data().and_then(|data| data.features().arch.as_deref());
+        let architecture = name.and_then(Architecture::from_name);
+        let unwinder = architecture.map(|architecture| Unwinder::new(recording.machine(), architecture));
+        Self { recording, architecture, unwinder, words: Vec::new() }
+    }
+
+    /// Whether stacks of the recording's architecture can be unwound.
+    pub fn can_unwind(&self) -> bool {
+        self.unwinder.is_some()
+    }
+
+    /// Addresses, innermost first, and perf's markers of the privilege level. `sample` is the body of `recorded`.
+    ///
+    /// As in perf, `max_frames` holds for the recorded frames and again for the unwound ones, and not for LBR.
+    pub fn of(&mut self, recorded: &Recorded<'_>, sample: &Sample<'_>, max_frames: usize) -> &[u64] {
+        let joined = recorded.stacks.callchain;
+        let own = if joined.is_empty() { sample.callchain } else { joined.into() };
+        let mut frames = 0;
+        self.words.clear();
+        self.words.extend(own.iter().take_while(|&word| {
+            frames += usize::from(word < FIRST_MARKER);
+            frames <= max_frames
+        }));
+        let events = self.recording.perf_data().map(|data| data.events()).unwrap_or_default();
+        let Some(attr) = events.get(recorded.id.event).map(|event| &event.attr) else { return &self.words };
+        match self.words.iter().position(|&word| word == CONTEXT_USER).map(|marker| marker + 1) {
+            Some(user) if attr.branch_sample_type.contains(BranchSampleType::CALL_STACK) => {
+                // perf repeats a kernel's address here.
+                let innermost = self.words.get(user).copied().unwrap_or(sample.ip);
+                self.words.truncate(user);
+                self.words.push(innermost);
+                self.words.extend(sample.branch_stack.iter().map(|call| call.from));
+            }
+            Some(user) if self.architecture == Some(Architecture::AArch64) => {
+                self.mend_frame_records(user, recorded, attr, sample);
+            }
+            // The user frames are there already, as after `perf inject --convert-callchain`.
+            Some(user) if user < self.words.len() => {}
+            _ => self.unwind(recorded, attr, sample, max_frames),
+        }
+        &self.words
+    }
+
+    fn unwind(&mut self, recorded: &Recorded<'_>, attr: &Attr, sample: &Sample<'_>, max_frames: usize) {
+        let Some(unwinder) = &mut self.unwinder else { return };
+        if attr.sample_type.contains(SampleType::STACK_USER) && sample.user_stack_used > 0 {
+            let stack = sample.user_stack.get(..sample.user_stack_used as usize).unwrap_or_default();
+            let (thread, at) = (recorded.context.thread, Moment(recorded.context.moment));
+            let frames = unwinder.frames(thread, at, registers(attr, sample), stack);
+            // Of a 32-bit program, only the place that it was at is known.
+            let is_64_bit = sample.user_registers.abi & REGISTERS_64_BIT != 0;
+            self.words.push(CONTEXT_USER);
+            self.words.extend(
+                frames.take(if is_64_bit { max_frames } else { max_frames.min(1) }).map(|frame| frame.0),
+            );
+        }
+    }
+
+    /// On AArch64, return addresses may be signed, and the innermost may still be in the link register.
+    fn mend_frame_records(&mut self, user: usize, recorded: &Recorded<'_>, attr: &Attr, sample: &Sample<'_>) {
+        let (Some(unwinder), [pc, callers @ ..]) = (&mut self.unwinder, &mut self.words[user..]) else {
+            return;
+        };
+        let (thread, at) = (recorded.context.thread, Moment(recorded.context.moment));
+        for caller in callers.iter_mut().filter(|word| **word < FIRST_MARKER) {
+            *caller = unwinder.without_signature(thread, at, Address(*caller)).0;
+        }
+        let link = registers(attr, sample).find(|&(number, _)| number == LINK);
+        // With no stack to read, unwinding gets to a caller only if the link register holds its address.
+        let known = [(PC, *pc), (STACK_POINTER, 0)];
+        if let Some(caller) =
+            link.and_then(|link| unwinder.frames(thread, at, known.into_iter().chain([link]), &[]).nth(1))
+        {
+            self.words.insert(user + 1, caller.0);
+        }
+    }
+}
+
+fn registers<'s>(attr: &Attr, sample: &Sample<'s>) -> impl Iterator<Item = (u32, u64)> + use<'s> {
+    let mask = attr.sample_regs_user;
+    (0..u64::BITS).filter(move |number| mask >> number & 1 != 0).zip(sample.user_registers.values.iter())
+}
