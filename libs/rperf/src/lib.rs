@@ -30,6 +30,7 @@ mod itrace;
 mod options;
 mod pebs;
 mod pipeline;
+pub mod profile;
 mod raw_data;
 mod recording;
 mod sample;

@@ -81,6 +81,12 @@ impl CallStack {
         self.known
     }
 
+    /// How many frames it holds, with those that are set aside.
+    #[inline]
+    pub fn height(&self) -> usize {
+        self.frames.len()
+    }
+
     /// Follows a branch. For a return that matches no frame, `is_thunk` is asked whether the newest call only
     /// served to make the return instruction at that address jump somewhere, as a retpoline does.
     pub fn take(&mut self, branch: &Branch, is_thunk: impl FnOnce(Call, Address) -> bool) {

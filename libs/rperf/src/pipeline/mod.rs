@@ -11,6 +11,7 @@
 //! Each step pulls from the one above and keeps a bounded number of tasks under way.
 
 mod decode;
+mod digest;
 mod lane;
 mod merge;
 mod threads;
@@ -22,9 +23,11 @@ use std::sync::Arc;
 
 use rperf_flow::{Graph, Totals};
 
-pub(crate) use self::decode::AnyFrontEnd;
 use self::decode::Job;
+pub(crate) use self::decode::{AnyFrontEnd, Path};
+pub(crate) use self::digest::digest;
 use self::merge::Merge;
+pub(crate) use self::threads::is_retpoline;
 use self::workers::Workers;
 use crate::focus::Inheritance;
 use crate::synthesis::Plan;

@@ -279,7 +279,7 @@ fn look_for_place(calls: &mut CallStack, steps: &[Step], graph: &Graph, machine:
 }
 
 /// Whether `call` went just a few bytes ahead, to code that overwrites its return address and returns at `from`.
-fn is_retpoline(recording: &Recording, map: MapId, call: Call, from: Address) -> bool {
+pub(crate) fn is_retpoline(recording: &Recording, map: MapId, call: Call, from: Address) -> bool {
     const REACH: u64 = 32;
     /// `pause` and `int3`, with which a thunk traps the CPU's guess at the return.
     const TRAPS: [&[u8]; 2] = [&[0xf3, 0x90], &[0xcc]];

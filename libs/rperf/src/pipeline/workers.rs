@@ -67,6 +67,14 @@ impl<'s> Workers<'_, 's> {
 pub(crate) struct Local<T>(Vec<Mutex<Option<T>>>);
 
 impl<T> Local<T> {
+    /// The values of all workers, which must be done.
+    pub(crate) fn take_all(&self) -> Vec<T> {
+        self.0
+            .iter()
+            .filter_map(|value| value.lock().unwrap_or_else(PoisonError::into_inner).take())
+            .collect()
+    }
+
     pub(crate) fn mine(&self) -> MutexGuard<'_, Option<T>> {
         let index = rayon::current_thread_index().unwrap_or(0) % self.0.len();
         self.0[index].lock().unwrap_or_else(PoisonError::into_inner)

@@ -18,7 +18,7 @@ use rperf_thread_stack::CallStack;
 use self::expansions::Expansions;
 pub use self::meter::Ipc;
 use self::meter::{Meter, Reader};
-pub(crate) use self::plan::Plan;
+pub(crate) use self::plan::{Plan, STACK_SWITCHERS};
 use self::sampler::Sampler;
 use self::skipped::Skipped;
 use self::slice::SliceWriter;

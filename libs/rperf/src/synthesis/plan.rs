@@ -16,7 +16,7 @@ use crate::{Error, Format, Itrace, Options, Period, Recording, Trace};
 /// Room for the branches between an event and its sample, when those are traced too.
 const KERNEL_BRANCHES: usize = 1024;
 /// The function in which Go's scheduler jumps to another goroutine's stack, in all of its spellings.
-const STACK_SWITCHERS: [&str; 3] = ["gogo", "runtime.gogo", "runtime.gogo.abi0"];
+pub(crate) const STACK_SWITCHERS: [&str; 3] = ["gogo", "runtime.gogo", "runtime.gogo.abi0"];
 
 /// What to make from the path.
 pub(crate) struct Plan<'r> {

@@ -5,6 +5,7 @@
 mod cuts;
 mod flow;
 mod naive;
+mod profile;
 mod stacks;
 
 use std::num::NonZeroUsize;

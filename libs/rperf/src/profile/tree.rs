@@ -1,0 +1,118 @@
+//! The call stacks of all threads, as a tree.
+
+use rustc_hash::FxHashMap;
+
+use super::functions::Functions;
+use super::{Function, Runner};
+
+/// Each call stack that a thread had.
+///
+/// A stack holds the functions of the calls that were open, and then the one that ran. The rules are those of
+/// callchains, but the frames that `longjmp` or an exception has left go at once.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallTree<'r> {
+    /// The stacks. A parent comes before its children.
+    pub nodes: Vec<Node>,
+    /// The functions that they name.
+    pub functions: Vec<Function<'r>>,
+    /// The threads that they name.
+    pub runners: Vec<Runner<'r>>,
+}
+
+/// One call stack of one thread. Its weights leave out those of its children.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Node {
+    /// An index into [`CallTree::runners`].
+    pub runner: usize,
+    /// The index of the node of its caller, if the trace shows one.
+    pub parent: Option<usize>,
+    /// An index into [`CallTree::functions`]: the function that ran.
+    pub function: usize,
+    /// How many instructions ran. Those of all nodes add up to those of the [totals](crate::flow::Totals).
+    pub instructions: u64,
+    /// How long they took, while they were traced. The time between two readings of the trace's clock is spread
+    /// evenly over the instructions between them, within each [chunk](crate::Options::chunk_bytes).
+    pub nanoseconds: u64,
+    /// How often the function was entered: by a call, or from another function at its first instruction.
+    pub calls: u64,
+}
+
+/// A node in the making, or the root of a thread's nodes.
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+pub(super) struct Branching {
+    pub parent: u32,
+    pub function: u32,
+    pub instructions: u64,
+    pub nanoseconds: u64,
+    pub calls: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Tree<'r> {
+    pub nodes: Vec<Branching>,
+    /// For each node, how many functions its stack has.
+    pub depths: Vec<u32>,
+    /// By the parent, in the high half, and the function.
+    children: FxHashMap<u64, u32>,
+    roots: FxHashMap<Runner<'r>, u32>,
+}
+
+impl<'r> Tree<'r> {
+    /// The parent and the function of a root.
+    pub(super) const NONE: u32 = u32::MAX;
+
+    pub(super) fn root(&mut self, runner: Runner<'r>) -> u32 {
+        *self.roots.entry(runner).or_insert_with(|| {
+            self.nodes.push(Branching { parent: Self::NONE, function: Self::NONE, ..Branching::default() });
+            self.depths.push(0);
+            self.nodes.len() as u32 - 1
+        })
+    }
+
+    #[inline]
+    pub(super) fn node(&mut self, node: u32) -> &mut Branching {
+        &mut self.nodes[node as usize]
+    }
+
+    #[inline]
+    pub(super) fn child(&mut self, parent: u32, function: u32) -> u32 {
+        let key = u64::from(parent) << 32 | u64::from(function);
+        self.children.get(&key).copied().unwrap_or_else(|| self.add(key, parent, function))
+    }
+
+    #[cold]
+    fn add(&mut self, key: u64, parent: u32, function: u32) -> u32 {
+        let node = self.nodes.len() as u32;
+        self.nodes.push(Branching { parent, function, ..Branching::default() });
+        self.depths.push(self.depths[parent as usize] + 1);
+        self.children.insert(key, node);
+        node
+    }
+
+    pub(super) fn finish(self, functions: &Functions<'r>) -> CallTree<'r> {
+        let roots: FxHashMap<_, _> = self.roots.into_iter().map(|(runner, root)| (root, runner)).collect();
+        let (mut tree, mut function_indexes) = (CallTree::default(), FxHashMap::default());
+        // For each node so far, its runner and its own index, which a root has not.
+        let mut places: Vec<(usize, Option<usize>)> = Vec::with_capacity(self.nodes.len());
+        for (Branching { parent, function, instructions, nanoseconds, calls }, number) in
+            self.nodes.into_iter().zip(0..)
+        {
+            if parent == Self::NONE {
+                places.push((tree.runners.len(), None));
+                tree.runners.push(roots[&number]);
+                continue;
+            }
+            let function = *function_indexes.entry(function).or_insert_with(|| {
+                tree.functions.push(functions.get(function));
+                tree.functions.len() - 1
+            });
+            let (runner, parent) = places[parent as usize];
+            places.push((runner, Some(tree.nodes.len())));
+            tree.nodes.push(Node { runner, parent, function, instructions, nanoseconds, calls });
+        }
+        tree
+    }
+}
