@@ -3,6 +3,7 @@
 //! - A [`Scenario`] is one readable text with code, packets and expected output. [`check`] runs a decoder on it.
 //!   `fixtures/README.md` describes the format.
 //! - [`random`] makes random programs with simulated traces and their ground truth.
+//! - [`Record`] runs a real program under qemu-user, and simulates its trace.
 //! - [`mod@reference`] is a plain decoder to compare a fast one with.
 //!
 //! ```
@@ -26,6 +27,7 @@ mod flow;
 mod intel_bts;
 mod intel_pt;
 pub mod random;
+mod record;
 mod recording;
 pub mod reference;
 mod scenario;
@@ -33,5 +35,6 @@ mod scenario;
 pub use check::{Program, bless, check};
 pub use error::Error;
 pub use flow::{Branch, BranchKind, Flow};
+pub use record::Record;
 pub use recording::Image;
 pub use scenario::Scenario;

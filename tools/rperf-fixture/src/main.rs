@@ -1,10 +1,10 @@
-//! Builds scenario files into recordings, and checks a program against them.
+//! Builds recordings from scenario files and from runs of programs, and checks a decoder against scenarios.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use rperf_fixture::{Error, Program, Scenario};
+use rperf_fixture::{Error, Program, Record, Scenario};
 
 /// Builds test recordings. fixtures/README.md describes the scenario format.
 #[derive(Parser)]
@@ -17,6 +17,8 @@ enum Command {
         #[arg(short, long, value_name = "DIR")]
         output: PathBuf,
     },
+    /// Run a program under qemu-user, and write a recording with the trace that a CPU would have made
+    Record(Record),
     /// Run the commands of scenarios, and compare their output with what is expected
     Check {
         /// The decoder to run
@@ -38,6 +40,12 @@ fn main() -> ExitCode {
     let errors: Vec<Error> = match Command::parse() {
         Command::Build { file, output } => {
             Scenario::load(file).and_then(|scenario| scenario.build(&output)).err().into_iter().collect()
+        }
+        Command::Record(record) => {
+            let report = |(instructions, branches)| {
+                eprintln!("{instructions} instructions, {branches} taken branches")
+            };
+            record.run().map(report).err().into_iter().collect()
         }
         Command::Check { program, perf, bless, files } => {
             let program = if perf { Program::perf(program) } else { Program::new(program) };

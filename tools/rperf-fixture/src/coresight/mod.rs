@@ -35,7 +35,7 @@ const RETURN_STACK: Feature = (1 << 12, 1 << 29);
 /// How every CPU's trace unit is set up.
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
-    is_ete: bool,
+    pub is_ete: bool,
     version: u64,
     /// Words after each CPU's last known one, as a newer perf might write.
     extra_words: usize,
@@ -111,6 +111,8 @@ pub struct Source {
 }
 
 impl Source {
+    pub const TRBE: Self = Self { is_raw: true, hardware_id: None, sink: None };
+
     fn read(header: &mut Words) -> Result<Self, Cause> {
         let (hardware_id, sink) = (header.number_option("hw-id")?, header.number_option("sink")?);
         if hardware_id.is_some_and(|id| !(1..0x70).contains(&id)) || (sink.is_some() && hardware_id.is_none())

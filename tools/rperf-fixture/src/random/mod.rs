@@ -20,7 +20,8 @@ use rperf_flow::Address;
 use self::dice::Dice;
 use self::execution::Execution;
 use self::program::{Operation, Program};
-use self::tracer::{CORE_RATIOS, Tracer};
+use self::tracer::CORE_RATIOS;
+pub(crate) use self::tracer::Tracer;
 use crate::recording::{Buffer, Event, EventKind, Format, Recording, Settings, Task, Trace};
 use crate::{BranchKind, Error, Flow, Image, intel_pt};
 
@@ -67,7 +68,7 @@ impl Options {
         }
     }
 
-    fn config(self) -> intel_pt::Config {
+    pub(crate) fn config(self) -> intel_pt::Config {
         intel_pt::Config {
             has_mtc: self.timed,
             mtc_period: 3,

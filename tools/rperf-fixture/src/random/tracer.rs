@@ -58,6 +58,26 @@ impl Tracer {
         self.encoder.bytes
     }
 
+    /// Starts anew with a PSB+, as when the kernel switches to a traced thread.
+    pub fn restart(&mut self, tsc: u64) {
+        (self.now, self.next_psb, self.unreported_cycles) = (tsc * PARTS_PER_TICK, 0, 0);
+        self.synchronize(None);
+    }
+
+    /// The packets so far, padded as perf stores them. A restart must follow.
+    pub fn take(&mut self) -> Vec<u8> {
+        self.flush();
+        self.encoder.bytes.resize(self.encoder.bytes.len().next_multiple_of(8), 0);
+        std::mem::take(&mut self.encoder.bytes)
+    }
+
+    pub fn run_until(&mut self, tsc: u64) {
+        self.spend(
+            (tsc.saturating_sub(self.tsc()) * u64::from(self.core_ratio) / self.config.nominal_ratio)
+                as usize,
+        );
+    }
+
     pub fn spend(&mut self, cycles: usize) {
         let mtc = |tracer: &Self| (tracer.tsc() / tracer.config.ticks_per_ctc) >> tracer.config.mtc_period;
         for _ in 0..cycles {
@@ -117,6 +137,12 @@ impl Tracer {
             None => self.begin_packet(),
         }
         self.encoder.push(Packet::TipPgd(CompressedIp::SUPPRESSED));
+    }
+
+    /// An indirect branch leaves the address filter. Calls made before that are forgotten, as their returns may go unseen.
+    pub fn leave_filter(&mut self, target: Address) {
+        self.returns.clear();
+        self.with_ip(Packet::TipPgd, target);
     }
 
     pub fn begin_overflow(&mut self) {

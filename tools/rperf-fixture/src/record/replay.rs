@@ -1,0 +1,145 @@
+//! Walks a thread's path, tells a trace unit what happens, and keeps the ground truth.
+
+use rperf_flow::Address;
+use rperf_regress::Branch;
+
+use super::block::{Block, Ending};
+use super::log::{Log, Thread};
+use super::units::{Exit, Unit};
+use crate::recording::Mapping;
+
+/// What ran in traced code.
+#[derive(Debug, Default)]
+pub struct Truth {
+    pub instructions: u64,
+    pub taken_branches: u64,
+    /// Each of those, if they are wanted.
+    pub branches: Option<Vec<Branch>>,
+    /// The instructions up to the last taken branch or entry to traced code. BTS shows none after that.
+    pub instructions_before_last_branch: u64,
+    /// Whether a thread came back to traced code elsewhere than it had left, as for a signal.
+    pub has_detours: bool,
+}
+
+/// What the threads of a process share.
+#[derive(Clone, Default)]
+pub struct Process {
+    /// Its code, oldest first, and whether that is traced.
+    pub mappings: Vec<(Mapping, bool)>,
+    pub handlers: Vec<Address>,
+}
+
+impl Process {
+    fn is_traced(&self, address: Address) -> bool {
+        let mut mappings = self.mappings.iter().rev();
+        mappings
+            .find(|(mapping, _)| address.since(mapping.address) < mapping.size)
+            .is_some_and(|found| found.1)
+    }
+}
+
+/// How far a thread has come.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    /// The place in its path.
+    pub position: usize,
+    pub now: u64,
+    /// Where it should go on, once it has been in traced code.
+    continuation: Option<Address>,
+}
+
+/// One stay of a thread in user space.
+pub struct Stay<'a> {
+    pub log: &'a Log,
+    pub thread: &'a Thread,
+    pub process: &'a Process,
+    pub unit: &'a mut dyn Unit,
+    pub truth: &'a mut Truth,
+}
+
+impl Stay<'_> {
+    /// Runs to the next system call or signal, or to the end of the block in which the timer is due. In that
+    /// case it tells where the thread was interrupted. An instruction takes one tick.
+    pub fn run(&mut self, progress: &mut Progress, timer: u64) -> Option<Address> {
+        let mut is_inside = false;
+        loop {
+            let block = self.log.block(self.thread, progress.position)?;
+            if !is_inside && self.process.is_traced(block.start) {
+                is_inside = true;
+                self.unit.enter(progress.now, block.start);
+                self.truth.has_detours |= progress.continuation.is_some_and(|at| at != block.start);
+                self.truth.instructions_before_last_branch = self.truth.instructions;
+            }
+            progress.position += 1;
+            let (count, next, mut exit) = self.outcome(block, progress.position);
+            progress.now += count;
+            let is_due = exit.is_none() && progress.now >= timer;
+            let is_last = is_due || exit.is_some();
+            if is_inside {
+                self.truth.instructions += count;
+                match next {
+                    Some(next) if block.is_indirect() && !self.process.is_traced(next) => {
+                        exit = Some(Exit::Branch(next))
+                    }
+                    Some(next) => {
+                        self.pass(progress.now, block, next);
+                        let is_leaving = is_due || !self.process.is_traced(next);
+                        exit = exit.or(is_leaving.then_some(Exit::Interrupt(next)));
+                    }
+                    None => {}
+                }
+                if let Some(exit @ (Exit::SystemCall(at) | Exit::Interrupt(at) | Exit::Branch(at))) = exit {
+                    self.unit.leave(progress.now, exit);
+                    (is_inside, progress.continuation) = (false, Some(at));
+                }
+            }
+            if is_last {
+                return next.filter(|_| is_due);
+            }
+        }
+    }
+
+    /// How many instructions of a block have run, where its last one led, and how the thread then entered the
+    /// kernel. `position` is the place after it.
+    fn outcome(&self, block: &Block, position: usize) -> (u64, Option<Address>, Option<Exit>) {
+        if block.ending == Ending::SystemCall {
+            return (block.instructions, None, Some(Exit::SystemCall(block.end)));
+        }
+        let count = |next| block.instructions - u64::from(block.is_unfinished_at(next));
+        let next = self.log.block(self.thread, position).map(|next| next.start);
+        let is_handler = next.is_some_and(|next| self.process.handlers.contains(&next));
+        // The log does not show where a block led if a signal came, but the handler returns there.
+        let resumed = (is_handler && next.is_some_and(|next| block.is_indirect() || !block.can_reach(next)))
+            .then(|| self.after_handler(position))
+            .flatten();
+        let has_faulted = |at| block.is_indirect() && (block.start..=block.last).contains(&at);
+        match (resumed, next) {
+            (Some(at), _) if block.can_reach(at) && !has_faulted(at) => {
+                (count(at), Some(at), Some(Exit::Interrupt(at)))
+            }
+            (None, Some(next)) if block.can_reach(next) => (count(next), Some(next), None),
+            // Nothing tells how much of the block ran before a fault, or before the process was ended.
+            _ => (0, None, Some(Exit::Interrupt(block.start))),
+        }
+    }
+
+    fn after_handler(&self, position: usize) -> Option<Address> {
+        let returns = &self.thread.signal_returns;
+        let later = &returns[returns.partition_point(|&place| place <= position)..];
+        let places = later.iter().filter_map(|&place| self.log.block(self.thread, place));
+        places.map(|block| block.start).find(|at| !self.process.handlers.contains(at))
+    }
+
+    fn pass(&mut self, now: u64, block: &Block, next: Address) {
+        self.unit.pass(now, block, next);
+        if block.branches_to(next) {
+            let thread = rperf_regress::Thread::new(self.thread.task.tid, -1);
+            self.truth
+                .branches
+                .iter_mut()
+                .for_each(|all| all.push(Branch { thread, from: block.last, to: next }));
+            self.truth.taken_branches += 1;
+            self.truth.instructions_before_last_branch = self.truth.instructions;
+        }
+    }
+}
