@@ -197,6 +197,12 @@ impl Machine {
         self.image(map.image).symbols()?.raw_name_at(map.file_offset(address))
     }
 
+    /// The ELF binding of [that symbol](Self::symbol), such as `STB_LOCAL`. One from a text list is global.
+    pub fn symbol_binding(&self, map: MapId, address: Address) -> Option<u8> {
+        let map = self.map(map);
+        self.image(map.image).symbols()?.binding_at(map.file_offset(address))
+    }
+
     /// Where an image's symbols lie that have one of `names`, undemangled. It reads all the image's symbols.
     pub fn symbols_named(&self, image: ImageId, names: &[&str]) -> Vec<Range<FileOffset>> {
         self.image(image).symbols().map_or_else(Vec::new, |symbols| symbols.named(names))

@@ -3,8 +3,8 @@
 use rperf_flow::{Address, Datum, Notice, TraceOffset};
 use rperf_perf_data::Attr;
 
-use crate::SampleKind;
 use crate::synthetic::{SYNTHETIC_KIND, Synthetic};
+use crate::{Sample, SampleKind};
 
 /// Replaces `raw` with the data of a sample whose target is `addr`. Kinds that have none leave it empty.
 #[inline]
@@ -30,6 +30,14 @@ pub(crate) fn encode(kind: SampleKind, addr: Address, data: &[Datum], raw: &mut 
     raw.extend(flags.to_le_bytes());
     let words = payload.into_iter().chain(data.iter().flat_map(|&(kind, value)| [kind.into(), value]));
     raw.extend(words.flat_map(u64::to_le_bytes));
+}
+
+impl Sample {
+    /// Replaces `raw` with the raw data that perf gives it, which holds its [`data`](crate::Stacks::data).
+    /// Only Intel PT's own events, such as PTWRITE, have any.
+    pub fn raw_data(&self, data: &[Datum], raw: &mut Vec<u8>) {
+        encode(self.kind, self.addr, data, raw);
+    }
 }
 
 impl SampleKind {

@@ -183,8 +183,32 @@ impl Recording {
     /// # Errors
     /// If the recording cannot give what the options ask for.
     pub fn for_each(&self, options: &Options, mut visit: impl FnMut(Item<'_>)) -> Result<Totals, Error> {
-        let totals = pipeline::batches(self, options, |batch: Batch<'_>| batch.for_each(&mut visit))?;
-        self.check_backend().and(Ok(totals))
+        self.try_for_each(options, |item| {
+            visit(item);
+            Ok(())
+        })
+    }
+
+    /// Like [`Self::for_each`], but stops at the first error of `visit`.
+    ///
+    /// # Errors
+    /// If the recording cannot give what the options ask for, or `visit` fails.
+    pub fn try_for_each<E: From<Error>>(
+        &self,
+        options: &Options,
+        mut visit: impl FnMut(Item<'_>) -> Result<(), E>,
+    ) -> Result<Totals, E> {
+        let totals = pipeline::batches(self, options, |batch: Batch<'_>| {
+            self.check_backend()?;
+            let mut failure = None;
+            batch.for_each(|item| {
+                if failure.is_none() {
+                    failure = visit(item).err();
+                }
+            });
+            failure.map_or(Ok(()), Err)
+        })?;
+        Ok(self.check_backend().and(Ok(totals))?)
     }
 
     pub(crate) fn unusable(&self, problem: String) -> Error {

@@ -9,7 +9,7 @@ use rperf::cs_etm::{Backend, Etm4Registers, TraceUnit};
 use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_flow::Totals;
 use rperf_machine::{KernelSearch, Overlay};
-use rperf_perf_data::{RecordType, Warning};
+use rperf_perf_data::RecordType;
 
 use crate::debuginfod::Debuginfod;
 use crate::failure::{Failure, warn};
@@ -112,11 +112,11 @@ pub fn itrace(options: &[&str], default: &str) -> Result<Itrace, Failure> {
         .map_err(|cause| Failure::Usage(format!("--itrace={letters}: {cause}")))
 }
 
-/// Whether it has a trace of another format, or is a folder from `perf record --threads`.
-fn has_unread_parts(recording: &Recording) -> bool {
+/// Whether it has a trace of a format that is not decoded, such as Arm SPE.
+fn has_other_trace(recording: &Recording) -> bool {
     let Some(data) = recording.perf_data().filter(|_| !recording.warnings().is_empty()) else { return false };
     let has_trace = || data.records().flatten().any(|record| record.kind() == RecordType::AUXTRACE_INFO);
-    data.warnings().contains(&Warning::ThreadFiles) || (recording.trace().is_none() && has_trace())
+    recording.trace().is_none() && has_trace()
 }
 
 impl Input {
@@ -128,8 +128,8 @@ impl Input {
         let mut source = self.source()?;
         source.ignores_time = itrace.ignores_time;
         let recording = Recording::open(&source)?;
-        if self.yields_to_perf && has_unread_parts(&recording) {
-            return Err(Failure::LeftToPerf("a part of the recording cannot be read".to_owned()));
+        if self.yields_to_perf && has_other_trace(&recording) {
+            return Err(Failure::LeftToPerf("its trace is of another format".to_owned()));
         }
         Ok(recording)
     }

@@ -10,12 +10,17 @@ use crate::failure::Failure;
 const BUFFER_SIZE: usize = 64 << 10;
 
 /// Standard output without the search for line ends that [`io::Stdout`] makes in every write.
-pub struct Output(BufWriter<File>);
+pub struct Output(BufWriter<Box<dyn Write + Send>>);
 
 impl Output {
     pub fn open() -> Result<Self, Failure> {
         let descriptor = io::stdout().as_fd().try_clone_to_owned().map_err(failure)?;
-        Ok(Self(BufWriter::with_capacity(BUFFER_SIZE, descriptor.into())))
+        Ok(Self(BufWriter::with_capacity(BUFFER_SIZE, Box::new(File::from(descriptor)))))
+    }
+
+    /// Standard output by way of a stream that has a buffer of its own.
+    pub fn through(stream: impl Write + Send + 'static) -> Self {
+        Self(BufWriter::with_capacity(0, Box::new(stream)))
     }
 
     #[inline]
@@ -35,7 +40,7 @@ pub fn print(bytes: &[u8]) -> Result<(), Failure> {
     output.finish()
 }
 
-fn failure(error: io::Error) -> Failure {
+pub fn failure(error: io::Error) -> Failure {
     match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
         _ => Failure::Failed(format!("cannot write to standard output: {error}")),

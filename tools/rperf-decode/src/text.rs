@@ -30,6 +30,11 @@ impl Text {
         self.0.truncate(length);
     }
 
+    pub fn overwrite(&mut self, index: usize, byte: u8) -> &mut Self {
+        self.0[index] = byte;
+        self
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
     }

@@ -4,7 +4,7 @@ use clap::error::{ContextKind, ErrorKind};
 
 const PERF_OPTIONS: &str = "
     -a --all-cpus --addr-range --addr2line -d --debug-mode --deltatime --demangle --no-demangle
-    --demangle-kernel --dlarg --dlfilter --dsos -D --dump-raw-trace --dump-unsorted-raw-trace
+    --demangle-kernel --dsos -D --dump-raw-trace --dump-unsorted-raw-trace
     -g --gen-script --graph-function --guestmodules
     --guestmount --header --header-only -I --show-info
     -L --Latency -l --list --list-dlfilters --max-blocks --merge-callchains --no-merge-callchains

@@ -3,6 +3,7 @@
 use std::cmp::{Ordering, Reverse};
 
 use object::elf;
+use rperf_flow::FileOffset;
 
 use super::Symbols;
 use crate::elf::ElfSymbol;
@@ -42,6 +43,15 @@ impl Traits {
 }
 
 impl Symbols {
+    pub fn binding_at(&self, offset: FileOffset) -> Option<u8> {
+        let binding = match self.tree.entry(self.tree.find(offset.0)?).value.traits.binding {
+            Binding::Weak => elf::STB_WEAK,
+            Binding::Local => elf::STB_LOCAL,
+            Binding::Global => elf::STB_GLOBAL,
+        };
+        Some(binding.0)
+    }
+
     /// Leaves one symbol at each address.
     pub(super) fn drop_aliases(&mut self) {
         let mut nodes = self.tree.in_order().into_iter();

@@ -139,6 +139,17 @@ pub(super) struct Attrs {
 }
 
 /// Writes every field, and 0 for the size.
+impl Attr {
+    /// The `perf_event_attr` as C code on this machine reads it. Its size is a multiple of 8.
+    pub fn to_native_bytes(&self) -> Vec<u8> {
+        let mut bytes = Sink::collect(ByteOrder::NATIVE, |out| write_attr(out, self));
+        let size = bytes.len().next_multiple_of(8).max(ATTR_SIZES[ATTR_SIZES.len() - 1]);
+        bytes.resize(size, 0);
+        bytes[4..8].copy_from_slice(&(size as u32).to_ne_bytes());
+        bytes
+    }
+}
+
 fn write_attr(out: &mut Sink<'_>, attr: &Attr) {
     let flags = out.order.pack_bit_fields(attr.flags.bits(), WIDE_FLAGS);
     out.u32(attr.kind).u32(0).u64(attr.config).u64(attr.sample_period);

@@ -75,17 +75,17 @@ fn merge<'a, 's>(
     Merge::new(recording, options, workers, plan.map(|plan| (plan, paths(plan))))
 }
 
-pub(crate) fn batches(
+pub(crate) fn batches<E: From<Error>>(
     recording: &Recording,
     options: &Options,
-    visit: impl FnMut(Batch<'_>),
-) -> Result<Totals, Error> {
+    visit: impl FnMut(Batch<'_>) -> Result<(), E>,
+) -> Result<Totals, E> {
     let plan = Plan::new(recording, options)?;
     Workers::run(options, |workers| {
         let mut batches = merge(recording, options, plan.as_ref(), workers);
-        batches.by_ref().for_each(visit);
-        batches.totals()
-    })
+        batches.by_ref().try_for_each(visit)?;
+        Ok(batches.totals())
+    })?
 }
 
 pub(crate) fn render<R: Renderer, E: From<Error>>(

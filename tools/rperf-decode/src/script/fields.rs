@@ -150,6 +150,14 @@ impl Default for Selection {
 }
 
 impl Selection {
+    /// The defaults of `--json`, where more fields cost a reader nothing.
+    pub fn for_json() -> Self {
+        let mut selection = Self::default();
+        selection.choices.iter_mut().for_each(|choice| choice.fields |= Fields::PID);
+        selection.choice(EventType::Hardware).fields |= Fields::FLAGS | Fields::ADDR;
+        selection
+    }
+
     pub fn choice(&mut self, kind: EventType) -> &mut Choice {
         &mut self.choices[kind as usize]
     }
@@ -184,6 +192,7 @@ impl Selection {
             }
             if field == Fields::FLAGS {
                 self.shows_flags = is_wanted;
+                choices.iter_mut().for_each(|choice| choice.fields -= Fields::FLAGS);
                 continue;
             }
             for choice in &mut *choices {

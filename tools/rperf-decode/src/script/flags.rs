@@ -60,6 +60,20 @@ pub fn write_old(text: &mut Text, flags: Flags) {
     text.pad_from(start, WIDTH).put(" ");
 }
 
+/// For JSON: the words of [`write`] with single spaces, and the letters that belong in its brackets.
+pub fn words(text: &mut Text, flags: Flags) -> &mut Text {
+    let (mut state, mut unnamed) = (Text::default(), Text::default());
+    if flags.intersects(Flags::STATE) {
+        letters(state.put("("), flags & Flags::STATE).put(")");
+    }
+    let name = match (edge(flags), name(flags)) {
+        ("", None) => &**letters(&mut unnamed, flags - Flags::STATE),
+        (_, name) => name.unwrap_or_default().as_bytes(),
+    };
+    let words = [edge(flags).trim_end().as_bytes(), name, &state];
+    text.put(words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(&b' '))
+}
+
 fn edge(flags: Flags) -> &'static str {
     match (flags.contains(Flags::TRACE_BEGIN), flags.contains(Flags::TRACE_END)) {
         (true, _) => "tr strt ",

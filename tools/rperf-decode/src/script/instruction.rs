@@ -67,12 +67,31 @@ impl<'a> Code<'a> {
         (!bytes.is_empty()).then(|| Self { bytes, set: isa.set(image.is_64_bit().unwrap_or(true)) })
     }
 
+    /// The one instruction at `address`. A `traced_length` of 0 says that its length is not known.
+    pub fn instruction(scope: &Scope<'a>, isa: Isa, address: Address, traced_length: u8) -> Option<Self> {
+        let limit = if traced_length == 0 { MAX_LENGTH } else { traced_length.into() };
+        let mut code = Self::read(scope, isa, address, limit)?;
+        if traced_length == 0
+            && let Some(first) = code.instructions().next()
+        {
+            code.bytes = &code.bytes[..first.length.into()];
+        }
+        Some(code)
+    }
+
+    pub fn disassemble(self, text: &mut Text, scope: &Scope<'_>, isa: Isa, address: Address) {
+        match isa {
+            Isa::X86 => disassemble(text, scope, self, address),
+            Isa::Arm(_) => arm::disassemble(text, self.set, self.bytes, address),
+        }
+    }
+
     pub fn instructions(self) -> impl Iterator<Item = Instruction> {
         self.set.instructions(self.bytes)
     }
 }
 
-/// The fields `insnlen`, `insn` and `disasm`. A `traced_length` of 0 says that the length is not known.
+/// The fields `insnlen`, `insn` and `disasm`.
 pub fn write(
     text: &mut Text,
     scope: &Scope<'_>,
@@ -81,13 +100,7 @@ pub fn write(
     address: Address,
     traced_length: u8,
 ) {
-    let limit = if traced_length == 0 { MAX_LENGTH } else { traced_length.into() };
-    let mut code = Code::read(scope, isa, address, limit);
-    if let Some(code) = code.as_mut().filter(|_| traced_length == 0)
-        && let Some(first) = code.instructions().next()
-    {
-        code.bytes = &code.bytes[..first.length.into()];
-    }
+    let code = Code::instruction(scope, isa, address, traced_length);
     if fields.contains(Fields::INSNLEN) {
         text.put(" ilen: ").unsigned(code.map_or(traced_length.into(), |code| code.bytes.len() as u64), 0);
     }
@@ -96,10 +109,7 @@ pub fn write(
         text.put(" insn: ").hex_bytes(code.bytes);
     }
     if fields.contains(Fields::DISASM) {
-        match isa {
-            Isa::X86 => disassemble(text.put("\t\t"), scope, code, address),
-            Isa::Arm(_) => arm::disassemble(text.put("\t\t"), code.set, code.bytes, address),
-        }
+        code.disassemble(text.put("\t\t"), scope, isa, address);
     }
 }
 

@@ -6,6 +6,7 @@ use rperf_perf_data::BranchStack;
 
 use super::cache::TextCache;
 use super::fields::Fields;
+use super::json::Json;
 use super::layout::Layout;
 use super::page::{Indent, Page};
 use super::places::{Form, Places};
@@ -84,6 +85,7 @@ pub struct Pieces {
     pub places: Places,
     pub flags: TextCache,
     pub has_old_flags: bool,
+    pub json: Json,
 }
 
 impl Rest<'_> {
@@ -123,22 +125,30 @@ impl Rest<'_> {
         }
     }
 
+    /// An address in the function that the branch enters or leaves.
+    pub fn function(&self) -> Option<Address> {
+        if self.flags.intersects(BranchFlags::CALL | BranchFlags::TRACE_BEGIN) {
+            return Some(self.addr);
+        }
+        self.flags.intersects(BranchFlags::RETURN | BranchFlags::TRACE_END).then_some(self.ip)
+    }
+
+    /// How many calls are open in that function. So a return lines up with its call.
+    pub fn depth(&self) -> usize {
+        self.stacks.depth + usize::from(self.flags.contains(BranchFlags::RETURN))
+    }
+
     fn call_indent(&self, page: &mut Page, places: &mut Places) {
         if self.layout.fields & (Fields::DSO | Fields::IP | Fields::ADDR) == Fields::DSO {
             page.text.put(places.text(&self.scope, self.ip, Form::File, Fields::empty()));
         }
-        let function = if self.flags.intersects(BranchFlags::CALL | BranchFlags::TRACE_BEGIN) {
-            places.text(&self.scope, self.addr, Form::Function, Fields::empty())
-        } else if self.flags.intersects(BranchFlags::RETURN | BranchFlags::TRACE_END) {
-            places.text(&self.scope, self.ip, Form::Function, Fields::empty())
-        } else {
-            &[]
+        let function = match self.function() {
+            Some(address) => places.text(&self.scope, address, Form::Function, Fields::empty()),
+            None => &[],
         };
         let start = page.text.len();
         if !function.is_empty() {
-            // A return lines up with its call.
-            let depth = self.stacks.depth + usize::from(self.flags.contains(BranchFlags::RETURN));
-            page.text.spaces(4 * depth).put(function);
+            page.text.spaces(4 * self.depth()).put(function);
         }
         page.indents.push(Indent { end: page.text.len(), length: page.text.len() - start });
     }

@@ -5,10 +5,12 @@
 
 mod arm;
 mod cache;
+mod dlfilter;
 mod fields;
 pub mod filter;
 mod flags;
 mod instruction;
+mod json;
 mod layout;
 mod line;
 mod listing;
@@ -29,6 +31,7 @@ use clap::ArgMatches;
 use rperf::{Callchains, Itrace, Recording, SyntheticEvents};
 use rperf_perf_data::{Format, PerfData, SampleType};
 
+use self::dlfilter::{CStdout, Dlfilter};
 use self::fields::{EventType, Fields, Selection};
 use self::filter::Filter;
 use self::layout::{Events, Layout};
@@ -83,20 +86,27 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
 
     printer.filter.narrow(&mut pass.focus);
 
-    let has_notes = printer.layouts.iter().any(|layout| layout.fields.contains(Fields::SRCCODE));
-    let mut writer = PageWriter::new(Output::open()?, has_notes);
+    let has_notes =
+        !options.json && printer.layouts.iter().any(|layout| layout.fields.contains(Fields::SRCCODE));
+    let output = if options.dlfilter.is_some() { Output::through(CStdout::open()) } else { Output::open()? };
+    let mut writer = PageWriter::new(output, has_notes);
     let (mut first_damage, mut damaged) = (None, 0);
-    let deliver = |mut page: Page| {
-        writer.write(&mut page)?;
+    let mut write = |page: &mut Page| {
+        writer.write(page)?;
         damaged += page.damaged.len() as u64;
         first_damage = first_damage.or(page.damaged.drain(..).next());
-        if let Ok(mut pages) = printer.spare_pages.lock() {
-            pages.push(page);
-        }
         Ok::<_, Failure>(())
     };
-    let totals =
-        progress::watch(&recording, stdout().is_terminal(), || recording.render(&pass, &printer, deliver))?;
+    let totals = progress::watch(&recording, stdout().is_terminal(), || match &options.dlfilter {
+        Some(file) => Dlfilter::load(file, &options.dlarg, &printer)?.run(pass, write),
+        None => recording.render(&pass, &printer, |mut page| {
+            write(&mut page)?;
+            if let Ok(mut pages) = printer.spare_pages.lock() {
+                pages.push(page);
+            }
+            Ok(())
+        }),
+    })?;
     writer.finish()?;
     let damage = first_damage
         .map(|first| format!("{} could not be printed; the first: {first}", counted(damaged, "record")));

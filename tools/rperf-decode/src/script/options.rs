@@ -1,9 +1,12 @@
 //! The command line of `script`.
 
+use std::ffi::OsString;
+use std::path::PathBuf;
+
 use clap::{ArgAction, ArgMatches, Args};
 use rperf::Itrace;
 
-use super::fields::Selection;
+use super::fields::{Fields, Selection};
 use super::filter::FilterOptions;
 use crate::failure::Failure;
 use crate::input::{self, BARE};
@@ -26,7 +29,9 @@ Examples:
   rperf-decode script --insn-trace=disasm --time 12.5,12.501
   rperf-decode script --ns --itrace=be -F tid,time,flags,ip,addr,sym,symoff
   rperf-decode script --itrace=i100usg | inferno-collapse-perf
-  rperf-decode script --itrace=i1000il -F ip,brstack --show-mmap-events";
+  rperf-decode script --itrace=i1000il -F ip,brstack --show-mmap-events
+  rperf-decode script --itrace=c --json | jq -r .addr_sym
+  rperf-decode script --itrace=b --dlfilter ./filter.so --dlarg main";
 
 #[derive(Args, Debug)]
 #[command(after_help = AFTER_HELP)]
@@ -51,6 +56,15 @@ pub struct Options {
     /// The fields to print, or changes such as +addr,-dso; TYPE is hw, sw, trace, raw, break or synth
     #[arg(short = 'F', long, value_name = "[TYPE:]LIST", allow_hyphen_values = true)]
     fields: Vec<String>,
+    /// Print one JSON object on a line for each sample
+    #[arg(long, conflicts_with_all = ["show_mmap_events", "show_task_events", "show_switch_events", "show_lost_events", "old_flags"])]
+    pub json: bool,
+    /// Let this shared object see the samples and choose among them, as perf-dlfilter(1) describes
+    #[arg(long, value_name = "FILE")]
+    pub dlfilter: Option<PathBuf>,
+    /// An argument for that filter; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, requires = "dlfilter")]
+    pub dlarg: Vec<OsString>,
     /// Print times in nanoseconds
     #[arg(long)]
     ns: bool,
@@ -114,9 +128,14 @@ impl Options {
     /// `matches` tells the order of the options, as a later list changes or replaces an earlier one.
     pub fn selection(&self, matches: &ArgMatches) -> Result<Selection, Failure> {
         let shorthands = self.shorthands().map(|(id, list, _)| (id, list));
-        let mut selection = Selection::default();
+        let mut selection = if self.json { Selection::for_json() } else { Selection::default() };
         for list in in_order(matches, "fields", &self.fields, shorthands) {
             selection.apply(list).map_err(|cause| Failure::Usage(format!("-F {list}: {cause}")))?;
+        }
+        if self.json && selection.has_any(Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN) {
+            return Err(Failure::Usage(
+                "--json has no form for the fields brstackinsn and brstackinsnlen".to_owned(),
+            ));
         }
         Ok(selection)
     }

@@ -10,6 +10,7 @@ use rperf_perf_data::{AuxtraceError, Event};
 use super::cache::TextCache;
 use super::fields::Fields;
 use super::filter::Filter;
+use super::json::{self, Json};
 use super::layout::Layout;
 use super::line::{self, Pieces, Rest, Who};
 use super::options::Options;
@@ -62,30 +63,37 @@ impl<'a> Renderer for Printer<'a> {
 
     fn scratch(&self) -> Scratch<'a> {
         let file_width = self.options.call_trace.then_some(FILE_COLUMN);
-        let places = Places::new(Style {
-            file_width,
-            shows_inlined: !self.options.no_inline,
-            shows_folders: self.options.full_source_path,
-        });
-        let pieces = Pieces { places, flags: TextCache::default(), has_old_flags: self.options.old_flags };
+        let (shows_inlined, shows_folders) = (!self.options.no_inline, self.options.full_source_path);
+        let style = Style { file_width, shows_inlined, shows_folders };
+        let pieces = Pieces {
+            places: Places::new(style),
+            flags: TextCache::default(),
+            has_old_flags: self.options.old_flags,
+            json: Json::new(style),
+        };
         let callchains = Callchains::new(self.recording);
         Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), pieces, callchains }
     }
 
     fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
         let mut page = self.spare_pages.lock().ok().and_then(|mut pages| pages.pop()).unwrap_or_default();
-        batch.for_each(|item| match item {
-            Item::Sample(sample, stacks) => self.traced(&mut page, scratch, sample, stacks),
-            Item::Record(recorded) => {
-                let outcome = self.record(&mut page, &mut scratch.pieces, &mut scratch.callchains, &recorded);
-                page.damaged.extend(outcome.err());
-            }
-        });
+        batch.for_each(|item| self.item(&mut page, scratch, item));
         page
     }
 }
 
 impl Printer<'_> {
+    #[inline]
+    pub fn item(&self, page: &mut Page, scratch: &mut Scratch<'_>, item: Item<'_>) {
+        match item {
+            Item::Sample(sample, stacks) => self.traced(page, scratch, sample, stacks),
+            Item::Record(recorded) => {
+                let outcome = self.record(page, &mut scratch.pieces, &mut scratch.callchains, &recorded);
+                page.damaged.extend(outcome.err());
+            }
+        }
+    }
+
     #[inline]
     fn traced(&self, page: &mut Page, scratch: &mut Scratch<'_>, sample: &Sample, stacks: Stacks<'_>) {
         if !self.filter.keeps_time(sample.time) {
@@ -107,6 +115,10 @@ impl Printer<'_> {
         }
         let time = if layout.fields.contains(Fields::TIME) { sample.time } else { 0 };
         let period = sample.period().unwrap_or_else(|| self.recorded[event].attr.fixed_period());
+        if self.options.json {
+            let (who, rest) = (self.who(sample), self.rest(layout, sample, stacks));
+            return scratch.pieces.json.sample(&mut page.text, &who, time, period, &rest);
+        }
         if start.time_and_period != Some((time, period)) {
             start.time_and_period = Some((time, period));
             start.text.truncate(start.who_length);
@@ -147,19 +159,17 @@ impl Printer<'_> {
             || self.recording.perf_data().is_none()
     }
 
-    fn who(&self, sample: &Sample) -> Who<'_> {
+    pub fn who(&self, sample: &Sample) -> Who<'_> {
         let thread = sample.context.thread.map(|thread| self.recording.machine().thread_info(thread));
         let (pid, tid) = thread.map_or((-1, -1), |thread| (thread.pid(), thread.tid()));
         Who { comm: self.recording.comm(sample.context).unwrap_or(":-1"), pid, tid, cpu: sample.cpu }
     }
 
     fn rest<'a>(&'a self, layout: &'a Layout, sample: &Sample, stacks: Stacks<'a>) -> Rest<'a> {
-        let Sample { kind, context, ip, addr, flags, length, set, .. } = *sample;
-        let mut scope = self.scope(context, When::Estimated(Moment(context.moment)), CpuMode::User);
-        scope.mode = scope.mode_of(if ip == Address::NONE { addr } else { ip });
+        let Sample { kind, ip, addr, flags, length, set, .. } = *sample;
         Rest {
             layout,
-            scope,
+            scope: self.scope_of(sample),
             kind: Some(kind),
             ip,
             addr,
@@ -173,6 +183,12 @@ impl Printer<'_> {
         }
     }
 
+    #[inline]
+    pub fn scope_of(&self, &Sample { context, ip, addr, .. }: &Sample) -> Scope<'_> {
+        let mode = self.recording.machine().mode(context.space, if ip == Address::NONE { addr } else { ip });
+        self.scope(context, When::Estimated(Moment(context.moment)), mode)
+    }
+
     pub fn scope(&self, context: Context, when: When, mode: CpuMode) -> Scope<'_> {
         Scope { machine: self.recording.machine(), thread: context.thread, space: context.space, when, mode }
     }
@@ -180,10 +196,17 @@ impl Printer<'_> {
     fn error(&self, text: &mut Text, sample: &Sample, fault: Fault) {
         let (Who { pid, tid, cpu, .. }, (code, message)) = (self.who(sample), fault.as_perf());
         let (ip, time, message) = (sample.ip.0, sample.time, message.as_bytes());
-        record_text::trace_error(
+        self.trace_error(
             text,
             &AuxtraceError { kind: 1, code, cpu, pid, tid, ip, time, message, guest: None },
         );
+    }
+
+    pub fn trace_error(&self, text: &mut Text, error: &AuxtraceError<'_>) {
+        if self.options.json {
+            return json::error(text, error);
+        }
+        record_text::trace_error(text, error);
         text.put("\n");
     }
 }

@@ -9,6 +9,7 @@ use super::line::{self, Pieces, Rest, Who};
 use super::options::Options;
 use super::page::Page;
 use super::printer::Printer;
+use super::scope::Scope;
 use crate::record_text;
 use crate::text::Text;
 
@@ -49,13 +50,32 @@ impl Printer<'_> {
         }
         match recorded.record.parse()? {
             Body::Sample(sample) => self.sample(page, pieces, callchains, recorded, &sample),
-            Body::AuxtraceError(error) => {
-                record_text::trace_error(&mut page.text, &error);
-                page.text.put("\n");
-            }
+            Body::AuxtraceError(error) => self.trace_error(&mut page.text, &error),
             body => self.side_band(&mut page.text, recorded, &body),
         }
         Ok(())
+    }
+
+    /// Who took a sample, and what its addresses mean. `placeholder` is room for the name of an unknown thread.
+    pub fn origin<'s: 'p, 'p>(
+        &'s self,
+        recorded: &Recorded<'_>,
+        placeholder: &'p mut Option<String>,
+    ) -> (Who<'p>, Scope<'s>) {
+        let Recorded { record, id, context, .. } = *recorded;
+        let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
+        let in_guest =
+            context.thread.and_then(|thread| self.recording.machine().guest_comm(thread, context.space));
+        let who =
+            Who { comm: in_guest.unwrap_or_else(|| self.comm(recorded, tid, placeholder)), pid, tid, cpu };
+        let mode = match record.misc().cpu_mode() {
+            data::CpuMode::User => CpuMode::User,
+            data::CpuMode::Kernel => CpuMode::Kernel,
+            data::CpuMode::GuestUser => CpuMode::GuestUser,
+            data::CpuMode::GuestKernel => CpuMode::GuestKernel,
+            _ => CpuMode::Other,
+        };
+        (who, self.scope(context, When::Exactly(Moment(context.moment)), mode))
     }
 
     fn sample(
@@ -66,34 +86,16 @@ impl Printer<'_> {
         recorded: &Recorded<'_>,
         sample: &data::Sample<'_>,
     ) {
-        let Recorded { record, id, context, stacks } = *recorded;
+        let Recorded { id, stacks, .. } = *recorded;
         let (layout, mut placeholder) = (&self.layouts[id.event], None);
-        let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
-        let in_guest =
-            context.thread.and_then(|thread| self.recording.machine().guest_comm(thread, context.space));
-        let who = Who {
-            comm: in_guest.unwrap_or_else(|| self.comm(recorded, tid, &mut placeholder)),
-            pid,
-            tid,
-            cpu,
-        };
-        let mode = match record.misc().cpu_mode() {
-            data::CpuMode::User => CpuMode::User,
-            data::CpuMode::Kernel => CpuMode::Kernel,
-            data::CpuMode::GuestUser => CpuMode::GuestUser,
-            data::CpuMode::GuestKernel => CpuMode::GuestKernel,
-            _ => CpuMode::Other,
-        };
+        let (who, scope) = self.origin(recorded, &mut placeholder);
         if layout.fields.is_empty()
-            || !self.shows(mode)
+            || !self.shows(scope.mode)
             || !self.filter.keeps(&who)
             || !self.filter.keeps_time(id.time.unwrap_or(0))
         {
             return;
         }
-        who.write(&mut page.text, layout);
-        line::time(&mut page.text, layout, id.time.unwrap_or(u64::MAX), self.shows_nanoseconds);
-        line::period_and_event(&mut page.text, layout, sample.period);
         let event = self.recording.perf_data().map(|data| &data.events()[id.event]);
         let injected = event.and_then(|event| SampleKind::of_injected(&event.attr, sample.raw));
         let callchain =
@@ -101,7 +103,7 @@ impl Printer<'_> {
         let stacks = Stacks { data: injected.as_ref().map_or(&[], |(_, data)| data), callchain, ..stacks };
         let rest = Rest {
             layout,
-            scope: self.scope(context, When::Exactly(Moment(context.moment)), mode),
+            scope,
             kind: injected.as_ref().map(|&(kind, _)| kind),
             ip: Address(sample.ip),
             addr: Address(sample.addr),
@@ -113,6 +115,13 @@ impl Printer<'_> {
             recorded_branches: sample.branch_stack,
             max_frames: usize::MAX,
         };
+        let time = id.time.unwrap_or(u64::MAX);
+        if self.options.json {
+            return pieces.json.sample(&mut page.text, &who, time, sample.period, &rest);
+        }
+        who.write(&mut page.text, layout);
+        line::time(&mut page.text, layout, time, self.shows_nanoseconds);
+        line::period_and_event(&mut page.text, layout, sample.period);
         rest.write(page, pieces);
     }
 

@@ -3,12 +3,14 @@
 mod callchains;
 mod commands;
 mod debuginfod;
+mod dlfilter;
 mod drop_in;
 #[path = "../../../../libs/machine/tests/machine/elf_writer.rs"]
 #[allow(dead_code, reason = "these tests need only part of it")]
 mod elf_writer;
 mod help;
 mod inlined;
+mod json;
 mod losses;
 mod sampled;
 mod scenarios;
