@@ -1,8 +1,8 @@
 //! Keeps recordings as self-contained fixtures, and tests decoders against them.
 //!
 //! ```
-//! let mut source = rperf::Source::new("../../fixtures/demo/perf.data");
-//! source.search.symfs = Some("../../fixtures/demo/root".into());
+//! let mut source = rperf::Source::new("demo/perf.data");
+//! source.search.symfs = Some("demo/root".into());
 //! let fixtures = tempfile::tempdir()?;
 //! rperf_regress::Bundle::new(source).write(&fixtures.path().join("demo"))?;
 //!

@@ -1,22 +1,52 @@
 //! Opens a perf recording, decodes its hardware trace and yields samples.
 //!
-//! ```
-//! use rperf::{Item, Options, Recording, SampleKind, Source};
+//! This lists the functions that a small simulated program called:
 //!
-//! let mut source = Source::new("../../fixtures/demo/perf.data");
-//! source.search.symfs = Some("../../fixtures/demo/root".into());
-//! let recording = Recording::open(&source)?;
+//! ```
+//! let mut source = rperf::Source::new("demo/perf.data");
+//! source.search.symfs = Some("demo/root".into());
+//! let recording = rperf::Recording::open(&source)?;
 //! let mut called = Vec::new();
-//! recording.for_each(&Options::new("c".parse()?), |item| {
-//!     if let Item::Sample(sample, _) = item && sample.kind == SampleKind::Branch {
-//!         called.extend(recording.symbol(sample.context, sample.addr).map(|symbol| symbol.name));
+//! recording.for_each(&rperf::Options::new("c".parse()?), |item| {
+//!     if let rperf::Item::Sample(call, _) = item {
+//!         called.extend(recording.symbol(call.context, call.addr).map(|symbol| symbol.name));
 //!     }
 //! })?;
-//! assert!(!called.is_empty());
+//! assert_eq!(called, ["greet", "strlen", "write", "greet", "strlen", "write", "exit"]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! [`Recording::render`] does the same on all cores, and [`Recording::totals`] only counts.
+//! A [`Source`] says where the recording and its binaries are. [`Options`] say which samples to make, with the
+//! letters of perf's `--itrace`: `c` is calls, `b` is all branches, and `i1000ig` is each 1,000th instruction with
+//! its callchain. Items come in order of time, for Intel PT, Arm CoreSight and Intel BTS alike.
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | See each sample, or stop early | [`Recording::for_each`], [`Recording::try_for_each`] |
+//! | Work on samples on all cores | [`Recording::render`] |
+//! | Only count instructions and branches | [`Recording::totals`] |
+//! | Get from an address to its symbol or code | [`Recording::symbol`], [`Recording::code`] |
+//! | Get to its file or source line | [`Recording::find_map`], then [`Recording::machine`] |
+//! | Write a perf.data with the samples | [`inject`] |
+//!
+//! # Lost trace
+//!
+//! A missing binary or a damaged packet is no [`Error`]: decoding goes on after it. Each pass returns
+//! [`Totals`](flow::Totals), whose `losses` say what was passed over and why. With the letter `e`, losses are also
+//! samples of the kind [`SampleKind::Error`].
+//!
+//! ```
+//! let mut source = rperf::Source::new("demo/perf.data");
+//! source.search.symfs = Some("elsewhere".into());
+//! let totals = rperf::Recording::open(&source)?.totals(&rperf::Options::new(Default::default()))?;
+//! assert_eq!((totals.instructions, totals.losses.len()), (0, 1));
+//! # Ok::<(), rperf::Error>(())
+//! ```
+//!
+//! # Without a perf.data
+//!
+//! [`Source::raw`] opens a bare trace. The crates `rperf-intel-pt`, `rperf-cs-etm` and `rperf-intel-bts` also work
+//! alone, on bytes of trace and code, and open no file.
 
 mod batch;
 mod callchains;

@@ -7,8 +7,8 @@
 //! use rperf::perf_data::PerfData;
 //! use rperf::{Options, Recording, Source};
 //!
-//! let mut source = Source::new("../../fixtures/demo/perf.data");
-//! source.search.symfs = Some("../../fixtures/demo/root".into());
+//! let mut source = Source::new("demo/perf.data");
+//! source.search.symfs = Some("demo/root".into());
 //! let recording = Recording::open(&source)?;
 //! let options = Options::new("i10il".parse()?);
 //! let injection = Injection { options, mode: Mode::Strip, build_ids: BuildIds::Recorded };

@@ -3,8 +3,8 @@
 //! ```
 //! use rperf::{Itrace, Options, Recording, Source};
 //!
-//! let mut source = Source::new("../../fixtures/demo/perf.data");
-//! source.search.symfs = Some("../../fixtures/demo/root".into());
+//! let mut source = Source::new("demo/perf.data");
+//! source.search.symfs = Some("demo/root".into());
 //! let recording = Recording::open(&source)?;
 //! let (tree, totals) = recording.call_tree(&Options::new(Itrace::default()), false)?;
 //! assert_eq!(tree.nodes.iter().map(|node| node.instructions).sum::<u64>(), totals.instructions);
