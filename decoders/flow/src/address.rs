@@ -11,11 +11,13 @@ macro_rules! hexadecimal {
         impl $name {
             /// The place `bytes` further on. It wraps, as damaged input can hold any number.
             #[must_use]
+            #[inline]
             pub const fn plus(self, bytes: u64) -> Self {
                 Self(self.0.wrapping_add(bytes))
             }
 
             /// How many bytes this lies after `start`. It wraps, like [`Self::plus`].
+            #[inline]
             pub const fn since(self, start: Self) -> u64 {
                 self.0.wrapping_sub(start.0)
             }
@@ -60,6 +62,7 @@ impl Address {
     pub const NONE: Self = Self(0);
 
     /// Whether this is [`Self::NONE`].
+    #[inline]
     pub const fn is_none(self) -> bool {
         self.0 == 0
     }

@@ -7,6 +7,9 @@ use crate::{
     Totals, TraceOffset, Transfer,
 };
 
+/// Room for the steps that a decoder writes before it sees that the piece is full.
+const SLACK: usize = 64;
+
 /// The result of decoding a stretch of trace.
 #[derive(Clone, Debug, Default)]
 pub struct Decoded {
@@ -27,6 +30,7 @@ impl Decoded {
 #[derive(Debug)]
 pub struct PathWriter {
     keeps_path: bool,
+    piece_length: usize,
     /// The open piece. A decoder's inner loop appends steps and ticks itself, and then calls [`Self::count`].
     pub piece: Piece,
     /// The counts so far.
@@ -35,13 +39,36 @@ pub struct PathWriter {
 }
 
 impl PathWriter {
-    /// A piece is [full](Self::is_full) once its steps, ticks or marks number this many.
+    /// By default, a piece is [full](Self::is_full) once its steps, ticks or marks number this many.
     pub const PIECE_LENGTH: usize = 1024;
 
     /// Starts at `head`. Unless it `keeps_path`, it only counts.
     pub fn new(keeps_path: bool, head: Head) -> Self {
         let piece = Piece { head, ..Piece::default() };
-        Self { keeps_path, piece, totals: Totals::default(), pieces: Vec::new() }
+        Self {
+            keeps_path,
+            piece_length: Self::PIECE_LENGTH,
+            piece,
+            totals: Totals::default(),
+            pieces: Vec::new(),
+        }
+    }
+
+    /// Makes pieces of `length` steps or ticks. Long ones suit a reader that skips most steps.
+    #[must_use]
+    pub fn with_piece_length(self, length: usize) -> Self {
+        Self { piece_length: length.max(1), ..self }
+    }
+
+    /// Gives the open piece, which must not be [full](Self::is_full), spare capacity for steps and ticks.
+    pub fn make_room(&mut self) {
+        fn grow<T>(items: &mut Vec<T>, most: usize) {
+            if items.len() == items.capacity() {
+                items.reserve_exact((7 * items.len()).min(most.saturating_sub(items.len())).max(SLACK));
+            }
+        }
+        grow(&mut self.piece.steps, self.piece_length + SLACK);
+        grow(&mut self.piece.ticks, self.piece_length + SLACK);
     }
 
     /// Whether steps, ticks and marks are wanted.
@@ -142,14 +169,15 @@ impl PathWriter {
     #[inline]
     pub fn is_full(&self) -> bool {
         let Piece { steps, ticks, marks, .. } = &self.piece;
-        steps.len().max(ticks.len()).max(marks.len()) >= Self::PIECE_LENGTH
+        steps.len().max(ticks.len()) >= self.piece_length || marks.len() >= Self::PIECE_LENGTH
     }
 
     /// Ends the open piece, whose last step `reached` an address, and starts the next at `head`.
     pub fn cut(&mut self, reached: Address, head: Head) {
-        let (steps, ticks) = (self.piece.steps.len(), self.piece.ticks.len());
         // The next piece will be much like this one.
-        let (steps, ticks) = (Vec::with_capacity(steps + steps / 8), Vec::with_capacity(ticks + ticks / 4));
+        let room = |length: usize| (length + length / 4).min(self.piece_length + SLACK);
+        let steps = Vec::with_capacity(room(self.piece.steps.len()));
+        let ticks = Vec::with_capacity(room(self.piece.ticks.len()));
         let full = mem::replace(&mut self.piece, Piece { head, steps, ticks, ..Piece::default() });
         self.pieces.push(Piece { end: reached, ..full });
     }

@@ -2,7 +2,7 @@
 //!
 //! The arithmetic, down to its floating-point rounding, gives the times that perf prints.
 
-use rperf_flow::Ticks;
+use rperf_flow::{Tick, Ticks};
 
 use crate::Timing;
 use crate::packet::{BlockContext, Packet};
@@ -213,6 +213,28 @@ impl Clock {
         }
         let elapsed = self.cycles.wrapping_add(more) as f64 * self.cycle_length(timing)?;
         Some(self.now.max((self.cycle_base as f64 + elapsed) as Ticks))
+    }
+
+    /// Replaces the beats in `ticks`, which must not fall, by the time [after](Self::after_beats) them.
+    pub(crate) fn turn_into_time(&self, ticks: &mut [Tick], timing: &Timing) {
+        const FAR: u64 = 1 << 62;
+        let is_near = |last: &Tick| {
+            self.cycles.max(last.clock) < FAR
+                && self.after_beats(last.clock, timing).is_some_and(|time| time < FAR)
+        };
+        match self.cycle_length(timing) {
+            // There may be a CYC for each step, and the CPU converts only signed numbers quickly.
+            Some(length) if timing.has_cycles && ticks.last().is_some_and(is_near) => {
+                let base = self.cycle_base as f64;
+                for tick in ticks {
+                    let time = base + (self.cycles + tick.clock).cast_signed() as f64 * length;
+                    tick.clock = self.now.max((time as i64).cast_unsigned());
+                }
+            }
+            _ => ticks
+                .iter_mut()
+                .for_each(|tick| tick.clock = self.after_beats(tick.clock, timing).unwrap_or(0)),
+        }
     }
 
     pub(crate) fn last_mtc(&self) -> u8 {

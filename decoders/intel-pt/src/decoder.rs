@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rperf_flow::{Address, Code, Context, Decoded, Graph, Schedule, Ticks, TraceOffset};
+use rperf_flow::{Address, Code, Context, Decoded, Graph, PathWriter, Schedule, Ticks, TraceOffset};
 
 use crate::memo::Memo;
 use crate::run::Run;
@@ -45,6 +45,8 @@ pub struct Decoder {
     pub(crate) graph: Arc<Graph>,
     pub(crate) memo: Memo,
     pub(crate) targets: Targets,
+    pub(crate) piece_length: usize,
+    pub(crate) resumes_early: bool,
 }
 
 impl Decoder {
@@ -52,7 +54,28 @@ impl Decoder {
     pub fn new(mut config: Config, graph: Arc<Graph>) -> Self {
         config.timing.mtc_shift = config.timing.mtc_shift.min(15);
         config.timing.loses_cycles_at_psb |= config.errata.contains(Errata::SKL168);
-        Self { config, graph, memo: Memo::default(), targets: Targets::default() }
+        let piece_length = PathWriter::PIECE_LENGTH;
+        Self {
+            config,
+            graph,
+            memo: Memo::default(),
+            targets: Targets::default(),
+            piece_length,
+            resumes_early: false,
+        }
+    }
+
+    /// Sets the [length of its pieces](PathWriter::with_piece_length).
+    #[must_use]
+    pub fn with_piece_length(self, piece_length: usize) -> Self {
+        Self { piece_length, ..self }
+    }
+
+    /// Sets whether lost flow resumes at the first address that has code, as in libipt. By default, as in perf, the
+    /// packet at which it was lost is dropped, and missing code ends only at a packet with a whole address.
+    #[must_use]
+    pub fn resuming_early(self, resumes_early: bool) -> Self {
+        Self { resumes_early, ..self }
     }
 
     /// The graph that its paths refer to.

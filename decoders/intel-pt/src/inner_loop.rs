@@ -5,11 +5,12 @@
 
 use std::hint::select_unpredictable;
 
-use rperf_flow::{Address, BlockId, PathWriter, Piece, Place, Tick};
+use rperf_flow::{Address, BlockId, Piece, Place, Step, Tick};
 
 use crate::memo::{DONE, Memo, TO_TARGET};
 use crate::packet::{CompressedIp, IpMode};
 use crate::returns::{Returns, SLOTS};
+use crate::room::Room;
 use crate::targets::{Targets, View};
 
 const MTC: u8 = 0x59;
@@ -50,8 +51,10 @@ pub(crate) struct Tables<'a> {
 }
 
 pub(crate) enum Exit {
-    /// It is at its stop, the piece is full, or what comes next needs the careful path.
+    /// It is at its stop, or what comes next needs the careful path.
     Unusual,
+    /// The piece's steps or ticks have no spare capacity.
+    NoRoom,
     /// The memo has no step from `place` with these bits.
     NoStep(u8),
     /// A branch went to `last_ip`, whose place is not in the cache.
@@ -77,8 +80,8 @@ pub(crate) const fn takes(byte: u8) -> bool {
 
 pub(crate) type Loop = fn(&mut Registers, &[u8], Tables<'_>, &mut Piece) -> Exit;
 
-/// The loop for a trace with or without CYC packets. If it `keeps_path`, it appends steps and ticks to the
-/// piece. Those ticks hold beats, not time.
+/// The loop for a trace with or without CYC packets. If it `keeps_path`, it fills the spare capacity of the
+/// piece's steps and ticks. Those ticks hold beats, not time.
 pub(crate) fn specialized(has_cycles: bool, keeps_path: bool) -> Loop {
     match (has_cycles, keeps_path) {
         (false, false) => run::<false, false>,
@@ -95,33 +98,37 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
     piece: &mut Piece,
 ) -> Exit {
     let Registers { mut at, mut instructions, mut branches, mut beats, .. } = *registers;
-    let (mut place, mut bits) = (registers.place.pack(), usize::from(registers.bits));
+    let (Place { mut block, mut map }, mut bits) = (registers.place, usize::from(registers.bits));
     let (memo, targets, stack, mut depth) = (memo.view(), targets.view(), &mut returns.recent, returns.depth);
     // Every packet that the loop takes lies within nine bytes.
     let bytes = &bytes[..bytes.len().min(registers.stop.saturating_add(8))];
+    let (mut steps, mut ticks) = (Room::of(&mut piece.steps), Room::of(&mut piece.ticks));
 
     // Takes one step, and gives what is left of `$bits`.
     macro_rules! step {
         ($bits:expr, $exit:lifetime) => {{
-            let start = Place::unpack(place);
-            let Some(entry) = memo.get(start.block, $bits) else { break $exit Exit::NoStep($bits as u8) };
-            let returns = entry.summary.returns();
-            let new_depth = (depth + usize::from(entry.open_call != BlockId::NONE)).wrapping_sub(returns.into());
+            let Some(entry) = memo.get(block, $bits) else { break $exit Exit::NoStep($bits as u8) };
+            let Step { open_call, summary, .. } = *entry.unplaced();
+            let returns = summary.returns();
+            let new_depth = (depth + usize::from(open_call != BlockId::NONE)).wrapping_sub(returns.into());
             if new_depth > Returns::MAX_DEPTH {
                 break $exit Exit::Unusual;
             }
             if KEEPS_PATH {
-                piece.steps.push(entry.step(start, $bits as u8));
+                let Some(step) = steps.push(entry.unplaced()) else { break $exit Exit::NoRoom };
+                step.start.map = map;
+            } else {
+                registers.last_step = (Place { block, map }, $bits as u8);
             }
-            registers.last_step = (start, $bits as u8);
-            instructions += u64::from(entry.instructions);
-            branches += u64::from(entry.summary.branches());
+            instructions += u64::from(entry.unplaced().instructions);
+            branches += u64::from(summary.branches());
             // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
-            let (caller, map) = (stack[depth % SLOTS], place & !u64::from(u32::MAX));
-            stack[depth % SLOTS + 1] = map | u64::from(entry.open_call.0);
-            place = select_unpredictable(returns, caller, map | u64::from(entry.next.0));
+            let caller = stack[depth % SLOTS];
+            stack[depth % SLOTS + 1] = Place { block: open_call, map };
+            block = select_unpredictable(returns, caller.block, entry.next());
+            map = select_unpredictable(returns, caller.map, map);
             depth = new_depth;
-            usize::from(entry.rest)
+            usize::from(entry.rest())
         }};
     }
 
@@ -130,11 +137,11 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
             if beats + $more >= registers.beat_budget {
                 break $exit Exit::Unusual;
             }
+            if KEEPS_PATH && ticks.push(&Tick { steps: steps.len() as u32, clock: beats + $more }).is_none() {
+                break $exit Exit::NoRoom;
+            }
             beats += $more;
             registers.instructions_at_beat = instructions;
-            if KEEPS_PATH {
-                piece.ticks.push(Tick { steps: piece.steps.len() as u32, clock: beats });
-            }
         }};
     }
 
@@ -150,9 +157,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
             registers.beats_at_branch = beats;
         }
         loop {
-            let packet = bytes.get(at..).and_then(<[u8]>::first_chunk::<9>);
-            let is_full = KEEPS_PATH && piece.steps.len() >= PathWriter::PIECE_LENGTH;
-            let Some(&[byte, ref payload @ ..]) = packet.filter(|_| !is_full) else {
+            let Some(&[byte, ref payload @ ..]) = bytes.get(at..).and_then(<[u8]>::first_chunk::<9>) else {
                 break 'outcomes Exit::Unusual;
             };
             if is_short_tnt(byte) {
@@ -176,7 +181,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                 (registers.last_ip, registers.beats_at_branch) = (target, beats);
                 at += form.size;
                 let Some(found) = targets.get(registers.view, target) else { break 'outcomes Exit::NoPlace };
-                place = found.pack();
+                Place { block, map } = found;
             } else if !HAS_CYCLES && byte == MTC {
                 beat!(u64::from(payload[0].wrapping_sub(registers.last_mtc).wrapping_sub(1)) + 1, 'outcomes);
                 (registers.last_mtc, at) = (payload[0], at + 2);
@@ -194,7 +199,11 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
         registers.beats_at_branch = beats;
     }
     returns.depth = depth;
-    let (place, bits) = (Place::unpack(place), bits as u8);
+    if let Some(last) = steps.finish().last() {
+        registers.last_step = (last.start, last.outcomes);
+    }
+    ticks.finish();
+    let (place, bits) = (Place { block, map }, bits as u8);
     *registers = Registers { at, place, bits, instructions, branches, beats, ..*registers };
     exit
 }

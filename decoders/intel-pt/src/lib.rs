@@ -37,6 +37,7 @@ mod memo;
 pub mod packet;
 mod pending;
 mod returns;
+mod room;
 mod run;
 mod state;
 mod targets;

@@ -15,31 +15,42 @@ const MOST_INSTRUCTIONS: u16 = 1024;
 /// How many blocks a step may look ahead to see that the walk gets somewhere.
 const MOST_FREE_BLOCKS: usize = 64;
 
-/// What a [`Step`] does, in any mapping of its region.
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(align(16))]
-pub(crate) struct Entry {
-    /// With the entry's index, this also tells the bits.
-    start: BlockId,
+/// A step, and what follows it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Planned {
+    pub step: Step,
     /// Where it leads, unless the return stack or a TIP packet says that.
-    pub next: BlockId,
-    pub open_call: BlockId,
-    pub instructions: u16,
+    next: BlockId,
     /// The part of the packet that is left for the next step.
-    pub rest: u8,
-    pub summary: Summary,
+    rest: u8,
 }
 
+/// A [`Planned`] step for any mapping of its region. The field for the map holds `next` and `rest`, so that
+/// the step is copied to a path in one move.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(16))]
+pub(crate) struct Entry(Step);
+
 impl Entry {
+    fn of(Planned { step, next, rest }: Planned) -> Self {
+        let map = MapId(next.0 | u32::from(rest) << BlockId::BITS);
+        Self(Step { start: Place { map, ..step.start }, ..step })
+    }
+
+    /// The step, but for its map.
     #[inline]
-    pub(crate) fn step(&self, start: Place, outcomes: u8) -> Step {
-        Step {
-            start,
-            open_call: self.open_call,
-            instructions: self.instructions,
-            outcomes,
-            summary: self.summary,
-        }
+    pub(crate) fn unplaced(&self) -> &Step {
+        &self.0
+    }
+
+    #[inline]
+    pub(crate) fn next(&self) -> BlockId {
+        BlockId(self.0.start.map.0 % (1 << BlockId::BITS))
+    }
+
+    #[inline]
+    pub(crate) fn rest(&self) -> u8 {
+        (self.0.start.map.0 >> BlockId::BITS) as u8
     }
 }
 
@@ -66,7 +77,8 @@ pub(crate) struct MemoView<'a>(&'a [Entry; ENTRIES]);
 impl<'a> MemoView<'a> {
     #[inline]
     pub(crate) fn get(self, block: BlockId, bits: usize) -> Option<&'a Entry> {
-        Some(&self.0[index(block, bits)]).filter(|entry| entry.start == block)
+        // With the index, the block also tells the bits.
+        Some(&self.0[index(block, bits)]).filter(|entry| entry.0.start.block == block)
     }
 }
 
@@ -75,8 +87,8 @@ impl Memo {
         MemoView(&self.0)
     }
 
-    pub(crate) fn insert(&mut self, bits: u8, entry: Entry) {
-        self.0[index(entry.start, bits.into())] = entry;
+    pub(crate) fn insert(&mut self, planned: Planned) {
+        self.0[index(planned.step.start.block, planned.step.outcomes.into())] = Entry::of(planned);
     }
 }
 
@@ -99,53 +111,54 @@ pub(crate) fn is_emulated_write(code: &dyn Code, map: MapId, block: &Block) -> b
 
 impl Planner<'_> {
     /// The longest step from `start` that `bits` allow. `None` if the first block needs the careful path.
-    pub(crate) fn plan(&self, start: Place, bits: u8) -> Option<Entry> {
-        let mut entry = Entry { start: start.block, next: start.block, rest: bits, ..Entry::default() };
+    pub(crate) fn plan(&self, start: Place, bits: u8) -> Option<Planned> {
+        let step = Step { start, outcomes: bits, ..Step::default() };
+        let mut entry = Planned { step, next: start.block, rest: bits };
         while entry.rest != DONE
-            && !entry.summary.returns()
-            && entry.summary.branches() < Summary::MAX_BRANCHES
-            && entry.instructions < MOST_INSTRUCTIONS
+            && !entry.step.summary.returns()
+            && entry.step.summary.branches() < Summary::MAX_BRANCHES
+            && entry.step.instructions < MOST_INSTRUCTIONS
             && let Some(longer) = self.extend(entry, start)
         {
             entry = longer;
         }
         // The inner loop has no guard against an endless loop, so it gets no step that might be in one.
         let is_safe =
-            entry.summary.is_traced() || self.soon_needs_trace(Place { block: entry.next, ..start });
-        (entry.instructions > 0 && is_safe).then_some(entry)
+            entry.step.summary.is_traced() || self.soon_needs_trace(Place { block: entry.next, ..start });
+        (entry.step.instructions > 0 && is_safe).then_some(entry)
     }
 
     /// `entry` with its next block added, if a step can hold that.
-    fn extend(&self, mut entry: Entry, start: Place) -> Option<Entry> {
+    fn extend(&self, mut entry: Planned, start: Place) -> Option<Planned> {
         let block = Some(self.graph.block(entry.next))
             .filter(|block| block.count > 0 && !self.is_special(start.map, block))?;
         let follow = |edge| self.graph.follow(self.code, start.map, block, edge);
         let mut outcomes = Tnt::from_bits(entry.rest.into());
-        let has_open_call = entry.open_call != BlockId::NONE;
+        let has_open_call = entry.step.open_call != BlockId::NONE;
         let (mut is_taken, mut returns) = (true, false);
         match (block.transfer, entry.rest == TO_TARGET) {
             (Transfer::None, _) => (entry.next, is_taken) = (follow(Edge::Next)?, false),
             (Transfer::Jump, _) => entry.next = follow(Edge::Taken)?,
             (Transfer::Call, _) if !has_open_call => {
-                (entry.open_call, entry.next) = (follow(Edge::Next)?, follow(Edge::Taken)?);
+                (entry.step.open_call, entry.next) = (follow(Edge::Next)?, follow(Edge::Taken)?);
             }
             (Transfer::Conditional, false) => {
                 is_taken = outcomes.pop()?;
                 entry.next = follow(if is_taken { Edge::Taken } else { Edge::Next })?;
             }
             (Transfer::Return, false) if self.compresses_returns && outcomes.pop()? => {
-                (entry.next, returns) = (std::mem::take(&mut entry.open_call), !has_open_call);
+                (entry.next, returns) = (std::mem::take(&mut entry.step.open_call), !has_open_call);
             }
             (Transfer::Return, true) if !has_open_call => returns = true,
-            (Transfer::IndirectCall, true) if !has_open_call => entry.open_call = follow(Edge::Next)?,
+            (Transfer::IndirectCall, true) if !has_open_call => entry.step.open_call = follow(Edge::Next)?,
             (Transfer::IndirectJump, true) => {}
             _ => return None,
         }
         if block.transfer.needs_trace() {
             entry.rest = outcomes.bits() as u8;
         }
-        entry.instructions += u16::from(block.count);
-        entry.summary = entry.summary.with(block, is_taken, returns);
+        entry.step.instructions += u16::from(block.count);
+        entry.step.summary = entry.step.summary.with(block, is_taken, returns);
         Some(entry)
     }
 

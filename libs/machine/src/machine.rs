@@ -170,6 +170,7 @@ impl Machine {
     }
 
     /// A map's range and image.
+    #[inline]
     pub fn map(&self, map: MapId) -> &Map {
         &self.maps()[map.0 as usize]
     }

@@ -7,6 +7,7 @@ use rperf_flow::{Branch, BranchFlags, Context, Datum, Span};
 use rperf_machine::Moment;
 use rperf_perf_data::{Branch as Entry, CpuMode, Record, SampleId};
 
+use crate::synthesis::History;
 use crate::{Ipc, Pebs, Recording, Sample, SampleKind};
 
 /// The stacks of a sample, and its other rare parts. Each part is empty unless the [options](crate::Options) ask for it.
@@ -84,6 +85,8 @@ pub(crate) struct Attachment {
     pub depth: u32,
     pub callchain: Range<u32>,
     pub branches: Range<u32>,
+    /// The index of the history that `branches` are numbers in, unless they are the store's own.
+    pub history: Option<u32>,
     pub ipc: Option<Ipc>,
     pub data: Span,
 }
@@ -96,9 +99,21 @@ pub(crate) struct StackStore {
     pub callchains: Vec<u64>,
     pub branches: Vec<Branch>,
     pub data: Vec<Datum>,
+    histories: Vec<History>,
+    /// How many branches the attachments have in those.
+    borrowed: usize,
 }
 
 impl StackStore {
+    /// Gives an attachment the branches with these `numbers` in a history, without a copy.
+    pub(crate) fn borrow(&mut self, attachment: &mut Attachment, history: &History, numbers: Range<u32>) {
+        if !self.histories.last().is_some_and(|last| last.is(history)) {
+            self.histories.push(history.clone());
+        }
+        self.borrowed += numbers.len();
+        (attachment.history, attachment.branches) = (Some(self.histories.len() as u32 - 1), numbers);
+    }
+
     /// Stores the stacks that `fill` appends.
     pub(crate) fn store(
         &mut self,
@@ -122,7 +137,7 @@ impl StackStore {
         if let Some(last) = self.attachments.last_mut() {
             (last.ipc, last.data) = (ipc, Span::store(data, &mut self.data));
             if self.branches.len() as u32 > start {
-                last.branches = start..self.branches.len() as u32;
+                (last.history, last.branches) = (None, start..self.branches.len() as u32);
             }
         }
     }
@@ -132,7 +147,10 @@ impl StackStore {
         Stacks {
             depth: attachment.depth as usize,
             callchain: &self.callchains[span(&attachment.callchain)],
-            branches: &self.branches[span(&attachment.branches)],
+            branches: match attachment.history {
+                Some(index) => self.histories[index as usize].newest_first(attachment.branches.clone()),
+                None => &self.branches[span(&attachment.branches)],
+            },
             ipc: attachment.ipc,
             data: attachment.data.of(&self.data),
         }
@@ -175,7 +193,8 @@ impl<'a> Batch<'a> {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        self.items + (self.stacks.callchains.len() + self.stacks.branches.len()) / 4 >= Self::FULL_WEIGHT
+        let StackStore { callchains, branches, borrowed, .. } = &self.stacks;
+        self.items + (callchains.len() + branches.len() + borrowed) / 4 >= Self::FULL_WEIGHT
     }
 
     pub(crate) fn push_samples(&mut self, samples: &Arc<Vec<Sample>>, range: Range<usize>) {

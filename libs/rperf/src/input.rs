@@ -46,6 +46,8 @@ pub struct Source {
     pub ignores_time: bool,
     /// The family and model of the Intel CPU, which decide its errata, if not those that were recorded.
     pub cpu_model: Option<(u32, u32)>,
+    /// Whether lost Intel PT flow resumes at the next address that has code. perf waits for a whole address.
+    pub resumes_early: bool,
     /// What decodes a CoreSight trace. The results do not depend on it.
     pub cs_backend: rperf_cs_etm::Backend,
 }
@@ -61,6 +63,7 @@ impl Source {
             checks_images: false,
             ignores_time: false,
             cpu_model: None,
+            resumes_early: false,
             cs_backend: rperf_cs_etm::Backend::Auto,
         }
     }

@@ -2,9 +2,10 @@
 
 use std::num::NonZeroUsize;
 
+use rperf_flow::PathWriter;
 use rperf_perf_data::RecordType;
 
-use crate::{Focus, Itrace};
+use crate::{Focus, Itrace, Period};
 
 /// The settings of one pass over a recording.
 #[derive(Clone, Debug)]
@@ -38,6 +39,17 @@ impl Options {
 
     pub(crate) fn counts_cycles(&self) -> bool {
         self.ipc || self.itrace.cycles.is_some()
+    }
+
+    /// How many steps a piece of a path should have. The stacks are brought up to date at the end of each, so long
+    /// ones are quicker; but all samples of a piece are held at once.
+    pub(crate) fn piece_length(&self) -> usize {
+        let Itrace { branches, calls, returns, instructions, cycles, .. } = self.itrace;
+        let is_rare = |period| match period {
+            Period::Instructions(count) | Period::Ticks(count) | Period::Nanoseconds(count) => count >= 1000,
+        };
+        let is_sparse = !(branches || calls || returns) && instructions.or(cycles).is_none_or(is_rare);
+        PathWriter::PIECE_LENGTH * if is_sparse { 16 } else { 1 }
     }
 
     /// The defaults, with the samples that `itrace` asks for.

@@ -60,6 +60,9 @@ pub struct Input {
     /// Intel PT: work around the errata of this CPU, such as 6/94 [default: the recorded one]
     #[arg(long, global = true, value_name = "FAMILY/MODEL", value_parser = cpu_model)]
     cpu_model: Option<(u32, u32)>,
+    /// Intel PT: after a gap, go on at the next address that has code; perf waits for a whole address
+    #[arg(long, global = true)]
+    resume_early: bool,
     /// CoreSight: stop at code that the trace cannot have run; this also rejects some usable traces
     #[arg(long, global = true)]
     check_images: bool,
@@ -145,7 +148,7 @@ impl Input {
 
     pub fn source(&self) -> Result<Source, Failure> {
         let mut source = Source::new(&self.input);
-        source.cpu_model = self.cpu_model;
+        (source.cpu_model, source.resumes_early) = (self.cpu_model, self.resume_early);
         source.raw = self.raw.map(|raw| match raw {
             Raw::IntelPt => RawFormat::IntelPt,
             Raw::IntelBts => RawFormat::IntelBts(RecordFormat::Bits64),

@@ -30,6 +30,7 @@ type Outcome<T = ()> = Result<T, Derailed>;
 
 pub(crate) struct Run<'a> {
     config: Config,
+    resumes_early: bool,
     graph: &'a Graph,
     memo: &'a mut Memo,
     targets: &'a mut Targets,
@@ -77,11 +78,12 @@ impl<'a> Run<'a> {
         let at = index(state.offset);
         Self {
             config: decoder.config,
+            resumes_early: decoder.resumes_early,
             graph: &decoder.graph,
             memo: &mut decoder.memo,
             targets: &mut decoder.targets,
             window,
-            out: PathWriter::new(keeps_path, state.head()),
+            out: PathWriter::new(keeps_path, state.head()).with_piece_length(decoder.piece_length),
             returns: Returns::new(std::mem::take(&mut state.returns)),
             at,
             packet_at: at,
@@ -100,9 +102,7 @@ impl<'a> Run<'a> {
             self.set_transaction(false);
         }
         while self.at < self.stop {
-            if self.out.is_full() {
-                self.out.cut(self.state.ip, self.state.head());
-            }
+            self.cut_if_full();
             self.packet_at = self.at;
             // After a gap the phase says how to go on, so there is nothing more to do here.
             let _ = self.advance();
@@ -117,6 +117,12 @@ impl<'a> Run<'a> {
         self.state.instructions_since_tick =
             if self.config.is_timed { self.instructions_since_tick() } else { 0 };
         (self.out.finish(self.state.ip), self.state)
+    }
+
+    fn cut_if_full(&mut self) {
+        if self.out.is_full() {
+            self.out.cut(self.state.ip, self.state.head());
+        }
     }
 
     /// Reads at least one byte, or changes the phase.
@@ -159,7 +165,7 @@ impl<'a> Run<'a> {
             (_, Phase::Interrupted) => self.complete_interrupt(packet),
             (_, Phase::Deferred(rest)) => self.complete_deferred(packet, rest),
             (_, Phase::Lost) => self.recover(packet),
-            _ if self.config.depth == Depth::Full => self.follow(packet),
+            _ if self.config.depth == Depth::Full => self.follow_or_resume(packet),
             _ => self.hop(packet),
         }
     }

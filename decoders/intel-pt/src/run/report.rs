@@ -26,9 +26,7 @@ impl Run<'_> {
     }
 
     pub(super) fn last_flags(&self) -> BranchFlags {
-        let step = self
-            .last_step
-            .and_then(|(start, bits)| Some(self.planner().plan(start, bits)?.step(start, bits)));
+        let step = self.last_step.and_then(|(start, bits)| Some(self.planner().plan(start, bits)?.step));
         let last = step.and_then(|step| step.visits(self.graph).last());
         last.map_or(self.state.last_flags, |visit| visit.block.flags)
     }
@@ -160,6 +158,7 @@ impl Run<'_> {
                 self.set_transaction(false);
             }
             Fault::Mismatch | Fault::EndlessLoop => {}
+            _ if self.resumes_early => self.land(Address::NONE),
             // As in perf, only a whole address counts now. Shorter ones mostly stay in the code that is missing.
             _ => {
                 self.land(Address::NONE);

@@ -91,6 +91,7 @@ impl<'a> Run<'a> {
         }
         self.settle_clock(&registers, first_tick, moved);
         self.out.count(registers.instructions, registers.branches);
+        self.cut_if_full();
         registers.bits
     }
 
@@ -103,8 +104,10 @@ impl<'a> Run<'a> {
             let exit = run(registers, self.window.bytes, tables, &mut self.out.piece);
             match exit {
                 Exit::Unusual => return None,
+                Exit::NoRoom if self.out.is_full() => return None,
+                Exit::NoRoom => self.out.make_room(),
                 Exit::NoStep(bits) => match planner.plan(registers.place, bits) {
-                    Some(entry) => self.memo.insert(bits, entry),
+                    Some(planned) => self.memo.insert(planned),
                     None => return None,
                 },
                 Exit::NoPlace => {
@@ -140,9 +143,7 @@ impl<'a> Run<'a> {
         let (before, ticks) = (*clock, &mut self.out.piece.ticks);
         if clock.add_beats(registers.beats, timing) {
             self.ticked_at = self.out.totals.instructions + registers.instructions_at_beat;
-            for tick in &mut ticks[first_tick..] {
-                tick.clock = before.after_beats(tick.clock, timing).unwrap_or_default();
-            }
+            before.turn_into_time(&mut ticks[first_tick..], timing);
         } else {
             ticks.truncate(first_tick);
         }

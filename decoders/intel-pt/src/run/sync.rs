@@ -3,7 +3,7 @@
 use rperf_flow::{Address, Branch, BranchFlags, Event, Fault, TraceOffset};
 
 use super::{Outcome, Run, flow_packets};
-use crate::packet::{PSB, Packet, find_psb};
+use crate::packet::{PSB, Packet, Transaction, find_psb};
 use crate::state::{Approach, Phase};
 
 /// How many packets after a PSBEND are searched for the TIP.PGE of erratum BDM70.
@@ -113,6 +113,19 @@ impl Run<'_> {
         }
     }
 
+    /// Takes a packet while the flow is known. One that the flow does not lead to may still tell where that goes on.
+    pub(super) fn follow_or_resume(&mut self, packet: Packet) -> Outcome {
+        let binds_fup = self.state.pending.binds_fup || self.state.pending.follows_mode;
+        let abort = self.state.pending.transaction.filter(|&change| change == Transaction::Aborted);
+        let outcome = self.follow(packet);
+        let has_address = matches!(packet, Packet::Tip(_) | Packet::TipPgd(_) | Packet::Fup(_));
+        if outcome.is_err() && self.resumes_early && has_address && self.state.phase == Phase::Lost {
+            (self.state.pending.binds_fup, self.state.pending.transaction) = (binds_fup, abort);
+            return self.recover(packet);
+        }
+        outcome
+    }
+
     /// Takes a packet while the flow is lost.
     pub(super) fn recover(&mut self, packet: Packet) -> Outcome {
         let (ip, more) = match packet {
@@ -131,12 +144,24 @@ impl Run<'_> {
             }
             _ => {
                 self.note(packet);
+                // While tracing is on, a FUP follows. Only that of an abort is a branch's source.
+                if let (Packet::ModeTsx(change), true) = (packet, self.state.is_enabled) {
+                    self.state.pending.transaction =
+                        Some(change).filter(|&change| change == Transaction::Aborted);
+                    self.state.pending.binds_fup |= change != Transaction::Aborted;
+                }
                 return Ok(());
             }
         };
-        let is_bound = std::mem::take(&mut self.state.pending.binds_fup);
+        let (is_bound, abort) =
+            (std::mem::take(&mut self.state.pending.binds_fup), self.state.pending.transaction.take());
         let to = self.expand(ip).unwrap_or(self.state.ip);
-        if to.is_none() {
+        // A short address mostly stays in the code that is missing, and that gap has been told.
+        let is_told = || {
+            let place = self.graph.locate(self.window.code, self.state.context, to, self.state.next_set);
+            !ip.is_self_contained() && place.is_err()
+        };
+        if to.is_none() || (self.resumes_early && is_told()) {
             return Ok(());
         }
         self.end_loss();
@@ -145,7 +170,7 @@ impl Run<'_> {
         // The target that follows an interrupt's FUP belongs to no instruction. Walking to one would make up flow.
         let is_source = matches!(packet, Packet::Fup(_)) && !is_bound && self.locate().is_ok();
         if is_source && matches!(self.peek(), Some(Packet::Tip(_) | Packet::TipPgd(_))) {
-            self.state.phase = Phase::Interrupted;
+            (self.state.phase, self.state.pending.transaction) = (Phase::Interrupted, abort);
         }
         Ok(())
     }

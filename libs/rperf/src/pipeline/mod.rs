@@ -14,6 +14,7 @@ mod decode;
 mod digest;
 mod lane;
 mod merge;
+mod ring;
 mod threads;
 mod workers;
 

@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use rperf_flow::{Address, BlockId, Context, Graph, MapId, Step, ThreadId, Transfer};
 use rperf_machine::{Machine, Moment};
 use rperf_perf_data::{Body, Record, SampleType, Switch};
-use rperf_thread_stack::{BranchRing, Call, CallStack};
+use rperf_thread_stack::{Call, CallStack};
 use rustc_hash::FxHashMap;
 
+use super::ring::Ring;
 use crate::batch::{Attachment, StackStore};
 use crate::synthesis::{Note, Plan, Slice};
 use crate::{Options, Recording, SampleKind};
@@ -23,7 +24,7 @@ enum Owner {
 #[derive(Debug)]
 struct Stacks {
     calls: CallStack,
-    branches: BranchRing,
+    branches: Ring,
     /// How many of its thread's execs it has seen.
     execs: usize,
     /// The stream that it was last in, and how many restarts that had made by then.
@@ -46,6 +47,8 @@ enum Sight {
 struct StreamState {
     restarts: u64,
     sight: Sight,
+    /// The slot whose ring may hold on to a slice of the stream. There is one at most, so few slices are kept.
+    holder: Option<usize>,
 }
 
 pub(super) struct Threads<'s> {
@@ -69,7 +72,7 @@ impl<'s> Threads<'s> {
             slots: FxHashMap::default(),
             stacks: Vec::new(),
             current: None,
-            streams: vec![StreamState { restarts: 0, sight }; plan.trace.streams.len()],
+            streams: vec![StreamState { restarts: 0, sight, holder: None }; plan.trace.streams.len()],
             thunks: FxHashMap::default(),
         }
     }
@@ -81,7 +84,7 @@ impl<'s> Threads<'s> {
         *self.slots.entry(thread.map_or(Owner::Stream(stream), Owner::Thread)).or_insert_with(|| {
             self.stacks.push(Stacks {
                 calls: CallStack::new(machine.kernel_start(), self.options.join_gaps),
-                branches: BranchRing::new(self.plan.ring_capacity, self.options.join_gaps),
+                branches: Ring::new(self.plan.ring_capacity, self.options.join_gaps),
                 execs: 0,
                 last_seen: None,
                 losses_ahead: VecDeque::new(),
@@ -129,8 +132,8 @@ impl<'s> Threads<'s> {
         let state = &mut self.streams[stream];
         match note {
             Note::Restart => {
-                (*state, self.current) =
-                    (StreamState { restarts: state.restarts + 1, sight: Sight::BetweenTraces }, None);
+                (state.restarts, state.sight, self.current) =
+                    (state.restarts + 1, Sight::BetweenTraces, None);
                 return;
             }
             Note::Lost(_) => state.sight = Sight::Lost,
@@ -144,6 +147,9 @@ impl<'s> Threads<'s> {
             Some((same_stream, same, slot)) if (same_stream, same) == (stream, context) => slot,
             _ => self.enter(Some(stream), context),
         };
+        if let Some(earlier) = self.streams[stream].holder.replace(slot).filter(|&earlier| earlier != slot) {
+            self.stacks[earlier].branches.settle();
+        }
         let Stacks { calls, branches, .. } = &mut self.stacks[slot];
         match note {
             Note::Flow(branch) => calls.take(branch, |call, from| {
@@ -153,7 +159,7 @@ impl<'s> Threads<'s> {
                     *self.thunks.entry(key).or_insert_with(|| is_retpoline(recording, map, call, from))
                 })
             }),
-            Note::History(range) => branches.extend(&slice.history[range.start as usize..range.end as usize]),
+            Note::History(range) => branches.extend(&slice.history, range.clone()),
             Note::Lost(address) => calls.lose(*address),
             Note::Found(address) => calls.resume(*address),
             Note::Passed(code) => calls.reach(code.clone()),
@@ -166,12 +172,19 @@ impl<'s> Threads<'s> {
             Note::StackSwitch => calls.clear(),
             Note::Sample(index) => {
                 let (sample, itrace) = (&slice.samples[*index as usize], &self.options.itrace);
-                let attachment = store.store(calls.depth(), |chain, stack| {
-                    if !matches!(sample.kind, SampleKind::Branch | SampleKind::Error(_)) {
-                        itrace.callchain.inspect(|&limit| calls.callchain(sample.ip, limit, chain));
-                        itrace.branch_stack.inspect(|&count| branches.newest(count, stack));
-                    }
+                let has_stacks = !matches!(sample.kind, SampleKind::Branch | SampleKind::Error(_));
+                let count = itrace.branch_stack.filter(|_| has_stacks);
+                let copied = count.filter(|&count| branches.lend(count).is_none());
+                let mut attachment = store.store(calls.depth(), |chain, stack| {
+                    itrace
+                        .callchain
+                        .filter(|_| has_stacks)
+                        .inspect(|&limit| calls.callchain(sample.ip, limit, chain));
+                    copied.inspect(|&count| branches.settle().newest(count, stack));
                 });
+                if let Some((history, numbers)) = count.and_then(|count| branches.lend(count)) {
+                    store.borrow(&mut attachment, history, numbers);
+                }
                 store.attachments.push(attachment);
             }
             Note::Restart | Note::Missed { .. } | Note::Details { .. } => {}
@@ -197,7 +210,7 @@ impl<'s> Threads<'s> {
             return Attachment::default();
         };
         let slot = self.enter(self.stream_of(id.cpu), recording.context(id.tid, moment));
-        let (Stacks { calls, branches, .. }, ip) = (&self.stacks[slot], Address(sample.ip));
+        let (Stacks { calls, branches, .. }, ip) = (&mut self.stacks[slot], Address(sample.ip));
         let lacks = |field| !data.events()[id.event].attr.sample_type.contains(field);
         store.store(calls.depth(), |chain, stack| {
             if let Some(limit) = self.options.itrace.late_callchain.filter(|_| lacks(SampleType::CALLCHAIN)) {
@@ -206,7 +219,7 @@ impl<'s> Threads<'s> {
             if let Some(count) =
                 self.options.itrace.late_branch_stack.filter(|_| lacks(SampleType::BRANCH_STACK))
             {
-                branches.newest_before(ip, recording.machine().kernel_start(), count, stack);
+                branches.settle().newest_before(ip, recording.machine().kernel_start(), count, stack);
             }
         })
     }

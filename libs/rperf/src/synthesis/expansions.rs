@@ -1,28 +1,27 @@
 //! Remembers the taken branches of recent steps, as walking the graph again costs several times more.
 
+use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 
 use rperf_flow::{Address, Branch, BranchFlags, Graph, Step};
+
+use super::stretch::Stretch;
 
 const SLOT_BITS: u32 = 14;
 /// When this many branches are held, all is forgotten.
 const MOST_BRANCHES: usize = 1 << 18;
 
-/// The taken branches of a step, as if its mapping started at address 0.
-#[derive(Clone, Copy)]
-pub(super) struct Expansion<'a> {
-    pub branches: &'a [Branch],
-    /// How many of them come before the first branch that needs the trace.
-    pub untraced: usize,
-    /// Whether the last ends the step. Its target is then not given: it is where the path goes on.
-    pub ends_with_branch: bool,
-}
-
-#[derive(Clone, Default)]
+/// A step, as if its mapping started at address 0.
+#[derive(Clone, Copy, Default)]
 struct Slot {
     key: u64,
-    branches: Range<u32>,
+    start: Address,
+    /// Its part of the taken branches.
+    first: u32,
+    count: u8,
+    /// How many of them come before the first branch that needs the trace.
     untraced: u8,
+    /// Whether the last ends the step. Its target is then not given: it is where the path goes on.
     ends_with_branch: bool,
 }
 
@@ -30,17 +29,77 @@ struct Slot {
 pub(super) struct Expansions {
     slots: Vec<Slot>,
     branches: Vec<Branch>,
+    /// The slots of the steps at hand.
+    found: Vec<Slot>,
 }
 
 impl Default for Expansions {
     fn default() -> Self {
-        Self { slots: vec![Slot::default(); 1 << SLOT_BITS], branches: Vec::new() }
+        Self { slots: vec![Slot::default(); 1 << SLOT_BITS], branches: Vec::new(), found: Vec::new() }
     }
 }
 
 impl Expansions {
+    /// Appends the taken branches of the steps in `range`.
+    pub(super) fn append(&mut self, stretch: &Stretch<'_>, range: Range<usize>, out: &mut Vec<Branch>) {
+        self.make_room();
+        // A loop without guesses to get wrong lets the CPU wait for all that is not in its cache at once.
+        self.found.clear();
+        for step in &stretch.steps[range.clone()] {
+            let slot = self.slot(stretch.graph, step);
+            black_box(self.branches.get(slot.first as usize).map(|first| first.length));
+            self.found.push(slot);
+        }
+        let mut lacks_target = false;
+        for (step, slot) in stretch.steps[range.clone()].iter().zip(&self.found) {
+            let base = stretch.base(step);
+            if let Some(last) = out.last_mut() {
+                last.to = select_unpredictable(lacks_target, base.plus(slot.start.0), last.to);
+            }
+            out.extend(self.taken(slot).iter().map(|branch| placed(branch, base, stretch.flags)));
+            lacks_target = slot.ends_with_branch;
+        }
+        if let Some(last) = out.last_mut().filter(|_| lacks_target) {
+            last.to = stretch.end_of(range.end - 1);
+        }
+    }
+
+    /// Calls `take` for each taken branch of the step at `index`, and says if it is the first at or after a
+    /// branch that needs the trace.
     #[inline]
-    pub(super) fn of(&mut self, graph: &Graph, step: &Step) -> Expansion<'_> {
+    pub(super) fn for_each(
+        &mut self,
+        stretch: &Stretch<'_>,
+        index: usize,
+        mut take: impl FnMut(Branch, bool),
+    ) {
+        self.make_room();
+        let (slot, base) =
+            (self.slot(stretch.graph, &stretch.steps[index]), stretch.base(&stretch.steps[index]));
+        let last = if slot.ends_with_branch { slot.count - 1 } else { u8::MAX };
+        let end = stretch.end_of(index);
+        for (number, branch) in (0..).zip(self.taken(&slot)) {
+            let branch = placed(branch, base, stretch.flags);
+            let to = select_unpredictable(number == last, end, branch.to);
+            take(Branch { to, ..branch }, number == slot.untraced);
+        }
+    }
+
+    #[inline]
+    fn taken(&self, slot: &Slot) -> &[Branch] {
+        &self.branches[slot.first as usize..][..slot.count.into()]
+    }
+
+    #[inline]
+    fn make_room(&mut self) {
+        if self.branches.len() >= MOST_BRANCHES {
+            self.slots.fill(Slot::default());
+            self.branches.clear();
+        }
+    }
+
+    #[inline]
+    fn slot(&mut self, graph: &Graph, step: &Step) -> Slot {
         let key = u64::from(step.start.block.0)
             | u64::from(step.instructions) << 32
             | u64::from(step.outcomes) << 48;
@@ -48,21 +107,12 @@ impl Expansions {
         if self.slots[index].key != key {
             self.slots[index] = self.expand(graph, step, key);
         }
-        let slot = &self.slots[index];
-        Expansion {
-            branches: &self.branches[slot.branches.start as usize..slot.branches.end as usize],
-            untraced: slot.untraced.into(),
-            ends_with_branch: slot.ends_with_branch,
-        }
+        self.slots[index]
     }
 
     #[cold]
     fn expand(&mut self, graph: &Graph, step: &Step, key: u64) -> Slot {
-        if self.branches.len() >= MOST_BRANCHES {
-            self.slots.fill(Slot::default());
-            self.branches.clear();
-        }
-        let (start, base) = (self.branches.len() as u32, Address::NONE);
+        let (first, base) = (self.branches.len() as u32, Address::NONE);
         let (mut untraced, mut is_traced, mut ends_with_branch) = (0, false, false);
         for visit in step.visits(graph).filter(|visit| visit.reaches_branch()) {
             let block = visit.block;
@@ -75,13 +125,15 @@ impl Expansions {
                 untraced += u8::from(!is_traced);
             }
         }
-        Slot { key, branches: start..self.branches.len() as u32, untraced, ends_with_branch }
+        let (start, count) =
+            (graph.block(step.start.block).start(base), (self.branches.len() as u32 - first) as u8);
+        Slot { key, start, first, count, untraced, ends_with_branch }
     }
 }
 
-/// A branch of an [`Expansion`] in the mapping that starts at `base`, with more flags.
+/// A branch of a [`Slot`] in the mapping that starts at `base`, with more flags.
 #[inline]
-pub(super) fn placed(branch: &Branch, base: Address, flags: BranchFlags) -> Branch {
+fn placed(branch: &Branch, base: Address, flags: BranchFlags) -> Branch {
     Branch {
         from: base.plus(branch.from.0),
         to: base.plus(branch.to.0),

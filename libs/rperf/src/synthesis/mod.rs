@@ -1,6 +1,7 @@
 //! Makes samples from a decoded path, whatever its trace format.
 
 mod expansions;
+mod history;
 mod meter;
 mod notices;
 mod plan;
@@ -16,6 +17,7 @@ use rperf_flow::{Address, Branch, BranchFlags, Context, Datum, Event, Fault, Gra
 use rperf_thread_stack::CallStack;
 
 use self::expansions::Expansions;
+pub(crate) use self::history::History;
 pub use self::meter::Ipc;
 use self::meter::{Meter, Reader};
 pub(crate) use self::plan::{Plan, STACK_SWITCHERS};
@@ -50,6 +52,8 @@ struct Synthesizer<'a> {
     context: Context,
     flags: BranchFlags,
     skipped: Skipped,
+    /// Room for the branches of a few steps.
+    branches: Vec<Branch>,
     /// The times of the recording's samples that are still ahead.
     late_times: &'a [Ticks],
     plain_maps: &'a mut [bool],
@@ -84,16 +88,24 @@ pub(crate) fn slice(
     Carry { sampler, meter }: Carry,
     tells_places: bool,
 ) -> (Slice, Carry) {
-    let expected = pieces.iter().map(|piece| plan.weight(piece)).sum::<u64>().min(1 << 16);
+    let expected = |count: fn(&Plan<'_>, &Piece) -> u64| {
+        pieces.iter().map(|piece| count(plan, piece)).sum::<u64>().min(1 << 16) as usize
+    };
     let mut synthesizer = Synthesizer {
         plan,
-        out: SliceWriter::new(plan, stream, expected as usize),
+        out: SliceWriter::new(
+            plan,
+            stream,
+            expected(|plan, piece| plan.samples(piece)),
+            expected(|plan, piece| plan.ring_entries(piece)),
+        ),
         sampler,
         meter,
         clock: 0,
         context: Context::default(),
         flags: BranchFlags::empty(),
         skipped: Skipped::default(),
+        branches: Vec::new(),
         late_times: plan.late_times(stream),
         plain_maps: &mut caches.plain_maps,
     };

@@ -26,6 +26,8 @@ pub(crate) struct Plan<'r> {
     first_carry: Carry,
     /// A branch with any of these flags gives a sample.
     pub branch_filter: BranchFlags,
+    /// Whether every branch gives a sample, and nothing else depends on the steps.
+    pub lists_branches: bool,
     pub offsets: bool,
     pub tracks_calls: bool,
     /// How many branches before a sample must be known.
@@ -81,12 +83,13 @@ impl<'r> Plan<'r> {
             .then(|| Meter::new(itrace.approximates_ipc));
         let has_data = (itrace.pebs && !trace.abilities.pebs_events.is_empty())
             || (itrace.interrupts && trace.abilities.control_flow_events);
-        Ok(Some(Self {
+        let mut plan = Self {
             recording,
             trace,
             itrace,
             first_carry: Carry { sampler, meter },
             branch_filter,
+            lists_branches: false,
             offsets: options.offsets,
             tracks_calls: options.call_depth || itrace.callchain.or(itrace.late_callchain).is_some(),
             history: if crosses_kernel { length + KERNEL_BRANCHES } else { length },
@@ -101,7 +104,11 @@ impl<'r> Plan<'r> {
                 FxHashMap::default()
             },
             stack_switchers: recording.machine().images().iter().map(|_| OnceLock::new()).collect(),
-        }))
+        };
+        plan.lists_branches = branch_filter.contains(BranchFlags::BRANCH)
+            && sampler == Sampler::Never
+            && !(plan.tracks_calls || plan.attaches_stacks || plan.history > 0);
+        Ok(Some(plan))
     }
 
     /// What a stream starts with.
@@ -127,9 +134,22 @@ impl<'r> Plan<'r> {
 
     /// About how much memory a piece's samples and notes will take, in samples.
     pub(crate) fn weight(&self, piece: &Piece) -> u64 {
-        let branches = if self.branch_filter.is_empty() { 0 } else { piece.branches };
-        let samples = piece.instructions / self.first_carry.sampler.period() + piece.marks.len() as u64;
-        branches + samples + piece.branches.min(samples.saturating_mul(self.history as u64)) / 4
+        self.samples(piece) + self.ring_entries(piece) / 4
+    }
+
+    /// About how many samples a piece gives.
+    pub(super) fn samples(&self, piece: &Piece) -> u64 {
+        self.stops(piece) + if self.branch_filter.is_empty() { 0 } else { piece.branches }
+    }
+
+    /// About how many of a piece's branches the branch rings are told of.
+    pub(super) fn ring_entries(&self, piece: &Piece) -> u64 {
+        piece.branches.min(self.stops(piece).saturating_mul(self.history as u64 * 9 / 8))
+    }
+
+    /// About how often the stacks must be whole in a piece.
+    fn stops(&self, piece: &Piece) -> u64 {
+        piece.instructions / self.first_carry.sampler.period() + piece.marks.len() as u64 + 1
     }
 
     /// Whether the merge must be told of all code that a stream runs after `pieces`.

@@ -3,7 +3,6 @@
 //! The stacks are kept in the one serial step, so it is told as little as will do: no call that has already
 //! returned, and no branch that later ones would push out of the ring.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rperf_flow::{BlockId, BranchFlags, Place};
@@ -12,47 +11,65 @@ use super::expansions::Expansions;
 use super::slice::{Note, SliceWriter};
 use super::stretch::Stretch;
 
-/// A call of a skipped step that has not returned.
-#[derive(Clone, Copy, Debug, Default)]
-struct OpenCall {
-    step: usize,
-    /// [Packed](Place::pack).
-    return_to: u64,
-}
-
 /// The skipped steps since the stacks were last told anything.
 #[derive(Debug, Default)]
 pub(super) struct Skipped {
     /// The first of them.
     pub start: usize,
-    /// From slot 1 up to `depth`. No return matches slot 0.
-    open_calls: Vec<OpenCall>,
+    /// Up to `depth`, the steps whose calls have not returned.
+    open_calls: Vec<u32>,
     depth: usize,
 }
 
+/// What lets steps be skipped.
+#[derive(Clone, Copy)]
+pub(super) struct Leave<'a> {
+    pub instructions: u64,
+    /// For each map, whether it is known to hold no code that switches stacks.
+    pub plain_maps: &'a [bool],
+    /// A step that is known to switch no stack, whatever its map.
+    pub plain_step: Option<usize>,
+    /// Whether a return with an outcome was compressed, and so has gone back to its call.
+    pub compresses_returns: bool,
+}
+
 impl Skipped {
-    /// Takes the calls and returns of the steps in `range`. It stops at a step whose return the stack itself must
-    /// see, and tells where it has stopped.
-    pub(super) fn take(&mut self, stretch: &Stretch<'_>, range: Range<usize>) -> usize {
-        if self.open_calls.len() < self.depth + range.len() + 2 {
-            self.open_calls.resize(self.depth + range.len() + 2, OpenCall::default());
+    /// Takes the calls and returns of the steps in `range`, as far as it has `leave`. It also stops at a step whose
+    /// return the stack itself must see. Tells where it has stopped, and after how many instructions.
+    #[inline(never)]
+    pub(super) fn take(
+        &mut self,
+        stretch: &Stretch<'_>,
+        range: Range<usize>,
+        leave: Leave<'_>,
+    ) -> (usize, u64) {
+        if self.open_calls.len() <= self.depth + range.len() {
+            self.open_calls.resize(self.depth + range.len() + 1, 0);
         }
-        let (mut depth, mut index) = (self.depth, range.start);
-        // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
-        while index < range.end {
-            let step = &stretch.steps[index];
-            let (returns, target) = (step.summary.returns(), stretch.steps.get(index + 1));
-            let target = target.map_or(u64::MAX, |next| next.start.pack());
-            if select_unpredictable(returns, self.open_calls[depth].return_to, target) != target {
-                break;
+        let (steps, open_calls) = (&stretch.steps[..range.end], &mut self.open_calls[..]);
+        let (mut depth, mut index, mut left) = (self.depth, range.start, leave.instructions);
+        let trusted_outcomes = if leave.compresses_returns { u8::MAX } else { 0 };
+        while let Some(step) = steps.get(index)
+            && let Some(rest) = left.checked_sub(step.instructions.into())
+            && (leave.plain_maps.get(step.start.map.0 as usize) == Some(&true)
+                || leave.plain_step == Some(index))
+        {
+            // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
+            let returns = step.summary.returns();
+            let Some(inner) = depth.checked_sub(returns.into()) else { break };
+            if step.outcomes & trusted_outcomes | u8::from(!returns) == 0 {
+                let call = &steps[open_calls[inner] as usize];
+                let return_to = Place { block: call.open_call, ..call.start };
+                if stretch.steps.get(index + 1).is_none_or(|next| next.start != return_to) {
+                    break;
+                }
             }
-            let return_to = Place { block: step.open_call, ..step.start }.pack();
-            self.open_calls[depth + 1] = OpenCall { step: index, return_to };
-            depth = depth + usize::from(step.open_call != BlockId::NONE) - usize::from(returns);
+            open_calls[inner] = index as u32;
+            (depth, left) = (inner + usize::from(step.open_call != BlockId::NONE), rest);
             index += 1;
         }
         self.depth = depth;
-        index
+        (index, leave.instructions - left)
     }
 
     /// Tells the stacks of the steps before `end`, of whose branches the last `history` are needed.
@@ -64,22 +81,18 @@ impl Skipped {
         expansions: &mut Expansions,
         out: &mut SliceWriter<'_>,
     ) {
-        let outermost = if self.depth == 0 { end } else { self.open_calls[1].step + 1 };
+        let outermost = if self.depth == 0 { end } else { self.open_calls[0] as usize + 1 };
         out.skip(&stretch.steps[self.start..outermost]);
-        for call in self.open_calls.iter().skip(1).take(std::mem::take(&mut self.depth)) {
+        for &call in &self.open_calls[..std::mem::take(&mut self.depth)] {
             let mut open = None;
-            stretch.for_each_branch(
-                call.step,
-                expansions.of(stretch.graph, &stretch.steps[call.step]),
-                |_, branch| {
-                    // Earlier calls in the step have returned, and one to the next instruction never does.
-                    if branch.flags.contains(BranchFlags::CALL)
-                        && branch.to != branch.from.plus(branch.length.into())
-                    {
-                        open = Some(branch);
-                    }
-                },
-            );
+            expansions.for_each(stretch, call as usize, |branch, _| {
+                // Earlier calls in the step have returned, and one to the next instruction never does.
+                if branch.flags.contains(BranchFlags::CALL)
+                    && branch.to != branch.from.plus(branch.length.into())
+                {
+                    open = Some(branch);
+                }
+            });
             open.into_iter().for_each(|call| out.note(Note::Flow(call)));
         }
         let (mut first, mut branches) = (end, 0);
@@ -88,12 +101,7 @@ impl Skipped {
             branches += usize::from(stretch.steps[first].summary.branches());
         }
         if branches > 0 {
-            out.history(|all| {
-                for index in first..end {
-                    let expansion = expansions.of(stretch.graph, &stretch.steps[index]);
-                    stretch.for_each_branch(index, expansion, |_, branch| all.push(branch));
-                }
-            });
+            out.history(|all| expansions.append(stretch, first..end, all));
         }
         self.start = end;
     }

@@ -7,6 +7,7 @@ use rperf_flow::{Address, Branch, BranchFlags, Context, Datum, Graph, Span, Step
 use rperf_machine::{ImageId, Moment};
 
 use super::Plan;
+use super::history::History;
 use crate::trace::Clock;
 use crate::{Ipc, Sample, SampleKind};
 
@@ -55,7 +56,7 @@ pub(crate) struct Slice {
     pub groups: Vec<Group>,
     pub samples: Arc<Vec<Sample>>,
     pub notes: Vec<Note>,
-    pub history: Vec<Branch>,
+    pub history: History,
     pub data: Vec<Datum>,
     pub steps: Vec<Step>,
     /// The graph of `steps`.
@@ -83,14 +84,19 @@ pub(super) struct SliceWriter<'a> {
 }
 
 impl<'a> SliceWriter<'a> {
-    pub(super) fn new(plan: &'a Plan<'a>, stream: usize, expected_samples: usize) -> Self {
+    pub(super) fn new(
+        plan: &'a Plan<'a>,
+        stream: usize,
+        expected_samples: usize,
+        expected_history: usize,
+    ) -> Self {
         Self {
             plan,
             stream,
             groups: Vec::new(),
             samples: Vec::with_capacity(expected_samples),
             notes: Vec::new(),
-            history: Vec::new(),
+            history: Vec::with_capacity(expected_history),
             data: Vec::new(),
             steps: Vec::new(),
             tells_places: false,
@@ -171,20 +177,24 @@ impl<'a> SliceWriter<'a> {
     pub(super) fn sample(&mut self, kind: SampleKind, at: Branch) {
         self.in_group();
         let index = self.samples.len() as u32;
-        self.samples.push(Sample {
-            kind,
-            ip: at.from,
-            addr: at.to,
-            flags: at.flags - BranchFlags::PREDICTION,
-            length: at.length,
-            set: at.set,
-            ..self.shared
-        });
+        self.samples.push(sample_at(self.shared, kind, at));
         if self.plan.attaches_stacks {
             self.notes.push(Note::Sample(index));
         }
         if (index + 1).is_multiple_of(MOST_GROUP_SAMPLES) {
             self.is_open = false;
+        }
+    }
+
+    /// Writes a sample for each of `branches`. They get no stacks.
+    pub(super) fn branch_samples(&mut self, mut branches: &[Branch]) {
+        while !branches.is_empty() {
+            self.in_group();
+            let (shared, most) = (self.shared, MOST_GROUP_SAMPLES as usize);
+            let (room, group) = (most - self.samples.len() % most, branches);
+            branches = group.get(room..).unwrap_or_default();
+            self.samples.extend(group.iter().take(room).map(|&at| sample_at(shared, SampleKind::Branch, at)));
+            self.is_open = group.len() < room;
         }
     }
 
@@ -264,10 +274,16 @@ impl<'a> SliceWriter<'a> {
             groups: self.groups,
             samples: Arc::new(self.samples),
             notes: self.notes,
-            history: self.history,
+            history: History::new(self.history),
             data: self.data,
             graph: (!self.steps.is_empty()).then(|| Arc::clone(graph)),
             steps: self.steps,
         }
     }
+}
+
+#[inline(always)]
+fn sample_at(shared: Sample, kind: SampleKind, at: Branch) -> Sample {
+    let Branch { from: ip, to: addr, flags, length, set } = at;
+    Sample { kind, ip, addr, flags: flags - BranchFlags::PREDICTION, length, set, ..shared }
 }

@@ -6,8 +6,10 @@ use rperf_flow::{Address, Branch, BranchFlags, MapId, Step, Ticks, Transfer, Vis
 
 use super::Synthesizer;
 use super::expansions::Expansions;
+use super::skipped::Leave;
 use super::slice::Note;
 use super::stretch::Stretch;
+use crate::Format;
 
 impl Synthesizer<'_> {
     pub(super) fn take_stretch(&mut self, mut stretch: Stretch<'_>, expansions: &mut Expansions) {
@@ -16,6 +18,11 @@ impl Synthesizer<'_> {
         let looks_at_all = self.plan.branch_filter.contains(BranchFlags::BRANCH) || self.meter.is_some();
         while index < stretch.steps.len() {
             self.read_ticks(&mut stretch, index, index);
+            if self.plan.lists_branches && self.clock <= self.out.time() {
+                index = self.list_branches(&stretch, index, expansions);
+                self.skipped.start = index;
+                continue;
+            }
             if !looks_at_all {
                 let (start, limit) = (index, self.skip_limit(&stretch, index));
                 index = self.skip(&stretch, start, limit);
@@ -72,10 +79,10 @@ impl Synthesizer<'_> {
         if self.clock >= late {
             return index;
         }
-        let harmless = if self.sampler.needs_clock() {
-            0
-        } else {
-            stretch.ticks.partition_point(|tick| tick.clock < late)
+        let harmless = match stretch.ticks.last() {
+            _ if self.sampler.needs_clock() => 0,
+            Some(last) if last.clock < late => stretch.ticks.len(),
+            _ => gallop(stretch.ticks, |tick| tick.clock < late),
         };
         stretch.ticks.get(harmless).map_or(stretch.steps.len(), |tick| tick.steps as usize)
     }
@@ -96,24 +103,35 @@ impl Synthesizer<'_> {
             };
             steps = &steps[..steps.iter().position(ends).unwrap_or(steps.len())];
         }
-        let mut end = start;
-        // A few at a time, so that little is added up in vain if the stack must see one of them.
-        for batch in steps.chunks(if self.plan.tracks_calls { 64 } else { usize::MAX }) {
-            let (mut count, mut instructions) = within(batch, self.sampler.quiet());
-            if self.plan.tracks_calls {
-                let switch = self.first_stack_switch(stretch, end..end + count);
-                let taken = self.skipped.take(stretch, end..switch) - end;
-                if taken < count {
-                    (count, instructions) = within(&batch[..taken], u64::MAX);
-                }
-            }
-            self.sampler.skip(instructions);
-            end += count;
-            if count < batch.len() {
-                break;
-            }
+        if self.plan.tracks_calls {
+            return self.skip_calls(stretch, start..start + steps.len());
         }
-        end
+        let (count, instructions) = within(steps, self.sampler.quiet());
+        self.sampler.skip(instructions);
+        start + count
+    }
+
+    /// Skips steps as far as the call stack need not see them, and returns the index of the first that is left.
+    fn skip_calls(&mut self, stretch: &Stretch<'_>, Range { mut start, end }: Range<usize>) -> usize {
+        let mut plain_step = None;
+        loop {
+            let leave = Leave {
+                instructions: self.sampler.quiet(),
+                plain_maps: self.plain_maps,
+                plain_step,
+                compresses_returns: self.plan.trace.format == Format::IntelPt,
+            };
+            let instructions;
+            (start, instructions) = self.skipped.take(stretch, start..end, leave);
+            self.sampler.skip(instructions);
+            let is_in_doubt = start < end
+                && plain_step != Some(start)
+                && !self.plain_maps[stretch.steps[start].start.map.0 as usize];
+            if !is_in_doubt || self.switches_stacks(stretch, start) {
+                return start;
+            }
+            plain_step = Some(start);
+        }
     }
 
     /// Whether a step has no instruction sample, and can be passed as a whole.
@@ -122,16 +140,6 @@ impl Synthesizer<'_> {
         // A step that needs no trace may end in the middle of a walk, which a time period must know.
         u64::from(step.instructions) <= self.sampler.quiet()
             && (step.summary.is_traced() || !self.sampler.needs_clock())
-    }
-
-    /// The first of these steps that ends with a jump to another stack, or the end of the range.
-    #[inline]
-    fn first_stack_switch(&mut self, stretch: &Stretch<'_>, range: Range<usize>) -> usize {
-        let is_plain = |step: &Step| self.plain_maps[step.start.map.0 as usize];
-        if stretch.steps[range.clone()].iter().fold(true, |all, step| all & is_plain(step)) {
-            return range.end;
-        }
-        range.clone().find(|&index| self.switches_stacks(stretch, index)).unwrap_or(range.end)
     }
 
     /// Whether the step at `index` ends with a jump to another stack.
@@ -157,16 +165,26 @@ impl Synthesizer<'_> {
         self.plan.stack_switchers(map).iter().any(|switcher| switcher.contains(&offset))
     }
 
+    /// Makes the samples of some steps from `start` on that share their time, and returns the index of the next.
+    fn list_branches(&mut self, stretch: &Stretch<'_>, start: usize, expansions: &mut Expansions) -> usize {
+        /// Few enough for their branches to stay in the first cache.
+        const MOST_STEPS: usize = 128;
+        let end = stretch.ticks.first().map_or(stretch.steps.len(), |tick| tick.steps as usize);
+        let end = end.min(start + MOST_STEPS);
+        self.branches.clear();
+        expansions.append(stretch, start..end, &mut self.branches);
+        self.out.branch_samples(&self.branches);
+        end
+    }
+
     /// Takes a [quiet](Self::is_quiet) step.
     #[inline]
     fn take_branches(&mut self, stretch: &Stretch<'_>, index: usize, expansions: &mut Expansions) {
         let step = &stretch.steps[index];
-        let expansion = expansions.of(stretch.graph, step);
         let is_later = self.clock > self.out.time() && step.summary.is_traced();
-        let later_from = if is_later { expansion.untraced } else { usize::MAX };
         self.sampler.skip(step.instructions.into());
-        stretch.for_each_branch(index, expansion, |number, branch| {
-            if number == later_from {
+        expansions.for_each(stretch, index, |branch, is_first_traced| {
+            if is_later & is_first_traced {
                 self.out.set_time(self.clock);
             }
             self.take_branch(branch);

@@ -1,11 +1,7 @@
 //! The steps between two marks of a piece, and the branches in them.
 
-use std::hint::select_unpredictable;
-
 use rperf_flow::{Address, Branch, BranchFlags, Graph, Step, Tick, Visit};
 use rperf_machine::Machine;
-
-use super::expansions::{Expansion, placed};
 
 /// Steps that follow one another without an event.
 #[derive(Clone, Copy)]
@@ -48,22 +44,5 @@ impl Stretch<'_> {
         };
         let (from, length) = block.last(base);
         Branch { from, to, flags: block.flags | self.flags, length, set: Some(block.set) }
-    }
-
-    /// Calls `take` with the number and the description of each taken branch of the step at `index`.
-    #[inline]
-    pub(super) fn for_each_branch(
-        &self,
-        index: usize,
-        expansion: Expansion<'_>,
-        mut take: impl FnMut(usize, Branch),
-    ) {
-        let base = self.base(&self.steps[index]);
-        let last = if expansion.ends_with_branch { expansion.branches.len() - 1 } else { usize::MAX };
-        let end = self.end_of(index);
-        for (number, branch) in expansion.branches.iter().enumerate() {
-            let branch = placed(branch, base, self.flags);
-            take(number, Branch { to: select_unpredictable(number == last, end, branch.to), ..branch });
-        }
     }
 }

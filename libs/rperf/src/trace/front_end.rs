@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rperf_flow::{Decoded, Graph, Ticks};
+use rperf_flow::{Decoded, Graph, Ticks, TraceOffset};
 
 use crate::{Options, Recording, Stream};
 
@@ -18,6 +18,19 @@ pub(crate) struct Chunk<'a> {
     pub index: usize,
     /// About how many bytes a chunk should have.
     pub size: u64,
+}
+
+impl Chunk<'_> {
+    /// Lets the pages of the trace before this chunk go, as they count as resident memory.
+    pub(crate) fn release_earlier(&self) {
+        // Each release interrupts all other threads, and a read brings back some pages before its own.
+        const CHUNKS_AT_A_TIME: usize = 8;
+        if self.index.is_multiple_of(CHUNKS_AT_A_TIME) {
+            let offset = |index: usize| TraceOffset((index as u64).saturating_mul(self.size));
+            let range = offset(self.index.saturating_sub(8 * CHUNKS_AT_A_TIME))..offset(self.index);
+            self.stream.release(&self.recording.input, range);
+        }
+    }
 }
 
 /// Cuts streams into chunks and decodes them.

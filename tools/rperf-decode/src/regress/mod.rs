@@ -72,6 +72,7 @@ impl Options {
             || source.search.names_places()
             || !source.images.is_empty()
             || source.checks_images
+            || source.resumes_early
             || source.cpu_model.is_some()
         {
             return Err(Failure::Usage(

@@ -132,3 +132,27 @@ fn a_long_trace_reads_back_as_script_prints_it_whatever_the_jobs() {
         );
     }
 }
+
+/// The ids of a PEBS record's registers are the SDM's, and a sample has them in the order of `PERF_REG_X86_*`.
+#[test]
+fn a_pebs_record_gives_its_sample_the_registers_that_the_event_asks_for() {
+    let (flags, ip, ax, cx, bx, sp, r8) = (0x246, 0x1002, 0xa, 0xc, 0xb, 0x7ff0, 8);
+    let trace = format!(
+        "[recording]\naux-output\n[image /bin/app]\nmain: nop; nop\n.after: syscall\n[intel-pt]
+        psb; tsc 1000; psbend; mode.exec 64; pge main
+        bbp 4 8; bip 0 8 0x1001; bip 1 8 1
+        bbp 1 8; bip 0 8 {flags}; bip 1 8 {ip}; bip 2 8 {ax}; bip 3 8 {cx}; bip 5 8 {bx}; bip 6 8 {sp}; bip 10 8 {r8}
+        bep ip; fup main.after; pgd"
+    );
+    let folder = Folder::with(&[&trace]);
+    let ask = |events: &mut Vec<Event>| {
+        let attr = &mut events.last_mut().unwrap().attr;
+        attr.sample_type |= SampleType::REGS_INTR;
+        attr.sample_regs_intr = [0, 1, 2, 7, 8, 9, 16].map(|number| 1 << number).iter().sum();
+    };
+    folder.rewrite(ask, |writer, record| writer.copy(record).unwrap());
+    let data = folder.inject("--itrace=o");
+    let [sample] = samples(&data, "cycles:u")[..] else { panic!("not one sample") };
+    assert_eq!(sample.interrupt_registers.values.iter().collect::<Vec<_>>(), [ax, bx, cx, sp, ip, flags, r8]);
+    assert_eq!((sample.ip, sample.interrupt_registers.abi), (0x1001, 2));
+}

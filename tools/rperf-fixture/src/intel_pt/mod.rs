@@ -38,6 +38,7 @@ pub struct Config {
     pub has_power_events: bool,
     pub has_event_trace: bool,
     pub has_tnt: bool,
+    pub has_branches: bool,
     /// A `cycles` event writes its PEBS records into the trace.
     pub has_pebs: bool,
     /// Each buffer is part of a `cycles` sample.
@@ -56,6 +57,7 @@ impl Default for Config {
             has_power_events: false,
             has_event_trace: false,
             has_tnt: true,
+            has_branches: true,
             has_pebs: false,
             is_sampled: false,
         }
@@ -75,6 +77,7 @@ impl Config {
             "pwr-evt" => self.has_power_events = words.switch()?,
             "event" => self.has_event_trace = words.switch()?,
             "notnt" => self.has_tnt = !words.switch()?,
+            "branch" => self.has_branches = words.switch()?,
             "aux-output" => self.has_pebs = words.switch()?,
             "aux-sample" => self.is_sampled = words.switch()?,
             _ => return Err(format!("unknown setting {name:?}")),
@@ -94,6 +97,7 @@ pub fn trace_event(settings: &Settings, mode: TraceMode) -> TraceEvent {
         (config.has_power_events, POWER_EVENTS),
         (config.has_event_trace, EVENT_TRACE),
         (!config.has_tnt, NO_TNT),
+        (config.has_branches, BRANCH),
     ];
     let has_time_zero = 1;
     let switch_records = match (mode.has_switches, mode.is_cpu_wide) {
@@ -117,7 +121,7 @@ pub fn trace_event(settings: &Settings, mode: TraceMode) -> TraceEvent {
     TraceEvent {
         pmu: "intel_pt",
         pmu_type: PMU_TYPE,
-        config: chosen.iter().filter(|(is_on, _)| *is_on).fold(PT | BRANCH, |all, (_, bits)| all | bits),
+        config: chosen.iter().filter(|(is_on, _)| *is_on).fold(PT, |all, (_, bits)| all | bits),
         auxtrace_type: AUXTRACE_TYPE,
         info: info.concat(),
     }

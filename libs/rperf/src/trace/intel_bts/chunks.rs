@@ -96,8 +96,8 @@ impl FrontEnd for IntelBts {
             decoded.starts_at(range.start);
             all.pieces.append(&mut decoded.pieces);
             all.totals.add(&decoded.totals);
-            stream.release(&recording.input, range);
         }
+        chunk.release_earlier();
         all
     }
 }

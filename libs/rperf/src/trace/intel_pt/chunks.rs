@@ -137,6 +137,8 @@ impl FrontEnd for IntelPt {
             ..self.config
         };
         Decoder::new(config, graph)
+            .with_piece_length(options.piece_length())
+            .resuming_early(self.resumes_early)
     }
 
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
@@ -179,7 +181,7 @@ impl FrontEnd for IntelPt {
         let (start, next) = (state.offset(), Slot(chunk).next());
         let mut decoded =
             self.decode_to(decoder, Slot(chunk), state, next.cut_after(next.first_psb()), keeps_path);
-        chunk.stream.release(&chunk.recording.input, start..state.offset());
+        chunk.release_earlier();
         decoded.starts_at(start);
         decoded
     }

@@ -39,6 +39,7 @@ struct IntelPt {
     filter: Filter,
     /// Whether the trace shows the kernel as it switches threads, and the records tell of each switch.
     sees_switches: bool,
+    resumes_early: bool,
     layouts: Vec<Layout>,
 }
 
@@ -96,7 +97,13 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source)
             interrupt_flag: info.config.has_event_trace,
             pebs_events: abilities::pebs_events(data),
         },
-        front_end: Box::new(IntelPt { config: info.config, filter: info.filter, sees_switches, layouts }),
+        front_end: Box::new(IntelPt {
+            config: info.config,
+            filter: info.filter,
+            sees_switches,
+            resumes_early: source.resumes_early,
+            layouts,
+        }),
     })
 }
 
@@ -123,6 +130,7 @@ pub(super) fn raw(length: usize, source: &Source) -> Trace {
             config,
             filter: Filter::default(),
             sees_switches: false,
+            resumes_early: source.resumes_early,
             layouts: vec![layout],
         }),
     }
