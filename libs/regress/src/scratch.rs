@@ -12,16 +12,19 @@ fn folders() -> MutexGuard<'static, Vec<PathBuf>> {
     FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes the folders of all work that is under way, and then calls `exit`, before which none of it can finish.
+/// Ends the other decoders and removes the folders of all work that is under way. Then it calls `exit`, before
+/// which none of that work can finish.
 ///
 /// It is for a program that was interrupted. Call it on a thread, not in a signal handler.
 pub fn remove_temporary_folders(exit: impl FnOnce()) {
     let folders = folders();
-    for folder in folders.iter() {
-        // Another thread may add a file while the others go.
-        let _ = (0..100).any(|_| fs::remove_dir_all(folder).is_ok() || !folder.exists());
-    }
-    exit();
+    crate::against::end_all(|| {
+        for folder in folders.iter() {
+            // Another thread may add a file while the others go.
+            let _ = (0..100).any(|_| fs::remove_dir_all(folder).is_ok() || !folder.exists());
+        }
+        exit();
+    });
 }
 
 /// A hidden folder that is removed when it is dropped.

@@ -21,6 +21,8 @@ pub enum Mode {
     Bless,
     /// Compare its branches with those of another decoder.
     Against(Decoder),
+    /// The same, and that decoder fails if it takes longer than this for a fixture.
+    AgainstWithin(Decoder, Duration),
 }
 
 /// One line of the account of a difference.
@@ -128,7 +130,8 @@ fn run_one(folder: &Path, mode: &Mode, jobs: NonZeroUsize) -> Outcome {
     let verdict = match mode {
         Mode::Check => check::check(folder, jobs),
         Mode::Bless => check::bless(folder, jobs),
-        Mode::Against(decoder) => against::compare(folder, decoder, jobs),
+        Mode::Against(decoder) => against::compare(folder, decoder, Decoder::TIME_LIMIT, jobs),
+        Mode::AgainstWithin(decoder, limit) => against::compare(folder, decoder, *limit, jobs),
     };
     Outcome {
         folder: folder.to_owned(),

@@ -8,20 +8,26 @@ use rperf::flow::Address;
 use crate::{Branch, Thread};
 
 const LONGEST_LINE: u64 = 1 << 12;
+/// So many more branches than twice the trace's own show that a list does not end.
+const SPARE_BRANCHES: u64 = 1 << 16;
 
 /// Hands out each thread's branches in order, and reads no further than it must.
 pub(super) struct BranchList<R> {
     reader: R,
     line: Vec<u8>,
     line_number: u64,
+    /// How many more branches it may have. This bounds what is read ahead.
+    allowance: u64,
     read_ahead: BTreeMap<Thread, VecDeque<Branch>>,
     /// Whether the end has been reached, or what kept the rest from being read.
     has_ended: Result<bool, String>,
 }
 
 impl<R: BufRead> BranchList<R> {
-    pub fn new(reader: R) -> Self {
-        Self { reader, line: Vec::new(), line_number: 0, read_ahead: BTreeMap::new(), has_ended: Ok(false) }
+    /// For a trace with so many `branches`.
+    pub fn new(reader: R, branches: u64) -> Self {
+        let (allowance, read_ahead) = (2 * branches + SPARE_BRANCHES, BTreeMap::new());
+        Self { reader, line: Vec::new(), line_number: 0, allowance, read_ahead, has_ended: Ok(false) }
     }
 
     pub fn next_of(&mut self, thread: Thread) -> Option<Branch> {
@@ -55,7 +61,11 @@ impl<R: BufRead> BranchList<R> {
             self.has_ended = match (length, parse(&text)) {
                 (Err(cause), _) => Err(cause.to_string()),
                 (Ok(length), Some(branch)) if (length as u64) < LONGEST_LINE => match branch {
-                    Some(branch) => return Some(branch),
+                    Some(_) if self.allowance == 0 => Err("it has far more branches than the trace".into()),
+                    Some(branch) => {
+                        self.allowance -= 1;
+                        return Some(branch);
+                    }
                     None => Ok(length == 0),
                 },
                 _ => Err(format!("line {} is not `TID FROM TO`: {:.100}", self.line_number, text.trim())),
@@ -74,7 +84,8 @@ fn parse(line: &str) -> Option<Option<Branch>> {
     let cpu = words.next_if(|word| word.starts_with('['));
     let cpu = cpu.map_or(Ok(-1), |cpu| cpu.trim_matches(['[', ']']).parse()).ok()?;
     // perf prints the recording's own samples too.
-    if words.next_if(|word| word.ends_with(':')).is_some_and(|event| !event.starts_with("branches:")) {
+    let event = words.next_if(|word| word.ends_with(':'));
+    if event.is_some_and(|event| !event.starts_with("branches:")) {
         return Some(None);
     }
     let mut address = || {
@@ -83,10 +94,9 @@ fn parse(line: &str) -> Option<Option<Branch>> {
         u64::from_str_radix(digits, 16).ok().map(Address)
     };
     let (to, from) = (address()?, address()?);
-    let mut is_listed = !from.is_none() && !to.is_none();
-    if let Some(flags) = words.next() {
-        is_listed &= is_ordinary(flags)?;
-    }
+    // perf has no flags for a BTS record whose source is unknown, such as the way back from the kernel.
+    let is_ordinary = words.next().map_or(Some(event.is_none()), is_ordinary)?;
+    let is_listed = is_ordinary && !from.is_none() && !to.is_none();
     Some(is_listed.then_some(Branch { thread: Thread::new(tid, cpu), from, to }))
 }
 
@@ -121,9 +131,15 @@ mod tests {
             assert_eq!(parse(line), Some(Some(branch(7, -1))), "{line}");
         }
         assert_eq!(parse("0 [003] a0 b0"), Some(Some(branch(0, 3))));
-        for line in
-            ["", "# note", "7 0 b0", "7 tr end  call a0 => b0", "7 hw int a0 => b0", "7 cycles:u: 0 b0"]
-        {
+        for line in [
+            "",
+            "# note",
+            "7 0 b0",
+            "7 tr end  call a0 => b0",
+            "7 hw int a0 => b0",
+            "7 cycles:u: 0 b0",
+            "7 branches:u: a0 => b0",
+        ] {
             assert_eq!(parse(line), Some(None), "{line}");
         }
         for line in ["7 a0", "main a0 b0", "7 a0 zz", "7 1 a0 b0", "7 [x] a0 b0"] {

@@ -1,20 +1,24 @@
 //! Compares the branches of a fixture with those that another decoder prints.
 
 mod list;
+mod running;
 mod unpack;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read, Seek};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 use rperf::Recording;
 use rperf::perf_data::Format;
 
 use self::list::BranchList;
+use self::running::Running;
+pub(crate) use self::running::end_all;
 use self::unpack::Unpacked;
 use crate::branches::{self, is_listed};
 use crate::spot::{self, Spot};
@@ -35,6 +39,9 @@ pub enum Decoder {
 }
 
 impl Decoder {
+    /// How long it may take for one fixture, unless [`Mode::AgainstWithin`](crate::Mode) says otherwise.
+    pub const TIME_LIMIT: Duration = Duration::from_secs(300);
+
     fn name(&self) -> &'static str {
         if matches!(self, Self::Perf(_)) { "perf" } else { "the command" }
     }
@@ -78,7 +85,12 @@ struct Agreed {
     last: VecDeque<Branch>,
 }
 
-pub(crate) fn compare(folder: &Path, decoder: &Decoder, jobs: NonZeroUsize) -> Result<Verdict, Error> {
+pub(crate) fn compare(
+    folder: &Path,
+    decoder: &Decoder,
+    limit: Duration,
+    jobs: NonZeroUsize,
+) -> Result<Verdict, Error> {
     let recording = check::open(folder)?;
     if matches!(decoder, Decoder::Perf(_)) && recording.perf_data().is_none() {
         return Ok(Verdict::Skipped("perf reads only perf.data"));
@@ -96,34 +108,44 @@ pub(crate) fn compare(folder: &Path, decoder: &Decoder, jobs: NonZeroUsize) -> R
     let mut command = decoder.command(folder, &recording, &files);
     let complaints = fs::File::create(&files.complaints).map_err(Error::at(&files.complaints))?;
     let program = PathBuf::from(command.get_program());
-    let started = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(complaints).spawn();
-    let mut child = started.map_err(|cause| Error::unfit(&program, format!("cannot be run: {cause}")))?;
-    let mut list = BranchList::new(BufReader::new(child.stdout.take().expect("it is piped")));
+    let branches = recording.totals(&branches::options(jobs))?.taken_branches;
+    let started = Running::start(command.stderr(complaints), limit);
+    let mut running = started.map_err(|cause| Error::unfit(&program, format!("cannot be run: {cause}")))?;
+    let mut list = BranchList::new(BufReader::new(&mut running), branches);
     let found = first_disagreement(&recording, &mut list, jobs);
     let has_ended = list.finish();
-    if !matches!(has_ended, Ok(true)) {
-        // It may have ended by itself meanwhile.
-        let _ = child.kill();
-    }
-    let status = child.wait().map_err(Error::at(&program))?;
-    let mut lines = Vec::new();
-    match has_ended {
-        Err(problem) => {
+    let status = (has_ended == Ok(true)).then(|| running.wait());
+    let failure = match (has_ended, status) {
+        _ if running.is_overdue() => Some(format!("was stopped at its time limit of {limit:?}")),
+        (Err(problem), _) => {
             return Err(Error::unfit(folder, format!("the output of {}: {problem}", decoder.name())));
         }
-        Ok(true) if !status.success() => {
-            lines.push(format!("{} failed ({status})", decoder.name()).into());
-            let text = fs::read(&files.complaints).map_err(Error::at(&files.complaints))?;
-            let text = String::from_utf8_lossy(&text);
-            let last: Vec<_> = text.lines().rev().take(COMPLAINTS).collect();
-            lines.extend(last.into_iter().rev().map(|line| format!("  {line}").into()));
+        (_, status) => {
+            let status = status.transpose().map_err(Error::at(&program))?;
+            status.filter(|status| !status.success()).map(|status| format!("failed ({status})"))
         }
-        Ok(_) => {}
+    };
+    drop(running);
+    let mut lines = Vec::new();
+    if let Some(failure) = failure {
+        lines.push(format!("{} {failure}", decoder.name()).into());
+        lines.extend(last_lines(&files.complaints).map_err(Error::at(&files.complaints))?);
     }
     if let Some(disagreement) = found? {
         lines.extend(disagreement.describe(&recording, decoder.name())?);
     }
     Ok(if lines.is_empty() { Verdict::Passed } else { Verdict::Differs(lines) })
+}
+
+/// A program that was stopped may have written much.
+fn last_lines(path: &Path) -> io::Result<Vec<Line>> {
+    const TAIL: u64 = 1 << 12;
+    let (mut file, mut text) = (fs::File::open(path)?, Vec::new());
+    file.seek(io::SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
+    file.take(TAIL).read_to_end(&mut text)?;
+    let mut lines: Vec<_> =
+        String::from_utf8_lossy(&text).lines().map(|line| format!("  {line}").into()).collect();
+    Ok(lines.split_off(lines.len().saturating_sub(COMPLAINTS)))
 }
 
 fn first_disagreement(

@@ -4,8 +4,9 @@ mod junit;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 use rperf::{Itrace, Recording, Source};
 use rperf_regress::{Decoder, Line, Mode, Outcome, TraceSpan, Verdict};
 
@@ -26,6 +27,7 @@ Examples:
 
 #[derive(Args, Debug)]
 #[command(after_help = EXAMPLES)]
+#[command(group = ArgGroup::new("decoder").args(["against", "against_command", "perf"]).multiple(true))]
 #[group(skip)]
 pub struct Options {
     /// Run the fixtures in and below these folders [default: that of -i, or else the current one]
@@ -46,6 +48,9 @@ pub struct Options {
     /// Compare with a shell command that reads $RPERF_RECORDING and $RPERF_SYMFS and prints lines of TID FROM TO
     #[arg(long, value_name = "COMMAND", conflicts_with_all = ["against", "perf"])]
     against_command: Option<OsString>,
+    /// Stop the other decoder, and fail, if it takes longer than this for one fixture [default: 300]
+    #[arg(long, value_name = "SECONDS", requires = "decoder", value_parser = seconds)]
+    timeout: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -53,14 +58,20 @@ enum Known {
     Perf,
 }
 
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let limit = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    limit.filter(|limit| !limit.is_zero()).ok_or("not a number of seconds above 0")
+}
+
 impl Options {
     fn mode(&self) -> Result<Mode, Failure> {
+        let against = |decoder| Mode::AgainstWithin(decoder, self.timeout.unwrap_or(Decoder::TIME_LIMIT));
         // A link to this program would agree with it on everything.
         let real_perf = || real_perf::find().ok_or(Failure::Failed("there is no real perf on PATH".into()));
         Ok(match (&self.against_command, self.against, &self.perf) {
-            (Some(command), ..) => Mode::Against(Decoder::Command(command.clone())),
-            (_, _, Some(path)) => Mode::Against(Decoder::Perf(path.clone())),
-            (_, Some(Known::Perf), _) => Mode::Against(Decoder::Perf(real_perf()?)),
+            (Some(command), ..) => against(Decoder::Command(command.clone())),
+            (_, _, Some(path)) => against(Decoder::Perf(path.clone())),
+            (_, Some(Known::Perf), _) => against(Decoder::Perf(real_perf()?)),
             _ if self.bless => Mode::Bless,
             _ => Mode::Check,
         })
