@@ -57,6 +57,13 @@ fn what_is_missing_or_traces_no_instructions_is_a_warning() {
 }
 
 #[test]
+fn an_empty_device_file_is_named() {
+    let folder = folder(|text| if text.contains("class=core") { String::new() } else { text.into() });
+    let recording = open(folder.path()).unwrap();
+    assert!(recording.warnings().contains(&"the device file cpu.ini has no name in [device]".into()));
+}
+
+#[test]
 fn another_spelling_gives_the_same_trace() {
     let line = |line: &str| match line.split_once('=') {
         Some((key, value)) => format!("  {} = {value} ; note\r\n\r\n", key.to_uppercase()),
@@ -71,6 +78,8 @@ fn an_error_names_the_file_and_the_cause() {
     for (old, new, error) in [
         ("TRCIDR0=0x28000ea1", "", "ete.ini: [regs] lacks TRCIDR0"),
         ("=0x8c1", "=zero", "ete.ini: TRCCONFIGR in [regs] is not a number: zero"),
+        ("metadata=trace.ini", "metadata=", "snapshot.ini: [trace] has no metadata entry"),
+        ("file=trace.bin", "file=", "the buffer [b0] has no file"),
         ("file=trace.bin", "file=.", "not a regular file"),
         ("format=coresight", "format=dstream_coresight", "has the format dstream_coresight"),
         ("=0x8c1", "=0x8c7", "does not decode a trace unit that traces loads"),

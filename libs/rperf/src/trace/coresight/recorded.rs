@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rperf_cs_etm::{Metadata, Sources, ThreadSource};
 use rperf_flow::{Fault, Loss, TraceOffset};
-use rperf_perf_data::{AttrFlags, Aux, PerfData};
+use rperf_perf_data::{AttrFlags, Aux, PerfData, Warning};
 
 use super::apart;
 use super::layout::{Block, Layouts, Writer};
@@ -49,6 +49,10 @@ pub(in crate::trace) fn recorded(
         layouts.add(Origin::Record(buffer.record), bytes, range, block, &|part| data.release(part), writer);
     };
     let (rings, mut dropped) = (rings(data, records), records.dropped());
+    let ends_early = data
+        .warnings()
+        .iter()
+        .any(|warning| matches!(warning, Warning::Unfinished | Warning::CutShort { .. }));
     for stretch in records.stretches.iter().filter(|stretch| stretch.aux.size > 0) {
         let (Aux { offset, size, flags }, id) = (stretch.aux, stretch.id);
         let ring = id.cpu.and_then(|cpu| rings.get(&(cpu, -1))).or_else(|| rings.get(&(-1, id.tid?)));
@@ -72,7 +76,12 @@ pub(in crate::trace) fn recorded(
                 Block { is_restart: is_snapshot, moment, owner, ..Block::alone(is_formatted) },
             );
         }
-        if missing > 0 && !is_snapshot {
+        // What an unfinished file lacks after a ring's last copy is no loss of the kernel's.
+        let copied = ring
+            .and_then(|ring| ring.last())
+            .map_or(0, |(buffer, bytes)| buffer.ring_offset.saturating_add(bytes.len() as u64));
+        let is_past_end = ends_early && offset.saturating_add(size) > copied;
+        if missing > 0 && !is_snapshot && !is_past_end {
             let loss = Loss {
                 gaps: 1,
                 bytes: missing.min(u32::MAX.into()),

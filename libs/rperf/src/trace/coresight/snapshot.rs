@@ -84,7 +84,7 @@ impl<'a> Snapshot<'a> {
         };
         let unusable = |problem| Error::Unusable { path: folder.join(INDEX), problem };
         let index = read(INDEX)?;
-        let metadata = index.section("trace").get("metadata");
+        let metadata = index.section("trace").get("metadata").filter(|file| !file.is_empty());
         let metadata = read(
             metadata.ok_or_else(|| unusable("[trace] has no metadata entry, so there is no trace".into()))?,
         )?;
@@ -99,6 +99,10 @@ impl<'a> Snapshot<'a> {
                 Err(cause) => warnings.push(format!("the device file {file} is left out: {cause}")),
             }
         }
+        let nameless = devices.iter().filter(|device| device.get("name").is_empty());
+        warnings.extend(
+            nameless.map(|device| format!("the device file {} has no name in [device]", device.file)),
+        );
         Ok(Self { folder, search, devices, metadata, warnings })
     }
 
@@ -126,7 +130,9 @@ impl<'a> Snapshot<'a> {
                     ));
                 }
             };
-            Ok((get("name")?.to_owned(), get("file")?.to_owned(), is_formatted))
+            let file = Some(get("file")?).filter(|file| !file.is_empty());
+            let file = file.ok_or(format!("the buffer [{section}] has no file"))?;
+            Ok((get("name")?.to_owned(), file.to_owned(), is_formatted))
         };
         listed.split(',').map(str::trim).filter(|section| !section.is_empty()).map(buffer).collect()
     }
