@@ -17,12 +17,15 @@ const JOBS: [(&str, &str); 5] = [
     ("inject", "inject --itrace=i10000il64 --strip -o injected.data"),
 ];
 
-/// Prints how many times faster than perf rperf-decode is, on a simulated Intel PT recording
+/// Prints how many times faster than perf rperf-decode is, on a simulated recording
 #[derive(Parser)]
 struct Arguments {
     /// The length of the simulated run
     #[arg(long, default_value_t = 50_000_000)]
     instructions: usize,
+    /// Take this folder's perf.data and root/ instead, as `fixtures/record --large` writes them
+    #[arg(long, value_name = "DIR", conflicts_with = "instructions")]
+    recording: Option<PathBuf>,
     /// How often to run each command; the fastest run counts
     #[arg(long, default_value = "3")]
     runs: std::num::NonZeroUsize,
@@ -39,13 +42,25 @@ impl Arguments {
         let beside = std::env::current_exe()?.with_file_name("rperf-decode");
         let decoder = self.decoder.as_ref().unwrap_or(&beside);
         let folder = tempfile::tempdir()?;
-        rperf_benches::simulation(self.instructions).write(folder.path())?;
+        match &self.recording {
+            Some(given) => {
+                link(given, folder.path()).map_err(|cause| format!("{}: {cause}", given.display()))?
+            }
+            None => rperf_benches::simulation(self.instructions).write(folder.path())?,
+        }
         fill_cache(decoder, folder.path())?;
         println!("{:<14}{:>10}{:>12}{:>12}", "job", "perf, s", "one thread", "all cores");
         for (name, command) in JOBS {
             let seconds =
                 |program, extra| self.fastest(program, &format!("{command} {extra}"), folder.path());
-            let perf = seconds(&self.perf, "")?;
+            // Not every recording can give every job.
+            let perf = match seconds(&self.perf, "") {
+                Err(cause) if self.recording.is_some() && name != JOBS[0].0 => {
+                    eprintln!("{name} is left out: {cause}");
+                    continue;
+                }
+                other => other?,
+            };
             let (one, all) = (perf / seconds(decoder, "--jobs 1")?, perf / seconds(decoder, "")?);
             println!("{name:<14}{perf:>10.2}{one:>11.1}x{all:>11.1}x");
         }
@@ -70,6 +85,12 @@ impl Arguments {
         }
         Ok(fastest.as_secs_f64())
     }
+}
+
+/// The jobs write beside the recording, and must leave a given one as it is.
+fn link(given: &Path, folder: &Path) -> std::io::Result<()> {
+    let link = |name| std::os::unix::fs::symlink(given.join(name).canonicalize()?, folder.join(name));
+    link("perf.data").and_then(|()| link("root"))
 }
 
 /// Puts the recording's binaries in a build-id cache, as `perf inject` has no `--symfs`.
