@@ -1,10 +1,10 @@
-//! ELF files with their symbols and source lines, kallsyms, kcore, modules, perf maps and jitdumps.
+//! ELF files with their symbols, source lines and unwinding tables, kallsyms, kcore, modules, perf maps and jitdumps.
 
 #![no_main]
 
 use rperf::Recording;
 use rperf::flow::{Address, FileOffset};
-use rperf::machine::{CpuMode, MachineBuilder, Mapping, Moment, Overlay};
+use rperf::machine::{CpuMode, MachineBuilder, Mapping, Moment, Overlay, SymbolFile};
 use rperf_fuzz::staged::{self, Staged};
 
 libfuzzer_sys::fuzz_target!(init: staged::seed("binaries", is_seed), |input: &[u8]| { staged::run(input, test); });
@@ -15,6 +15,7 @@ fn is_seed(path: &str) -> bool {
 }
 
 fn test(staged: &Staged<'_>) {
+    _ = SymbolFile::read(&staged.file);
     let mut source = staged::source(&staged.folder);
     let name = staged.file.to_string_lossy();
     if name.contains("kcore.data") {

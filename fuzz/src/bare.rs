@@ -1,17 +1,14 @@
 //! Inputs that are a bare trace with its code: settings, the code's address and length, the code and the trace.
 
 use std::fs;
-use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use rperf::flow::{Address, FileOffset, FixedCode, MapId, TraceOffset};
 use rperf::machine::{Overlay, Placement};
 use rperf::{Format, RawFormat, Recording, Source};
 
-const LONGEST_SEED: usize = 1 << 11;
+use crate::SCRATCH;
 
-static FOLDER: LazyLock<PathBuf> =
-    LazyLock::new(|| tempfile::TempDir::with_prefix("rperf-fuzz-").unwrap().keep());
+const LONGEST_SEED: usize = 1 << 11;
 
 /// A trace with its code.
 pub struct Bare<'a> {
@@ -40,7 +37,7 @@ impl<'a> Bare<'a> {
 
     /// Runs it through the whole pipeline, as `--raw` does. Its second byte is the selector.
     pub fn decode_as(&self, format: RawFormat, adjust: impl FnOnce(&mut Source)) {
-        let (mut source, path) = (Source::new(FOLDER.join("trace")), FOLDER.join("code"));
+        let (mut source, path) = (Source::new(SCRATCH.join("trace")), SCRATCH.join("code"));
         fs::write(&source.path, self.trace).unwrap();
         fs::write(&path, self.code).unwrap();
         let placement = Some(Placement { address: self.address, offset: FileOffset(0), size: None });

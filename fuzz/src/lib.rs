@@ -6,17 +6,22 @@ pub mod staged;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{fs, io};
 
 use rperf::flow::{Address, MapId};
 use rperf::inject::{BuildIds, Injection, Mode};
-use rperf::machine::Machine;
+use rperf::machine::{Architecture, Machine, Moment, Unwinder};
 use rperf::{Item, Options, Recording, Source};
 
 const ITRACES: [&str; 8] = ["be", "i7ig8l8e", "cepxwoI", "i2usybe", "qi", "qqi", "ZcrG4L4", "i3tAbs2"];
 
+/// A folder for this process's files.
+pub static SCRATCH: LazyLock<PathBuf> =
+    LazyLock::new(|| tempfile::TempDir::with_prefix("rperf-fuzz-").unwrap().keep());
+
 /// The folder `name` of this crate.
-fn folder(name: &str) -> PathBuf {
+pub fn folder(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(name)
 }
 
@@ -65,16 +70,22 @@ pub fn decode(source: &Source, selector: u8) {
 
 /// Asks for all that is known of some addresses in each mapping.
 pub fn look_up(machine: &Machine) {
+    // By their numbers in x86-64's samples.
+    let (frame, stack, pc, thread) = (6, 7, 8, machine.thread(100, Moment::END));
+    let mut unwinder = Unwinder::new(machine, Architecture::from_name("x86_64").unwrap());
     for (index, map) in machine.maps().iter().enumerate().take(16) {
         let id = MapId(index as u32);
         _ = (machine.code(id), machine.symbols_named(map.image, &["main", "__switch_to"]));
-        for step in (0..0x40).step_by(7).chain((0x1000..0x1200).step_by(0x17)) {
+        for step in (0..0x600).step_by(0x2b).chain((0x1000..0x1100).step_by(0x11)) {
             let address = Address(map.start.0.wrapping_add(step));
             if map.contains(address) {
                 _ = (machine.symbol(id, address), machine.raw_symbol_name(id, address));
                 _ = (machine.source_line(id, address), machine.inlined(id, address));
                 _ = (machine.linked_place(id, address), machine.place_in_file(id, address));
                 _ = machine.branch_stack_offset(id, address);
+                let (registers, bytes) =
+                    ([(frame, 0x8010), (stack, 0x8000), (pc, address.0)], address.0.to_le_bytes().repeat(8));
+                unwinder.frames(thread, Moment::END, registers, &bytes).for_each(drop);
             }
         }
     }

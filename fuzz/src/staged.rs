@@ -31,7 +31,7 @@ static ORIGINALS: LazyLock<BTreeMap<PathBuf, Vec<u8>>> = LazyLock::new(|| {
 
 /// A copy of all stages, so that a crash leaves the originals whole.
 static COPY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let copy = tempfile::TempDir::with_prefix("rperf-fuzz-").unwrap().keep();
+    let copy = crate::SCRATCH.join("stages");
     for (path, bytes) in ORIGINALS.iter() {
         fs::create_dir_all(copy.join(path).parent().unwrap()).unwrap();
         fs::write(copy.join(path), bytes).unwrap();
