@@ -51,7 +51,7 @@ pub struct Sample {
     pub vcpu: i32,
 }
 
-/// `struct perf_dlfilter_al`. In filters built for Linux 6.4 and before, it ends before `private`.
+/// `struct perf_dlfilter_al`. In filters built with an older header, it ends before `private`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Location {
