@@ -52,6 +52,7 @@ pub use image::{
     Problem, SealedFiles,
 };
 pub use jit::JitTime;
+pub use kernel::KernelNames;
 pub use machine::Machine;
 pub use map::{CpuMode, Map, Mapping};
 pub use overlay::{Overlay, OverlayError, Placement};

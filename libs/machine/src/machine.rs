@@ -2,17 +2,19 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rperf_flow::{Address, ElfAddress, FileOffset, MapId, SpaceId, ThreadId};
 use rustc_hash::FxHashMap;
 
+use crate::kernel::KernelPart;
 use crate::source::SourceTexts;
 use crate::space::{KernelSpace, NO_PROCESS, SpaceNames, Spaces};
 use crate::thread::Threads;
 use crate::time::Timeline;
 use crate::{
-    CpuMode, Image, ImageId, ImageSearch, Inlined, Map, Missing, Moment, SourceLine, Symbol, Thread, When,
+    CpuMode, Image, ImageId, ImageSearch, Inlined, KernelNames, Map, Missing, Moment, SourceLine, Symbol,
+    Thread, When,
 };
 
 /// What ran where, and what was mapped, at every moment of a recording.
@@ -27,6 +29,7 @@ pub struct Machine {
     pub(crate) cpus: FxHashMap<u32, Timeline<Option<ThreadId>>>,
     pub(crate) kernel_start: Address,
     pub(crate) kernel: KernelSpace,
+    pub(crate) kernel_names: OnceLock<KernelNames>,
     /// By the process that runs them.
     pub(crate) guests: FxHashMap<i32, KernelSpace>,
     pub(crate) unknown_guest_memory: MapId,
@@ -78,7 +81,12 @@ impl Machine {
 
     /// The thread on a CPU, if it is known.
     pub fn running(&self, cpu: u32, at: Moment) -> (Option<ThreadId>, Moment) {
-        self.cpus.get(&cpu).map_or((None, Moment::END), |threads| threads.at(at))
+        let (thread, until) = self.cpus.get(&cpu).map_or((None, Moment::END), |threads| threads.at(at));
+        // A tid can be put on a CPU before the fork that gives it to its thread.
+        match thread.and_then(|known| self.threads.holder(self.threads.get(known).tid(), at)) {
+            Some((holder, passed_on)) => (Some(holder), until.min(passed_on)),
+            None => (None, until),
+        }
     }
 
     /// Names the state of a thread's address space, which the threads of a process share.
@@ -167,6 +175,12 @@ impl Machine {
     /// The address from which code is the kernel's: 2^63, or the start of a 32-bit kernel's text.
     pub fn kernel_start(&self) -> Address {
         self.kernel_start
+    }
+
+    /// The host kernel's symbols by name, and its lock functions. The first call reads them.
+    pub fn kernel_names(&self) -> &KernelNames {
+        let text = || self.images.iter().find(|image| image.is_kernel_text())?.kernel_part();
+        self.kernel_names.get_or_init(|| text().map(KernelPart::names).unwrap_or_default())
     }
 
     /// A map's range and image.

@@ -86,7 +86,12 @@ impl Threads {
     }
 
     pub fn find(&self, tid: i32, at: Moment) -> Option<ThreadId> {
-        Some(self.by_tid.get(&tid)?.at(at).0)
+        Some(self.holder(tid, at)?.0)
+    }
+
+    /// The thread that has `tid`, and when the next one takes it.
+    pub fn holder(&self, tid: i32, at: Moment) -> Option<(ThreadId, Moment)> {
+        Some(self.by_tid.get(&tid)?.at(at))
     }
 
     pub fn name(&self, id: ThreadId, at: Moment) -> (&str, Moment) {

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rperf_flow::{Branch, BranchFlags, Context, Datum, Span};
-use rperf_machine::Moment;
-use rperf_perf_data::{Branch as Entry, CpuMode, Record, SampleId};
+use rperf_machine::{CpuMode, Moment};
+use rperf_perf_data::{Branch as Entry, Record, SampleId};
 
 use crate::synthesis::History;
-use crate::{Ipc, Pebs, Recording, Sample, SampleKind};
+use crate::{Ipc, Pebs, Recording, Sample, SampleKind, side_band};
 
 /// The stacks of a sample, and its other rare parts. Each part is empty unless the [options](crate::Options) ask for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,6 +54,13 @@ pub struct Recorded<'a> {
     /// For a sample: what `G` and `L` add where its event has no such stack. If the user part of its callchain
     /// was deferred to a later record, `callchain` is the whole, to be used in place of the sample's own.
     pub stacks: Stacks<'a>,
+}
+
+impl Recorded<'_> {
+    /// Whose addresses the record means.
+    pub fn mode(&self) -> CpuMode {
+        side_band::cpu_mode(self.record.misc())
+    }
 }
 
 /// One thing that happened.
@@ -242,7 +249,8 @@ impl<'a> Batch<'a> {
                 Run::Record(record, moment, attachment) => {
                     let id = record.sample_id().unwrap_or_default();
                     let mut context = self.recording.context(id.tid, *moment);
-                    if matches!(record.misc().cpu_mode(), CpuMode::GuestKernel | CpuMode::GuestUser) {
+                    if matches!(side_band::cpu_mode(record.misc()), CpuMode::GuestKernel | CpuMode::GuestUser)
+                    {
                         context = self.recording.code.guest(context);
                     }
                     let stacks = self.stacks.stacks(attachment);

@@ -1,6 +1,7 @@
 //! Reads what a recording says of threads and mappings into a machine.
 
 mod bpf;
+mod counters;
 
 use rperf_flow::{Address, FileOffset};
 use rperf_machine::{BuildId, CpuMode, JitTime, MachineBuilder, Mapping, Moment};
@@ -11,6 +12,7 @@ use rperf_perf_data::{
 use rustc_hash::FxHashMap;
 
 use self::bpf::BpfCode;
+use self::counters::Readings;
 
 /// How records are placed on the machine's line of moments.
 #[derive(Clone, Copy, Debug)]
@@ -85,6 +87,7 @@ pub(crate) struct SideBand {
     pub is_streamed: bool,
     /// The `sched_switch` event and its field for the next thread, if there are no switch records.
     next_thread: Option<(usize, TracepointField)>,
+    readings: Readings,
     first_damage: Option<RecordError>,
     damaged_records: u64,
     /// What kept the rest of the file from being read.
@@ -107,7 +110,7 @@ impl SideBand {
         let mut generated = Generated::new(data, timebase);
         for record in data.ordered_records() {
             match record
-                .map(|record| found.take(&record, timebase.moment_of(&record), &mut generated, machine))
+                .map(|record| found.take(data, &record, timebase.moment_of(&record), &mut generated, machine))
             {
                 Ok(Ok(())) => {}
                 Ok(Err(damage)) => {
@@ -130,6 +133,7 @@ impl SideBand {
 
     fn take(
         &mut self,
+        data: &PerfData,
         record: &Record<'_>,
         at: Moment,
         generated: &mut Generated<'_>,
@@ -149,7 +153,9 @@ impl SideBand {
             Body::Switch(Switch { is_out: false, .. }) => run_on_cpu((pid, tid)),
             Body::Switch(Switch { other: Some(next), .. }) => run_on_cpu(next),
             Body::Mmap(map) => {
-                machine.map(at, map.pid, map.tid, cpu_mode(record.misc()), &mapping(&map));
+                // As in perf, a mapping that claims no machine is a process's. A sample like that is nobody's.
+                let mode = Some(cpu_mode(record.misc())).filter(|&mode| mode != CpuMode::Other);
+                machine.map(at, map.pid, map.tid, mode.unwrap_or(CpuMode::User), &mapping(&map));
                 machine.jit_dump(at, map.pid, map.tid, map.path, &|time| generated.moment(time));
             }
             Body::TimeConv(conversion) => generated.conversion = Some(conversion),
@@ -168,6 +174,7 @@ impl SideBand {
             }
             Body::Exit(task) => machine.exit(at, task.pid, task.tid),
             Body::Sample(sample) => {
+                self.readings.note(data, record.offset(), &id, &sample);
                 let field = self.next_thread.filter(|&(event, _)| event == id.event);
                 field
                     .and_then(|(_, field)| field.read(sample.raw))
@@ -193,10 +200,10 @@ fn switch_tracepoint(data: &PerfData) -> Option<(usize, TracepointField)> {
     Some((event, data.tracepoint_field(event, "next_pid")?))
 }
 
-fn cpu_mode(misc: Misc) -> CpuMode {
+pub(crate) fn cpu_mode(misc: Misc) -> CpuMode {
     match misc.cpu_mode() {
         rperf_perf_data::CpuMode::Kernel => CpuMode::Kernel,
-        rperf_perf_data::CpuMode::User | rperf_perf_data::CpuMode::Unknown => CpuMode::User,
+        rperf_perf_data::CpuMode::User => CpuMode::User,
         rperf_perf_data::CpuMode::GuestKernel => CpuMode::GuestKernel,
         rperf_perf_data::CpuMode::GuestUser => CpuMode::GuestUser,
         _ => CpuMode::Other,

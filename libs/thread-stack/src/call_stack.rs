@@ -186,6 +186,18 @@ impl CallStack {
         callchain::write(iter::once(ip).chain(entry).chain(callers), limit, self.kernel_start, chain);
     }
 
+    /// Like [`Self::late_callchain`], for a tracepoint, which the code at `ip` reaches by a call and no interrupt.
+    pub fn tracepoint_callchain(&self, ip: Address, limit: usize, chain: &mut Vec<u64>) {
+        let frames = self.known_frames();
+        if ip < self.kernel_start || !frames.last().is_some_and(|frame| self.is_kernel(frame)) {
+            return self.late_callchain(ip, limit, chain);
+        }
+        // The tracing code's own frames are there only if the trace's clock has them before the sample.
+        let before = frames.iter().rposition(|frame| frame.call.return_to == ip).unwrap_or(frames.len());
+        let callers = frames[..before].iter().rev().map(|frame| frame.call.return_to);
+        callchain::write(iter::once(ip).chain(callers), limit, self.kernel_start, chain);
+    }
+
     fn known_frames(&self) -> &[Frame] {
         &self.frames[self.frames.len() - self.known..]
     }

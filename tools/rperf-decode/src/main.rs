@@ -14,6 +14,7 @@ mod info;
 mod inject;
 mod input;
 mod interruption;
+mod lock;
 mod losses;
 mod output;
 mod packets;
@@ -70,6 +71,8 @@ enum Command {
     Inject(inject::Options),
     /// List the build ids of a recording's binaries, as `perf buildid-list` does
     BuildidList(buildid_list::Options),
+    /// Report the waits for kernel locks, as `perf lock` does
+    Lock(Box<lock::Options>),
     /// Count instructions, branches and lost trace
     Stats(stats::Options),
     /// Say what a recording holds, and which binaries it lacks
@@ -121,6 +124,7 @@ fn execute(Cli { command, input }: Cli, matches: &ArgMatches) -> Result<(), Fail
         }
         Command::Inject(options) => inject::run(&input, &options),
         Command::BuildidList(options) => buildid_list::run(&input, &options),
+        Command::Lock(options) => lock::run(&input, &options),
         Command::Stats(options) => stats::run(&input, &options),
         Command::Info => info::run(&input),
         Command::Symbols(options) => symbols::run(&options),

@@ -11,6 +11,8 @@ const PERF_OPTIONS: &str = "
     --per-event-dump --reltime -s --script -S --symbols --show-bpf-events --show-cgroup-events
     --show-kernel-path --show-namespace-events --show-on-off-events --show-round-events
     --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on --unwind-style -v --verbose --xed
+    -b --use-bpf -C --cpu -p --pid --tid -M --map-nr-entries -o --lock-owner --lock-cgroup -G --cgroup-filter
+    -J --inject-delay
     --aslr -B --mmap2-buildids --mmap2-buildid-all --convert-callchain --guest-data --ignore-vmlinux -j --jit
     --known-build-ids --no-itrace --sched-stat --vm-time-correlation --kernel -m --kernel-maps";
 

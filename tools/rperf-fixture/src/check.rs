@@ -44,7 +44,12 @@ impl Program {
         command.args(&block.arguments[1..]).current_dir(folder).env("HOME", home);
         command.env_remove("DEBUGINFOD_URLS").env_remove("PERF_BUILDID_DIR");
         command.stdin(File::open(&recording).map_err(Error::at(&recording))?);
-        command.output().map_err(Error::at(&self.path))
+        let mut output = command.output().map_err(Error::at(&self.path))?;
+        // `perf lock` prints its tables on standard error.
+        if self.is_perf && block.arguments[0] == "lock" {
+            std::mem::swap(&mut output.stdout, &mut output.stderr);
+        }
+        Ok(output)
     }
 }
 

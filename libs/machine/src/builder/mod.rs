@@ -156,6 +156,7 @@ impl MachineBuilder {
             cpus: self.cpus,
             kernel,
             guests,
+            kernel_names: Default::default(),
             kernel_start: text.unwrap_or(Machine::UPPER_HALF).min(Machine::UPPER_HALF),
             warnings: self.warnings,
         }

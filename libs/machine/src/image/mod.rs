@@ -222,6 +222,13 @@ impl Image {
         }
     }
 
+    pub(crate) fn kernel_part(&self) -> Option<&KernelPart> {
+        match self.owner.as_deref()? {
+            Owner::Kernel(part) => Some(part),
+            Owner::Jit(_) => None,
+        }
+    }
+
     fn module(&self) -> Option<&Module> {
         self.found().ok()?.module.as_deref()
     }

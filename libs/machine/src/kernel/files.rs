@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -147,6 +148,21 @@ impl KernelFiles {
             globals
         };
         self.globals.get_or_init(read).get(name).copied()
+    }
+
+    /// Visits each symbol with its recorded addresses. One from a list comes twice, first without its size.
+    pub(super) fn for_each_symbol(&self, mut visit: impl FnMut(Range<u64>, &[u8])) {
+        if let Some(vmlinux) = self.vmlinux.as_ref().filter(|_| self.prefers_vmlinux)
+            && let Some(elf) = Elf::parse(&vmlinux.contents).filter(|elf| elf.symtab().is_some())
+        {
+            for (name, symbol) in elf.named_symbols().filter(|(_, symbol)| symbol.section.is_some()) {
+                let start = symbol.value.wrapping_add(vmlinux.slide);
+                visit(start..start.saturating_add(symbol.size), name);
+            }
+        } else if let Some(list) = self.kallsyms() {
+            list.lines().for_each(|line| visit(line.address..line.address, line.name));
+            list.symbols().into_iter().for_each(|(range, line)| visit(range, line.name));
+        }
     }
 
     fn try_vmlinux(&mut self, path: &Path, id: Option<BuildId>) -> bool {

@@ -5,6 +5,7 @@ mod kallsyms;
 mod kcore;
 mod layout;
 mod module;
+mod names;
 mod part;
 pub(crate) mod relocation;
 
@@ -13,6 +14,7 @@ use rperf_flow::Address;
 pub(crate) use self::files::running_build_id;
 pub(crate) use self::kallsyms::{LARGEST_LIST, list_lines};
 pub(crate) use self::module::Module;
+pub use self::names::KernelNames;
 pub(crate) use self::part::KernelPart;
 use crate::{BuildId, Mapping, Moment};
 

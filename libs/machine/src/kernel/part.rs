@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use rperf_flow::{Address, FileOffset};
 
-use super::Module;
 use super::files::KernelFiles;
 use super::kallsyms::Line;
+use super::{KernelNames, Module};
 use crate::elf::{Elf, Segment};
 use crate::image::{Contents, Found, module_name};
 use crate::symbols::Symbols;
@@ -89,6 +89,10 @@ impl KernelPart {
                 Some(Symbols::from_list([(0, range.end.since(range.start), &name[..])]))
             }
         }
+    }
+
+    pub fn names(&self) -> KernelNames {
+        KernelNames::read(&self.files)
     }
 
     /// Whether its symbols come from a list, with no code to go with them.

@@ -119,3 +119,56 @@ fn a_bpf_program_is_there_while_it_is_registered() {
     assert_eq!(machine.space(None, Moment(10)).1, Moment(20));
     assert_ne!(machine.space(None, Moment(10)).0, machine.space(None, Moment(20)).0);
 }
+
+/// The machine's lock code, as offsets from [`KERNEL`].
+fn lock_code(machine: &Machine) -> Vec<(u64, u64)> {
+    machine
+        .kernel_names()
+        .lock_code()
+        .iter()
+        .map(|code| (code.start.0 - KERNEL, code.end.0 - KERNEL))
+        .collect()
+}
+
+#[test]
+fn machines_with_different_lock_ranges_do_not_share_them() {
+    let root = Root::new();
+    let machine = |name, symbols: &[(u64, &str)]| {
+        let lines =
+            [(0, "_text")].iter().chain(symbols).map(|(at, name)| format!("{:x} T {name}\n", LINKED + at));
+        kernel(with_list(&root, name, &lines.collect::<String>())).finish()
+    };
+    let both = machine(
+        "both",
+        &[
+            (0x10, "__traceiter_contention_begin"),
+            (0x20, "caller"),
+            (0x100, "__sched_text_start"),
+            (0x100, "mutex_lock"),
+            (0x200, "__sched_text_end"),
+            (0x200, "__lock_text_start"),
+            (0x280, "__lock_text_end"),
+        ],
+    );
+    let one = machine(
+        "one",
+        &[(0x100, "__sched_text_start"), (0x400, "__lock_text_start"), (0x500, "__lock_text_end")],
+    );
+    let none = machine("none", &[(0x100, "mutex_lock")]);
+    for _ in 0..2 {
+        assert_eq!(lock_code(&none), []);
+        assert_eq!(lock_code(&both), [(0x100, 0x200), (0x200, 0x280), (0x10, 0x20)]);
+        assert_eq!(lock_code(&one), [(0x400, 0x500)]);
+    }
+}
+
+#[test]
+fn static_data_past_the_recorded_text_has_names() {
+    let root = Root::new();
+    let list =
+        format!("{LINKED:x} T _text\n{:x} b a_lock\n{:x} B next\n", LINKED + 0x20_0000, LINKED + 0x20_0020);
+    let machine = kernel(with_list(&root, "list", &list)).finish();
+    let (names, lock) = (machine.kernel_names(), Address(KERNEL + 0x20_0000));
+    assert_eq!((names.address_of("a_lock"), names.address_of("lock")), (Some(lock), None));
+    assert_eq!((names.name_at(lock.plus(0x1f)), names.name_at(lock.plus(0x10_0000))), (Some("a_lock"), None));
+}

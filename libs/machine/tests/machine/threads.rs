@@ -100,3 +100,16 @@ fn a_cpu_runs_the_thread_last_switched_to() {
     assert_eq!(machine.running(3, Moment(15)), (None, Moment(20)), "time does not go back");
     assert_eq!(machine.running(4, Moment(15)), (None, Moment::END));
 }
+
+#[test]
+fn a_tid_that_runs_before_its_fork_then_stands_for_the_forked_thread() {
+    let mut builder = builder();
+    let early = builder.thread(Moment(10), -1, 8);
+    builder.switch(Moment(10), 0, Some(early));
+    builder.fork(Moment(20), 7, 7, 8, 7, true);
+    let machine = builder.finish();
+
+    assert_eq!(machine.running(0, Moment(10)), (Some(early), Moment(20)));
+    let (forked, until) = machine.running(0, Moment(20));
+    assert_eq!((machine.thread_info(forked.unwrap()).pid(), until), (7, Moment::END));
+}

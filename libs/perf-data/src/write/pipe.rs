@@ -28,6 +28,13 @@ pub(super) fn prologue(header: &Header, encoder: &Encoder) -> Result<Vec<u8>, Wr
             written => written?,
         }
     }
+    // `perf lock` crashes at a name that comes while a tracepoint has none, and the tracing data names them all.
+    if let Some(formats) = tracing_data {
+        let size = u32::try_from(formats.len().next_multiple_of(8));
+        let size = size.map_err(|_| WriteError::BadField("tracing data of 4 GiB or more"))?;
+        plain_record(&mut out, RecordType::TRACING_DATA, |out| _ = out.u32(size).align())?;
+        out.bytes(&formats).zeros(padding(formats.len()));
+    }
     for event in header.events.iter().filter(|event| !event.name.is_empty()) {
         if let Some(&id) = event.ids.first() {
             let name = event.name.as_bytes();
@@ -35,12 +42,6 @@ pub(super) fn prologue(header: &Header, encoder: &Encoder) -> Result<Vec<u8>, Wr
                 _ = out.u64(UPDATE_NAME).u64(id).c_string(name)
             })?;
         }
-    }
-    if let Some(formats) = tracing_data {
-        let size = u32::try_from(formats.len().next_multiple_of(8));
-        let size = size.map_err(|_| WriteError::BadField("tracing data of 4 GiB or more"))?;
-        plain_record(&mut out, RecordType::TRACING_DATA, |out| _ = out.u32(size).align())?;
-        out.bytes(&formats).zeros(padding(formats.len()));
     }
     for file in &header.features.build_ids {
         encoder.encode(&mut bytes, Misc::NONE, &SampleId::default(), &Body::BuildId(file.clone()))?;

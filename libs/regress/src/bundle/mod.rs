@@ -18,6 +18,7 @@ use std::sync::Arc;
 
 use rperf::fixture::{Fixture, MANIFEST, Manifest};
 use rperf::flow::Totals;
+use rperf::inject::{BuildIds, Injection, Mode};
 use rperf::machine::Journal;
 use rperf::{Recording, Source};
 
@@ -211,7 +212,10 @@ impl Bundle {
         } else {
             // A pipe can be read only once. For all else, what is wrong is told under the input's own name.
             if source.path.metadata().is_ok_and(|found| found.is_file() || found.is_dir()) {
-                Recording::open(source)?;
+                let recording = Recording::open(source)?;
+                if recording.perf_data().is_some_and(|data| !data.thread_files().is_empty()) {
+                    return self.join_thread_files(&recording, &copy).map(|()| Some(name));
+                }
             }
             let path = if source.path.is_dir() { source.path.join("data") } else { source.path.clone() };
             Box::new(File::open(&path).map_err(Error::at(&path))?)
@@ -221,6 +225,23 @@ impl Bundle {
     }
 
     /// It has no date and no path of this machine, so the same input always gives the same fixture.
+    /// A fixture has one file for the records of a `perf record --threads` folder.
+    fn join_thread_files(&self, recording: &Recording, copy: &Path) -> Result<(), Error> {
+        if let Some(warning) = recording.perf_data().and_then(|data| data.warnings().first()) {
+            return Err(Error::unfit(
+                &self.source.path,
+                format!("a fixture would hide this loss: {warning}"),
+            ));
+        }
+        let injection = Injection {
+            options: branches::options(self.jobs),
+            mode: Mode::Copy,
+            build_ids: BuildIds::Recorded,
+        };
+        write_file(copy, |out| injection.write_file(recording, out).map(drop).map_err(io::Error::other))
+            .map_err(Error::at(copy))
+    }
+
     fn provenance(&self, recording: &Recording, keeping: &Keeping) -> Vec<(String, String)> {
         let features = recording.perf_data().map(|data| data.features().clone()).unwrap_or_default();
         let known = [

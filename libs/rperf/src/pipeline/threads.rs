@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use rperf_flow::{Address, BlockId, Context, Graph, MapId, Step, ThreadId, Transfer};
 use rperf_machine::{Machine, Moment};
-use rperf_perf_data::{Body, Record, SampleType, Switch};
+use rperf_perf_data::{Attr, Body, Record, SampleType, Switch};
 use rperf_thread_stack::{Call, CallStack};
 use rustc_hash::FxHashMap;
 
@@ -214,7 +214,10 @@ impl<'s> Threads<'s> {
         let lacks = |field| !data.events()[id.event].attr.sample_type.contains(field);
         store.store(calls.depth(), |chain, stack| {
             if let Some(limit) = self.options.itrace.late_callchain.filter(|_| lacks(SampleType::CALLCHAIN)) {
-                calls.late_callchain(ip, limit, chain);
+                match data.events()[id.event].attr.kind {
+                    Attr::TRACEPOINT => calls.tracepoint_callchain(ip, limit, chain),
+                    _ => calls.late_callchain(ip, limit, chain),
+                }
             }
             if let Some(count) =
                 self.options.itrace.late_branch_stack.filter(|_| lacks(SampleType::BRANCH_STACK))

@@ -102,14 +102,7 @@ impl Schedule for StreamSchedule<'_> {
             Runner::Cpu(_) if named.is_some() => {
                 (named.and_then(|tid| code.machine.thread(tid, at)), Moment::END)
             }
-            Runner::Cpu(cpu) => {
-                let (thread, until) = code.machine.running(cpu, at);
-                // A tid can be put on a CPU before the fork that gives it to its thread.
-                (
-                    thread.and_then(|known| code.machine.thread(code.machine.thread_info(known).tid(), at)),
-                    until,
-                )
-            }
+            Runner::Cpu(cpu) => code.machine.running(cpu, at),
             Runner::Thread(tid) => (code.machine.thread(tid, at), Moment::END),
             Runner::Unknown => (None, Moment::END),
         };

@@ -60,7 +60,7 @@ fn refuse_input(output: &Metadata, input: &Input, recording: &Recording) -> io::
     let mut standard_input = None;
     match recording.perf_data() {
         _ if given == "-" => standard_input = duplicate(io::stdin()).and_then(|file| file.metadata()).ok(),
-        Some(data) => paths.push(data.name().into()),
+        Some(data) => paths.extend(data.thread_files().iter().cloned().chain([data.name().into()])),
         // Any file in a folder of bare traces may be a part of the input.
         None if given.is_dir() => paths.extend(fs::read_dir(given)?.flatten().map(|entry| entry.path())),
         None => paths.push(given.into()),

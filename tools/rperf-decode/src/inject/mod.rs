@@ -1,6 +1,6 @@
 //! `inject`: a recording with samples in place of its trace.
 
-mod destination;
+pub mod destination;
 pub mod replacement;
 
 use std::io;

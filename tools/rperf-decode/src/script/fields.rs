@@ -32,8 +32,8 @@ bitflags! {
         const DISASM = 1 << 23;
         const SRCLINE = 1 << 24;
         const SRCCODE = 1 << 25;
-
         const TRACE = 1 << 26;
+
         const IREGS = 1 << 27;
         const UREGS = 1 << 28;
         const DATA_SRC = 1 << 29;
@@ -57,8 +57,8 @@ bitflags! {
 }
 
 impl Fields {
-    /// All before `trace`, and a few after it.
-    pub const IMPLEMENTED: Self = Self::from_bits_retain(Self::TRACE.bits() - 1).union(Self::IPC);
+    /// All before `iregs`, and a few after it.
+    pub const IMPLEMENTED: Self = Self::from_bits_retain(Self::IREGS.bits() - 1).union(Self::IPC);
 
     pub fn names(self) -> impl Iterator<Item = String> {
         self.iter_names().map(|(name, _)| name.to_lowercase().replace("bpf_", "bpf-"))
@@ -131,6 +131,8 @@ pub struct Choice {
     /// Taken away in a list for all types. These are not brought back for callchains.
     pub declined: Fields,
     pub is_customized: bool,
+    /// Only this type has the field `trace`.
+    is_for_tracepoints: bool,
 }
 
 /// The outcome of all `-F` options.
@@ -143,8 +145,11 @@ pub struct Selection {
 
 impl Default for Selection {
     fn default() -> Self {
-        let choices =
-            EventType::ALL.map(|kind| Choice { fields: kind.default_fields(), ..Choice::default() });
+        let choices = EventType::ALL.map(|kind| Choice {
+            fields: kind.default_fields(),
+            is_for_tracepoints: kind == EventType::Tracepoint,
+            ..Choice::default()
+        });
         Self { choices, shows_flags: false }
     }
 }
@@ -190,15 +195,17 @@ impl Selection {
             if is_wanted && !Fields::IMPLEMENTED.contains(field) {
                 return Err(format!("perf's field '{name}' is not implemented"));
             }
+            if field == Fields::TRACE && is_wanted && !choices.iter().any(|it| it.is_for_tracepoints) {
+                return Err("only the type trace has the field 'trace'".to_owned());
+            }
             if field == Fields::FLAGS {
                 self.shows_flags = is_wanted;
                 choices.iter_mut().for_each(|choice| choice.fields -= Fields::FLAGS);
                 continue;
             }
-            for choice in &mut *choices {
+            for choice in choices.iter_mut().filter(|it| field != Fields::TRACE || it.is_for_tracepoints) {
                 // perf passes over the types that cannot have the field at all.
-                let is_special = (Fields::TRACE | Fields::BPF_OUTPUT).contains(field);
-                choice.is_customized |= !is_special || choice.fields.contains(field);
+                choice.is_customized |= field != Fields::BPF_OUTPUT || choice.fields.contains(field);
                 choice.fields.set(field, is_wanted);
                 if is_for_all {
                     choice.demanded.set(field, is_wanted);

@@ -62,6 +62,9 @@ impl Json {
             let words = |text: &mut Text| _ = flags::words(text.put("\""), rest.flags).put("\"");
             key(text, "flags").put(self.cache.get([rest.flags.bits().into(), 0, 1], words));
         }
+        if let Some(values) = &layout.trace_fields {
+            write!(key(text, "trace"), "{}", values.json(rest.raw));
+        }
         if let Some(kind) = rest.kind.filter(|_| fields.contains(Fields::SYNTH)) {
             written(text, "synth", |details| synthesized::details(details, kind, rest.stacks.data));
         }

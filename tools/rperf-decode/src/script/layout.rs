@@ -5,10 +5,11 @@
 //! later: the events of a pipe, and those made from a trace. Both show in its output.
 
 use rperf::SyntheticEvents;
-use rperf_perf_data::{Attr, BranchSampleType, Event, Pmu, SampleType};
+use rperf_perf_data::{Attr, BranchSampleType, Event, PerfData, Pmu, SampleType};
 
 use super::fields::{Choice, EventType, Fields, Selection};
 use super::instruction::Isa;
+use super::tracepoint::TraceFields;
 use crate::failure::Failure;
 use crate::text::{Text, printable};
 
@@ -51,11 +52,14 @@ pub struct Layout {
     pub shows_callchain: bool,
     /// The branch stack lacks no kind of branch.
     pub has_all_branches: bool,
+    /// What the field `trace` prints.
+    pub trace_fields: Option<TraceFields>,
     pub isa: Isa,
 }
 
 /// The events to be printed, and what else bears on their fields.
 pub struct Events<'a> {
+    pub data: Option<&'a PerfData>,
     pub recorded: &'a [Event],
     pub synthesized: &'a [Event],
     pub pmus: &'a [Pmu],
@@ -91,7 +95,14 @@ impl Events<'_> {
                 && attr.sample_period == 1;
             let has_callchain = has_callchain(event) || (self.adds_callchains && index < self.recorded.len());
             let filter = attr.branch_sample_type;
+            let shows_values =
+                choice.fields.contains(Fields::TRACE) && attr.sample_type.contains(SampleType::RAW);
             Layout {
+                trace_fields: self
+                    .data
+                    .filter(|_| shows_values)
+                    .and_then(|data| data.tracepoint(index))
+                    .map(TraceFields::new),
                 fields: if choice.fields.is_empty() { choice.fields } else { choice.fields | flags },
                 label,
                 is_branch,
@@ -239,8 +250,9 @@ pub fn omissions(event: &Event, layout: &Layout) -> Vec<String> {
         omissions
             .push(format!("{name}: perf's fields {list} are not implemented; -F -{removal} silences this"));
     }
-    if parts.contains(SampleType::READ) && !layout.fields.is_empty() {
-        omissions.push(format!("{name}: the counter values in its samples are not printed"));
+    if (layout.fields & held).contains(Fields::TRACE) && layout.trace_fields.is_none() {
+        omissions
+            .push(format!("{name}: its values are not printed, as the recording does not describe them"));
     }
     omissions
 }

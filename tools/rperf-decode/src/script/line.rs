@@ -78,6 +78,8 @@ pub struct Rest<'a> {
     /// These count where `stacks` has none.
     pub recorded_branches: BranchStack<'a>,
     pub max_frames: usize,
+    /// A tracepoint's values.
+    pub raw: &'a [u8],
 }
 
 /// What one thread has rendered of such lines before.
@@ -163,6 +165,9 @@ impl Rest<'_> {
             }
             self.source_line(text, places);
         } else {
+            if let Some(values) = &self.layout.trace_fields {
+                values.write(text, self.raw);
+            }
             if let Some(kind) = self.kind.filter(|_| fields.contains(Fields::SYNTH)) {
                 synthesized::details(text, kind, self.stacks.data);
             }

@@ -24,6 +24,7 @@ mod source;
 mod stacks;
 mod synthesized;
 pub mod time_ranges;
+mod tracepoint;
 
 use std::io::{IsTerminal, stdout};
 
@@ -70,6 +71,9 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
     omissions.try_for_each(|omission| input.omit(omission))?;
     if layouts.iter().any(|layout| layout.shows_callchain) {
         check_unwinding(input, &recording)?;
+    }
+    if input.yields_to_perf && layouts.iter().any(|layout| layout.trace_fields.is_some()) {
+        return Err(Failure::LeftToPerf("perf prints a tracepoint by its own format".to_owned()));
     }
     let has_cpus = events.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
     let printer = Printer {
@@ -129,6 +133,7 @@ fn layouts(
         ));
     }
     let events = Events {
+        data,
         recorded: data.map(PerfData::events).unwrap_or_default(),
         synthesized: synthetic.events(),
         isa: isa.unwrap_or_default(),

@@ -180,6 +180,7 @@ impl Printer<'_> {
             has_own_callchain: true,
             recorded_branches: Default::default(),
             max_frames: self.max_frames,
+            raw: &[],
         }
     }
 

@@ -2,8 +2,8 @@
 
 use rperf::{Callchains, Recorded, SampleKind, Stacks};
 use rperf_flow::{Address, BranchFlags};
-use rperf_machine::{CpuMode, Moment, When};
-use rperf_perf_data::{self as data, AttrFlags, Body, RecordError, RecordType};
+use rperf_machine::{Moment, When};
+use rperf_perf_data::{self as data, AttrFlags, Body, RecordError, RecordType, SampleId};
 
 use super::line::{self, Pieces, Rest, Who};
 use super::options::Options;
@@ -49,7 +49,12 @@ impl Printer<'_> {
             return Ok(());
         }
         match recorded.record.parse()? {
-            Body::Sample(sample) => self.sample(page, pieces, callchains, recorded, &sample),
+            Body::Sample(sample) => {
+                for (event, period) in self.recording.periods(recorded, &sample) {
+                    let recorded = Recorded { id: SampleId { event, ..recorded.id }, ..*recorded };
+                    self.sample(page, pieces, callchains, &recorded, &data::Sample { period, ..sample });
+                }
+            }
             Body::AuxtraceError(error) => self.trace_error(&mut page.text, &error),
             body => self.side_band(&mut page.text, recorded, &body),
         }
@@ -62,20 +67,13 @@ impl Printer<'_> {
         recorded: &Recorded<'_>,
         placeholder: &'p mut Option<String>,
     ) -> (Who<'p>, Scope<'s>) {
-        let Recorded { record, id, context, .. } = *recorded;
+        let Recorded { id, context, .. } = *recorded;
         let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
         let in_guest =
             context.thread.and_then(|thread| self.recording.machine().guest_comm(thread, context.space));
         let who =
             Who { comm: in_guest.unwrap_or_else(|| self.comm(recorded, tid, placeholder)), pid, tid, cpu };
-        let mode = match record.misc().cpu_mode() {
-            data::CpuMode::User => CpuMode::User,
-            data::CpuMode::Kernel => CpuMode::Kernel,
-            data::CpuMode::GuestUser => CpuMode::GuestUser,
-            data::CpuMode::GuestKernel => CpuMode::GuestKernel,
-            _ => CpuMode::Other,
-        };
-        (who, self.scope(context, When::Exactly(Moment(context.moment)), mode))
+        (who, self.scope(context, When::Exactly(Moment(context.moment)), recorded.mode()))
     }
 
     fn sample(
@@ -114,6 +112,7 @@ impl Printer<'_> {
             has_own_callchain: recorded.stacks.callchain.is_empty() || !sample.callchain.is_empty(),
             recorded_branches: sample.branch_stack,
             max_frames: usize::MAX,
+            raw: sample.raw,
         };
         let time = id.time.unwrap_or(u64::MAX);
         if self.options.json {

@@ -2,6 +2,7 @@
 
 mod callchains;
 mod commands;
+mod counters;
 mod debuginfod;
 mod dlfilter;
 mod drop_in;
@@ -18,6 +19,7 @@ mod source_lines;
 mod statuses;
 mod symbols;
 mod system;
+mod threads;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -101,7 +101,7 @@ pub fn trace_event(settings: &Settings, mode: TraceMode) -> TraceEvent {
     ];
     let has_time_zero = 1;
     let switch_records = match (mode.has_switches, mode.is_cpu_wide) {
-        (false, _) => 0,
+        (false, _) => mode.has_switch_tracepoint.into(),
         (true, false) => 2,
         (true, true) => 3,
     };

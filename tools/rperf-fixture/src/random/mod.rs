@@ -174,7 +174,14 @@ impl Simulation {
             Event { time, cpu: 0, task: Task::FIRST, kind }
         };
         let events = self.samples.iter().map(event).collect();
-        Recording { settings, images: self.images.clone(), events, traces: vec![trace] }.write(folder)
+        Recording {
+            settings,
+            images: self.images.clone(),
+            tracepoints: Vec::new(),
+            events,
+            traces: vec![trace],
+        }
+        .write(folder)
     }
 }
 

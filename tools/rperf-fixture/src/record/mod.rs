@@ -105,8 +105,13 @@ impl Record {
         let trace =
             |(buffers, number)| Trace { format, cpu: cpu(number), task: Task::FIRST, buffers, last_tick: 0 };
         let traces = buffers.into_iter().zip(0..).map(trace).collect();
-        let recording =
-            Recording { settings: self.settings(&files), images: files.identified(), events, traces };
+        let recording = Recording {
+            settings: self.settings(&files),
+            images: files.identified(),
+            tracepoints: Vec::new(),
+            events,
+            traces,
+        };
 
         let parent = self.output.parent().filter(|path| *path != Path::new("")).unwrap_or(".".as_ref());
         let scratch = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent));

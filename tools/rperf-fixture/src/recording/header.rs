@@ -1,10 +1,11 @@
 //! The events and features of a recording's perf.data.
 
 use rperf_perf_data::{
-    Attr, AttrFlags, BranchSampleType, CpuCount, Event, Features, FileBuildId, Header, Misc, Pmu, ReadFormat,
-    SampleType,
+    Attr, AttrFlags, BranchSampleType, CpuCount, Event, Feature, Features, FileBuildId, Header, Misc, Pmu,
+    ReadFormat, SampleType,
 };
 
+use super::tracepoint::tracing_data;
 use super::{BuildIds, EventKind, Image, Recording, Role, TraceEvent, TraceMode};
 
 // Indexes into the header's events.
@@ -28,7 +29,12 @@ pub fn header(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Hea
         .images
         .iter()
         .filter(|image| settings.build_ids == BuildIds::Header && image.role != Role::Jit);
+    let described = Some(&recording.tracepoints).filter(|all| !all.is_empty());
     Header {
+        raw_features: described
+            .map(|all| (Feature::TRACING_DATA, tracing_data(all, settings)))
+            .into_iter()
+            .collect(),
         byte_order: settings.byte_order,
         attr_size: Some(settings.attr_size),
         events: events(recording, mode, trace, if mode.is_per_cpu { cpus } else { 1 }),
@@ -78,7 +84,7 @@ fn events(recording: &Recording, mode: TraceMode, trace: &TraceEvent, ids_each: 
     let (trace_modifier, sample_modifier) = if traces_kernel { ("", "") } else { ("u", ":u") };
     let mut attrs =
         vec![(format!("{}//{trace_modifier}", trace.pmu), tracing), ("dummy:u".to_owned(), tracking)];
-    let mut cycles = Attr { kind: Attr::HARDWARE, config: HARDWARE_CYCLES, ..common };
+    let mut cycles = Attr { kind: Attr::HARDWARE, config: HARDWARE_CYCLES, ..common.clone() };
     let (has_pebs, is_sampled) =
         (recording.settings.intel_pt.has_pebs, recording.settings.intel_pt.is_sampled);
     cycles.sample_type |= SampleType::PERIOD;
@@ -101,6 +107,14 @@ fn events(recording: &Recording, mode: TraceMode, trace: &TraceEvent, ids_each: 
         }
     }
     attrs.extend(sampling.map(|attr| (format!("cycles{sample_modifier}"), attr)));
+    for (own, tracepoint) in recording.tracepoints.iter().enumerate() {
+        let has_callers = |event: &super::Event| matches!(&event.kind, EventKind::Tracepoint { index, frames, .. } if *index == own && frames.len() > 1);
+        let (config, flags) = (tracepoint.id.into(), AttrFlags::SAMPLE_ID_ALL);
+        let mut attr = Attr { kind: Attr::TRACEPOINT, config, flags, ..common.clone() };
+        attr.sample_type |= SampleType::PERIOD | SampleType::RAW;
+        attr.sample_type.set(SampleType::CALLCHAIN, recording.events.iter().any(has_callers));
+        attrs.push((tracepoint.full_name(), attr));
+    }
     let ids = |event| (0..ids_each).map(|cpu| event_id(event, cpu)).collect();
     attrs.into_iter().enumerate().map(|(index, (name, attr))| Event { name, attr, ids: ids(index) }).collect()
 }

@@ -7,6 +7,7 @@ mod output;
 mod records;
 mod settings;
 mod system;
+pub mod tracepoint;
 
 use std::path::Path;
 use std::{fs, io};
@@ -16,11 +17,13 @@ use rperf_flow::{Address, FileOffset};
 pub use self::image::{Image, Placement, Role, Symbol};
 pub use self::settings::{BuildIds, Settings};
 pub use self::system::CodeChange;
+use self::tracepoint::{Tracepoint, Value};
 use crate::{Error, coresight, intel_bts, intel_pt};
 
 pub struct Recording {
     pub settings: Settings,
     pub images: Vec<Image>,
+    pub tracepoints: Vec<Tracepoint>,
     pub events: Vec<Event>,
     pub traces: Vec<Trace>,
 }
@@ -72,6 +75,12 @@ pub enum EventKind {
         deferred: Option<u64>,
         /// Sources and targets, newest first.
         branches: Vec<(Address, Address)>,
+    },
+    /// A sample of the tracepoint with this index. Its frames start with its own address.
+    Tracepoint {
+        index: usize,
+        frames: Vec<Address>,
+        values: Vec<Value>,
     },
     /// The user part of the callchains that end with this cookie.
     DeferredCallchain {
@@ -133,6 +142,8 @@ pub struct TraceMode {
     pub is_per_cpu: bool,
     pub is_timed: bool,
     pub has_switches: bool,
+    /// `sched:sched_switch` takes the place of switch records.
+    pub has_switch_tracepoint: bool,
     pub is_cpu_wide: bool,
 }
 
@@ -186,7 +197,9 @@ impl Recording {
         let is_timed = self.settings.is_timed.unwrap_or(is_per_cpu);
         let names_other = |event: &Event| matches!(event.kind, EventKind::Switch { other: Some(_), .. });
         let is_cpu_wide = self.events.iter().any(names_other);
-        TraceMode { is_per_cpu, is_timed, has_switches: is_per_cpu && is_timed, is_cpu_wide }
+        let has_switch_tracepoint = self.tracepoints.iter().any(|it| it.full_name() == "sched:sched_switch");
+        let has_switches = is_per_cpu && is_timed && !has_switch_tracepoint;
+        TraceMode { is_per_cpu, is_timed, has_switches, has_switch_tracepoint, is_cpu_wide }
     }
 }
 

@@ -68,7 +68,7 @@ impl<'settings> Output<'settings> {
     }
 }
 
-fn number(order: ByteOrder, value: u64, size: usize) -> Vec<u8> {
+pub(super) fn number(order: ByteOrder, value: u64, size: usize) -> Vec<u8> {
     match order {
         ByteOrder::Little => value.to_le_bytes()[..size].to_vec(),
         ByteOrder::Big => value.to_be_bytes()[8 - size..].to_vec(),

@@ -39,11 +39,19 @@ struct Records<'a> {
     recording: &'a Recording,
     mode: TraceMode,
     output: Output<'a>,
+    /// The index of the first tracepoint among the header's events.
+    first_tracepoint: usize,
 }
 
 pub fn write(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Result<Vec<u8>, WriteError> {
     let header = header::header(recording, mode, trace);
-    let mut records = Records { recording, mode, output: Output::new(&recording.settings, header.clone())? };
+    let first_tracepoint = header.events.len() - recording.tracepoints.len();
+    let mut records = Records {
+        recording,
+        mode,
+        output: Output::new(&recording.settings, header.clone())?,
+        first_tracepoint,
+    };
     records.describe(&header, trace)?;
     records.start()?;
     let mut events = recording.events.iter().peekable();
@@ -184,6 +192,14 @@ impl Records<'_> {
                 let mut callchain = callchain(&[&[ip], &callers[..]].concat());
                 callchain.extend(deferred.into_iter().flat_map(|cookie| [CONTEXT_USER_DEFERRED, cookie]));
                 return self.sample(event, ip, period, &callchain, branches);
+            }
+            EventKind::Tracepoint { index, ref frames, ref values } => {
+                let raw = &self.recording.tracepoints[index].raw(&self.recording.settings, tid, values);
+                let (ip, callchain) = (frames[0].0, callchain(frames));
+                let sample =
+                    Sample { ip, period: 1, callchain: callchain[..].into(), raw, ..Sample::default() };
+                let id = self.sample_id(self.first_tracepoint + index, time, event.cpu, event.task);
+                return self.output.kernel_record(cpu_mode(frames[0]), &id, &Body::Sample(sample));
             }
             EventKind::DeferredCallchain { cookie, ref frames } => {
                 let (id, frames) =

@@ -21,6 +21,8 @@ pub struct Settings {
     /// The type of the records that hold compressed side-band.
     pub compression: Option<RecordType>,
     pub byte_order: ByteOrder,
+    /// The size of a `long` and of a pointer in tracepoints.
+    pub long_size: u8,
     pub intel_pt: intel_pt::Config,
     pub coresight: coresight::Config,
 }
@@ -39,6 +41,7 @@ impl Default for Settings {
             is_pipe: false,
             compression: None,
             byte_order: ByteOrder::Little,
+            long_size: 8,
             intel_pt: intel_pt::Config::default(),
             coresight: coresight::Config::default(),
         }

@@ -2,14 +2,23 @@
 
 use rperf_flow::Address;
 
+use super::tracepoint;
 use super::words::{self, Cause, Labels, Words};
+use crate::recording::tracepoint::Tracepoint;
 use crate::recording::{CodeChange, Event, EventKind, Image, Mapping, Role, Task};
 
 /// As Linux's TASK_COMM_LEN allows.
 const MAX_NAME: usize = 15;
 const MAX_CPU: u32 = 4095;
+/// Where a tracepoint is hit, unless its line says.
+const TRACEPOINT_ADDRESS: Address = Address(0xffff_ffff_8100_0000);
 
-pub fn parse(line: &str, images: &[Image], labels: &Labels) -> Result<Event, Cause> {
+pub fn parse(
+    line: &str,
+    images: &[Image],
+    tracepoints: &[Tracepoint],
+    labels: &Labels,
+) -> Result<Event, Cause> {
     let mut words = Words::new(line);
     let (cpu, task) = (cpu(&mut words)?.unwrap_or(0), task(&mut words, "thread")?.unwrap_or(Task::FIRST));
     let time = words.number("a time")?;
@@ -38,7 +47,14 @@ pub fn parse(line: &str, images: &[Image], labels: &Labels) -> Result<Event, Cau
             cookie: words.number("a cookie")?,
             frames: words.rest(|word| words::address(word, labels))?,
         },
-        other => return Err(format!("unknown event {other:?}")),
+        other => {
+            let index = tracepoints.iter().position(|known| known.name.eq_ignore_ascii_case(other));
+            let index = index.ok_or_else(|| format!("unknown event {other:?}"))?;
+            let values = tracepoint::values(&tracepoints[index], &mut words, labels)?;
+            let mut frames = words.rest(|word| words::address(word, labels))?;
+            frames.resize(frames.len().max(1), TRACEPOINT_ADDRESS);
+            EventKind::Tracepoint { index, frames, values }
+        }
     };
     words.finish()?;
     Ok(Event { time, cpu, task, kind })

@@ -6,6 +6,7 @@ mod code;
 mod events;
 pub(crate) mod settings;
 pub(crate) mod trace;
+mod tracepoint;
 pub(crate) mod words;
 mod x86;
 
@@ -16,6 +17,7 @@ use std::path::{Path, PathBuf};
 use self::block::Block;
 use self::settings::Variant;
 use self::words::{Cause, Words};
+use crate::recording::tracepoint::Tracepoint;
 use crate::recording::{Event, Image, Recording, Trace};
 use crate::{Error, coresight, intel_bts, intel_pt};
 
@@ -28,6 +30,7 @@ pub struct Scenario {
     pub(crate) variants: Vec<Variant>,
     pub(crate) blocks: Vec<Block>,
     images: Vec<Image>,
+    tracepoints: Vec<Tracepoint>,
     events: Vec<Event>,
     traces: Vec<Trace>,
 }
@@ -52,8 +55,8 @@ impl Scenario {
     }
 
     pub(crate) fn recording(&self, variant: &Variant) -> Recording {
-        let Self { images, events, traces, .. } = self.clone();
-        Recording { settings: variant.settings.clone(), images, events, traces }
+        let Self { images, tracepoints, events, traces, .. } = self.clone();
+        Recording { settings: variant.settings.clone(), images, tracepoints, events, traces }
     }
 
     fn from_text(path: &Path, text: &str) -> Result<Self, Fault> {
@@ -61,14 +64,15 @@ impl Scenario {
         let named = |name: &str| sections.iter().filter(|section| section.name == name).collect::<Vec<_>>();
         let variants = settings::variants(&named("recording"))?;
         let (images, labels) = code::assemble(&named("image"))?;
+        let tracepoints = tracepoint::parse_all(&named("tracepoint"))?;
         let (mut events, mut traces) = (Vec::new(), Vec::new());
         for section in &sections {
             match section.name.as_str() {
-                "recording" | "image" => {}
+                "recording" | "image" | "tracepoint" => {}
                 "events" => {
                     section.read_header(|_| Ok(()))?;
                     for line in &section.lines {
-                        events.push(line.read(|text| events::parse(text, &images, &labels))?);
+                        events.push(line.read(|text| events::parse(text, &images, &tracepoints, &labels))?);
                     }
                 }
                 name => {
@@ -83,7 +87,16 @@ impl Scenario {
                 }
             }
         }
-        Ok(Self { path: path.to_owned(), text: text.to_owned(), variants, blocks, images, events, traces })
+        Ok(Self {
+            path: path.to_owned(),
+            text: text.to_owned(),
+            variants,
+            blocks,
+            images,
+            tracepoints,
+            events,
+            traces,
+        })
     }
 }
 

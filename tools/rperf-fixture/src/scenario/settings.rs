@@ -56,6 +56,7 @@ fn set(settings: &mut Settings, name: &str, words: &mut Words) -> Result<(), Cau
         "byte-order" => {
             settings.byte_order = words.choice(&[("little", ByteOrder::Little), ("big", ByteOrder::Big)])?
         }
+        "long-size" => settings.long_size = words.choice(&[("8", 8), ("4", 4)])?,
         "cpu-model" => settings.cpu_model = (words.number("a family")?, words.number("a model")?),
         "address-filter" => settings.address_filter = words.rest(Ok)?.join(" "),
         "attr-size" => {

@@ -1,0 +1,63 @@
+//! The host kernel's symbols as a whole, with those that no map shows: its marks and its static data.
+
+use std::ops::Range;
+
+use rperf_flow::Address;
+
+use super::files::KernelFiles;
+use crate::text::printable;
+
+/// The linker puts the sleeping locks between the first two marks, and the spinning ones between the others.
+const LOCK_SECTIONS: [(&str, &str); 2] =
+    [("__sched_text_start", "__sched_text_end"), ("__lock_text_start", "__lock_text_end")];
+/// These call the tracepoint's probes for the lock functions, but lie in ordinary text.
+const TRACE_CALLERS: [&str; 2] = ["__traceiter_contention_begin", "trace_contention_begin"];
+
+/// The symbols of one machine's kernel at their run-time addresses, from
+/// [`Machine::kernel_names`](crate::Machine::kernel_names). Without a kallsyms or a vmlinux, there are none.
+#[derive(Debug, Default)]
+pub struct KernelNames {
+    /// In order of address.
+    sized: Vec<(Range<Address>, Box<str>)>,
+    /// Those without a size, or that another at the same address hides.
+    marks: Vec<(Address, Box<str>)>,
+    lock_code: Vec<Range<Address>>,
+}
+
+impl KernelNames {
+    pub(super) fn read(files: &KernelFiles) -> Self {
+        let mut names = Self::default();
+        files.for_each_symbol(|Range { start, end }, name| match start < end {
+            true => names.sized.push((Address(start)..Address(end), printable(name))),
+            false => names.marks.push((Address(start), printable(name))),
+        });
+        names.sized.sort_by_key(|(range, _)| range.start);
+        let section = |&(start, end): &(_, _)| Some(names.address_of(start)?..names.address_of(end)?);
+        let functions = TRACE_CALLERS.iter().filter_map(|name| names.range_of(name));
+        names.lock_code = LOCK_SECTIONS.iter().filter_map(section).chain(functions).collect();
+        names
+    }
+
+    /// Where the symbol with this name starts. It searches all symbols.
+    pub fn address_of(&self, name: &str) -> Option<Address> {
+        let mark = || self.marks.iter().find(|(_, known)| **known == *name).map(|&(address, _)| address);
+        self.range_of(name).map(|range| range.start).or_else(mark)
+    }
+
+    /// The function or variable that holds `address`, as safe text.
+    pub fn name_at(&self, address: Address) -> Option<&str> {
+        let (range, name) =
+            self.sized[..self.sized.partition_point(|(range, _)| range.start <= address)].last()?;
+        range.contains(&address).then_some(name)
+    }
+
+    /// The code of the lock functions: the sections of `__sched_text_start` and `__lock_text_start`, as far as
+    /// the kernel has those marks, and the functions that call the probes of `lock:contention_begin`.
+    pub fn lock_code(&self) -> &[Range<Address>] {
+        &self.lock_code
+    }
+
+    fn range_of(&self, name: &str) -> Option<Range<Address>> {
+        self.sized.iter().find(|(_, known)| **known == *name).map(|(range, _)| range.clone())
+    }
+}
