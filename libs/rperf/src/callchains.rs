@@ -1,14 +1,15 @@
 //! The whole callchain of one of a recording's own samples.
 
 use rperf_flow::Address;
-use rperf_machine::{Architecture, Moment, Unwinder};
+use rperf_machine::{Architecture, CpuMode, Moment, Unwinder};
 use rperf_perf_data::{Attr, BranchSampleType, Sample, SampleType};
-use rperf_thread_stack::CONTEXT_USER;
+use rperf_thread_stack::{CONTEXT_KERNEL, CONTEXT_USER};
 
 use crate::{Recorded, Recording};
 
 /// Callchain words from here up are no frames: they say whose frames follow.
 const FIRST_MARKER: u64 = (-4095i64).cast_unsigned();
+const HYPERVISOR: u64 = (-32i64).cast_unsigned();
 const REGISTERS_64_BIT: u64 = 2;
 // AArch64's registers, as the kernel numbers them.
 const LINK: u32 = 30;
@@ -68,6 +69,22 @@ impl<'a> Callchains<'a> {
             _ => self.unwind(recorded, attr, sample, max_frames),
         }
         &self.words
+    }
+
+    /// The frames among such words, each with its privilege level. They end at a marker of any other level, or
+    /// of a deferred part that never came.
+    pub fn frames(words: &[u64]) -> impl Iterator<Item = (CpuMode, Address)> {
+        let frames = words.iter().scan(CpuMode::User, |mode, &word| {
+            match word {
+                ..FIRST_MARKER => return Some(Some((*mode, Address(word)))),
+                CONTEXT_USER => *mode = CpuMode::User,
+                CONTEXT_KERNEL => *mode = CpuMode::Kernel,
+                HYPERVISOR => *mode = CpuMode::Other,
+                _ => return None,
+            }
+            Some(None)
+        });
+        frames.flatten()
     }
 
     fn unwind(&mut self, recorded: &Recorded<'_>, attr: &Attr, sample: &Sample<'_>, max_frames: usize) {

@@ -21,6 +21,7 @@ mod packets;
 mod progress;
 mod record_text;
 mod regress;
+mod report;
 mod script;
 mod shell_help;
 mod stats;
@@ -73,6 +74,8 @@ enum Command {
     BuildidList(buildid_list::Options),
     /// Report the waits for kernel locks, as `perf lock` does
     Lock(Box<lock::Options>),
+    /// Show where samples fall and where traced instructions ran, as `perf report --stdio` does
+    Report(report::Options),
     /// Count instructions, branches and lost trace
     Stats(stats::Options),
     /// Say what a recording holds, and which binaries it lacks
@@ -125,6 +128,7 @@ fn execute(Cli { command, input }: Cli, matches: &ArgMatches) -> Result<(), Fail
         Command::Inject(options) => inject::run(&input, &options),
         Command::BuildidList(options) => buildid_list::run(&input, &options),
         Command::Lock(options) => lock::run(&input, &options),
+        Command::Report(options) => report::run(&input, &options),
         Command::Stats(options) => stats::run(&input, &options),
         Command::Info => info::run(&input),
         Command::Symbols(options) => symbols::run(&options),

@@ -16,14 +16,26 @@ const PERF_OPTIONS: &str = "
     --aslr -B --mmap2-buildids --mmap2-buildid-all --convert-callchain --guest-data --ignore-vmlinux -j --jit
     --known-build-ids --no-itrace --sched-stat --vm-time-correlation --kernel -m --kernel-maps";
 
+const REPORT_OPTIONS: &str = "
+    -b --branch-stack --branch-history -c --comms -C --cpu --disable-order -F --fields -G --inverted --group
+    --group-sort-idx -H --hierarchy --ignore-callees --itrace --latency --mem-mode --mmaps --modules --ns -p
+    --parent --parallelism --percent-limit --percentage --pid --pretty -q --quiet --raw-trace --samples
+    --show-cpu-utilization --show-ref-call-graph --show-total-period --skip-empty --socket-filter --stats
+    --stdio-color --symbol-filter -t --field-separator -T --threads --tasks --tid --time --time-quantum
+    --total-cycles --tui -U --hide-unresolved -w --column-widths -x --exclude-other";
+
 pub fn refusal(error: &clap::Error) -> Option<String> {
     let argument =
         error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument)?;
-    let option = PERF_OPTIONS.split_whitespace().find(|&option| option == argument.to_string())?;
+    let is_report = error.get(ContextKind::Usage).is_some_and(|usage| usage.to_string().contains(" report "));
+    let lists = [PERF_OPTIONS, if is_report { REPORT_OPTIONS } else { "" }];
+    let option =
+        lists.into_iter().flat_map(str::split_whitespace).find(|&option| option == argument.to_string())?;
     let advice = match option {
         "-D" | "--dump-raw-trace" | "--dump-unsorted-raw-trace" => "; use `rperf-decode dump`",
         "-I" | "--show-info" | "--header" | "--header-only" => "; use `rperf-decode info`",
         "--xed" => "; use --insn-trace=disasm",
+        "--itrace" => "; `report` counts every instruction of a trace",
         _ => "",
     };
     Some(format!("perf's option '{option}' is not implemented{advice}"))

@@ -115,8 +115,12 @@ impl<'machine> Unwinder<'machine> {
             let own = image.eh_frame();
             let described = own.and_then(|table| table.rule(address, &mut self.context));
             described.or_else(|| image.debug_frame()?.rule(address, &mut self.context)).or_else(|| {
-                let is_stub = !has_called && own.is_some_and(|table| table.is_stub(address));
-                Some(if is_stub { Rule::entry(architecture) } else { Rule::frame_record(architecture) })
+                if !has_called && own.is_some_and(|table| table.is_stub(address)) {
+                    return Some(Rule::entry(architecture));
+                }
+                // In a fixture, a binary's tables have been cut away.
+                let is_cut = own.is_some() && self.machine.search().only.is_some();
+                (!is_cut).then(|| Rule::frame_record(architecture))
             })
         };
         self.rules.entry((map.image, offset, has_called)).or_insert_with(look_up).as_ref()

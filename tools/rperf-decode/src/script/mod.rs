@@ -20,7 +20,7 @@ mod places;
 mod printer;
 mod records;
 mod scope;
-mod source;
+pub mod source;
 mod stacks;
 mod synthesized;
 pub mod time_ranges;

@@ -13,6 +13,7 @@ mod help;
 mod inlined;
 mod json;
 mod losses;
+mod report;
 mod sampled;
 mod scenarios;
 mod source_lines;

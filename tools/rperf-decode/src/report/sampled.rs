@@ -1,0 +1,181 @@
+//! The tables of the recording's own samples.
+//!
+//! Workers unwind stacks and find mappings. Symbols are looked up where the rows are, once for each address.
+
+use std::borrow::Cow;
+
+use rperf::{Batch, Callchains, Item, Itrace, Recorded, Recording, Renderer};
+use rperf_flow::Address;
+use rperf_machine::{CpuMode, Machine, Moment, When};
+use rperf_perf_data::{Body, Event, PerfData, RecordError, RecordType, Sample, SampleType};
+use rustc_hash::FxHashMap;
+
+use super::options::Options;
+use super::place::{Place, Spot};
+use super::table::{Table, Weight};
+use crate::failure::Failure;
+use crate::input::Input;
+use crate::script::check_unwinding;
+use crate::text::counted;
+
+/// In a LOST_SAMPLES record: a filter dropped them on purpose.
+const FILTERED: u16 = 1 << 15;
+
+pub struct Profile {
+    /// One for each event.
+    pub tables: Vec<Table>,
+    /// How many samples the kernel could not store.
+    pub lost: u64,
+    pub damage: Option<String>,
+}
+
+pub fn profile(input: &Input, recording: &Recording, options: &Options) -> Result<Profile, Failure> {
+    let events = recording.perf_data().map(PerfData::events).unwrap_or_default();
+    let has_callchains = events.iter().any(|event| event.attr.sample_type.contains(SampleType::CALLCHAIN));
+    let shows_children = has_callchains && !options.no_children;
+    if shows_children {
+        check_unwinding(input, recording)?;
+    }
+    let mut pass = input.options(Itrace::default());
+    pass.records = |kind| kind == RecordType::SAMPLE || kind == RecordType::LOST_SAMPLES;
+
+    let new_tally = |event: &Event| Tally::new(Table::new(&event.name, false, shows_children));
+    let mut tallies: Vec<_> = events.iter().map(new_tally).collect();
+    let (mut lost, mut damaged, mut first_damage) = (0u64, 0, None);
+    let locator = Locator { recording, max_frames: shows_children.then_some(options.max_stack) };
+    recording.render(&pass, &locator, |located| {
+        for hit in &located.hits {
+            for &(event, period) in &hit.periods {
+                tallies[event].add(recording.machine(), options, hit, period);
+            }
+        }
+        lost = lost.saturating_add(located.lost);
+        damaged += located.damaged.len() as u64;
+        first_damage = first_damage.or(located.damaged.into_iter().next());
+        Ok::<_, Failure>(())
+    })?;
+    let damage = first_damage
+        .map(|first| format!("{} could not be read; the first: {first}", counted(damaged, "record")));
+    Ok(Profile { tables: tallies.into_iter().map(|tally| tally.table).collect(), lost, damage })
+}
+
+/// One sample.
+struct Hit<'r> {
+    comm: Cow<'r, str>,
+    /// For each event that it counts for.
+    periods: Vec<(usize, u64)>,
+    spot: Spot,
+    frames: Vec<Spot>,
+}
+
+#[derive(Default)]
+struct Located<'r> {
+    hits: Vec<Hit<'r>>,
+    lost: u64,
+    damaged: Vec<RecordError>,
+}
+
+struct Locator<'r> {
+    recording: &'r Recording,
+    /// `None` if callchains are of no use.
+    max_frames: Option<usize>,
+}
+
+impl<'r> Renderer for Locator<'r> {
+    type Scratch = Callchains<'r>;
+    type Output = Located<'r>;
+
+    fn scratch(&self) -> Callchains<'r> {
+        Callchains::new(self.recording)
+    }
+
+    fn render(&self, callchains: &mut Callchains<'r>, batch: &Batch<'_>) -> Located<'r> {
+        let mut located = Located::default();
+        batch.for_each(|item| {
+            let Item::Record(recorded) = item else { return };
+            match recorded.record.parse() {
+                Ok(Body::Sample(sample)) => located.hits.extend(self.hit(callchains, &recorded, &sample)),
+                Ok(Body::LostSamples { count }) if recorded.record.misc().0 & FILTERED == 0 => {
+                    located.lost = located.lost.saturating_add(count);
+                }
+                Ok(_) => {}
+                Err(error) => located.damaged.push(error),
+            }
+        });
+        located
+    }
+}
+
+impl<'r> Locator<'r> {
+    fn hit(
+        &self,
+        callchains: &mut Callchains<'r>,
+        recorded: &Recorded<'_>,
+        sample: &Sample<'_>,
+    ) -> Option<Hit<'r>> {
+        let (machine, context, mode) = (self.recording.machine(), recorded.context, recorded.mode());
+        let at = Moment(context.moment);
+        if matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel) && !machine.search().has_guests() {
+            return None;
+        }
+        let comm = match context.thread {
+            Some(thread) => {
+                machine.guest_comm(thread, context.space).unwrap_or(machine.comm(thread, at).0).into()
+            }
+            None => format!(":{}", recorded.id.tid.unwrap_or(-1)).into(),
+        };
+        let spot = |(mode, address)| Spot {
+            map: machine.find_map(context.thread, mode, address, When::Exactly(at)),
+            address,
+            mode,
+        };
+        let words = self.max_frames.map_or(&[][..], |most| callchains.of(recorded, sample, most));
+        let frames = Callchains::frames(words).map(spot).collect();
+        Some(Hit {
+            comm,
+            periods: self.recording.periods(recorded, sample).collect(),
+            spot: spot((mode, Address(sample.ip))),
+            frames,
+        })
+    }
+}
+
+/// A table, with the rows that each address is known to have under each thread's name.
+struct Tally {
+    table: Table,
+    by_comm: FxHashMap<Box<str>, Known>,
+    /// The rows of the sample at hand.
+    rows: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Known {
+    own: FxHashMap<Spot, usize>,
+    as_frame: FxHashMap<Spot, Vec<usize>>,
+}
+
+impl Tally {
+    fn new(table: Table) -> Self {
+        Self { table, by_comm: FxHashMap::default(), rows: Vec::new() }
+    }
+
+    fn add(&mut self, machine: &Machine, options: &Options, hit: &Hit<'_>, period: u64) {
+        let Self { table, by_comm, rows } = self;
+        let known = match by_comm.get_mut(&*hit.comm) {
+            Some(known) => known,
+            None => by_comm.entry((*hit.comm).into()).or_default(),
+        };
+        let mut row = |place: &Place| table.row(machine, options, &hit.comm, place);
+        let own = *known.own.entry(hit.spot).or_insert_with(|| row(&Place::at(machine, hit.spot, options)));
+        rows.clear();
+        rows.push(own);
+        for &frame in &hit.frames {
+            let look_up = || Place::of_frame(machine, frame, options).iter().map(&mut row).collect();
+            rows.extend_from_slice(known.as_frame.entry(frame).or_insert_with(look_up));
+        }
+        rows.sort_unstable();
+        rows.dedup();
+        rows.iter().for_each(|&row| table.add_with_children(row, period));
+        table.add_own(own, Weight { samples: 1, events: period });
+    }
+}

@@ -1,0 +1,149 @@
+//! `report`. The layout of the tables is that of perf 7.3 for the same recordings.
+
+use rperf_perf_data::{Attr, Body, Misc, Sample, SampleType};
+use tempfile::TempDir;
+
+use crate::elf_writer::{Binary, FUNCTION, GLOBAL, S390X, TEXT, X86_64};
+use crate::sampled::{Sampled, USER_FRAMES, lines};
+use crate::{build, command_in, printed, run};
+
+const MAIN: u64 = 0x40_0000 + TEXT;
+const WALK: u64 = MAIN + 0x10;
+const BARE: u64 = MAIN + 0x100;
+const IN_LIBRARY: u64 = 0x7f00_0000_0000 + TEXT;
+
+/// `main` calls `walk`, which calls itself and a library's function of the same name.
+fn samples(sample_type: SampleType) -> TempDir {
+    let function = |name, offset| (name, offset, 0x10, GLOBAL | FUNCTION);
+    let app =
+        Binary::new(X86_64, 0).symbols(".symtab", &[function("main", TEXT), function("walk", TEXT + 0x10)]);
+    let mut recording = Sampled::new("x86_64", Attr { sample_type, ..Attr::default() })
+        .file("app", &app)
+        .file("lib.so", &Binary::new(X86_64, 0).symbols(".symtab", &[function("walk", TEXT)]))
+        .map("/app", MAIN - TEXT)
+        .map("/lib.so", IN_LIBRARY - TEXT)
+        .write(Misc::NONE, Body::LostSamples { count: 3 });
+    let chains: [(u64, &[u64]); 5] = [
+        (100, &[MAIN + 1]),
+        (300, &[WALK + 1, WALK + 5, WALK + 5, MAIN + 5]),
+        (150, &[WALK + 2, MAIN + 5]),
+        (400, &[IN_LIBRARY, WALK + 9, MAIN + 5]),
+        (50, &[BARE, MAIN + 9]),
+    ];
+    for (period, frames) in chains {
+        let words = [&[USER_FRAMES], frames].concat();
+        let callchain = if sample_type.is_empty() { &[] } else { &words[..] }.into();
+        recording =
+            recording.sample(Misc::USER, Sample { ip: frames[0], period, callchain, ..Sample::default() });
+    }
+    recording.finish()
+}
+
+/// The rows of all tables.
+#[track_caller]
+fn rows(folder: &TempDir, options: &str) -> Vec<String> {
+    let mut lines = lines(folder, &format!("report {options}"));
+    lines.retain(|line| !line.starts_with('#'));
+    lines
+}
+
+#[test]
+fn samples_are_weighed_by_their_periods() {
+    let expected = [
+        "#",
+        "# Total Lost Samples: 3",
+        "#",
+        "# Samples: 5  of event 'cpu-clock'",
+        "# Event count (approx.): 1000",
+        "#",
+        "# Overhead       Samples  Command  Shared Object     Symbol                ",
+        "# ........  ............  .......  ................  ......................",
+        "#",
+        "    45.00%             2  app      app               [.] walk",
+        "    40.00%             1  app      lib.so            [.] walk",
+        "    10.00%             1  app      app               [.] main",
+        "     5.00%             1  app      app               [.] 0x0000000000001100",
+        "\n\n",
+    ];
+    let folder = samples(SampleType::empty());
+    assert_eq!(printed(&mut command_in(folder.path(), "report --stdio -n --symfs .")), expected.join("\n"));
+    assert_eq!(rows(&folder, "--sort dso,comm --children"), ["60.00% app app", "40.00% lib.so app"]);
+    assert_eq!(rows(&folder, "--sort symbol")[..2], ["45.00% [.] walk", "40.00% [.] walk"]);
+    let lines = ["40.00% walk+0", "30.00% walk+1", "15.00% walk+2", "10.00% main+1", "5.00% app[1100]"];
+    assert_eq!(rows(&folder, "--sort srcline"), lines);
+}
+
+#[test]
+fn a_recursion_counts_once_among_children() {
+    let folder = samples(SampleType::CALLCHAIN);
+    let expected = [
+        "100.00% 10.00% 1 app [.] main",
+        "85.00% 45.00% 2 app [.] walk",
+        "40.00% 40.00% 1 lib.so [.] walk",
+        "5.00% 5.00% 1 app [.] 0x0000000000001100",
+    ];
+    assert_eq!(rows(&folder, "-n -g none --sort dso,sym"), expected);
+    assert_eq!(
+        rows(&folder, "--sort sym --max-stack 2")[..2],
+        ["85.00% 45.00% [.] walk", "40.00% 40.00% [.] walk"]
+    );
+    assert_eq!(rows(&folder, "--no-children"), rows(&samples(SampleType::empty()), ""));
+}
+
+#[test]
+fn an_s390x_kernel_function_is_shown_where_it_ran() {
+    let symbols = [("_text", TEXT, 0, GLOBAL), ("do_work", 0xf_10d0, 2, GLOBAL | FUNCTION)];
+    let folder = Sampled::new("s390x", Attr::default())
+        .file("vmlinux", &Binary::new(S390X, 0xf_f000).text(&vec![0; 0xf_1000]).symbols(".symtab", &symbols))
+        .map("[kernel.kallsyms]_text", 0x10_0000)
+        .sample(Misc::KERNEL, Sample { ip: 0x1f_00d0, period: 1, ..Sample::default() })
+        .finish();
+    assert_eq!(rows(&folder, "-v"), ["100.00% app [kernel.kallsyms] 0x1f00d0 k [k] do_work"]);
+}
+
+/// `down` calls itself once, and `hop` ends in a tail call.
+fn traced() -> TempDir {
+    let folder = build(
+        "[image /app]
+         main:  call down; call hop; syscall
+         down:  jne .end; call down
+         .end:  ret
+         hop:   jmp leaf
+         leaf:  nop; ret
+         [intel-pt]
+         psb; tsc 1000; psbend; mode.exec 64; pge main; tnt NTTTT; pgd",
+    );
+    std::fs::rename(folder.path().join("root/app"), folder.path().join("app")).unwrap();
+    folder
+}
+
+#[test]
+fn every_instruction_and_call_of_a_trace_is_counted() {
+    let (folder, calls) = (traced(), ["50.00% 2 [.] down", "25.00% 1 [.] hop", "25.00% 1 [.] leaf"]);
+    let flat = ["45.45% 5 [.] down", "27.27% 3 [.] main", "18.18% 2 [.] leaf", "9.09% 1 [.] hop"];
+    assert_eq!(rows(&folder, "-n --sort sym"), [&flat[..], &calls].concat());
+    let nested = [
+        "100.00% 27.27% 11 3 [.] main",
+        "45.45% 45.45% 5 5 [.] down",
+        "18.18% 18.18% 2 2 [.] leaf",
+        "9.09% 9.09% 1 1 [.] hop",
+    ];
+    assert_eq!(rows(&folder, "-n --sort sym --children"), [&nested[..], &calls].concat());
+    assert_eq!(rows(&folder, "-n --sort srcline")[0], "18.18% 2 down+0");
+}
+
+#[test]
+fn what_cannot_be_reported_is_said() {
+    let folder = traced();
+    for (options, status, message) in [
+        ("--no-itrace", 0, "there are no samples"),
+        ("--children --sort srcline", 2, "whole functions"),
+        ("--itrace=i100", 2, "'--itrace' is not implemented"),
+        ("--hierarchy", 2, "'--hierarchy' is not implemented"),
+        ("-g graph", 2, "call graphs are not implemented"),
+        ("--sort pid", 2, "'pid'"),
+    ] {
+        let run = run(&mut command_in(folder.path(), &format!("report --symfs . {options}")));
+        assert!(run.status == status && run.stderr.contains(message), "{run:?}");
+    }
+}
