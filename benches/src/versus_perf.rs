@@ -54,14 +54,15 @@ impl Arguments {
             let seconds =
                 |program, extra| self.fastest(program, &format!("{command} {extra}"), folder.path());
             // Not every recording can give every job.
-            let perf = match seconds(&self.perf, "") {
-                Err(cause) if self.recording.is_some() && name != JOBS[0].0 => {
-                    eprintln!("{name} is left out: {cause}");
-                    continue;
-                }
-                other => other?,
-            };
-            let (one, all) = (perf / seconds(decoder, "--jobs 1")?, perf / seconds(decoder, "")?);
+            let (one, perf) =
+                match seconds(decoder, "--jobs 1").and_then(|one| Ok((one, seconds(&self.perf, "")?))) {
+                    Err(cause) if self.recording.is_some() && name != JOBS[0].0 => {
+                        eprintln!("{name} is left out: {cause}");
+                        continue;
+                    }
+                    other => other?,
+                };
+            let (one, all) = (perf / one, perf / seconds(decoder, "")?);
             println!("{name:<14}{perf:>10.2}{one:>11.1}x{all:>11.1}x");
         }
         Ok(())
