@@ -143,3 +143,69 @@ impl Stay<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::units::Bts;
+    use crate::recording::Task;
+
+    const HANDLER: u64 = 0x1800;
+
+    /// The instructions and taken branches of a path, each of whose blocks has three instructions and ends with
+    /// the given code. A signal handler returns before the last block.
+    fn replay(path: &[(u64, &[u8])]) -> (u64, Vec<(u64, u64)>) {
+        let block =
+            |&(start, code): &(u64, &[u8])| Block::new(Address(start), 3, Address(start + 2), code, false);
+        let log = Log { blocks: path.iter().map(block).collect(), ..Log::default() };
+        let thread = Thread {
+            task: Task::FIRST,
+            path: (0..path.len() as u32).collect(),
+            signal_returns: vec![path.len() - 1],
+        };
+        let mapping = Mapping { address: Address(0x1000), size: 0x1000, ..Mapping::default() };
+        let process = Process { mappings: vec![(mapping, true)], handlers: vec![Address(HANDLER)] };
+        let (mut truth, mut progress) =
+            (Truth { branches: Some(Vec::new()), ..Truth::default() }, Progress::default());
+        let mut stay = Stay {
+            log: &log,
+            thread: &thread,
+            process: &process,
+            unit: &mut Bts::default(),
+            truth: &mut truth,
+        };
+        while progress.position < path.len() {
+            stay.run(&mut progress, u64::MAX);
+        }
+        (
+            truth.instructions,
+            truth.branches.unwrap().iter().map(|branch| (branch.from.0, branch.to.0)).collect(),
+        )
+    }
+
+    const RET: &[u8] = &[0xc3];
+    const SYSCALL: &[u8] = &[0x0f, 0x05];
+
+    #[test]
+    fn a_branch_before_a_signal_leads_where_the_handler_returns() {
+        assert_eq!(
+            replay(&[(0x1000, RET), (HANDLER, SYSCALL), (0x1100, SYSCALL)]),
+            (9, vec![(0x1002, 0x1100)])
+        );
+    }
+
+    #[test]
+    fn a_block_with_a_fault_is_left_out() {
+        assert_eq!(replay(&[(0x1000, RET), (HANDLER, SYSCALL), (0x1001, SYSCALL)]), (6, vec![]));
+    }
+
+    #[test]
+    fn a_string_instruction_counts_once() {
+        assert_eq!(replay(&[(0x1000, &[0xf3, 0xaa]), (0x1002, SYSCALL)]), (5, vec![]));
+    }
+
+    #[test]
+    fn code_outside_the_filter_and_the_branches_to_and_from_it_do_not_count() {
+        assert_eq!(replay(&[(0x1000, RET), (0x5000, RET), (0x1100, SYSCALL)]), (6, vec![]));
+    }
+}

@@ -156,7 +156,8 @@ impl<'a> Kernel<'a> {
         let (thread, logged) = (&mut self.threads[index], &self.log.threads[index]);
         let (cpu, process) = (&mut self.cpus[thread.cpu], self.processes.entry(logged.task.pid).or_default());
         thread.progress.now += KERNEL_STEP;
-        thread.timer += 2 * KERNEL_STEP;
+        // The timer counts only the time in user space.
+        thread.timer += KERNEL_STEP;
         let mut stay = Stay {
             log: self.log,
             thread: logged,
@@ -166,6 +167,7 @@ impl<'a> Kernel<'a> {
         };
         let interrupted = stay.run(&mut thread.progress, thread.timer);
         thread.progress.now += KERNEL_STEP;
+        thread.timer += KERNEL_STEP;
         cpu.now = thread.progress.now;
         if let Some(ip) = interrupted {
             if self.options.samples {
