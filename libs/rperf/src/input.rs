@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use memmap2::{Mmap, UncheckedAdvice};
@@ -50,6 +51,8 @@ pub struct Source {
     pub resumes_early: bool,
     /// What decodes a CoreSight trace. The results do not depend on it.
     pub cs_backend: rperf_cs_etm::Backend,
+    /// How many threads open it; by default, one. Only a CoreSight trace takes long enough to use more.
+    pub jobs: NonZeroUsize,
 }
 
 impl Source {
@@ -65,6 +68,7 @@ impl Source {
             cpu_model: None,
             resumes_early: false,
             cs_backend: rperf_cs_etm::Backend::Auto,
+            jobs: NonZeroUsize::MIN,
         }
     }
 

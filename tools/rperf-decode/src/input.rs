@@ -161,7 +161,7 @@ impl Input {
                 "--trace-id and the --trc* options need --raw etm4 or --raw ete".into(),
             ));
         }
-        source.checks_images = self.check_images;
+        (source.checks_images, source.jobs) = (self.check_images, self.options(Itrace::default()).jobs);
         source.cs_backend = match self.cs_backend {
             CsBackend::Opencsd => Backend::OpenCsd,
             CsBackend::Native => Backend::Native,

@@ -106,7 +106,10 @@ struct Scheduler<'a, 's, F: FrontEnd> {
 }
 
 impl<F: FrontEnd> AnyFrontEnd for F {
-    fn paths<'a, 's>(&'s self, job: Job<'s>, workers: Workers<'a, 's>) -> Box<dyn Paths + 'a> {
+    fn paths<'a, 's>(&'s self, mut job: Job<'s>, workers: Workers<'a, 's>) -> Box<dyn Paths + 'a> {
+        if job.samples.is_some() && job.options.chunk_bytes.is_none() {
+            job.chunk_size = job.chunk_size.min(self.path_chunk_size());
+        }
         let lane = |stream| Lane::<F> {
             count: self.chunk_count(job.chunk(stream, 0)),
             started: 0,

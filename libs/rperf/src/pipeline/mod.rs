@@ -40,6 +40,19 @@ pub(crate) fn count(recording: &Recording, options: &Options) -> Result<Totals, 
     Workers::run(options, |workers| trace.front_end.paths(job, workers).finish())
 }
 
+/// What `work` makes of each item, on up to `jobs` threads.
+pub(crate) fn map<T: Sync, R: Send>(
+    jobs: NonZeroUsize,
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Result<Vec<R>, Error> {
+    let jobs = jobs.min(NonZeroUsize::new(items.len()).unwrap_or(NonZeroUsize::MIN));
+    Workers::run(&Options { jobs, ..Options::new(Itrace::default()) }, |workers| {
+        let tasks: Vec<_> = items.iter().map(|item| workers.spawn(|| work(item))).collect();
+        tasks.into_iter().map(|task| task.wait()).collect()
+    })
+}
+
 /// Calls `visit` for each graph that decoding fills, once that is done.
 pub(crate) fn graphs(recording: &Recording, mut visit: impl FnMut(&Graph)) -> Result<(), Error> {
     let Some(trace) = recording.trace() else { return Ok(()) };

@@ -48,6 +48,11 @@ pub(crate) trait FrontEnd: Debug + Send + Sync + 'static {
 
     fn decoder(&self, recording: &Recording, options: &Options, graph: Arc<Graph>) -> Self::Decoder;
 
+    /// The most bytes that a chunk should have if its path is kept.
+    fn path_chunk_size(&self) -> u64 {
+        u64::MAX
+    }
+
     /// How many chunks the stream of `first` has.
     fn chunk_count(&self, first: Chunk<'_>) -> usize;
 

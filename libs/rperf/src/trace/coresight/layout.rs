@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rperf_cs_etm::{Buffer, Chunk, TraceUnit};
+use rperf_cs_etm::{Buffer, Chunk, Split, TraceUnit};
 use rperf_flow::TraceOffset;
 use rperf_machine::Moment;
 
@@ -41,6 +41,17 @@ impl Block {
             owner: (None, None),
         }
     }
+
+    /// Finds the chunks in its `bytes`. This reads them all.
+    pub(super) fn split(
+        &self,
+        bytes: &[u8],
+        release: &(dyn Fn(&[u8]) + Sync),
+        writers: impl Fn(Option<u8>) -> Option<Writer>,
+    ) -> Split {
+        let buffer = Buffer::new(bytes, self.is_formatted).releasing(release);
+        buffer.split(CHUNK_BYTES, |id| writers(id).map(|writer| writer.unit))
+    }
 }
 
 /// A source of trace in a block.
@@ -77,8 +88,19 @@ impl Layouts {
         release: &(dyn Fn(&[u8]) + Sync),
         writers: impl Fn(Option<u8>) -> Option<Writer>,
     ) {
-        let buffer = Buffer::new(&bytes[range.clone()], block.is_formatted).releasing(release);
-        let split = buffer.split(CHUNK_BYTES, |id| writers(id).map(|writer| writer.unit));
+        let split = block.split(&bytes[range.clone()], release, &writers);
+        self.add_split(origin, range, block, split, writers);
+    }
+
+    /// Like [`Self::add`], for a block that has been [split](Block::split).
+    pub(super) fn add_split(
+        &mut self,
+        origin: Origin,
+        range: Range<usize>,
+        block: Block,
+        split: Split,
+        writers: impl Fn(Option<u8>) -> Option<Writer>,
+    ) {
         for (id, bytes) in split.strays {
             *self.strays.entry(id).or_default() += bytes;
         }

@@ -9,11 +9,11 @@ use rperf_perf_data::{AttrFlags, Aux, PerfData, Warning};
 
 use super::apart;
 use super::layout::{Block, Layouts, Writer};
-use crate::Source;
 use crate::input::Origin;
 use crate::side_band::Timebase;
 use crate::trace::records::{Buffer, TraceRecords};
 use crate::trace::{Clock, Trace};
+use crate::{Source, pipeline};
 
 /// Its number in an AUXTRACE_INFO record.
 pub(in crate::trace) const AUXTRACE_KIND: u32 = 3;
@@ -40,13 +40,10 @@ pub(in crate::trace) fn recorded(
     let timebase =
         if let Clock::Kernel(clock) = clock { Timebase::Ticks(clock) } else { Timebase::of_records(data) };
 
-    let mut layouts = Layouts::default();
-    let mut add = |buffer: &Buffer, bytes, range, block: Block| {
-        let owner = block.owner.0.and_then(|cpu| u32::try_from(cpu).ok());
-        let writer =
-            |id| sources.find(owner, id).map(|cpu| Writer { cpu: cpu.number.cast_signed(), unit: cpu.unit });
+    let mut blocks = Vec::new();
+    let mut add = |buffer: &Buffer, bytes, range: Range<usize>, block: Block| {
         let block = Block { buffer_tid: buffer.tid, is_per_thread: buffer.cpu == -1, ..block };
-        layouts.add(Origin::Record(buffer.record), bytes, range, block, &|part| data.release(part), writer);
+        blocks.push((buffer.record, bytes, range, block));
     };
     let (rings, mut dropped) = (rings(data, records), records.dropped());
     let ends_early = data
@@ -97,6 +94,19 @@ pub(in crate::trace) fn recorded(
             let owner = (Some(buffer.cpu), Some(buffer.tid).filter(|&tid| tid != -1));
             add(buffer, bytes, 0..bytes.len(), Block { owner, ..Block::alone(true) });
         }
+    }
+    let writer = |block: &Block, id| {
+        let owner = block.owner.0.and_then(|cpu| u32::try_from(cpu).ok());
+        sources.find(owner, id).map(|cpu| Writer { cpu: cpu.number.cast_signed(), unit: cpu.unit })
+    };
+    let splits = pipeline::map(source.jobs, &blocks, |(_, bytes, range, block): &(_, &[u8], _, _)| {
+        block.split(&bytes[range.clone()], &|part| data.release(part), |id| writer(block, id))
+    });
+    let mut layouts = Layouts::default();
+    for ((record, _, range, block), split) in
+        blocks.into_iter().zip(splits.map_err(|error| error.to_string())?)
+    {
+        layouts.add_split(Origin::Record(record), range, block, split, |id| writer(&block, id));
     }
     warnings.extend(layouts.stray_warning());
 

@@ -141,6 +141,11 @@ impl FrontEnd for IntelPt {
             .resuming_early(self.resumes_early)
     }
 
+    /// A path is over ten times as large as its trace, and should stay in the cache. But a guess needs a PSB.
+    fn path_chunk_size(&self) -> u64 {
+        self.psb_spacing.map_or(u64::MAX, |spacing| (4 * spacing).max(1 << 16))
+    }
+
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
         first.stream.bytes().div_ceil(first.size) as usize
     }

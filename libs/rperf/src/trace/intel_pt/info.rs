@@ -10,6 +10,7 @@ use crate::Source;
 const PASS_THROUGH: u64 = 1 << 0;
 const POWER_EVENTS: u64 = 1 << 4;
 const BRANCH_ENABLE: u64 = 1 << 13;
+const PSB_PERIOD_SHIFT: u64 = 24;
 const EVENT_ENABLE: u64 = 1 << 31;
 const TNT_DISABLE: u64 = 1 << 55;
 
@@ -43,6 +44,8 @@ pub(super) struct Info {
     pub has_power_events: bool,
     pub has_control_flow_events: bool,
     pub kilohertz_per_ratio: u32,
+    /// About how many bytes lie between two PSBs.
+    pub psb_spacing: u64,
 }
 
 pub(super) fn errata(cpu: Option<(u32, u32)>) -> Errata {
@@ -127,6 +130,7 @@ impl Info {
                 2 => Switches::OwnRecords,
                 _ => Switches::AllRecords,
             },
+            psb_spacing: 2048 << (attr.config >> PSB_PERIOD_SHIFT & 0xf),
             is_snapshot: snapshot != 0,
             is_per_cpu: per_cpu != 0,
             has_user: !attr.flags.contains(AttrFlags::EXCLUDE_USER),

@@ -40,6 +40,8 @@ struct IntelPt {
     /// Whether the trace shows the kernel as it switches threads, and the records tell of each switch.
     sees_switches: bool,
     resumes_early: bool,
+    /// About how many bytes lie between two PSBs, if that is known.
+    psb_spacing: Option<u64>,
     layouts: Vec<Layout>,
 }
 
@@ -102,6 +104,7 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source)
             filter: info.filter,
             sees_switches,
             resumes_early: source.resumes_early,
+            psb_spacing: Some(info.psb_spacing),
             layouts,
         }),
     })
@@ -131,6 +134,7 @@ pub(super) fn raw(length: usize, source: &Source) -> Trace {
             filter: Filter::default(),
             sees_switches: false,
             resumes_early: source.resumes_early,
+            psb_spacing: None,
             layouts: vec![layout],
         }),
     }
