@@ -25,10 +25,8 @@ pub(super) struct Skipped {
 #[derive(Clone, Copy)]
 pub(super) struct Leave<'a> {
     pub instructions: u64,
-    /// For each map, whether it is known to hold no code that switches stacks.
+    /// For each map, whether it is known to hold no code that switches stacks. The first step must switch none.
     pub plain_maps: &'a [bool],
-    /// A step that is known to switch no stack, whatever its map.
-    pub plain_step: Option<usize>,
     /// Whether a return with an outcome was compressed, and so has gone back to its call.
     pub compresses_returns: bool,
 }
@@ -51,8 +49,6 @@ impl Skipped {
         let trusted_outcomes = if leave.compresses_returns { u8::MAX } else { 0 };
         while let Some(step) = steps.get(index)
             && let Some(rest) = left.checked_sub(step.instructions.into())
-            && (leave.plain_maps.get(step.start.map.0 as usize) == Some(&true)
-                || leave.plain_step == Some(index))
         {
             // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
             let returns = step.summary.returns();
@@ -67,6 +63,12 @@ impl Skipped {
             open_calls[inner] = index as u32;
             (depth, left) = (inner + usize::from(step.open_call != BlockId::NONE), rest);
             index += 1;
+            if steps
+                .get(index)
+                .is_none_or(|next| leave.plain_maps.get(next.start.map.0 as usize) != Some(&true))
+            {
+                break;
+            }
         }
         self.depth = depth;
         (index, leave.instructions - left)

@@ -113,25 +113,19 @@ impl Synthesizer<'_> {
 
     /// Skips steps as far as the call stack need not see them, and returns the index of the first that is left.
     fn skip_calls(&mut self, stretch: &Stretch<'_>, Range { mut start, end }: Range<usize>) -> usize {
-        let mut plain_step = None;
-        loop {
+        while start < end && !self.switches_stacks(stretch, start) {
             let leave = Leave {
                 instructions: self.sampler.quiet(),
                 plain_maps: self.plain_maps,
-                plain_step,
                 compresses_returns: self.plan.trace.format == Format::IntelPt,
             };
-            let instructions;
-            (start, instructions) = self.skipped.take(stretch, start..end, leave);
+            let (stop, instructions) = self.skipped.take(stretch, start..end, leave);
             self.sampler.skip(instructions);
-            let is_in_doubt = start < end
-                && plain_step != Some(start)
-                && !self.plain_maps[stretch.steps[start].start.map.0 as usize];
-            if !is_in_doubt || self.switches_stacks(stretch, start) {
-                return start;
+            if std::mem::replace(&mut start, stop) == stop {
+                break;
             }
-            plain_step = Some(start);
         }
+        start
     }
 
     /// Whether a step has no instruction sample, and can be passed as a whole.
