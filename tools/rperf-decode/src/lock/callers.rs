@@ -2,18 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rperf::Recorded;
+use rperf::{Callchains, Recorded, Recording};
 use rperf_flow::{Address, MapId};
 use rperf_machine::{CpuMode, Machine, Moment, Symbol, When};
 use rperf_perf_data::Sample;
 
 use super::ledger::scatter;
 
-/// Callchain words from here up are no frames: they say whose frames follow.
-const FIRST_MARKER: u64 = (-4095i64).cast_unsigned();
-const KERNEL: u64 = (-128i64).cast_unsigned();
-const USER: u64 = (-512i64).cast_unsigned();
-const USER_DEFERRED: u64 = (-640i64).cast_unsigned();
 /// perf takes this many frames of a recorded callchain for the tracing code's own.
 const PERF_SKIP: usize = 4;
 
@@ -26,6 +21,7 @@ struct Frame {
 
 pub struct Callers<'a> {
     machine: &'a Machine,
+    callchains: Callchains<'a>,
     max_frames: usize,
     skip: Option<usize>,
     /// The processes that have mapped something themselves. `perf lock` reads no FORK records, so it names no
@@ -38,34 +34,27 @@ pub struct Callers<'a> {
 }
 
 impl<'a> Callers<'a> {
-    pub fn new(machine: &'a Machine, max_frames: usize, skip: Option<usize>) -> Self {
+    pub fn new(recording: &'a Recording, max_frames: usize, skip: Option<usize>) -> Self {
         let (mappers, inlined_counts, frames) = Default::default();
-        Self { machine, max_frames, skip, mappers, inlined_counts, frames, is_from_trace: false }
+        let (machine, callchains) = (recording.machine(), Callchains::new(recording));
+        Self { machine, callchains, max_frames, skip, mappers, inlined_counts, frames, is_from_trace: false }
     }
 
     /// Takes a sample's callchain, of which the other methods then tell.
     pub fn load(&mut self, recorded: &Recorded<'_>, sample: &Sample<'_>) {
-        let Recorded { id, context, stacks, .. } = *recorded;
-        let words = if stacks.callchain.is_empty() { sample.callchain } else { stacks.callchain.into() };
-        self.is_from_trace = sample.callchain.is_empty();
+        let (machine, Recorded { id, context, .. }) = (self.machine, *recorded);
+        self.is_from_trace = sample.callchain.is_empty() && !recorded.stacks.callchain.is_empty();
         let knows_user = self.is_from_trace || id.pid.is_some_and(|pid| self.mappers.contains(&pid));
-        let user = if knows_user { CpuMode::User } else { CpuMode::Other };
-        let (mut mode, when) = (user, When::Exactly(Moment(context.moment)));
+        let locate = |(mode, address)| {
+            let map = machine.find_map(context.thread, mode, address, When::Exactly(Moment(context.moment)));
+            let map = map.filter(|&map| {
+                (knows_user || mode != CpuMode::User) && machine.symbol(map, address).is_some()
+            });
+            Frame { address, map }
+        };
         self.frames.clear();
-        for word in words.iter().take_while(|&word| word != USER_DEFERRED) {
-            match word {
-                _ if self.frames.len() == self.max_frames => break,
-                ..FIRST_MARKER => {
-                    let address = Address(word);
-                    let map = self.machine.find_map(context.thread, mode, address, when);
-                    let map = map.filter(|&map| self.machine.symbol(map, address).is_some());
-                    self.frames.push(Frame { address, map });
-                }
-                KERNEL => mode = CpuMode::Kernel,
-                USER => mode = user,
-                _ => mode = CpuMode::Other,
-            }
-        }
+        self.frames
+            .extend(Callchains::frames(self.callchains.of(recorded, sample, self.max_frames)).map(locate));
     }
 
     /// What callchains that share a row have in common: their frames outside the lock functions.

@@ -51,7 +51,7 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
         grouping,
         filter: contention.map(|it| Filter::new(it, machine)).transpose()?.unwrap_or_default(),
         callers: Callers::new(
-            machine,
+            &recording,
             contention.map_or(0, |it| it.max_stack.into()),
             contention.and_then(|it| it.stack_skip),
         ),

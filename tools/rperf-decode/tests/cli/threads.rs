@@ -66,6 +66,8 @@ fn every_command_reads_all_files_of_a_folder_and_its_kcore() {
         &["1, 250, 250, 250, 10, , mutex"],
     );
     assert_eq!(printed(&mut command("dump -i kcore.data")).matches("SAMPLE").count(), 5);
+    let profile = printed(&mut command("report -i kcore.data --symfs root -n --sort sym"));
+    assert_holds(&profile, &["2 [.] main", "1 [k] schedule"]);
 
     printed(&mut command("inject -i kcore.data -o joined.data"));
     assert_eq!(script("-i joined.data --symfs root --kallsyms symbols"), samples);
