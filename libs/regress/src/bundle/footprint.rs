@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use rperf::flow::{Address, FileOffset, MapId};
 use rperf::machine::{CpuMode, ImageId, Machine, Moment, SourceLine, When};
 use rperf::perf_data::{Body, RecordType};
-use rperf::{Item, Recorded, Recording};
+use rperf::{Callchains, Item, Recorded, Recording};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Error, branches};
@@ -15,6 +15,9 @@ use crate::{Error, branches};
 const LONGEST_INSTRUCTION: u64 = 16;
 /// The most code between two entries of a branch stack that `brstackinsn` prints.
 const LONGEST_RUN: u64 = 16 << 10;
+
+/// A copy of a stack has at most 64 KiB, and so no more frames than this.
+const MOST_FRAMES: usize = 1 << 13;
 
 /// The symbols by which a recording says where the kernel lay.
 const KERNEL_REFERENCES: [&str; 2] = ["_text", "_stext"];
@@ -28,6 +31,8 @@ pub(super) struct Footprint {
     places: FxHashMap<(ImageId, FileOffset), (MapId, Address)>,
     /// The names of those symbols, as their files spell them.
     pub names: FxHashSet<Vec<u8>>,
+    /// Whether a sample's callchain may need unwind tables, which only whole files have.
+    pub unwinds: bool,
 }
 
 impl Footprint {
@@ -47,8 +52,9 @@ impl Footprint {
         if found.code.is_empty() {
             options.itrace = "bei1ipxwoI".parse().expect("these are letters of --itrace");
         }
+        let mut callchains = Callchains::new(recording);
         recording.for_each(&options, |item| match item {
-            Item::Record(recorded) => found.take_record(machine, &recorded),
+            Item::Record(recorded) => found.take_record(machine, &recorded, &mut callchains),
             Item::Sample(sample, _) => {
                 for address in [sample.ip, sample.addr] {
                     if seen.insert((sample.context.space, address))
@@ -69,7 +75,7 @@ impl Footprint {
         Ok(found)
     }
 
-    fn take_record(&mut self, machine: &Machine, recorded: &Recorded<'_>) {
+    fn take_record(&mut self, machine: &Machine, recorded: &Recorded<'_>, callchains: &mut Callchains<'_>) {
         let Ok(Body::Sample(sample)) = recorded.record.parse() else { return };
         let (thread, when) = (recorded.context.thread, When::Exactly(Moment(recorded.context.moment)));
         let mut touch = |address, length| {
@@ -80,7 +86,7 @@ impl Footprint {
                 map.inspect(|&map| self.touch(machine, map, Address(address), length));
             }
         };
-        let chain = sample.callchain.iter().chain(recorded.stacks.callchain.iter().copied());
+        let chain = callchains.of(recorded, &sample, MOST_FRAMES).iter().copied();
         [sample.ip, sample.addr].into_iter().chain(chain).for_each(|address| touch(address, 0));
         // The newest branch comes first, and leads to the sample.
         let mut run_end = sample.ip;
@@ -92,6 +98,7 @@ impl Footprint {
             touch(branch.from, 0);
             run_end = branch.from;
         }
+        self.unwinds |= !sample.user_registers.values.is_empty() && callchains.can_unwind();
     }
 
     /// Notes `length` bytes of code, the instruction after them, and the symbol at their start.

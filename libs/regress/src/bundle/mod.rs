@@ -142,10 +142,11 @@ impl Bundle {
         let totals = recording.totals(&branches::options(self.jobs))?;
         let (decoded, _) = Results::decode(&recording, None, self.jobs)?;
         let footprint = Footprint::of(&recording, self.whole_files, self.jobs)?;
+        let keeps_whole = self.whole_files || footprint.unwinds;
         // Files that are opened only for their DWARF are needed only if that is kept.
         let (without_dwarf, tables) = (journal.files(), footprint.line_tables(recording.machine()));
         let (opened, tables) =
-            if self.whole_files { (journal.files(), Vec::new()) } else { (without_dwarf, tables) };
+            if keeps_whole { (journal.files(), Vec::new()) } else { (without_dwarf, tables) };
         let (mut stored, names) = naming::name(&source, is_snapshot, &recording, opened);
         let named = |(image, table)| (names.of_line_table(recording.machine().image(image)), (image, table));
         let line_tables = tables.into_iter().map(named).collect();
@@ -160,7 +161,7 @@ impl Bundle {
             files: names.files,
             line_tables,
         };
-        let mut keeping = if self.whole_files { Keeping::Everything } else { Keeping::Least };
+        let mut keeping = if keeps_whole { Keeping::Everything } else { Keeping::Least };
         let write = |name, text: String| write_file(&folder.join(name), |out| out.write_all(text.as_bytes()));
         loop {
             manifest.provenance = self.provenance(&recording, &keeping);

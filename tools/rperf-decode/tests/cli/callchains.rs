@@ -5,7 +5,7 @@ use tempfile::TempDir;
 
 use crate::elf_writer::{AARCH64, Binary, FUNCTION, TEXT};
 use crate::sampled::{KERNEL_FRAMES, Sampled, USER_FRAMES, lines};
-use crate::{command_in, run};
+use crate::{command_in, printed, run};
 
 const BASE: u64 = 0xaaaa_c000_0000;
 const LEAF: u64 = BASE + TEXT;
@@ -92,6 +92,16 @@ fn aarch64_stacks_are_unwound_through_signed_return_addresses() {
     let sample = Sample { callchain: chain[..].into(), ..Sample::default() };
     let narrow = narrow.file("app", &program()).map("/app", 0x55_0000_0000).sample(Misc::USER, sample);
     assert_eq!(frames(&narrow.finish(), ""), "leaf+0x0 root+0x4");
+}
+
+#[test]
+fn a_fixture_is_unwound_as_its_recording_is() {
+    let folder = dwarf("aarch64", [0, SIGNED + 0xc, STACK, LEAF + 4], &[0, ROOT + 4, 0, 0]);
+    lines(&folder, "bundle -o fixture");
+    std::fs::remove_file(folder.path().join("app")).unwrap();
+    let text = printed(&mut command_in(folder.path(), "script -F ip,sym -i fixture"));
+    let names: Vec<_> = text.lines().filter_map(|line| line.split_whitespace().nth(1)).collect();
+    assert_eq!(names, ["[unknown]", "leaf", "signed", "root"]);
 }
 
 #[test]
