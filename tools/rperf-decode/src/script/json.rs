@@ -1,6 +1,6 @@
 //! `--json`: one object on a line for each sample, with a key for each field that its text would have.
 
-use rperf::Ipc;
+use rperf::{Callchains, Ipc};
 use rperf_flow::Address;
 use rperf_machine::{CpuMode, SourceLine};
 use rperf_perf_data::{AuxtraceError, Branch};
@@ -12,7 +12,7 @@ use super::instruction::Code;
 use super::line::{Rest, Who};
 use super::places::Style;
 use super::scope::Scope;
-use super::{flags, source, stacks, synthesized};
+use super::{flags, source, synthesized};
 use crate::text::{Text, printable};
 
 /// The part that an address plays. It decides the names of its keys.
@@ -107,7 +107,7 @@ impl Json {
             (Scope { mode: CpuMode::User, ..rest.scope }, rest.layout.fields - Fields::SRCCODE);
         array(
             key(text, "callchain"),
-            stacks::frames(rest.stacks.callchain).take(rest.max_frames),
+            Callchains::frames(rest.stacks.callchain).map(|(_, frame)| frame).take(rest.max_frames),
             |text, frame| {
                 text.put(self.place(&scope, frame, Role::Frame, fields));
             },

@@ -50,16 +50,6 @@ pub fn callchain(
     }
 }
 
-/// A callchain without its markers, and without the cookie of a user part that never came.
-pub fn frames(words: &[u64]) -> impl Iterator<Item = Address> {
-    words
-        .iter()
-        .copied()
-        .take_while(|&word| word != USER_DEFERRED)
-        .filter(|&word| word < FIRST_MARKER)
-        .map(Address)
-}
-
 /// The first of the three fields that is asked for, if any is.
 pub fn branch_stack(
     text: &mut Text,
