@@ -56,7 +56,7 @@ pub use kernel::KernelNames;
 pub use machine::Machine;
 pub use map::{CpuMode, Map, Mapping};
 pub use overlay::{Overlay, OverlayError, Placement};
-pub use source::{Inlined, SourceLine};
+pub use source::{Inlined, LineRow, LineRows, SourceLine};
 pub use symbols::{ListedSymbol, Symbol, SymbolFile};
 pub use text::printable_text;
 pub use thread::Thread;

@@ -23,7 +23,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    fn of(machine: &Machine, fault: Fault) -> Self {
+    pub fn of(machine: &Machine, fault: Fault) -> Self {
         match fault {
             Fault::Unreadable(map) if machine.image(machine.map(map).image).is_kernel() => {
                 Self::UnknownTarget(machine.map(map).image)

@@ -9,6 +9,7 @@ mod bundle;
 mod debuginfod;
 mod drop_in;
 mod dump;
+mod export;
 mod failure;
 mod info;
 mod inject;
@@ -76,6 +77,8 @@ enum Command {
     Lock(Box<lock::Options>),
     /// Show where samples fall and where traced instructions ran, as `perf report --stdio` does
     Report(report::Options),
+    /// Write an exact profile, a timeline or coverage, for BOLT, Clang, GCC, Perfetto, flame graphs or lcov
+    Export(export::Options),
     /// Count instructions, branches and lost trace
     Stats(stats::Options),
     /// Say what a recording holds, and which binaries it lacks
@@ -129,6 +132,7 @@ fn execute(Cli { command, input }: Cli, matches: &ArgMatches) -> Result<(), Fail
         Command::BuildidList(options) => buildid_list::run(&input, &options),
         Command::Lock(options) => lock::run(&input, &options),
         Command::Report(options) => report::run(&input, &options),
+        Command::Export(options) => export::run(&input, &options),
         Command::Stats(options) => stats::run(&input, &options),
         Command::Info => info::run(&input),
         Command::Symbols(options) => symbols::run(&options),

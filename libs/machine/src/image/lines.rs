@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use rperf_flow::{ElfAddress, FileOffset};
+use object::elf;
+use rperf_flow::{ElfAddress, FileOffset, InstructionSet};
 
 use super::{Image, Kind, Owner, module_name};
 use crate::elf::Elf;
 use crate::jit::JIT_TEXT;
 use crate::source::{DebugInfo, LineTable};
-use crate::{ImageSearch, Inlined, SourceLine};
+use crate::{ImageSearch, Inlined, LineRows, SourceLine};
 
 impl Image {
     pub(crate) fn source_line(&self, offset: u64) -> Option<SourceLine> {
@@ -24,6 +25,25 @@ impl Image {
             Some(table) => Some(table.at(offset)?.1),
             None => self.debug_info()?.inlined(self.elf_address(FileOffset(offset)), &self.search),
         }
+    }
+
+    /// The source lines of all its code, if it is a linked ELF file and its DWARF is found.
+    pub fn line_rows(&self) -> Option<LineRows> {
+        let file = Elf::parse(self.bytes().ok()?)?;
+        let mut rows = self.debug_info()?.rows(|address| file.file_offset(address));
+        rows.set = match file.machine {
+            elf::EM_X86_64 => Some(InstructionSet::X86Bits64),
+            elf::EM_386 => Some(InstructionSet::X86Bits32),
+            elf::EM_AARCH64 => Some(InstructionSet::A64),
+            _ => None,
+        };
+        Some(rows)
+    }
+
+    /// The address of its first loadable segment; without an ELF file, zero.
+    pub fn load_address(&self) -> ElfAddress {
+        let file = self.bytes().ok().and_then(Elf::parse);
+        ElfAddress(file.and_then(|file| Some(file.segments.first()?.address)).unwrap_or(0))
     }
 
     /// What its debug information says of these offsets, which must rise, as a file that takes its place.

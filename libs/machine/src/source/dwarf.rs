@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use addr2line::{Context, Location, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage};
-use rperf_flow::ElfAddress;
+use rperf_flow::{ElfAddress, FileOffset};
 
 use super::sections::{MODULE_BASE, Reader, Sections};
-use super::{Inlined, SourceLine};
+use super::{Inlined, LineRows, SourceLine};
 use crate::elf::string;
 use crate::image::Contents;
 use crate::symbols::demangle;
@@ -20,6 +20,7 @@ use crate::{Artifact, BuildId, ImageSearch};
 
 /// One image's debug information. Each compilation unit is read when an address first falls in it.
 pub(crate) struct DebugInfo {
+    dwarf: Arc<Dwarf<Reader>>,
     context: Mutex<Context<Reader>>,
     /// What the addresses in it are higher by.
     base: u64,
@@ -50,9 +51,11 @@ impl DebugInfo {
             let sections = Sections::new(&file)?;
             DwarfPackage::load(|id| sections.get_split(id), sections.empty()).ok()
         });
+        let dwarf = Arc::new(dwarf);
         let base = places.map_or(0, |_| MODULE_BASE);
         Some(Self {
-            context: Mutex::new(Context::from_dwarf(dwarf).ok()?),
+            context: Mutex::new(Context::from_arc_dwarf(Arc::clone(&dwarf)).ok()?),
+            dwarf,
             base,
             package,
             binary: binary.into(),
@@ -62,6 +65,11 @@ impl DebugInfo {
     pub fn line(&self, address: ElfAddress) -> Option<SourceLine> {
         let context = self.context.lock().unwrap_or_else(PoisonError::into_inner);
         source_line(context.find_location(address.0.checked_add(self.base)?).ok()?)
+    }
+
+    /// `place` tells where an address lies in the file, if code does.
+    pub fn rows(&self, place: impl Fn(ElfAddress) -> Option<FileOffset>) -> LineRows {
+        LineRows::read(&self.dwarf, |address| place(ElfAddress(address.checked_sub(self.base)?)))
     }
 
     /// Innermost first, without the function that they all were inlined into.

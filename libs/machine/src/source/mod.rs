@@ -1,6 +1,7 @@
 //! From code back to its source.
 
 mod dwarf;
+mod rows;
 mod sections;
 mod table;
 mod texts;
@@ -10,6 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 pub(crate) use self::dwarf::DebugInfo;
+pub use self::rows::{LineRow, LineRows};
 pub(crate) use self::sections::{Reader, Sections};
 pub(crate) use self::table::LineTable;
 pub(crate) use self::texts::SourceTexts;

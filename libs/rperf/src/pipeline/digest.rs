@@ -33,14 +33,15 @@ impl<'s, T> Lane<'s, T> {
 }
 
 /// Gives each path to `work`, with a value that `new` has made for that worker, and each result to `take`, with
-/// the index of its stream and its time. Returns the workers' values.
-pub(crate) fn digest<W: Send, T: Send, E: From<Error>>(
+/// the index of its stream and its time. Returns what `finish` makes of each worker's value.
+pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
     recording: &Recording,
     options: &Options,
     new: &(impl Fn() -> W + Sync),
     work: &(impl Fn(&mut W, Path) -> Vec<(Ticks, T)> + Sync),
+    finish: &(impl Fn(W) -> R + Sync),
     mut take: impl FnMut(usize, Ticks, T) -> Result<(), E>,
-) -> Result<(Vec<W>, Totals), E> {
+) -> Result<(Vec<R>, Totals), E> {
     let Some(trace) = recording.trace() else { return Ok(Default::default()) };
     let options =
         Options { jobs: options.jobs, chunk_bytes: options.chunk_bytes, ..Options::new(Itrace::default()) };
@@ -64,7 +65,9 @@ pub(crate) fn digest<W: Send, T: Send, E: From<Error>>(
                 lanes[stream].next_time(window, || start(stream)).map(|time| Reverse((time, stream))),
             );
         }
-        Ok((locals.take_all(), paths.finish()))
+        let last: Vec<_> =
+            locals.take_all().into_iter().map(|value| workers.spawn(move || finish(value))).collect();
+        Ok((last.into_iter().map(Task::wait).collect(), paths.finish()))
     })??;
     recording.check_backend()?;
     Ok(result)

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::counts::Tally;
 use super::fragments::{Fragment, Leftovers, Run};
 use super::sites::Maps;
-use super::table::{Key, StepTable};
+use super::table::{HalfLine, Key, StepTable, Value, batches};
 use super::turns::{Reader, Stretch};
 use super::{Runner, Site};
 use crate::Recording;
@@ -37,6 +37,10 @@ struct Entry {
     count: u32,
     /// The number of the state after the step.
     next_state: u32,
+}
+
+impl Value for Entry {
+    type Alignment = HalfLine;
 }
 
 pub(super) struct Counter<'r> {
@@ -83,13 +87,13 @@ impl<'r> Counter<'r> {
     }
 
     /// The tallies of all that ran anything.
-    pub(super) fn finish(mut self) -> impl Iterator<Item = (Runner<'r>, Tally)> {
+    pub(super) fn finish(mut self) -> Vec<(Runner<'r>, Tally)> {
         self.empty_table();
         let all = self
             .tally_numbers
             .into_iter()
             .map(move |(runner, number)| (runner, mem::take(&mut self.tallies[number])));
-        all.filter(|(_, tally)| !tally.blocks.is_empty())
+        all.filter(|(_, tally)| !tally.blocks.is_empty()).collect()
     }
 
     fn empty_table(&mut self) {
@@ -126,14 +130,17 @@ impl<'r> Counter<'r> {
     /// Counts all of `steps` but the last, which go on with `run`.
     fn count_whole(&mut self, graph: &Graph, steps: &[Step], run: Run) {
         let mut state = self.number_of((run.first, run.follows_return));
-        for [step, next] in steps.array_windows() {
-            state = match self.table.get(Key::new(step, next.start, state)) {
-                Some(entry) => {
-                    entry.count += 1;
-                    entry.next_state
-                }
-                None => self.learn(graph, step, next.start, state),
-            };
+        for batch in batches(steps) {
+            self.table.fetch(batch);
+            for [step, next] in batch.array_windows() {
+                state = match self.table.get(Key::new(step, next.start, state)) {
+                    Some(entry) => {
+                        entry.count += 1;
+                        entry.next_state
+                    }
+                    None => self.learn(graph, step, next.start, state),
+                };
+            }
         }
         self.steps += steps.len() as u64;
         self.run = Some(self.states[state as usize].run());

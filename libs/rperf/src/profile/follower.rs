@@ -7,7 +7,8 @@ use rperf_perf_data::{Aux, Body, RecordType, TimeConversion};
 use rustc_hash::FxHashMap;
 
 use super::functions::Functions;
-use super::moves::{Mover, Turn, Way};
+use super::mover::Mover;
+use super::moves::{Turn, Way};
 use super::timeline::Narrator;
 use super::track::{Stage, Track};
 use super::tree::Tree;
@@ -73,8 +74,14 @@ impl<'f, 'r> Follower<'f, 'r> {
             self.take(stream, order, context, &turn);
             self.narrator.iter_mut().try_for_each(&mut tell)
         };
-        let (_, totals) =
-            digest(recording, options, &|| Mover::new(recording, functions, clock), &turns::read, take)?;
+        let (_, totals) = digest(
+            recording,
+            options,
+            &|| Mover::new(recording, functions, clock),
+            &turns::read,
+            &drop,
+            take,
+        )?;
         let Some(narrator) = &mut self.narrator else { return Ok(totals) };
         for (number, track) in self.tracks.iter().enumerate() {
             (narrator.track, narrator.runner) = (number, track.runner);
@@ -88,7 +95,7 @@ impl<'f, 'r> Follower<'f, 'r> {
     }
 
     fn take(&mut self, stream: usize, order: Ticks, context: Context, turn: &Turn) {
-        let (recording, last) = (self.recording, turn.moves.last().map(|last| last.way));
+        let (recording, last) = (self.recording, turn.ways.last());
         // A gap, a restart or a trace end is the last of its turn.
         let (restarts, is_lost) = (matches!(last, Some(Way::Restart)), matches!(last, Some(Way::Gap(..))));
         let is_paused =

@@ -19,8 +19,10 @@ mod counts;
 mod follower;
 mod fragments;
 mod functions;
+mod mover;
 mod moves;
 mod sites;
+mod sprint;
 mod stopwatch;
 mod table;
 mod timeline;
@@ -119,10 +121,10 @@ impl Recording {
             joiner.take(turns::Owner::of(self, context, stream), runner, leftovers);
             Ok::<_, Error>(())
         };
-        let (counters, totals) =
-            digest(self, options, &|| Counter::new(self, by_thread), &turns::read, join)?;
+        let (tallies, totals) =
+            digest(self, options, &|| Counter::new(self, by_thread), &turns::read, &Counter::finish, join)?;
         let mut all = joiner.finish();
-        for (runner, tally) in counters.into_iter().flat_map(Counter::finish) {
+        for (runner, tally) in tallies.into_iter().flatten() {
             all.entry(runner).or_default().add(tally);
         }
         Ok((all.into_iter().map(|(runner, tally)| (runner, tally.finish())).collect(), totals))

@@ -1,22 +1,13 @@
-//! Boils a path down, on a worker, to the moves of a thread from function to function.
+//! What a worker tells the serial step of one turn: the moves of its thread from function to function.
 
-use std::mem;
-use std::sync::Arc;
+use rperf_flow::{Address, Branch, BranchFlags, Fault};
 
-use rperf_flow::{Address, Branch, Context, Event, Fault, Graph, MapId, Mark, Place, Step, Ticks};
-use rperf_perf_data::TimeConversion;
-use rperf_thread_stack::CallStack;
-use rustc_hash::FxHashMap;
+use super::functions::Spot;
 
-use super::functions::{Functions, Spot};
-use super::sites::Maps;
-use super::table::{Key, StepTable};
-use super::turns::{Reader, Stretch};
-use crate::Recording;
+/// A call that goes less far ahead may be a retpoline, and one this close to address zero is no plain one either.
+const NEAR: u64 = 32;
 
-/// When this many addresses are held, all are forgotten.
-const MOST_SPOTS: usize = 1 << 19;
-
+/// How a thread has come to a place, told in full.
 #[derive(Clone, Copy)]
 pub(super) enum Way {
     /// A branch that can change a stack, or that leaves its function.
@@ -29,246 +20,75 @@ pub(super) enum Way {
     Restart,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// A plain call that will come back to the move's address.
+    Call,
+    /// A plain return to that address.
+    Return,
+    /// A jump to that address, in another function, that can close no frame.
+    Jump,
+    /// The next of its turn's ways.
+    #[default]
+    Other,
+}
+
+/// There are millions, so the usual kinds say only what a stack needs.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub(super) struct Move {
-    /// How many instructions of its turn have run.
-    pub after: u64,
-    pub way: Way,
+    /// The low bits of the number of its turn's instructions that have run.
+    pub after: u32,
+    /// The function that it leads to, and below that two flags of the spot and the kind.
+    packed: u32,
+    pub address: Address,
+}
+
+impl Move {
+    pub(super) fn new(after: u64, way: Way, to: Spot) -> Self {
+        let (kind, address) = match way {
+            Way::Branch(branch)
+                if branch.length > 0
+                    && !branch.from.is_none()
+                    && !branch.to.is_none()
+                    && branch.flags.is_ordinary() =>
+            {
+                let Branch { from, to: target, flags, length, .. } = branch;
+                let next = from.plus(length.into());
+                if flags.contains(BranchFlags::CALL) {
+                    (if target.since(next) < NEAR || next.0 < NEAR { Kind::Other } else { Kind::Call }, next)
+                } else if flags.contains(BranchFlags::RETURN) {
+                    (Kind::Return, target)
+                } else {
+                    let may_leap = to.has_symbol && !to.is_start && !flags.contains(BranchFlags::CONDITIONAL);
+                    (if may_leap { Kind::Other } else { Kind::Jump }, target)
+                }
+            }
+            _ => (Kind::Other, Address::NONE),
+        };
+        let packed =
+            to.function << 4 | u32::from(to.has_symbol) << 3 | u32::from(to.is_start) << 2 | kind as u32;
+        Self { after: after as u32, packed, address }
+    }
+
+    #[inline]
+    pub(super) fn kind(self) -> Kind {
+        [Kind::Call, Kind::Return, Kind::Jump, Kind::Other][self.packed as usize & 3]
+    }
+
     /// Where it leads, if it leads anywhere.
-    pub to: Spot,
+    #[inline]
+    pub(super) fn to(self) -> Spot {
+        Spot { function: self.packed >> 4, has_symbol: self.packed & 8 != 0, is_start: self.packed & 4 != 0 }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Turn {
     pub moves: Vec<Move>,
+    /// One for each move of [`Kind::Other`].
+    pub ways: Vec<Way>,
     /// The time in nanoseconds after so many instructions. Both rise.
     pub readings: Vec<(u64, u64)>,
     pub instructions: u64,
-}
-
-/// The moves of one step, in `Mover::known`.
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    start: u32,
-    end: u32,
-}
-
-pub(super) struct Mover<'f, 'r> {
-    recording: &'r Recording,
-    functions: &'f Functions<'r>,
-    /// `None` if no times are wanted.
-    clock: Option<TimeConversion>,
-    graph: Option<Arc<Graph>>,
-    maps: Maps,
-    spots: FxHashMap<(MapId, Address), Spot>,
-    table: StepTable<Entry>,
-    known: Vec<Move>,
-    context: Context,
-    /// The function in which the flow stands, between two stretches.
-    function: Option<u32>,
-    /// Its moves are in a buffer that is used again.
-    turn: Turn,
-}
-
-impl<'f, 'r> Mover<'f, 'r> {
-    pub(super) fn new(
-        recording: &'r Recording,
-        functions: &'f Functions<'r>,
-        clock: Option<TimeConversion>,
-    ) -> Self {
-        Self {
-            recording,
-            functions,
-            clock,
-            graph: None,
-            maps: Maps::default(),
-            spots: FxHashMap::default(),
-            table: StepTable::default(),
-            known: Vec::new(),
-            context: Context::default(),
-            function: None,
-            turn: Turn::default(),
-        }
-    }
-
-    fn spot(&mut self, map: MapId, address: Address) -> Spot {
-        if self.spots.len() >= MOST_SPOTS {
-            self.spots.clear();
-        }
-        *self.spots.entry((map, address)).or_insert_with(|| self.functions.spot(map, address))
-    }
-
-    fn locate(&mut self, graph: &Graph, place: Place) -> (Address, Spot) {
-        let address = graph.block(place.block).start(self.recording.machine().map(place.map).start);
-        (address, self.spot(place.map, address))
-    }
-
-    fn find(&mut self, address: Address) -> Spot {
-        let map = self.maps.find(self.recording, self.context, address);
-        map.map(|map| self.spot(map, address)).unwrap_or_default()
-    }
-
-    fn add(&mut self, way: Way, to: Spot) {
-        self.turn.moves.push(Move { after: self.turn.instructions, way, to });
-        self.function = Some(to.function);
-    }
-
-    fn arrive(&mut self, address: Address, spot: Spot) {
-        if self.function != Some(spot.function) {
-            self.add(Way::Onward(address), spot);
-        }
-    }
-
-    fn branch(&mut self, branch: Branch, to: Spot) {
-        if CallStack::needs(branch.flags) || self.function != Some(to.function) {
-            self.add(Way::Branch(branch), to);
-        }
-    }
-
-    /// Adds the moves of a step that led to `end`. The flow must stand in the function of its start.
-    fn walk(&mut self, graph: &Graph, step: &Step, end: (Address, Spot)) {
-        let map = step.start.map;
-        let base = self.recording.machine().map(map).start;
-        for visit in step.visits(graph) {
-            let (block, last) = (visit.block, visit.count - 1);
-            let from = block.instruction(base, last);
-            if Some(self.spot(map, from).function) == self.function {
-                self.turn.instructions += u64::from(visit.count);
-            } else {
-                for address in (0..visit.count).map(|index| block.instruction(base, index)) {
-                    let spot = self.spot(map, address);
-                    self.arrive(address, spot);
-                    self.turn.instructions += 1;
-                }
-            }
-            let (to, spot) =
-                visit.next.map_or(end, |next| (next.start(base), self.spot(map, next.start(base))));
-            if visit.is_taken {
-                let (flags, length, set) = (block.flags, block.length(last), Some(block.set));
-                self.branch(Branch { from, to, flags, length, set }, spot);
-            } else if !to.is_none() {
-                self.arrive(to, spot);
-            }
-        }
-    }
-
-    /// Takes all of `steps` but the last.
-    fn take_whole(&mut self, graph: &Graph, steps: &[Step]) {
-        let mut done = self.turn.instructions;
-        for [step, next] in steps.array_windows() {
-            match self.table.get(Key::new(step, next.start, 0)) {
-                Some(&mut Entry { start, end }) => {
-                    for index in start..end {
-                        let known = self.known[index as usize];
-                        self.turn.moves.push(Move { after: done + known.after, ..known });
-                    }
-                }
-                None => self.learn(graph, step, next.start, done),
-            }
-            done += u64::from(step.instructions);
-        }
-        self.turn.instructions = done;
-    }
-
-    #[cold]
-    fn learn(&mut self, graph: &Graph, step: &Step, next: Place, done: u64) {
-        let (first, start, end) = (self.turn.moves.len(), self.known.len() as u32, self.locate(graph, next));
-        (self.function, self.turn.instructions) = (Some(self.locate(graph, step.start).1.function), done);
-        self.walk(graph, step, end);
-        self.known
-            .extend(self.turn.moves[first..].iter().map(|new| Move { after: new.after - done, ..*new }));
-        self.table.insert(Key::new(step, next, 0), Entry { start, end: self.known.len() as u32 });
-    }
-
-    fn read_clock(&mut self, after: u64, ticks: Ticks) {
-        let Some(clock) = self.clock.filter(|_| ticks > 0) else { return };
-        let (readings, time) = (&mut self.turn.readings, clock.ticks_to_ns(ticks));
-        if readings.last().is_none_or(|&(_, earlier)| earlier < time) {
-            readings.pop_if(|(earlier, _)| *earlier == after);
-            readings.push((after, time));
-        }
-    }
-
-    fn take_instruction(&mut self, told: Branch) {
-        let spot = self.find(told.from);
-        self.arrive(told.from, spot);
-        self.turn.instructions += 1;
-    }
-
-    fn forget_steps(&mut self) {
-        self.table = StepTable::default();
-        self.known.clear();
-    }
-}
-
-impl Reader for Mover<'_, '_> {
-    type Turn = Turn;
-
-    fn recording(&self) -> &Recording {
-        self.recording
-    }
-
-    fn use_graph(&mut self, graph: &Arc<Graph>) {
-        if self.graph.replace(Arc::clone(graph)).is_some_and(|known| !Arc::ptr_eq(&known, graph)) {
-            self.forget_steps();
-        }
-    }
-
-    fn start(&mut self, context: Context, time: Ticks) {
-        (self.context, self.function) = (context, None);
-        self.read_clock(0, time);
-    }
-
-    fn take_stretch(&mut self, graph: &Graph, stretch: &Stretch<'_>) {
-        if self.clock.is_some() {
-            let (mut after, mut passed) = (self.turn.instructions, 0);
-            for tick in stretch.ticks {
-                let steps = &stretch.steps[passed..(tick.steps - stretch.first) as usize];
-                after += steps.iter().map(|step| u64::from(step.instructions)).sum::<u64>();
-                passed += steps.len();
-                self.read_clock(after, tick.clock);
-            }
-        }
-        let (Some(first), Some(last)) = (stretch.steps.first(), stretch.steps.last()) else { return };
-        if self.table.is_full() {
-            self.forget_steps();
-        }
-        let (address, spot) = self.locate(graph, first.start);
-        self.arrive(address, spot);
-        self.take_whole(graph, stretch.steps);
-        self.function = Some(self.locate(graph, last.start).1.function);
-        let end = self.find(stretch.reached);
-        self.walk(graph, last, (stretch.reached, end));
-    }
-
-    fn take_mark(&mut self, mark: &Mark) {
-        match mark.event {
-            Event::Branch(branch) => {
-                if branch.length > 0 {
-                    self.take_instruction(branch);
-                }
-                let to = self.find(branch.to);
-                self.branch(branch, to);
-            }
-            Event::Instruction(instruction) => self.take_instruction(instruction),
-            Event::Found(address) | Event::Sync { shown: Branch { to: address, .. }, .. }
-                if !address.is_none() =>
-            {
-                let to = self.find(address);
-                self.add(Way::Found(address), to);
-            }
-            Event::Gap { fault, address, .. } => self.add(Way::Gap(fault, address), Spot::default()),
-            Event::Restart => return self.add(Way::Restart, Spot::default()),
-            _ => {}
-        }
-        self.read_clock(self.turn.instructions, mark.time);
-    }
-
-    fn finish(&mut self) -> Option<Turn> {
-        let (readings, instructions) =
-            (mem::take(&mut self.turn.readings), mem::take(&mut self.turn.instructions));
-        let moves = self.turn.moves.clone();
-        self.turn.moves.clear();
-        (!moves.is_empty()).then_some(Turn { moves, readings, instructions })
-    }
 }

@@ -1,6 +1,7 @@
 //! Gives a time to each instruction, from readings of the clock that are far between.
 
 /// Spreads the time between two readings evenly over the instructions between them.
+#[derive(Clone)]
 pub(super) struct Stopwatch<'a> {
     /// Each is a number of instructions and the time after them. Both rise.
     ahead: &'a [(u64, u64)],

@@ -23,7 +23,7 @@ pub enum Change<'r> {
     Pause,
     /// Its trace goes on.
     Resume,
-    /// Its trace is lost after this address, which may be [none](Address::NONE).
+    /// Its trace is lost after this address, which may be [none](Address::NONE). The stack is told again when it is found.
     Gap(Fault, Address),
 }
 

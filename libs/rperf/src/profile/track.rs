@@ -5,7 +5,8 @@ use rperf_machine::Moment;
 use rperf_thread_stack::{Call, CallStack};
 
 use super::functions::{Functions, Spot};
-use super::moves::{Move, Turn, Way};
+use super::moves::{Kind, Move, Turn, Way};
+use super::sprint::{Caller, Progress, sprint};
 use super::stopwatch::Stopwatch;
 use super::timeline::Narrator;
 use super::tree::Tree;
@@ -29,10 +30,10 @@ impl Stage<'_, '_> {
         self.narrator.iter_mut().for_each(|narrator| narrator.note(time, change));
     }
 
-    fn is_retpoline(&self, call: Call, from: Address) -> bool {
-        self.recording
-            .find_map(self.context, from)
-            .is_some_and(|map| is_retpoline(self.recording, map, call, from))
+    /// A move does not tell where a return stood. That of a thunk stands by the call's target.
+    fn is_retpoline(&self, call: Call) -> bool {
+        let map = self.recording.find_map(self.context, call.target);
+        map.is_some_and(|map| is_retpoline(self.recording, map, call, call.target))
     }
 
     fn is_indirect_jump(&self, branch: &Branch) -> bool {
@@ -43,13 +44,6 @@ impl Stage<'_, '_> {
         let instruction = branch.set.unwrap_or_default().instructions(code.unwrap_or_default()).next();
         instruction.is_some_and(|instruction| instruction.transfer == Transfer::IndirectJump)
     }
-}
-
-/// The stack at the moment of a call that is still open.
-#[derive(Clone, Copy)]
-struct Caller {
-    node: u32,
-    return_to: Address,
 }
 
 pub(super) struct Track<'r> {
@@ -66,6 +60,8 @@ pub(super) struct Track<'r> {
     callers: Vec<Caller>,
     root: u32,
     node: u32,
+    /// The stack that the narrator last told of. It stays through a gap, after which it often proves still there.
+    told: u32,
     /// How many of its thread's execs it has seen.
     execs: usize,
     paused_at: Option<Address>,
@@ -84,6 +80,7 @@ impl<'r> Track<'r> {
             callers: Vec::new(),
             root,
             node: root,
+            told: root,
             execs: 0,
             paused_at: None,
         }
@@ -101,15 +98,18 @@ impl<'r> Track<'r> {
         } else if runner == self.runner {
             return;
         }
+        self.go_to(stage, self.node, false);
         let (old_root, root) = (self.root, stage.tree.root(runner));
         let mut below = root;
-        for node in self.callers.iter_mut().map(|caller| &mut caller.node).chain([&mut self.node]) {
-            let old = *stage.tree.node(*node);
+        let mut graft = |node: u32| {
+            let old = *stage.tree.node(node);
             let parent = if old.parent == old_root { root } else { below };
-            *node = if *node == old_root { root } else { stage.tree.child(parent, old.function) };
-            below = *node;
-        }
-        (self.root, self.runner, self.execs) = (root, runner, execs);
+            below = if node == old_root { root } else { stage.tree.child(parent, old.function) };
+            stage.tree.position(below)
+        };
+        self.callers.iter_mut().for_each(|caller| caller.position = graft(caller.position.node));
+        self.node = graft(self.node).node;
+        (self.root, self.told, self.runner, self.execs) = (root, self.node, runner, execs);
     }
 
     /// A turn that `goes_on` from the last without a break gets the time between the two.
@@ -120,40 +120,61 @@ impl<'r> Track<'r> {
         is_timed: bool,
         goes_on: bool,
     ) {
-        let (mut watch, mut done) = (Stopwatch::new(&turn.readings), 0);
-        if !goes_on || self.time == 0 {
+        let mut watch = is_timed.then(|| Stopwatch::new(&turn.readings));
+        if let Some(watch) = watch.as_mut().filter(|_| !goes_on || self.time == 0) {
             self.time = self.time.max(watch.time_after(0));
         }
-        let mut run_to = |track: &mut Self, tree: &mut Tree<'_>, after: u64| {
-            let (node, instructions) = (tree.node(track.node), after - done);
-            node.instructions += instructions;
-            done = after;
-            if is_timed {
-                let now = watch.time_after(after).max(track.time);
-                node.nanoseconds = node.nanoseconds.saturating_add(now - track.time);
-                track.time = now;
-            } else {
-                track.time += instructions;
+        let (mut moves, mut ways) = (&turn.moves[..], turn.ways.iter());
+        let mut progress = Progress { done: 0, time: self.time, watch };
+        loop {
+            if stage.narrator.is_none() {
+                moves = &moves[self.take_plain(stage.tree, moves, &mut progress)..];
             }
-        };
-        for Move { after, way, to } in &turn.moves {
-            run_to(self, stage.tree, *after);
-            match way {
-                Way::Branch(branch) if branch.from.is_none() => self.resume(stage, branch.to, *to),
-                Way::Branch(branch) => self.take_branch(stage, branch, *to),
-                Way::Onward(address) => self.settle(stage, *address, *to, false),
-                Way::Found(address) => self.resume(stage, *address, *to),
-                Way::Gap(fault, address) => self.lose(stage, *fault, *address),
-                Way::Restart => {}
-            }
+            let next = moves.split_off_first();
+            progress.run_to(stage.tree, self.node, next.map_or(turn.instructions as u32, |next| next.after));
+            self.time = progress.time;
+            let Some(next) = next else { return };
+            self.take_move(stage, *next, &mut ways);
         }
-        run_to(self, stage.tree, turn.instructions);
+    }
+
+    fn take_plain(&mut self, tree: &mut Tree<'_>, moves: &[Move], progress: &mut Progress<'_>) -> usize {
+        let mut here = tree.position(self.node);
+        let taken = sprint(moves, tree, (&mut here, &mut self.callers, self.calls.depth() > 0), progress);
+        for caller in &self.callers[self.calls.height()..] {
+            self.calls.take(&plain_call(caller.return_to), |_, _| false);
+        }
+        self.node = here.node;
+        taken
+    }
+
+    fn take_move(&mut self, stage: &mut Stage<'_, 'r>, next: Move, ways: &mut std::slice::Iter<'_, Way>) {
+        let (address, to) = (next.address, next.to());
+        match next.kind() {
+            Kind::Call => self.take_branch(stage, &plain_call(address), to),
+            Kind::Return => {
+                let flags = BranchFlags::BRANCH | BranchFlags::RETURN;
+                self.take_branch(
+                    stage,
+                    &Branch { from: address, to: address, flags, length: 1, set: None },
+                    to,
+                );
+            }
+            Kind::Jump => self.settle(stage, address, to, to.is_start),
+            Kind::Other => match ways.next() {
+                Some(Way::Branch(branch)) if branch.from.is_none() => self.resume(stage, branch.to, to),
+                Some(Way::Branch(branch)) => self.take_branch(stage, branch, to),
+                Some(Way::Onward(address)) => self.settle(stage, *address, to, false),
+                Some(Way::Found(address)) => self.resume(stage, *address, to),
+                Some(Way::Gap(fault, address)) => self.lose(stage, *fault, *address),
+                Some(Way::Restart) | None => {}
+            },
+        }
     }
 
     pub(super) fn lose(&mut self, stage: &mut Stage<'_, 'r>, fault: Fault, address: Address) {
         self.calls.lose(address);
-        self.paused_at = None;
-        self.go_to(stage, self.root, false);
+        (self.node, self.paused_at) = (self.root, None);
         stage.note(self.time, Change::Gap(fault, address));
     }
 
@@ -180,14 +201,14 @@ impl<'r> Track<'r> {
     #[inline]
     fn take_branch(&mut self, stage: &mut Stage<'_, 'r>, branch: &Branch, to: Spot) {
         let (next, height) = (branch.from.plus(branch.length.into()), self.callers.len());
-        self.calls.take(branch, |call, from| stage.is_retpoline(call, from));
+        self.calls.take(branch, |call, _| stage.is_retpoline(call));
         if branch.to.is_none() {
             self.paused_at = Some(next);
         } else if branch.flags.contains(BranchFlags::CALL) && branch.to != next {
             if height == CallStack::MAX_DEPTH {
                 self.callers.drain(..height + 1 - self.calls.height());
             }
-            self.callers.push(Caller { node: self.node, return_to: next });
+            self.callers.push(Caller { position: stage.tree.position(self.node), return_to: next });
             let node = stage.tree.child(self.node, to.function);
             self.go_to(stage, node, true);
         } else if self.callers.get(self.calls.height()).is_some_and(|caller| caller.return_to == branch.to) {
@@ -220,9 +241,7 @@ impl<'r> Track<'r> {
         if stage.functions.get(from).name.is_some_and(|name| STACK_SWITCHERS.contains(&name)) {
             return self.clear(stage);
         }
-        if let Some(caller) =
-            self.callers.iter().rfind(|caller| stage.tree.node(caller.node).function == to.function)
-        {
+        if let Some(caller) = self.callers.iter().rfind(|caller| caller.position.function == to.function) {
             let flags = BranchFlags::BRANCH | BranchFlags::RETURN;
             self.calls.take(&Branch { to: caller.return_to, flags, ..*branch }, |_, _| false);
         }
@@ -235,10 +254,13 @@ impl<'r> Track<'r> {
             let symbol = stage.recording.symbol(stage.context, address);
             self.calls.reach(symbol.map_or(address..address.plus(1), |symbol| symbol.start..symbol.end));
         }
-        let likely = self.callers.get(self.calls.height()).map_or(self.node, |caller| caller.node);
+        let likely = self.callers.get(self.calls.height()).map_or(self.node, |caller| caller.position.node);
         self.callers.truncate(self.calls.height());
-        let parent =
-            self.callers.last().filter(|_| self.calls.depth() > 0).map_or(self.root, |caller| caller.node);
+        let parent = self
+            .callers
+            .last()
+            .filter(|_| self.calls.depth() > 0)
+            .map_or(self.root, |caller| caller.position.node);
         let known = stage.tree.node(likely);
         let is_right = known.parent == parent && known.function == to.function;
         let node = if is_right { likely } else { stage.tree.child(parent, to.function) };
@@ -249,8 +271,14 @@ impl<'r> Track<'r> {
     fn go_to(&mut self, stage: &mut Stage<'_, 'r>, node: u32, is_call: bool) {
         stage.tree.node(node).calls += u64::from(is_call);
         if let Some(narrator) = stage.narrator {
-            narrator.shift(self.time, stage.tree, self.node, node, is_call);
+            narrator.shift(self.time, stage.tree, std::mem::replace(&mut self.told, node), node, is_call);
         }
         self.node = node;
     }
+}
+
+/// Stands for a [plain call](Kind::Call), of which a stack needs to know only where it comes back.
+fn plain_call(return_to: Address) -> Branch {
+    let from = Address(return_to.0 - 1);
+    Branch { from, to: from, flags: BranchFlags::BRANCH | BranchFlags::CALL, length: 1, set: None }
 }

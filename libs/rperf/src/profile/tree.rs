@@ -5,6 +5,8 @@ use rustc_hash::FxHashMap;
 use super::functions::Functions;
 use super::{Function, Runner};
 
+const RECENT_BITS: u32 = 16;
+
 /// Each call stack that a thread had.
 ///
 /// A stack holds the functions of the calls that were open, and then the one that ran. The rules are those of
@@ -50,11 +52,38 @@ pub(super) struct Branching {
     pub calls: u64,
 }
 
+/// A node, with what finds its children without a look at it.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub node: u32,
+    pub function: u32,
+    /// Of all the functions of its stack.
+    hash: u32,
+}
+
+impl Position {
+    #[inline]
+    fn hash_with(self, function: u32) -> u32 {
+        (self.hash.rotate_left(13) ^ function).wrapping_add(1).wrapping_mul(0x9e37_79b9)
+    }
+}
+
+/// A recent answer of `Tree::children`.
+#[derive(Clone, Copy, Default)]
+#[repr(align(16))]
+struct Recent {
+    key: u64,
+    node: u32,
+}
+
 #[derive(Default)]
 pub(super) struct Tree<'r> {
     pub nodes: Vec<Branching>,
     /// For each node, how many functions its stack has.
     pub depths: Vec<u32>,
+    hashes: Vec<u32>,
+    /// By the hash of the child. That is known before any slot has been read, so the reads of many calls overlap.
+    recent: Vec<Recent>,
     /// By the parent, in the high half, and the function.
     children: FxHashMap<u64, u32>,
     roots: FxHashMap<Runner<'r>, u32>,
@@ -65,9 +94,11 @@ impl<'r> Tree<'r> {
     pub(super) const NONE: u32 = u32::MAX;
 
     pub(super) fn root(&mut self, runner: Runner<'r>) -> u32 {
+        self.recent.resize(1 << RECENT_BITS, Recent { key: u64::MAX, node: 0 });
         *self.roots.entry(runner).or_insert_with(|| {
             self.nodes.push(Branching { parent: Self::NONE, function: Self::NONE, ..Branching::default() });
             self.depths.push(0);
+            self.hashes.push(self.nodes.len() as u32);
             self.nodes.len() as u32 - 1
         })
     }
@@ -77,19 +108,32 @@ impl<'r> Tree<'r> {
         &mut self.nodes[node as usize]
     }
 
-    #[inline]
+    pub(super) fn position(&self, node: u32) -> Position {
+        Position { node, function: self.nodes[node as usize].function, hash: self.hashes[node as usize] }
+    }
+
     pub(super) fn child(&mut self, parent: u32, function: u32) -> u32 {
-        let key = u64::from(parent) << 32 | u64::from(function);
-        self.children.get(&key).copied().unwrap_or_else(|| self.add(key, parent, function))
+        self.descend(self.position(parent), function).node
+    }
+
+    #[inline(always)]
+    pub(super) fn descend(&mut self, parent: Position, function: u32) -> Position {
+        let (key, hash) = (u64::from(parent.node) << 32 | u64::from(function), parent.hash_with(function));
+        let index = (hash >> (32 - RECENT_BITS)) as usize;
+        if self.recent[index].key != key {
+            self.recent[index] = Recent { key, node: self.find_or_add(key, parent.node, function, hash) };
+        }
+        Position { node: self.recent[index].node, function, hash }
     }
 
     #[cold]
-    fn add(&mut self, key: u64, parent: u32, function: u32) -> u32 {
-        let node = self.nodes.len() as u32;
-        self.nodes.push(Branching { parent, function, ..Branching::default() });
-        self.depths.push(self.depths[parent as usize] + 1);
-        self.children.insert(key, node);
-        node
+    fn find_or_add(&mut self, key: u64, parent: u32, function: u32, hash: u32) -> u32 {
+        *self.children.entry(key).or_insert_with(|| {
+            self.nodes.push(Branching { parent, function, ..Branching::default() });
+            self.depths.push(self.depths[parent as usize] + 1);
+            self.hashes.push(hash);
+            self.nodes.len() as u32 - 1
+        })
     }
 
     pub(super) fn finish(self, functions: &Functions<'r>) -> CallTree<'r> {

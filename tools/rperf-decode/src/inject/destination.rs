@@ -37,6 +37,21 @@ impl Destination {
         refuse_input(&stream.metadata()?, input, recording)?;
         Ok(Self::Stream(stream))
     }
+
+    pub fn file(&self) -> &File {
+        match self {
+            Self::Stream(stream) => stream,
+            Self::File(replacement) => replacement.file(),
+        }
+    }
+
+    /// The output is whole.
+    pub fn commit(self) -> io::Result<()> {
+        match self {
+            Self::Stream(_) => Ok(()),
+            Self::File(replacement) => replacement.commit(),
+        }
+    }
 }
 
 fn duplicate(stream: impl AsFd) -> io::Result<File> {

@@ -9,6 +9,7 @@ mod drop_in;
 #[path = "../../../../libs/machine/tests/machine/elf_writer.rs"]
 #[allow(dead_code, reason = "these tests need only part of it")]
 mod elf_writer;
+mod export;
 mod help;
 mod inlined;
 mod json;

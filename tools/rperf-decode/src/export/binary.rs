@@ -1,0 +1,156 @@
+//! Finds the binary that `--binary` names among those of a recording.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use rperf::profile::{Counts, Site};
+use rperf_flow::{FileOffset, MapId};
+use rperf_machine::{BuildId, Image, ImageId, Machine};
+
+use super::Stop;
+use crate::losses;
+use crate::text::printable_path;
+
+/// How many binaries a message names.
+const MOST_LISTED: usize = 8;
+
+/// One build of a file that ran. The recording may know it by several paths.
+pub struct Binary<'r> {
+    pub machine: &'r Machine,
+    pub image: &'r Image,
+    /// One of the maps that show it.
+    pub map: MapId,
+    images: Vec<ImageId>,
+    instructions: u64,
+}
+
+impl Binary<'_> {
+    /// Where a site lies in the file, if it does.
+    pub fn offset(&self, site: Site) -> Option<FileOffset> {
+        let map = self.machine.map(site.map);
+        self.images.contains(&map.image).then(|| map.file_offset(site.address))
+    }
+
+    /// The address that the ELF file has for a site, if that lies in it.
+    pub fn address(&self, site: Site) -> Option<u64> {
+        self.offset(site).map(|_| self.machine.elf_address(site.map, site.address).0)
+    }
+}
+
+/// The busiest first.
+pub fn all_that_ran<'r>(machine: &'r Machine, counts: &Counts) -> Vec<Binary<'r>> {
+    let mut binaries = BTreeMap::new();
+    for in_map in counts.instructions.chunk_by(|one, next| one.site.map == next.site.map) {
+        let (map, id) = (in_map[0].site.map, machine.map(in_map[0].site.map).image);
+        let image = machine.image(id);
+        let build = build_id(image).map(|build| build.to_string()).ok_or(id);
+        let binary = binaries.entry(build).or_insert(Binary {
+            machine,
+            image,
+            map,
+            images: Vec::new(),
+            instructions: 0,
+        });
+        if !binary.images.contains(&id) {
+            binary.images.push(id);
+        }
+        binary.instructions += in_map.iter().map(|instruction| instruction.count).sum::<u64>();
+    }
+    let mut binaries: Vec<_> = binaries.into_values().collect();
+    binaries.sort_by_key(|binary| Reverse(binary.instructions));
+    binaries
+}
+
+fn build_id(image: &Image) -> Option<BuildId> {
+    image.build_id().or_else(|| BuildId::of_elf(image.bytes().ok()?))
+}
+
+/// The images that a name may stand for. There is at least one.
+pub struct Choice<'r> {
+    machine: &'r Machine,
+    name: String,
+    images: Vec<ImageId>,
+}
+
+impl<'r> Choice<'r> {
+    pub fn new(machine: &'r Machine, given: &Path) -> Result<Self, Stop> {
+        let name = printable_path(given).into_owned();
+        let those = |test: &dyn Fn(&Image) -> bool| -> Vec<_> {
+            machine
+                .images()
+                .iter()
+                .zip(0..)
+                .filter(|(image, _)| test(image))
+                .map(|(_, id)| ImageId(id))
+                .collect()
+        };
+        let has_id =
+            |image: &Image| image.build_id().is_some_and(|id| id.to_string().eq_ignore_ascii_case(&name));
+        let mut images = those(&|image| image.path() == given || has_id(image));
+        if images.is_empty() {
+            images =
+                those(&|image| given.file_name().is_some_and(|file| image.path().file_name() == Some(file)));
+            // A bare name is first that of a recorded binary, whatever lies in the current folder.
+            let may_be_copy = (images.is_empty() || given.components().count() > 1) && given.is_file();
+            let copy = may_be_copy.then(|| BuildId::of_elf(&std::fs::read(given).ok()?)).flatten();
+            if let Some(copy) = copy {
+                let namesake =
+                    images.first().map(|&id| machine.image(id)).filter(|&image| build_id(image).is_some());
+                let same = those(&|image| build_id(image) == Some(copy));
+                if let (Some(other), []) = (namesake, &same[..]) {
+                    let other = described(other);
+                    return Err(Stop::Lacks(format!(
+                        "{name} has the build id {copy}, but what ran is {other}"
+                    )));
+                }
+                images = if same.is_empty() { images } else { same };
+            }
+        }
+        if images.is_empty() {
+            let files = machine.images().iter().filter(|image| image.path().is_absolute());
+            let mut names: Vec<_> = files.map(Image::short_name).collect();
+            names.sort_by_cached_key(|known| {
+                (Reverse((strsim::jaro_winkler(known, &name) * 1e3) as u32), known.clone())
+            });
+            names.dedup();
+            return Err(Stop::Lacks(format!("it has no binary {name}; it has {}", listed(names))));
+        }
+        Ok(Self { machine, name, images })
+    }
+
+    /// The one of them that the trace shows.
+    pub fn that_ran(self, counts: &Counts) -> Result<Binary<'r>, Stop> {
+        let is_chosen = |binary: &Binary<'_>| binary.images.iter().any(|id| self.images.contains(id));
+        let (mut chosen, others): (Vec<_>, Vec<_>) =
+            all_that_ran(self.machine, counts).into_iter().partition(is_chosen);
+        let (name, image) = (&self.name, self.machine.image(self.images[0]));
+        Err(Stop::Lacks(match chosen.len() {
+            1 => return Ok(chosen.remove(0)),
+            0 if image.bytes().is_err() => {
+                format!("the file of {} was not found; give --symfs or --buildid-dir", described(image))
+            }
+            0 => {
+                let others = listed(others.iter().map(|other| other.image.short_name()));
+                format!("its trace shows no instruction of {}; it shows {others}", image.name())
+            }
+            _ => {
+                let all = listed(chosen.iter().map(|binary| described(binary.image).into()));
+                format!("{name} stands for several binaries: {all}; give a path or a build id")
+            }
+        }))
+    }
+}
+
+fn described(image: &Image) -> String {
+    format!("{} ({})", image.name(), losses::build_id(image))
+}
+
+pub fn listed(names: impl IntoIterator<Item = Box<str>>) -> String {
+    let names: Vec<_> = names.into_iter().collect();
+    match names.len() {
+        0 => "none".to_owned(),
+        1..=MOST_LISTED => names.join(", "),
+        all => format!("{} and {} more", names[..MOST_LISTED].join(", "), all - MOST_LISTED),
+    }
+}

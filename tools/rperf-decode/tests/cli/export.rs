@@ -1,0 +1,182 @@
+//! The exports that a scenario cannot spell out: timelines, coverage, and names that hold anything.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{assert_holds, build, command_in, printed, run};
+
+/// The fields of a protobuf message, by number: a varint, or bytes.
+fn fields(mut bytes: &[u8]) -> Vec<(u64, u64, &[u8])> {
+    let varint = |bytes: &mut &[u8]| {
+        let own = bytes.split_off(..=bytes.iter().position(|&byte| byte < 0x80).unwrap()).unwrap();
+        own.iter().rfold(0, |high, &byte| high << 7 | u64::from(byte & 0x7f))
+    };
+    let mut fields = Vec::new();
+    while !bytes.is_empty() {
+        let (key, value) = (varint(&mut bytes), varint(&mut bytes));
+        fields.push((
+            key >> 3,
+            value,
+            bytes.split_off(..if key & 7 == 2 { value as usize } else { 0 }).unwrap(),
+        ));
+    }
+    fields
+}
+
+fn field(message: &[u8], number: u64) -> Option<(u64, &[u8])> {
+    fields(message).into_iter().find(|field| field.0 == number).map(|(_, value, bytes)| (value, bytes))
+}
+
+/// Each slice and instant as `TID DEPTH CATEGORY NAME START END`, in the order of their ends.
+fn timeline(folder: &TempDir, options: &str) -> Vec<String> {
+    let arguments = format!("export --symfs root --format perfetto -o out {options}");
+    assert_eq!(run(&mut command_in(folder.path(), &arguments)).status, 0);
+    let (file, mut slices) = (fs::read(folder.path().join("out")).unwrap(), Vec::new());
+    let (mut texts, mut tracks) = (BTreeMap::new(), BTreeMap::new());
+    let number = |message, number| field(message, number).unwrap().0;
+    let text = |message, number| str::from_utf8(field(message, number).unwrap().1).unwrap();
+    for (_, _, packet) in fields(&file) {
+        for (table, _, entry) in field(packet, 12).into_iter().flat_map(|(_, interned)| fields(interned)) {
+            texts.insert((table, number(entry, 1)), text(entry, 2));
+        }
+        if let Some((_, track)) = field(packet, 60)
+            && let Some((_, thread)) = field(track, 4)
+        {
+            tracks.entry(number(track, 1)).or_insert((number(thread, 2), Vec::new()));
+        }
+        let Some((_, event)) = field(packet, 11) else { continue };
+        let (time, (tid, open)) = (number(packet, 8), tracks.get_mut(&number(event, 11)).unwrap());
+        let category = || texts[&(1, number(event, 3))];
+        match number(event, 9) {
+            1 => open.push(format!(
+                "{tid} {} {} {} {time}",
+                open.len(),
+                category(),
+                texts[&(2, number(event, 10))]
+            )),
+            2 => slices.push(format!("{} {time}", open.pop().unwrap())),
+            _ => slices.push(format!("{tid} {} {} {time}", category(), text(event, 23))),
+        }
+    }
+    assert!(tracks.values().all(|(_, open)| open.is_empty()));
+    slices
+}
+
+#[test]
+fn a_timeline_has_each_call_and_gap_and_leaves_out_short_ones_on_request() {
+    // Two instructions lie before each new time. The thread waits inside `slow`, and comes back on another CPU.
+    let folder = build(
+        "[image /bin/app]
+         main:  call quick; call slow
+         .last: jcc .last; syscall
+         quick: ret
+         slow:  syscall
+         .back: ret
+         [events]
+         1500 switch-out cpu=0
+         1600 switch-in cpu=1
+         [intel-pt cpu=0]
+         psb; tsc 1000; psbend; mode.exec 64; pge main; tnt T; tsc 1020; pgd
+         [intel-pt cpu=1]
+         psb; tsc 2000; psbend; mode.exec 64; pge slow.back; tip main.last; tnt T; tsc 2020; ovf
+         tsc 2500; fup main.last; tnt N; tsc 2520; pgd",
+    );
+    let all = [
+        "100 1 call quick 1010 1020",
+        "100 2 gap [not traced] 1020 2000",
+        "100 1 call slow 1020 2010",
+        "100 error overflow in the CPU's trace unit 2020",
+        "100 1 gap [lost] 2020 2500",
+        "100 0 call main 1000 2520",
+    ];
+    assert_eq!(timeline(&folder, ""), all);
+    assert_eq!(timeline(&folder, "--min-duration 0.5us"), [all[1], all[2], all[3], all[5]]);
+}
+
+#[test]
+fn no_name_breaks_a_line_a_frame_or_a_terminal() {
+    let folder = build(
+        "[image /bin/app]
+         main_has_a_long_name: call other_7; nop
+         other_7: syscall
+         [intel-pt]
+         psb; tsc 1000; psbend; mode.exec 64; pge main_has_a_long_name; pgd",
+    );
+    let replace = |file: &str, old: &[u8], new: &[u8]| {
+        let mut bytes = fs::read(folder.path().join(file)).unwrap();
+        let at = bytes.windows(old.len()).position(|part| part == old).unwrap();
+        bytes[at..at + old.len()].copy_from_slice(new);
+        fs::write(folder.path().join(file), bytes).unwrap();
+    };
+    replace("root/bin/app", b"main_has_a_long_name", b"f<[u8; 2]>\n\x1b[2J\"\xff' x");
+    replace("root/bin/app", b"other_7", b"other 7");
+    replace("perf.data", b"\0app\0", b"\0# ;\0");
+    let name = "f<[u8; 2]>\\n\\u{1b}[2J\"\u{fffd}' x";
+    let frame = name.replace(';', ":");
+    let folded = printed(&mut command_in(folder.path(), "export --symfs root --format folded"));
+    assert_eq!(folded, format!("#_:;{frame} 1\n#_:;{frame};other_7 1\n"));
+    assert_holds(&timeline(&folder, "").join("\n"), &[name, "other 7"]);
+}
+
+#[test]
+fn a_failed_export_leaves_the_old_file() {
+    let folder = build(
+        "[image /bin/app]\nmain: syscall\n[intel-pt]\npsb; tsc 1000; psbend; mode.exec 64; pge main; pgd",
+    );
+    fs::write(folder.path().join("out"), "old").unwrap();
+    let failed = run(&mut command_in(folder.path(), "export --symfs root --format bolt --binary app -o out"));
+    assert_eq!(failed.status, 1);
+    assert_holds(&failed.stderr, &["no taken branch in /bin/app"]);
+    assert_eq!(fs::read(folder.path().join("out")).unwrap(), b"old");
+}
+
+/// The assembler gives each instruction the line that it stands on.
+#[cfg(target_arch = "x86_64")]
+const ASSEMBLY: &str = ".globl start; .type start, @function; .type work, @function; .type never, @function
+start:  call work
+        jne start
+        syscall
+.size start, . - start
+work:   jne work
+        ret
+.size work, . - work
+never:  jne never
+        ret
+.size never, . - never
+.section .text.dropped, \"ax\"
+        ret
+";
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn coverage_has_the_lines_functions_and_branches_that_ran_and_those_that_did_not() {
+    let folder = build(
+        "[intel-pt]
+         psb; tsc 1000; psbend; mode.exec 64; pge 0x500000
+         tnt TTNTT; tnt NTN; pgd",
+    );
+    fs::write(folder.path().join("app.s"), ASSEMBLY).unwrap();
+    for dwarf in ["-gdwarf-4", "-gdwarf-5"] {
+        let options = "-static -nostdlib -Wl,-Ttext=0x500000,-e,start,--gc-sections app.s -o app".split(' ');
+        assert!(
+            Command::new("c++")
+                .arg(dwarf)
+                .args(options)
+                .current_dir(folder.path())
+                .status()
+                .unwrap()
+                .success()
+        );
+        let expected = format!(
+            "TN: SF:{}/app.s FN:9,never FN:2,start FN:6,work FNDA:0,never FNDA:1,start FNDA:2,work FNF:3 FNH:2 \
+             BRDA:3,0,0,1 BRDA:3,0,1,1 BRDA:6,0,0,2 BRDA:6,0,1,2 BRDA:9,0,0,- BRDA:9,0,1,- BRF:6 BRH:4 \
+             DA:2,2 DA:3,2 DA:4,1 DA:6,4 DA:7,2 DA:9,0 DA:10,0 LF:7 LH:5 end_of_record ",
+            folder.path().canonicalize().unwrap().display()
+        );
+        let coverage = printed(&mut command_in(folder.path(), "export --format lcov --image app"));
+        assert_eq!(coverage.replace('\n', " "), expected, "{dwarf}");
+    }
+}
