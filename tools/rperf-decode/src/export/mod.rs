@@ -31,6 +31,7 @@ use crate::text::printable_path;
 const EXAMPLES: &str = "\
 Examples:
   rperf-decode export --format bolt --binary app -o app.counts     for perf2bolt --pa
+  rperf-decode export --format profgen --binary app -o app.counts  for llvm-profgen --use-offset=0
   rperf-decode export --format perfetto --min-duration 1us -o app.pftrace
   rperf-decode export --format folded | inferno-flamegraph > app.svg
   rperf-decode export --format lcov --binary app -o app.info       for genhtml";
@@ -39,11 +40,11 @@ const BUFFER_SIZE: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Format {
-    /// Branch and range counts for `perf2bolt --pa`
+    /// Branch and range counts for perf2bolt, as a pre-aggregated profile
     Bolt,
-    /// Branch and range counts for `llvm-profgen --unsymbolized-profile --use-offset=0`
+    /// Branch and range counts for llvm-profgen, as an unsymbolized profile
     Profgen,
-    /// Branch and range counts for `create_gcov --profiler=text`
+    /// Branch and range counts for create_gcov, as text
     Autofdo,
     /// A timeline of every call, for the Perfetto UI
     Perfetto,
