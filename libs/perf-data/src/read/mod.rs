@@ -23,7 +23,7 @@ use crate::{
 use expand::expand;
 use header::{FileHeader, PIPE_HEADER_SIZE};
 use metadata::Metadata;
-use storage::Storage;
+use storage::{Storage, Sweep};
 use threads::ThreadFiles;
 
 /// The two layouts of a recording.
@@ -180,10 +180,10 @@ impl PerfData {
         RecordOffset(self.data.start as u64)..RecordOffset(self.data.end as u64)
     }
 
-    /// The records in file order.
+    /// The records in file order. The pages behind them are [released](Self::release_range) as they go by.
     pub fn records(&self) -> Records<'_> {
         let frames = Frames::new(&self.storage[..self.data.end], self.data.start, self.order);
-        Records { file: self, frames, fault: self.expansion_fault }
+        Records { file: self, frames, fault: self.expansion_fault, sweep: Sweep::default() }
     }
 
     /// The records in the order in which perf handles them.

@@ -2,6 +2,7 @@
 
 use std::iter::FusedIterator;
 
+use super::storage::Sweep;
 use crate::record::frame::Frames;
 use crate::{Damage, PerfData, Record, RecordError, RecordOffset};
 
@@ -15,6 +16,7 @@ pub struct Records<'a> {
     pub(super) frames: Frames<'a>,
     /// Why the expansion of compressed records stopped early.
     pub(super) fault: Option<RecordError>,
+    pub(super) sweep: Sweep,
 }
 
 impl<'a> Iterator for Records<'a> {
@@ -23,6 +25,7 @@ impl<'a> Iterator for Records<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         let Some((at, frame)) = self.frames.next() else { return self.fault.take().map(Err) };
+        self.sweep.reach(&self.file.storage, at);
         let offset = RecordOffset(at as u64);
         let damage = match frame {
             Ok(frame) if frame.header.kind.is_compressed() => Damage::UnannouncedCompression,

@@ -65,17 +65,20 @@ impl Deref for Storage {
 }
 
 /// Keeps a pass over a whole recording from leaving all of it resident.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sweep {
     released: usize,
 }
 
 impl Sweep {
-    pub const STRIDE: usize = 8 << 20;
+    pub const STRIDE: usize = 4 << 20;
+    /// A reader that sorts records comes back to earlier ones, so these bytes are released again.
+    const OVERLAP: usize = 64 << 20;
 
+    #[inline]
     pub fn reach(&mut self, storage: &Storage, offset: usize) {
         if offset.saturating_sub(self.released) >= Self::STRIDE {
-            storage.release(self.released..offset);
+            storage.release(self.released.saturating_sub(Self::OVERLAP)..offset);
             self.released = offset;
         }
     }

@@ -81,3 +81,19 @@ fn the_format_from_before_linux_3_4_is_read_in_either_byte_order() {
         }
     }
 }
+
+#[test]
+fn a_pass_leaves_little_of_a_large_file_resident() {
+    const RECORDS: usize = 1 << 12;
+    let record = LE.empty().pad_to(8 << 10).record(100, 0);
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("large");
+    fs::write(&path, LE.raw(&record.bytes.repeat(RECORDS)).timed_file(&[]).bytes).unwrap();
+    let file = PerfData::open(&path).unwrap();
+    assert_eq!(file.ordered_records().flatten().count(), RECORDS);
+
+    let maps = fs::read_to_string("/proc/self/smaps").unwrap();
+    let mut lines = maps.lines().skip_while(|line| !line.ends_with(path.to_str().unwrap()));
+    let resident = lines.find_map(|line| line.strip_prefix("Rss:")?.trim().strip_suffix(" kB")).unwrap();
+    assert!(resident.parse::<usize>().unwrap() < 12 << 10, "{resident} kB of 32 MiB");
+}

@@ -4,9 +4,6 @@ use std::io::Write;
 
 use rperf_perf_data::{Body, PerfData, RecordType, WriteError, Writer};
 
-/// How many bytes are copied before their pages are dropped from memory.
-const RELEASE_STEP: u64 = 4 << 20;
-
 /// Whether a record is one of those that stand for the header in a pipe. The writer makes its own.
 pub(super) fn is_header(kind: RecordType) -> bool {
     matches!(kind, RecordType::ATTR | RecordType::FEATURE | RecordType::TRACING_DATA | RecordType::BUILD_ID)
@@ -14,17 +11,12 @@ pub(super) fn is_header(kind: RecordType) -> bool {
 
 /// Copies them in file order. Damaged ones are left out; the recording's warnings tell of them.
 pub(super) fn all_records<W: Write>(data: &PerfData, writer: &mut Writer<W>) -> Result<(), WriteError> {
-    let mut released = data.record_range().start;
     for record in data.records().flatten() {
         match (record.sample_id(), record.parse()) {
             // Encoding it anew mends the size of a trace that is cut short.
             (Ok(id), Ok(body @ Body::Auxtrace(_))) => writer.write(record.misc(), &id, &body)?,
             (Ok(_), Ok(_)) if !is_header(record.kind()) => writer.copy(&record)?,
             _ => {}
-        }
-        if record.offset().0 - released.0 >= RELEASE_STEP {
-            data.release_range(released..record.offset());
-            released = record.offset();
         }
     }
     Ok(())

@@ -19,6 +19,8 @@ const LARGEST_CHUNK: u64 = 1 << 18;
 const SMALLEST_CHUNK: u64 = 1 << 15;
 /// Every stream holds a decoded chunk while they are merged, so chunks shrink to keep their sum near this.
 const ALL_CHUNKS: u64 = 1 << 22;
+/// Finding a chunk's time reads trace in the serial step, so a few chunks share one.
+const CHUNKS_OF_ONE_TIME: usize = 2;
 
 /// The flow of one chunk.
 pub(crate) struct Path {
@@ -86,6 +88,8 @@ struct Attempt<F: FrontEnd> {
 struct Lane<'s, F: FrontEnd> {
     count: usize,
     started: usize,
+    /// About when the next chunk starts.
+    time: Ticks,
     /// The state before the chunk with this index, unless a task has taken it.
     state: Option<(usize, F::State)>,
     /// Each with its chunk's index. Chunks that are out of focus have none.
@@ -113,6 +117,7 @@ impl<F: FrontEnd> AnyFrontEnd for F {
         let lane = |stream| Lane::<F> {
             count: self.chunk_count(job.chunk(stream, 0)),
             started: 0,
+            time: 0,
             state: Some((0, self.initial_state())),
             tasks: VecDeque::new(),
             totals: Totals::default(),
@@ -188,9 +193,10 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
         self.under_way += 1;
         if index + 1 < count && self.workers.window() > 0 {
             // Counting takes the streams one after the other.
-            let next = self.job.chunk(stream, index + 1);
-            let time = if self.job.samples.is_some() { self.front_end.start_time(next) } else { 0 };
-            self.upcoming.push(Reverse((time, stream, index + 1)));
+            if self.job.samples.is_some() && (index.is_multiple_of(CHUNKS_OF_ONE_TIME) || index > started) {
+                self.lanes[stream].time = self.front_end.start_time(self.job.chunk(stream, index + 1));
+            }
+            self.upcoming.push(Reverse((self.lanes[stream].time, stream, index + 1)));
         }
     }
 

@@ -143,7 +143,7 @@ impl FrontEnd for IntelPt {
 
     /// A path is over ten times as large as its trace, and should stay in the cache. But a guess needs a PSB.
     fn path_chunk_size(&self) -> u64 {
-        self.psb_spacing.map_or(u64::MAX, |spacing| (4 * spacing).max(1 << 16))
+        self.psb_spacing.map_or(u64::MAX, |spacing| (4 * spacing).max(1 << 17))
     }
 
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
