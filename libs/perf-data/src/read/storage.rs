@@ -37,11 +37,15 @@ impl Storage {
         spool.finish()
     }
 
-    /// Drops the pages that hold `range` from resident memory.
+    /// Drops the pages that hold `range` from resident memory, and those that reading it has brought in.
     pub fn release(&self, range: Range<usize>) {
+        /// Linux's default `fault_around_bytes`.
+        const AROUND: usize = 64 << 10;
         #[cfg(unix)]
         if let Self::Mapped(map) = self
-            && let range = (range.start..range.end.min(map.len()))
+            && !range.is_empty()
+            && let range =
+                (range.start.saturating_sub(AROUND)..range.end.saturating_add(AROUND).min(map.len()))
             && !range.is_empty()
         {
             let advice = memmap2::UncheckedAdvice::DontNeed;
