@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::counts::Tally;
 use super::fragments::{Fragment, Leftovers, Run};
 use super::sites::Maps;
-use super::table::{HalfLine, Key, StepTable, Value, batches};
+use super::table::{HalfLine, Key, StepTable, Value};
 use super::turns::{Reader, Stretch};
 use super::{Runner, Site};
 use crate::Recording;
@@ -100,7 +100,7 @@ impl<'r> Counter<'r> {
         let Some(graph) = self.graph.clone() else { return };
         let (mut table, present) = (mem::take(&mut self.table), (self.tally, self.run, self.next));
         for (number, step, next) in mem::take(&mut self.distinct) {
-            let times = table.get(Key::new(&step, next, number)).map_or(0, |entry| entry.count);
+            let times = table.view().get(Key::new(&step, next, number)).map_or(0, |entry| entry.count);
             let state = self.states[number as usize];
             (self.tally, self.run) = (state.tally, Some(state.run()));
             self.walk(&graph, &step, Some(self.site_of(&graph, next)), times.into());
@@ -130,17 +130,17 @@ impl<'r> Counter<'r> {
     /// Counts all of `steps` but the last, which go on with `run`.
     fn count_whole(&mut self, graph: &Graph, steps: &[Step], run: Run) {
         let mut state = self.number_of((run.first, run.follows_return));
-        for batch in batches(steps) {
-            self.table.fetch(batch);
-            for [step, next] in batch.array_windows() {
-                state = match self.table.get(Key::new(step, next.start, state)) {
-                    Some(entry) => {
-                        entry.count += 1;
-                        entry.next_state
-                    }
-                    None => self.learn(graph, step, next.start, state),
-                };
+        let (mut rest, mut table) = (steps, self.table.view());
+        while let [step, next, ..] = rest {
+            table.look_ahead(rest);
+            if let Some(entry) = table.get(Key::new(step, next.start, state)) {
+                entry.count += 1;
+                state = entry.next_state;
+            } else {
+                state = self.learn(graph, step, next.start, state);
+                table = self.table.view();
             }
+            rest = &rest[1..];
         }
         self.steps += steps.len() as u64;
         self.run = Some(self.states[state as usize].run());

@@ -19,6 +19,7 @@ mod counts;
 mod follower;
 mod fragments;
 mod functions;
+mod known;
 mod mover;
 mod moves;
 mod sites;

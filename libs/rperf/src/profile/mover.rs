@@ -9,9 +9,9 @@ use rperf_thread_stack::CallStack;
 use rustc_hash::FxHashMap;
 
 use super::functions::{Functions, Spot};
+use super::known::KnownSteps;
 use super::moves::{Kind, Move, Turn, Way};
 use super::sites::Maps;
-use super::table::{Key, StepTable, Value, WholeLine, batches};
 use super::turns::{Reader, Stretch};
 use crate::Recording;
 
@@ -21,21 +21,6 @@ const MOST_SPOTS: usize = 1 << 19;
 /// Keeps the instructions between two moves inside 32 bits.
 const LONGEST_STAY: u64 = 1 << 30;
 
-/// The moves of one step, counted from its start.
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    count: u32,
-    /// Zero, unless they are too many or too rare to stand here. Then it is their number in `Mover::long`.
-    long: u32,
-    moves: [Move; 2],
-}
-
-type LongEntry = (Box<[Move]>, Box<[Way]>);
-
-impl Value for Entry {
-    type Alignment = WholeLine;
-}
-
 pub(super) struct Mover<'f, 'r> {
     recording: &'r Recording,
     functions: &'f Functions<'r>,
@@ -44,14 +29,12 @@ pub(super) struct Mover<'f, 'r> {
     graph: Option<Arc<Graph>>,
     maps: Maps,
     spots: FxHashMap<(MapId, Address), Spot>,
-    table: StepTable<Entry>,
-    long: Vec<LongEntry>,
+    known: KnownSteps,
     context: Context,
     /// The function in which the flow stands, between two stretches.
     function: Option<u32>,
     /// How many instructions the turn had when it last made sure to have a move.
     told: u64,
-    /// Its moves are in a buffer that is used again.
     turn: Turn,
 }
 
@@ -68,8 +51,7 @@ impl<'f, 'r> Mover<'f, 'r> {
             graph: None,
             maps: Maps::default(),
             spots: FxHashMap::default(),
-            table: StepTable::default(),
-            long: Vec::new(),
+            known: KnownSteps::default(),
             context: Context::default(),
             function: None,
             told: 0,
@@ -140,47 +122,13 @@ impl<'f, 'r> Mover<'f, 'r> {
         }
     }
 
-    /// Takes the known ones of `steps`, up to the last or to one that is new, and tells how many that were.
-    fn take_known(&mut self, steps: &[Step]) -> usize {
-        let (mut moves, mut done, mut taken) = (mem::take(&mut self.turn.moves), self.turn.instructions, 0);
-        for [step, next] in steps.array_windows() {
-            let Some(entry) = self.table.get(Key::new(step, next.start, 0)) else { break };
-            let placed = |mut known: Move| {
-                known.after = known.after.wrapping_add(done as u32);
-                known
-            };
-            if entry.long == 0 {
-                // How many there are follows no pattern that the CPU could learn, so both are written.
-                let length = moves.len() + entry.count as usize;
-                moves.extend_from_slice(&entry.moves.map(placed));
-                moves.truncate(length);
-            } else {
-                let (known, ways) = &self.long[entry.long as usize - 1];
-                moves.extend(known.iter().copied().map(placed));
-                ways.iter().for_each(|&way| self.turn.ways.push(way));
-            }
-            (done, taken) = (done + u64::from(step.instructions), taken + 1);
-        }
-        (self.turn.moves, self.turn.instructions) = (moves, done);
-        taken
-    }
-
     #[cold]
     fn learn(&mut self, graph: &Graph, step: &Step, next: Place) {
         let (moves, ways, done) = (self.turn.moves.len(), self.turn.ways.len(), self.turn.instructions);
         let end = self.locate(graph, next);
         self.function = Some(self.locate(graph, step.start).1.function);
         self.walk(graph, step, end);
-        let (mut moves, ways) = (Box::<[Move]>::from(&self.turn.moves[moves..]), &self.turn.ways[ways..]);
-        moves.iter_mut().for_each(|new| new.after = new.after.wrapping_sub(done as u32));
-        let mut entry = Entry { count: moves.len() as u32, ..Entry::default() };
-        if let Some(short) = entry.moves.get_mut(..moves.len()).filter(|_| ways.is_empty()) {
-            short.copy_from_slice(&moves);
-        } else {
-            self.long.push((moves, ways.into()));
-            entry.long = self.long.len() as u32;
-        }
-        self.table.insert(Key::new(step, next, 0), entry);
+        self.known.insert(step, next, done, &self.turn.moves[moves..], &self.turn.ways[ways..]);
     }
 
     fn read_clock(&mut self, after: u64, ticks: Ticks) {
@@ -197,11 +145,6 @@ impl<'f, 'r> Mover<'f, 'r> {
         self.arrive(told.from, spot);
         self.turn.instructions += 1;
     }
-
-    fn forget_steps(&mut self) {
-        self.table = StepTable::default();
-        self.long.clear();
-    }
 }
 
 impl Reader for Mover<'_, '_> {
@@ -213,7 +156,7 @@ impl Reader for Mover<'_, '_> {
 
     fn use_graph(&mut self, graph: &Arc<Graph>) {
         if self.graph.replace(Arc::clone(graph)).is_some_and(|known| !Arc::ptr_eq(&known, graph)) {
-            self.forget_steps();
+            self.known = KnownSteps::default();
         }
     }
 
@@ -233,22 +176,20 @@ impl Reader for Mover<'_, '_> {
             }
         }
         let (Some(first), Some(last)) = (stretch.steps.first(), stretch.steps.last()) else { return };
-        if self.table.is_full() {
-            self.forget_steps();
+        if self.known.is_full() {
+            self.known = KnownSteps::default();
         }
         if self.turn.instructions - self.told > LONGEST_STAY {
             (self.function, self.told) = (None, self.turn.instructions);
         }
         let (address, spot) = self.locate(graph, first.start);
         self.arrive(address, spot);
-        for mut batch in batches(stretch.steps) {
-            self.table.fetch(batch);
-            while let [step, rest @ ..] = &batch[self.take_known(batch)..]
-                && let Some(next) = rest.first()
-            {
-                self.learn(graph, step, next.start);
-                batch = rest;
-            }
+        let mut steps = stretch.steps;
+        while let [step, rest @ ..] = &steps[self.known.take(steps, &mut self.turn)..]
+            && let Some(next) = rest.first()
+        {
+            self.learn(graph, step, next.start);
+            steps = rest;
         }
         self.function = Some(self.locate(graph, last.start).1.function);
         let end = self.find(stretch.reached);
@@ -281,8 +222,15 @@ impl Reader for Mover<'_, '_> {
     fn finish(&mut self) -> Option<Turn> {
         let (readings, instructions) =
             (mem::take(&mut self.turn.readings), mem::take(&mut self.turn.instructions));
-        let moves = self.turn.moves.clone();
-        self.turn.moves.clear();
+        // A long turn takes the buffer along, which spares a copy.
+        let buffer = &mut self.turn.moves;
+        let is_long = buffer.len() > buffer.capacity() / 4;
+        let moves = if is_long {
+            mem::replace(buffer, Vec::with_capacity(buffer.capacity()))
+        } else {
+            buffer.clone()
+        };
+        buffer.clear();
         (!moves.is_empty()).then_some(Turn {
             moves,
             ways: mem::take(&mut self.turn.ways),

@@ -37,10 +37,9 @@ pub(super) enum Kind {
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct Move {
-    /// The low bits of the number of its turn's instructions that have run.
-    pub after: u32,
-    /// The function that it leads to, and below that two flags of the spot and the kind.
-    packed: u32,
+    /// From the top: the low half of the number of its turn's instructions that have run, the function that it leads
+    /// to, two flags of that spot, and the kind.
+    packed: u64,
     pub address: Address,
 }
 
@@ -68,18 +67,42 @@ impl Move {
         };
         let packed =
             to.function << 4 | u32::from(to.has_symbol) << 3 | u32::from(to.is_start) << 2 | kind as u32;
-        Self { after: after as u32, packed, address }
+        Self { packed: after << 32 | u64::from(packed), address }
+    }
+
+    /// The same move, so many instructions later.
+    #[inline]
+    pub(super) fn later(self, instructions: u64) -> Self {
+        Self { packed: self.packed.wrapping_add(instructions << 32), ..self }
+    }
+
+    /// The low half of the number of its turn's instructions that have run.
+    #[inline]
+    pub(super) fn after(self) -> u32 {
+        (self.packed >> 32) as u32
     }
 
     #[inline]
     pub(super) fn kind(self) -> Kind {
-        [Kind::Call, Kind::Return, Kind::Jump, Kind::Other][self.packed as usize & 3]
+        match self.packed & 3 {
+            0 => Kind::Call,
+            1 => Kind::Return,
+            2 => Kind::Jump,
+            _ => Kind::Other,
+        }
+    }
+
+    /// Whether it is a call or a jump. One bit tells, and the CPU predicts that better than a `match`.
+    #[inline]
+    pub(super) fn enters(self) -> bool {
+        self.packed & 1 == 0
     }
 
     /// Where it leads, if it leads anywhere.
     #[inline]
     pub(super) fn to(self) -> Spot {
-        Spot { function: self.packed >> 4, has_symbol: self.packed & 8 != 0, is_start: self.packed & 4 != 0 }
+        let low = self.packed as u32;
+        Spot { function: low >> 4, has_symbol: low & 8 != 0, is_start: low & 4 != 0 }
     }
 }
 

@@ -5,7 +5,7 @@ use rperf_thread_stack::CallStack;
 
 use super::moves::{Kind, Move};
 use super::stopwatch::Stopwatch;
-use super::tree::{Position, Tree};
+use super::tree::{Branching, Position, Tree};
 
 /// The stack at the moment of a call that is still open.
 #[derive(Clone, Copy)]
@@ -27,8 +27,8 @@ pub(super) struct Progress<'a> {
 impl Progress<'_> {
     /// Gives a node what has run up to the instruction whose number has the low bits `after`.
     #[inline(always)]
-    pub(super) fn run_to(&mut self, tree: &mut Tree<'_>, node: u32, after: u32) {
-        let (node, instructions) = (tree.node(node), u64::from(after.wrapping_sub(self.done as u32)));
+    pub(super) fn run_to(&mut self, node: &mut Branching, after: u32) {
+        let instructions = u64::from(after.wrapping_sub(self.done as u32));
         node.instructions += instructions;
         self.done += instructions;
         if let Some(watch) = &mut self.watch {
@@ -44,21 +44,56 @@ impl Progress<'_> {
 /// Takes `moves` up to the first that needs more than the calls made here, and tells how many that were.
 ///
 /// `has_caller` says whether the newest of `callers` is known to be that of `here`.
-#[inline(never)]
 pub(super) fn sprint(
     moves: &[Move],
     tree: &mut Tree<'_>,
-    (here, callers, has_caller): (&mut Position, &mut Vec<Caller>, bool),
+    stack: (&mut Position, &mut Vec<Caller>, bool),
     progress: &mut Progress<'_>,
 ) -> usize {
-    let (floor, mut position, mut taken) = (callers.len(), *here, 0);
-    let mut own = progress.clone();
-    for step in moves {
+    if progress.watch.is_some() {
+        let mut own = progress.clone();
+        let taken = run(moves, tree, stack, |node, after| own.run_to(node, after));
+        *progress = own;
+        return taken;
+    }
+    let mut own = Progress { watch: None, ..*progress };
+    let taken = run(moves, tree, stack, |node, after| own.run_to(node, after));
+    *progress = own;
+    taken
+}
+
+/// There is a copy for each way to `weigh`, so that the one without times has registers to spare.
+#[inline(always)]
+fn run(
+    moves: &[Move],
+    tree: &mut Tree<'_>,
+    (here, all_callers, has_caller): (&mut Position, &mut Vec<Caller>, bool),
+    mut weigh: impl FnMut(&mut Branching, u32),
+) -> usize {
+    let (mut callers, mut position, mut rest) = (std::mem::take(all_callers), *here, moves);
+    let (floor, mut view) = (callers.len(), tree.view());
+    while let [step, later @ ..] = rest {
         let (kind, to) = (step.kind(), step.to());
-        let next = if kind == Kind::Call && callers.len() < CallStack::MAX_DEPTH {
-            callers.push(Caller { position, return_to: step.address });
-            let callee = tree.descend(position, to.function);
-            tree.node(callee.node).calls += 1;
+        let next = if step.enters() {
+            let parent = if kind == Kind::Call && callers.len() < CallStack::MAX_DEPTH {
+                callers.push(Caller { position, return_to: step.address });
+                position
+            } else if let Some(caller) =
+                callers.last().filter(|_| kind == Kind::Jump && (has_caller || callers.len() > floor))
+            {
+                caller.position
+            } else {
+                break;
+            };
+            let callee = match view.descend(parent, to.function) {
+                Some(callee) => callee,
+                None => {
+                    let callee = tree.descend(parent, to.function);
+                    view = tree.view();
+                    callee
+                }
+            };
+            view.nodes[callee.node as usize].calls += u64::from((kind == Kind::Call) | to.is_start);
             callee
         } else if kind == Kind::Return
             && callers.len() > floor
@@ -66,19 +101,12 @@ pub(super) fn sprint(
                 .pop_if(|caller| caller.return_to == step.address && caller.position.function == to.function)
         {
             caller.position
-        } else if kind == Kind::Jump
-            && (has_caller || callers.len() > floor)
-            && let Some(caller) = callers.last()
-        {
-            let callee = tree.descend(caller.position, to.function);
-            tree.node(callee.node).calls += u64::from(to.is_start);
-            callee
         } else {
             break;
         };
-        own.run_to(tree, position.node, step.after);
-        (position, taken) = (next, taken + 1);
+        weigh(&mut view.nodes[position.node as usize], step.after());
+        (position, rest) = (next, later);
     }
-    (*here, *progress) = (position, own);
-    taken
+    (*here, *all_callers) = (position, callers);
+    moves.len() - rest.len()
 }

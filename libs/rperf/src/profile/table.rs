@@ -5,8 +5,8 @@ use rperf_flow::{Place, Step};
 const FIRST_BITS: u32 = 12;
 /// The most memory that the slots take before the table is [full](StepTable::is_full).
 const MOST_BYTES: usize = 16 << 20;
-/// So many steps are [fetched](StepTable::fetch) at a time. Their slots stay in the first cache.
-const BATCH: usize = 128;
+/// How many steps ahead a slot is asked for.
+const LEAD: usize = 16;
 
 /// A step, the place that it led to, and a number of the caller's.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -21,8 +21,8 @@ pub(super) struct Key {
 impl Key {
     #[inline]
     pub(super) fn new(step: &Step, next: Place, state: u32) -> Self {
-        let takes_any = u64::from(step.summary.branches() > 0);
-        let shape = u64::from(step.instructions) | u64::from(step.outcomes) << 16 | takes_any << 24;
+        let branches = u64::from(step.summary.branches());
+        let shape = u64::from(step.instructions) | u64::from(step.outcomes) << 16 | branches << 24;
         Self { start: step.start.pack(), next: next.pack(), rest: shape | u64::from(state) << 32 }
     }
 
@@ -81,28 +81,8 @@ impl<V: Value> StepTable<V> {
     }
 
     #[inline]
-    fn home(&self, key: Key) -> usize {
-        (key.hash() >> (64 - self.bits)) as usize
-    }
-
-    /// Brings the slots of all of `steps` but the last into the cache. Here the loads overlap; between the
-    /// branches of the caller's loop, each would be waited for.
-    #[inline]
-    pub(super) fn fetch(&self, steps: &[Step]) {
-        let slot = |[step, next]: &[Step; 2]| self.slots[self.home(Key::new(step, next.start, 0))].key.start;
-        std::hint::black_box(steps.array_windows().map(slot).fold(0, |all, start| all ^ start));
-    }
-
-    #[inline]
-    pub(super) fn get(&mut self, key: Key) -> Option<&mut V> {
-        let mut index = self.home(key);
-        while self.slots[index].key != key {
-            if self.slots[index].key.start == 0 {
-                return None;
-            }
-            index = (index + 1) & (self.slots.len() - 1);
-        }
-        Some(&mut self.slots[index].value)
+    pub(super) fn view(&mut self) -> View<'_, V> {
+        View { slots: &mut self.slots, shift: 64 - self.bits }
     }
 
     /// `key` must be new.
@@ -114,7 +94,7 @@ impl<V: Value> StepTable<V> {
                 .filter(|slot| slot.key.start != 0)
                 .for_each(|slot| self.insert(slot.key, slot.value));
         }
-        let mut index = self.home(key);
+        let mut index = self.view().home(key);
         while self.slots[index].key.start != 0 {
             index = (index + 1) & (self.slots.len() - 1);
         }
@@ -123,9 +103,48 @@ impl<V: Value> StepTable<V> {
     }
 }
 
-/// `steps` in parts of a [`BATCH`] and one more, which is the first of the next part.
-pub(super) fn batches(steps: &[Step]) -> impl Iterator<Item = &[Step]> {
-    (0..steps.len().saturating_sub(1))
-        .step_by(BATCH)
-        .map(|start| &steps[start..steps.len().min(start + BATCH + 1)])
+/// A table in a form that a loop can keep in registers.
+pub(super) struct View<'a, V: Value> {
+    slots: &'a mut [Slot<V>],
+    shift: u32,
+}
+
+impl<V: Value> View<'_, V> {
+    #[inline(always)]
+    fn home(&self, key: Key) -> usize {
+        (key.hash() >> self.shift) as usize
+    }
+
+    /// Asks for the slot of a step that lies some way into `steps`. A table is larger than a core's own caches.
+    #[inline(always)]
+    pub(super) fn look_ahead(&self, steps: &[Step]) {
+        if let Some([step, next]) = steps.get(LEAD..LEAD + 2) {
+            prefetch(self.slots.as_ptr().wrapping_add(self.home(Key::new(step, next.start, 0))));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&mut self, key: Key) -> Option<&mut V> {
+        let home = self.home(key);
+        (self.slots[home].key == key || bring_home(self.slots, home, key))
+            .then(|| &mut self.slots[home].value)
+    }
+}
+
+/// Swaps the slot of `key`, if it has one, with the first that is tried. So the keys in use need no second try.
+#[cold]
+fn bring_home<V: Value>(slots: &mut [Slot<V>], home: usize, key: Key) -> bool {
+    let mut tried = (home..slots.len()).chain(0..home).take_while(|&index| slots[index].key.start != 0);
+    tried.find(|&index| slots[index].key == key).inspect(|&index| slots.swap(home, index)).is_some()
+}
+
+#[inline(always)]
+fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: A prefetch reads nothing and cannot fault, and every x86-64 CPU has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

@@ -131,7 +131,10 @@ impl<'r> Track<'r> {
                 moves = &moves[self.take_plain(stage.tree, moves, &mut progress)..];
             }
             let next = moves.split_off_first();
-            progress.run_to(stage.tree, self.node, next.map_or(turn.instructions as u32, |next| next.after));
+            progress.run_to(
+                stage.tree.node(self.node),
+                next.map_or(turn.instructions as u32, |next| next.after()),
+            );
             self.time = progress.time;
             let Some(next) = next else { return };
             self.take_move(stage, *next, &mut ways);

@@ -63,8 +63,9 @@ pub(super) struct Position {
 
 impl Position {
     #[inline]
-    fn hash_with(self, function: u32) -> u32 {
-        (self.hash.rotate_left(13) ^ function).wrapping_add(1).wrapping_mul(0x9e37_79b9)
+    fn key_and_hash(self, function: u32) -> (u64, u32) {
+        let hash = (self.hash.rotate_left(13) ^ function).wrapping_add(1).wrapping_mul(0x9e37_79b9);
+        (u64::from(self.node) << 32 | u64::from(function), hash)
     }
 }
 
@@ -74,6 +75,29 @@ impl Position {
 struct Recent {
     key: u64,
     node: u32,
+}
+
+impl Recent {
+    #[inline]
+    fn index(hash: u32) -> usize {
+        (hash >> (32 - RECENT_BITS)) as usize
+    }
+}
+
+/// A tree that cannot grow, in a form that a loop can keep in registers.
+pub(super) struct TreeView<'a> {
+    pub nodes: &'a mut [Branching],
+    recent: &'a [Recent; 1 << RECENT_BITS],
+}
+
+impl TreeView<'_> {
+    /// A child that was asked for not long ago.
+    #[inline(always)]
+    pub(super) fn descend(&self, parent: Position, function: u32) -> Option<Position> {
+        let (key, hash) = parent.key_and_hash(function);
+        let recent = &self.recent[Recent::index(hash)];
+        (recent.key == key).then_some(Position { node: recent.node, function, hash })
+    }
 }
 
 #[derive(Default)]
@@ -116,17 +140,25 @@ impl<'r> Tree<'r> {
         self.descend(self.position(parent), function).node
     }
 
-    #[inline(always)]
+    #[cold]
     pub(super) fn descend(&mut self, parent: Position, function: u32) -> Position {
-        let (key, hash) = (u64::from(parent.node) << 32 | u64::from(function), parent.hash_with(function));
-        let index = (hash >> (32 - RECENT_BITS)) as usize;
-        if self.recent[index].key != key {
-            self.recent[index] = Recent { key, node: self.find_or_add(key, parent.node, function, hash) };
-        }
-        Position { node: self.recent[index].node, function, hash }
+        self.view().descend(parent, function).unwrap_or_else(|| {
+            let (key, hash) = parent.key_and_hash(function);
+            let node = self.find_or_add(key, parent.node, function, hash);
+            self.recent[Recent::index(hash)] = Recent { key, node };
+            Position { node, function, hash }
+        })
     }
 
-    #[cold]
+    /// It must have a root.
+    #[inline]
+    pub(super) fn view(&mut self) -> TreeView<'_> {
+        TreeView {
+            nodes: &mut self.nodes,
+            recent: self.recent[..].try_into().expect("a root gives it its size"),
+        }
+    }
+
     fn find_or_add(&mut self, key: u64, parent: u32, function: u32, hash: u32) -> u32 {
         *self.children.entry(key).or_insert_with(|| {
             self.nodes.push(Branching { parent, function, ..Branching::default() });
