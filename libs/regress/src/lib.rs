@@ -30,4 +30,4 @@ pub use bundle::{Bundle, Bundled, Cut, Execution};
 pub use error::Error;
 pub use scratch::remove_temporary_folders;
 pub use spot::TraceSpan;
-pub use suite::{Line, Mode, Outcome, Verdict, assert_all, find, run};
+pub use suite::{Line, Mode, Outcome, Verdict, assert_all, find, run, run_within};

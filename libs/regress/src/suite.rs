@@ -21,8 +21,6 @@ pub enum Mode {
     Bless,
     /// Compare its branches with those of another decoder.
     Against(Decoder),
-    /// The same, and that decoder fails if it takes longer than this for a fixture.
-    AgainstWithin(Decoder, Duration),
 }
 
 /// One line of the account of a difference.
@@ -107,13 +105,18 @@ pub fn find(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 
 /// Runs fixtures on `jobs` threads. The outcomes are in the order of `folders`.
 pub fn run(folders: &[PathBuf], mode: &Mode, jobs: NonZeroUsize) -> Vec<Outcome> {
+    run_within(folders, mode, jobs, Decoder::TIME_LIMIT)
+}
+
+/// Like [`run`], and another decoder fails if it takes longer than `limit` for a fixture.
+pub fn run_within(folders: &[PathBuf], mode: &Mode, jobs: NonZeroUsize, limit: Duration) -> Vec<Outcome> {
     let workers = jobs.get().min(folders.len());
     let jobs = NonZeroUsize::new(jobs.get() / workers.max(1)).unwrap_or(NonZeroUsize::MIN);
     let waiting = Mutex::new(folders.iter().enumerate());
     let work = || {
         let next = || waiting.lock().ok()?.next();
         std::iter::from_fn(next)
-            .map(|(index, folder)| (index, run_one(folder, mode, jobs)))
+            .map(|(index, folder)| (index, run_one(folder, mode, jobs, limit)))
             .collect::<Vec<_>>()
     };
     let mut outcomes: Vec<_> = std::thread::scope(|scope| {
@@ -125,13 +128,12 @@ pub fn run(folders: &[PathBuf], mode: &Mode, jobs: NonZeroUsize) -> Vec<Outcome>
     outcomes.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-fn run_one(folder: &Path, mode: &Mode, jobs: NonZeroUsize) -> Outcome {
+fn run_one(folder: &Path, mode: &Mode, jobs: NonZeroUsize, limit: Duration) -> Outcome {
     let start = Instant::now();
     let verdict = match mode {
         Mode::Check => check::check(folder, jobs),
         Mode::Bless => check::bless(folder, jobs),
-        Mode::Against(decoder) => against::compare(folder, decoder, Decoder::TIME_LIMIT, jobs),
-        Mode::AgainstWithin(decoder, limit) => against::compare(folder, decoder, *limit, jobs),
+        Mode::Against(decoder) => against::compare(folder, decoder, limit, jobs),
     };
     Outcome {
         folder: folder.to_owned(),

@@ -39,7 +39,7 @@ pub enum Decoder {
 }
 
 impl Decoder {
-    /// How long it may take for one fixture, unless [`Mode::AgainstWithin`](crate::Mode) says otherwise.
+    /// How long it may take for one fixture, unless [`run_within`](crate::run_within) says otherwise.
     pub const TIME_LIMIT: Duration = Duration::from_secs(300);
 
     fn name(&self) -> &'static str {

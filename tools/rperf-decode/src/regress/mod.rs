@@ -65,13 +65,12 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Options {
     fn mode(&self) -> Result<Mode, Failure> {
-        let against = |decoder| Mode::AgainstWithin(decoder, self.timeout.unwrap_or(Decoder::TIME_LIMIT));
         // A link to this program would agree with it on everything.
         let real_perf = || real_perf::find().ok_or(Failure::Failed("there is no real perf on PATH".into()));
         Ok(match (&self.against_command, self.against, &self.perf) {
-            (Some(command), ..) => against(Decoder::Command(command.clone())),
-            (_, _, Some(path)) => against(Decoder::Perf(path.clone())),
-            (_, Some(Known::Perf), _) => against(Decoder::Perf(real_perf()?)),
+            (Some(command), ..) => Mode::Against(Decoder::Command(command.clone())),
+            (_, _, Some(path)) => Mode::Against(Decoder::Perf(path.clone())),
+            (_, Some(Known::Perf), _) => Mode::Against(Decoder::Perf(real_perf()?)),
             _ if self.bless => Mode::Bless,
             _ => Mode::Check,
         })
@@ -110,7 +109,9 @@ struct Report {
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let (folders, mode) = (options.fixtures(input)?, options.mode()?);
     interruption::clean_up_on_signals()?;
-    let outcomes = rperf_regress::run(&folders, &mode, input.options(Itrace::default()).jobs);
+    let (jobs, limit) =
+        (input.options(Itrace::default()).jobs, options.timeout.unwrap_or(Decoder::TIME_LIMIT));
+    let outcomes = rperf_regress::run_within(&folders, &mode, jobs, limit);
     let reports: Vec<_> = outcomes.into_iter().map(report).collect();
     let (mut text, [mut failed, mut skipped]) = (Text::default(), [0; 2]);
     for Report { name, outcome, details } in &reports {
