@@ -23,8 +23,9 @@ use crate::{Cli, Command, output, script, unimplemented};
 const VERSION: &str = concat!("perf version 7.3 (rperf-decode ", env!("CARGO_PKG_VERSION"), ")\n");
 const SERVED: [&str; 3] = ["script", "inject", "buildid-list"];
 /// perf would refuse these, so a command line with one of them is never handed over.
-const OWN_OPTIONS: &str = "--json --jobs --strict --raw --image --join-gaps --old-flags --cpu-model --resume-early \
-     --check-images --cs-backend";
+const OWN_OPTIONS: &str = "
+    --json --jobs --strict --raw --image --join-gaps --old-flags --cpu-model
+    --resume-early --check-images --cs-backend";
 const NO_PERF: &str = "there is no real perf on PATH to hand over to";
 
 pub fn is_called(program: &OsStr) -> bool {
@@ -118,7 +119,7 @@ impl<'a> CommandLine<'a> {
 
     fn has_own_option(&self) -> bool {
         let mut names = self.command.iter().filter_map(|argument| argument.to_str()?.split('=').next());
-        names.any(|name| OWN_OPTIONS.split(' ').any(|own| own == name))
+        names.any(|name| OWN_OPTIONS.split_whitespace().any(|own| own == name))
     }
 
     fn refusal(&self) -> Failure {

@@ -69,6 +69,9 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
     let mut omissions =
         events.iter().zip(&layouts).flat_map(|(event, layout)| layout::omissions(event, layout));
     omissions.try_for_each(|omission| input.omit(omission))?;
+    if input.yields_to_perf && layouts.iter().any(|layout| layout.trace_fields.is_some()) {
+        return Err(Failure::LeftToPerf("perf lays out a tracepoint's values otherwise".to_owned()));
+    }
     if layouts.iter().any(|layout| layout.shows_callchain) {
         check_unwinding(input, &recording)?;
     }

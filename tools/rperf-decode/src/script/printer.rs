@@ -43,8 +43,8 @@ pub struct Printer<'a> {
 pub struct Scratch<'a> {
     starts: Vec<Start>,
     rests: TextCache,
-    pieces: Pieces,
-    callchains: Callchains<'a>,
+    pub pieces: Pieces,
+    pub callchains: Callchains<'a>,
 }
 
 /// A line up to the event's name, and what it was made from.

@@ -50,15 +50,28 @@ impl Printer<'_> {
         }
         match recorded.record.parse()? {
             Body::Sample(sample) => {
-                for (event, period) in self.recording.periods(recorded, &sample) {
-                    let recorded = Recorded { id: SampleId { event, ..recorded.id }, ..*recorded };
-                    self.sample(page, pieces, callchains, &recorded, &data::Sample { period, ..sample });
+                for (recorded, sample) in self.split(*recorded, sample) {
+                    self.sample(page, pieces, callchains, &recorded, &sample);
                 }
             }
             Body::AuxtraceError(error) => self.trace_error(&mut page.text, &error),
             body => self.side_band(&mut page.text, recorded, &body),
         }
         Ok(())
+    }
+
+    /// A sample once for each event that it counts for.
+    pub fn split<'r>(
+        &'r self,
+        recorded: Recorded<'r>,
+        sample: data::Sample<'r>,
+    ) -> impl Iterator<Item = (Recorded<'r>, data::Sample<'r>)> {
+        self.recording.periods(&recorded, &sample).map(move |(event, period)| {
+            (
+                Recorded { id: SampleId { event, ..recorded.id }, ..recorded },
+                data::Sample { period, ..sample },
+            )
+        })
     }
 
     /// Who took a sample, and what its addresses mean. `placeholder` is room for the name of an unknown thread.
@@ -76,7 +89,7 @@ impl Printer<'_> {
         (who, self.scope(context, When::Exactly(Moment(context.moment)), recorded.mode()))
     }
 
-    fn sample(
+    pub fn sample(
         &self,
         page: &mut Page,
         pieces: &mut Pieces,

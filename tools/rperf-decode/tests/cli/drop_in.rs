@@ -160,6 +160,16 @@ fn a_recording_of_which_perf_shows_more_goes_to_it() {
 }
 
 #[test]
+fn a_tracepoints_values_are_left_to_perf() {
+    let scenario =
+        fs::read_to_string(fixtures().join("scenarios/script/tracepoint-values.scenario")).unwrap();
+    let (perfs, folder) = (Perfs::new(), build(&scenario));
+    let mut with_values = perfs.perf("link:real", "script -i perf.data");
+    assert_handed_over(with_values.current_dir(folder.path()), "real|script|-i|perf.data");
+    assert_holds(&printed(perfs.perf("link:real", "script -F pid").current_dir(folder.path())), &["100"]);
+}
+
+#[test]
 fn the_search_never_ends_at_this_program() {
     let perfs = Perfs::new();
     symlink(perfs.place("link"), perfs.place("second")).unwrap();

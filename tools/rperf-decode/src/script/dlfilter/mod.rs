@@ -14,9 +14,9 @@ use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::path::Path;
 use std::ptr::null_mut;
 
-use rperf::{Format, Item, Renderer, Sample, Stacks, Trace};
+use rperf::{Format, Item, Recorded, Renderer, Sample, Trace};
 use rperf_flow::{Address, Totals};
-use rperf_perf_data::{Body, Event, SampleType};
+use rperf_perf_data::{self as data, Body, Event, SampleType};
 
 use self::callbacks::{Current, Host};
 use self::library::Library;
@@ -97,7 +97,23 @@ impl<'a> Dlfilter<'a> {
         self.check("start", status, |status| status != 0)?;
         let (mut page, mut scratch) = (Page::default(), printer.scratch());
         let totals = printer.recording.try_for_each(&pass, |item| {
-            if self.keeps(&item)? {
+            // As in perf, trace errors and side-band records go past the filter.
+            if let Item::Record(recorded) = item
+                && let Ok(Body::Sample(sample)) = recorded.record.parse()
+            {
+                for (recorded, sample) in printer.split(recorded, sample) {
+                    if self.keeps_recorded(&recorded, &sample)? {
+                        printer.sample(
+                            &mut page,
+                            &mut scratch.pieces,
+                            &mut scratch.callchains,
+                            &recorded,
+                            &sample,
+                        );
+                        deliver(&mut page)?;
+                    }
+                }
+            } else if self.keeps_traced(&item)? {
                 printer.item(&mut page, &mut scratch, item);
                 deliver(&mut page)?;
             }
@@ -110,21 +126,19 @@ impl<'a> Dlfilter<'a> {
         totals.and_then(|totals| stopped.and(Ok(totals)))
     }
 
-    /// As in perf, trace errors and side-band records go past the filter.
-    fn keeps(&mut self, item: &Item<'_>) -> Result<bool, Failure> {
-        match *item {
-            Item::Sample(sample, stacks) => self.keeps_traced(sample, stacks),
-            Item::Record(recorded) => {
-                let Ok(Body::Sample(sample)) = recorded.record.parse() else { return Ok(true) };
-                let (event, mut placeholder) = (recorded.id.event, None);
-                let told = self.arrays.recorded(&recorded, &sample, &self.events[event].0.attr);
-                let (who, scope) = self.printer.origin(&recorded, &mut placeholder);
-                self.ask(told, event, &who, scope, None)
-            }
-        }
+    fn keeps_recorded(
+        &mut self,
+        recorded: &Recorded<'_>,
+        sample: &data::Sample<'_>,
+    ) -> Result<bool, Failure> {
+        let (index, mut placeholder) = (recorded.id.event, None);
+        let told = self.arrays.recorded(recorded, sample, self.events[index].0);
+        let (who, scope) = self.printer.origin(recorded, &mut placeholder);
+        self.ask(told, index, &who, scope, None)
     }
 
-    fn keeps_traced(&mut self, sample: &Sample, stacks: Stacks<'_>) -> Result<bool, Failure> {
+    fn keeps_traced(&mut self, item: &Item<'_>) -> Result<bool, Failure> {
+        let Item::Sample(sample, stacks) = *item else { return Ok(true) };
         let printer = self.printer;
         let Some(event) = printer.synthetic.index_of(sample.kind, printer.recorded.len()) else {
             return Ok(true);

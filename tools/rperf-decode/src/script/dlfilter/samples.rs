@@ -5,7 +5,7 @@ use std::ptr::null;
 use rperf::{Pebs, Recorded, Sample, SampleKind, Stacks};
 use rperf_flow::BranchFlags;
 use rperf_machine::CpuMode;
-use rperf_perf_data::{self as data, Attr, Branch, Misc, SampleType};
+use rperf_perf_data::{self as data, Attr, Branch, Event, Misc, SampleType};
 
 use super::abi;
 
@@ -60,8 +60,9 @@ impl Arrays {
         &mut self,
         recorded: &Recorded<'_>,
         sample: &data::Sample<'_>,
-        attr: &Attr,
+        Event { attr, ids, .. }: &Event,
     ) -> abi::Sample {
+        let counter = sample.counters.iter().filter_map(|counter| counter.id).find(|id| ids.contains(id));
         let parts =
             if attr.sample_type.contains(SampleType::WEIGHT_STRUCT) { sample.weight >> 32 } else { 0 };
         let has_source = attr.sample_type.contains(SampleType::DATA_SRC);
@@ -69,7 +70,7 @@ impl Arrays {
             ip: sample.ip,
             addr: sample.addr,
             time: recorded.id.time.unwrap_or(ABSENT),
-            id: recorded.id.id.unwrap_or(ABSENT),
+            id: counter.or(recorded.id.id).unwrap_or(ABSENT),
             stream_id: recorded.id.stream_id.unwrap_or(ABSENT),
             period: sample.period,
             weight: sample.weight - (parts << 32),
