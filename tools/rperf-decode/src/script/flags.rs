@@ -60,7 +60,7 @@ pub fn write_old(text: &mut Text, flags: Flags) {
     text.pad_from(start, WIDTH).put(" ");
 }
 
-/// For JSON: the words of [`write`] with single spaces, and the letters that belong in its brackets.
+/// For JSON: the words of [`write()`] with single spaces, and the letters that belong in its brackets.
 pub fn words(text: &mut Text, flags: Flags) -> &mut Text {
     let (mut state, mut unnamed) = (Text::default(), Text::default());
     if flags.intersects(Flags::STATE) {
