@@ -192,7 +192,11 @@ pub fn report(recording: &Recording, totals: &Totals) {
         }
         let (offset, address) = (loss.first_offset, loss.first_address);
         let address = if address.is_none() { String::new() } else { format!(", address {address:#x}") };
-        lines.push(format!("first at trace offset {offset:#x}{address}"));
+        lines.push(match cause {
+            // Records are dropped from another buffer than the trace's.
+            Cause::Other(Fault::LostRecords) => "`rperf-decode script --show-lost-events` lists them".into(),
+            _ => format!("first at trace offset {offset:#x}{address}"),
+        });
         lines.push(cause.words().2.to_owned());
         warn(lines.join("\n  "));
     }

@@ -80,6 +80,14 @@ fn each_other_cause_has_a_place_and_advice() {
 }
 
 #[test]
+fn dropped_records_have_no_place_in_the_trace() {
+    let folder = build("[events]\n1500 lost 7\n[intel-pt]\npsb; tsc 1000; psbend");
+    let stderr = run(&mut command_in(folder.path(), "stats")).stderr;
+    assert_holds(&stderr, &["the kernel dropped records: 1 gap", "--show-lost-events", "perf record -m"]);
+    assert!(!stderr.contains("offset"), "{stderr}");
+}
+
+#[test]
 fn a_recording_that_is_cut_short_says_so() {
     let (folder, whole) = (TempDir::new().unwrap(), fs::read(fixtures().join("demo/perf.data")).unwrap());
     let data_end =

@@ -59,6 +59,8 @@ pub enum EventKind {
         parent: Task,
     },
     Exit,
+    /// The kernel dropped so many records.
+    Lost(u64),
     Mmap(Mapping),
     Code(CodeChange),
     /// Only a CPU-wide record names the `other` thread.

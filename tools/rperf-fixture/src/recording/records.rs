@@ -178,6 +178,7 @@ impl Records<'_> {
                 (self.sample_id(TRACKING_EVENT, time, event.cpu, parent), Body::Fork(child_of(parent)))
             }
             EventKind::Exit => (id, Body::Exit(child_of(INIT))),
+            EventKind::Lost(count) => (id, Body::Lost { id: id.id.unwrap_or(0), count }),
             EventKind::Switch { is_out, other } => {
                 let other = other.map(|other| (other.pid, other.tid));
                 (id, Body::Switch(Switch { is_out, is_preempted: false, other }))

@@ -27,6 +27,7 @@ pub fn parse(
         "exec" => EventKind::Comm { name: name(&mut words)?, is_exec: true },
         "fork" => EventKind::Fork { parent: self::task(&mut words, "parent")?.unwrap_or(Task::FIRST) },
         "exit" => EventKind::Exit,
+        "lost" => EventKind::Lost(words.number("a count")?),
         "mmap" => EventKind::Mmap(mapping(&mut words, images)?),
         kind @ ("poke" | "ksymbol" | "jit-load" | "jit-move") => {
             EventKind::Code(code_change(kind, &mut words, images, labels)?)
