@@ -64,6 +64,20 @@ fn an_empty_device_file_is_named() {
 }
 
 #[test]
+fn a_source_without_a_buffer_and_a_buffer_without_a_source_are_named() {
+    let source = "no buffer has the name \"ETB\", so what the trace source ETE_0 wrote to it is not decoded";
+    for (old, new, expected) in [
+        ("name=ETB", "name=other", &[source, "no source for the buffer \"other\""][..]),
+        ("name=ETB", "name=", &[source, "no source for the buffer \"\""]),
+        ("ETE_0=ETB", "ETE_0=ETB, ETR", &["no buffer has the name \"ETR\""]),
+        ("[source_buffers]", "[sources]", &["no source for the buffer \"ETB\""]),
+    ] {
+        let warnings = open(folder(|text| text.replace(old, new)).path()).unwrap().warnings().join("\n");
+        assert!(expected.iter().all(|part| warnings.contains(part)), "{new}: {warnings}");
+    }
+}
+
+#[test]
 fn another_spelling_gives_the_same_trace() {
     let line = |line: &str| match line.split_once('=') {
         Some((key, value)) => format!("  {} = {value} ; note\r\n\r\n", key.to_uppercase()),

@@ -46,7 +46,9 @@ pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
     let unusable = |problem| Error::Unusable { path: source.path.clone(), problem };
     let mut snapshot = Snapshot::read(&source.path, &source.search)?;
     let (mut files, mut blocks, mut settings) = (Vec::new(), Vec::new(), Vec::new());
-    for (name, file, is_formatted) in snapshot.buffers().map_err(unusable)? {
+    let buffers = snapshot.buffers().map_err(unusable)?;
+    snapshot.warn_of_unpaired(&buffers.iter().map(|(name, ..)| name.as_str()).collect::<Vec<_>>());
+    for (name, file, is_formatted) in buffers {
         let writers = snapshot.writers(&name, &mut settings).map_err(unusable)?;
         if !writers.is_empty() {
             let path = source.path.join(file);
@@ -137,6 +139,21 @@ impl<'a> Snapshot<'a> {
         listed.split(',').map(str::trim).filter(|section| !section.is_empty()).map(buffer).collect()
     }
 
+    /// Trace is decoded only where `[source_buffers]` pairs a source with one of `buffers`.
+    fn warn_of_unpaired(&mut self, buffers: &[&str]) {
+        let sources = &self.metadata.section("source_buffers").entries;
+        for (source, sinks) in sources {
+            let is_unknown = |sink: &&str| !buffers.iter().any(|buffer| buffer.eq_ignore_ascii_case(sink));
+            self.warnings.extend(sinks.split(',').map(str::trim).find(is_unknown).map(|sink| {
+                format!("no buffer has the name {sink:?}, so what the trace source {source} wrote to it is not decoded")
+            }));
+        }
+        let unused = buffers.iter().filter(|buffer| !sources.iter().any(|(_, sinks)| names(sinks, buffer)));
+        self.warnings.extend(unused.map(|buffer| {
+            format!("[source_buffers] has no source for the buffer {buffer:?}, so it is not decoded")
+        }));
+    }
+
     /// The sources that write instruction trace to a buffer, with their trace ids. `settings` gets a line for each.
     fn writers(
         &mut self,
@@ -145,9 +162,7 @@ impl<'a> Snapshot<'a> {
     ) -> Result<Vec<(u8, Writer)>, String> {
         let (mut writers, mut warnings) = (Vec::new(), Vec::new());
         let sources = self.metadata.section("source_buffers").entries.iter();
-        for (name, _) in
-            sources.filter(|(_, sinks)| sinks.split(',').any(|sink| sink.trim().eq_ignore_ascii_case(buffer)))
-        {
+        for (name, _) in sources.filter(|(_, sinks)| names(sinks, buffer)) {
             let Some(source) =
                 self.devices.iter().find(|device| device.get("name").eq_ignore_ascii_case(name))
             else {
@@ -206,6 +221,11 @@ impl<'a> Snapshot<'a> {
         dumps.reverse();
         dumps
     }
+}
+
+/// Whether a list with commas has this name.
+fn names(list: &str, name: &str) -> bool {
+    list.split(',').any(|listed| listed.trim().eq_ignore_ascii_case(name))
 }
 
 fn read_dump(section: &Section, search: &ImageSearch, path: &Path) -> Result<Overlay, String> {
