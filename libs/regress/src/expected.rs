@@ -112,7 +112,7 @@ fn row(entry: &Entry) -> Option<(StretchId, Stretch)> {
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (origin, _) = ORIGINS[usize::from(self.is_execution)];
-        writeln!(f, "[expected]\nformat = {}\norigin = {origin}", Document::FORMAT)?;
+        writeln!(f, "[expected]\nformat = 1\norigin = {origin}")?;
         writeln!(f, "stretch length = {}\n\n[totals]", self.length)?;
         for (key, total) in TOTALS.iter().zip(self.totals) {
             total.iter().try_for_each(|total| writeln!(f, "{key} = {total}"))?;
