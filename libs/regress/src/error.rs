@@ -25,6 +25,16 @@ impl Error {
         move |cause| Self::File { path: path.to_owned(), cause }
     }
 
+    /// The file that it is about.
+    pub(crate) fn path_mut(&mut self) -> Option<&mut PathBuf> {
+        match self {
+            Self::Recording(rperf::Error::Open(error)) => Some(&mut error.name),
+            Self::Recording(rperf::Error::Read { path, .. } | rperf::Error::Unusable { path, .. })
+            | Self::File { path, .. } => Some(path),
+            Self::Recording(_) => None,
+        }
+    }
+
     pub(crate) fn unfit(path: &Path, problem: impl Into<String>) -> Self {
         Self::at(path)(io::Error::other(problem.into()))
     }

@@ -95,7 +95,7 @@ impl Source {
     }
 
     /// What messages call the input.
-    pub(crate) fn name(&self) -> &Path {
+    pub fn name(&self) -> &Path {
         if is_stdin(&self.path) { Path::new("standard input") } else { &self.path }
     }
 

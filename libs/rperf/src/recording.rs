@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::code::MachineCode;
 use crate::input::Input;
 use crate::side_band::{SideBand, Timebase};
-use crate::{Batch, Error, Item, Options, Renderer, Source, Stream, Trace, pipeline, trace};
+use crate::{Batch, Error, Item, Options, Renderer, Source, Stream, Trace, fixture, pipeline, trace};
 
 /// A recording with its machine and its trace. Threads can share it.
 #[derive(Debug)]
@@ -35,6 +35,12 @@ impl Recording {
     /// If nothing can be read from it. Lesser damage is in [`Self::warnings`].
     pub fn open(source: &Source) -> Result<Self, Error> {
         let (name, source) = (source.name().into(), &source.resolve()?);
+        let opened = Self::read(name, source);
+        // A fixture's unreadable file is the cause of whatever else went wrong.
+        fixture::check_files(&source.search).and(opened)
+    }
+
+    fn read(name: PathBuf, source: &Source) -> Result<Self, Error> {
         let trace::Opened { input, trace, timebase, mut images, mut warnings } = trace::open(source)?;
         images.extend_from_slice(&source.images);
         let mut search = source.search.clone();
@@ -52,6 +58,21 @@ impl Recording {
     /// What messages call it.
     pub fn name(&self) -> &Path {
         &self.name
+    }
+
+    /// Has messages call it `name`, as when it is a temporary copy.
+    pub fn set_name(&mut self, name: PathBuf) {
+        self.name = name;
+    }
+
+    /// Fails if it is a fixture, and one of its files could not be read. They are opened when they are first needed.
+    ///
+    /// Every pass ends with this check. Make it after asking for symbols or source lines outside a pass.
+    ///
+    /// # Errors
+    /// With the first such file, such as an excerpt for which `$TMPDIR` has no room.
+    pub fn check_files(&self) -> Result<(), Error> {
+        fixture::check_files(self.machine().search())
     }
 
     /// What is wrong with it, beside trace that cannot be decoded.
@@ -146,7 +167,8 @@ impl Recording {
     /// Decodes the whole trace, and only counts. Of the options it heeds those that say how to run.
     ///
     /// # Errors
-    /// If the worker threads cannot be started, or the CoreSight back end that was chosen does not cover the trace.
+    /// If the worker threads cannot be started, the CoreSight back end that was chosen does not cover the trace,
+    /// or [a fixture's file](Self::check_files) cannot be read.
     pub fn totals(&self, options: &Options) -> Result<Totals, Error> {
         let totals = pipeline::count(self, options)?;
         self.check_backend().and(Ok(totals))
@@ -157,7 +179,8 @@ impl Recording {
     /// # Errors
     /// As for [`Self::totals`].
     pub fn for_each_block(&self, mut visit: impl FnMut(MapId, &Block)) -> Result<(), Error> {
-        pipeline::graphs(self, |graph| graph.for_each_block(|region, block| visit(MapId(region), block)))
+        pipeline::graphs(self, |graph| graph.for_each_block(|region, block| visit(MapId(region), block)))?;
+        self.check_files()
     }
 
     /// Renders all items on the worker threads, and hands the outputs to `deliver` in order, on this thread.

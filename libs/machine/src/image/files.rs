@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -16,6 +17,11 @@ pub trait SealedFiles: Debug + Send + Sync {
     /// # Errors
     /// With [`Problem::NotBundled`] if there is none.
     fn open(&self, name: &Path) -> Result<File, Problem>;
+
+    /// The first file that it has and yet could not open, with the cause. A search takes that for a missing one.
+    fn failure(&self) -> Option<(&Path, &io::Error)> {
+        None
+    }
 }
 
 /// Notes the files that a search opens.

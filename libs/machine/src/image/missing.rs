@@ -84,7 +84,7 @@ pub enum Problem {
     #[error("not in the fixture")]
     NotBundled,
     /// It is an excerpt in a fixture, and the temporary file for it could not be written.
-    #[error("cannot be expanded into a temporary file ({0})")]
+    #[error("cannot be expanded into a temporary file in $TMPDIR ({0})")]
     NotExpanded(io::ErrorKind),
 }
 

@@ -28,7 +28,8 @@ pub(super) struct Unpacked {
 impl Unpacked {
     pub fn new(folder: &Path, recording: &Recording) -> Result<Self, Error> {
         let temporary = std::env::temp_dir();
-        let scratch = Scratch::new_in(&temporary).map_err(Error::at(&temporary))?;
+        let scratch = Scratch::new_in(&temporary)
+            .map_err(|cause| Error::unfit(&temporary, format!("cannot make a folder in $TMPDIR: {cause}")))?;
         let root = scratch.path().join("root");
         fs::create_dir(&root).map_err(Error::at(&root))?;
         let (fixture, source) = (Fixture::open(folder)?, Source::new(folder).resolve()?);

@@ -30,6 +30,10 @@ use crate::expected::{EXPECTED, Results};
 use crate::scratch::{Scratch, write_file};
 use crate::{Branch, Error, branches};
 
+/// What a fixture calls its recording.
+const PERF_DATA: &str = "perf.data";
+const RAW_TRACE: &str = "trace.bin";
+
 /// What really ran, as a simulator or a debugger saw it.
 #[derive(Clone, Debug, Default)]
 pub struct Execution {
@@ -99,13 +103,25 @@ impl Bundle {
         let scratch = Scratch::new_in(parent).map_err(Error::at(folder))?;
         let new = scratch.path().join(NEW);
         fs::create_dir(&new).map_err(Error::at(folder))?;
-        let bundled = self.fill(&new).map_err(|error| match error {
-            Error::File { path, cause } if path.starts_with(&new) => Error::at(folder)(cause),
-            other => other,
-        })?;
+        let bundled = self.fill(&new).map_err(|error| self.as_given(error, &new, folder))?;
         // Something may have come there meanwhile.
         scratch.publish(NEW, &self.destination(folder)?).map_err(Error::at(folder))?;
         Ok(bundled)
+    }
+
+    /// Makes an error about the temporary folder `new` name the input or the output.
+    fn as_given(&self, mut error: Error, new: &Path, folder: &Path) -> Error {
+        let is_of_writing = matches!(error, Error::File { .. });
+        if let Some(path) = error.path_mut()
+            && let Ok(inner) = path.strip_prefix(new)
+        {
+            *path = match inner.to_str() {
+                _ if is_of_writing => folder.into(),
+                Some(PERF_DATA | RAW_TRACE) => self.source.name().into(),
+                _ => folder.join(inner),
+            };
+        }
+        error
     }
 
     fn destination(&self, folder: &Path) -> Result<PathBuf, Error> {
@@ -132,7 +148,8 @@ impl Bundle {
         let copy = self.copy_recording(&source, is_snapshot, folder)?;
         source.search.journal = Some(Arc::clone(&journal));
         source.path = copy.map_or(source.path, |name| folder.join(name));
-        let recording = Recording::open(&source)?;
+        let mut recording = Recording::open(&source)?;
+        recording.set_name(self.source.name().into());
         if naming::kernel_text(&recording).is_some_and(|text| text.location() == Ok(Path::new("/proc/kcore")))
         {
             let problem = "the running kernel's memory cannot be bundled; record with `perf record --kcore`, \
@@ -169,6 +186,8 @@ impl Bundle {
             write(MANIFEST, manifest.to_string()).map_err(Error::at(folder))?;
             let fixture = Recording::open(&Source::new(folder))?;
             let unlike = footprint.unlike(&recording, &fixture);
+            // What could not be read would be left out of the fixture, or be taken for a reason to keep more.
+            recording.check_files().and(fixture.check_files())?;
             if unlike.is_empty() && Results::decode(&fixture, Some(decoded.length), self.jobs)?.0 == decoded {
                 break;
             }
@@ -200,7 +219,7 @@ impl Bundle {
         is_snapshot: bool,
         folder: &Path,
     ) -> Result<Option<&'static str>, Error> {
-        let name = if source.raw.is_some() { "trace.bin" } else { "perf.data" };
+        let name = if source.raw.is_some() { RAW_TRACE } else { PERF_DATA };
         let copy = folder.join(name);
         if self.cut != Cut::default() {
             return self.cut.write(&Recording::open(source)?, &copy, self.jobs).map(|()| Some(name));
@@ -225,7 +244,6 @@ impl Bundle {
         Ok(Some(name))
     }
 
-    /// It has no date and no path of this machine, so the same input always gives the same fixture.
     /// A fixture has one file for the records of a `perf record --threads` folder.
     fn join_thread_files(&self, recording: &Recording, copy: &Path) -> Result<(), Error> {
         if let Some(warning) = recording.perf_data().and_then(|data| data.warnings().first()) {
@@ -243,6 +261,7 @@ impl Bundle {
             .map_err(Error::at(copy))
     }
 
+    /// It has no date and no path of this machine, so the same input always gives the same fixture.
     fn provenance(&self, recording: &Recording, keeping: &Keeping) -> Vec<(String, String)> {
         let features = recording.perf_data().map(|data| data.features().clone()).unwrap_or_default();
         let known = [

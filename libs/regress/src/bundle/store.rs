@@ -66,7 +66,12 @@ enum Form {
 type Bytes = Box<dyn Deref<Target = [u8]>>;
 
 pub(crate) fn map(search: &ImageSearch, path: &Path) -> Result<Bytes, Error> {
-    let mut file = search.open_file(path).map_err(|problem| Error::unfit(path, problem.to_string()))?;
+    let mut file = search.open_file(path).map_err(|problem| {
+        match search.only.as_ref().and_then(|files| files.failure()) {
+            Some((stored, cause)) => Error::unfit(stored, cause.to_string()),
+            None => Error::unfit(path, problem.to_string()),
+        }
+    })?;
     // The files of /proc claim to be empty, and cannot be mapped.
     if file.metadata().map_err(Error::at(path))?.len() == 0 {
         let mut bytes = Vec::new();

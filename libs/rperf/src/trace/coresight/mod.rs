@@ -99,8 +99,10 @@ impl Recording {
         (&*self.trace()?.front_end as &dyn std::any::Any).downcast_ref()
     }
 
-    /// Fails if [`Backend::Native`] was asked for and has met trace that it does not cover.
+    /// Fails if decoding could not read a fixture's file, or if [`Backend::Native`] was asked for and has met
+    /// trace that it does not cover.
     pub(crate) fn check_backend(&self) -> Result<(), Error> {
+        self.check_files()?;
         let refusal = self.coresight().and_then(|front_end| front_end.refusal.get());
         refusal.map_or(Ok(()), |problem| Err(self.unusable(problem.clone())))
     }
