@@ -6,9 +6,29 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+static FOLDERS: Mutex<Vec<Folder>> = Mutex::new(Vec::new());
 
-fn folders() -> MutexGuard<'static, Vec<PathBuf>> {
+#[derive(Clone, Debug)]
+struct Folder {
+    path: PathBuf,
+    /// The folders above it that were made for it, innermost first.
+    new_parents: Vec<PathBuf>,
+}
+
+impl Folder {
+    /// Nothing more can be done about a folder that will not go.
+    fn remove(&self) {
+        // Another thread may add a file while the others go.
+        let _ = (0..100).any(|_| fs::remove_dir_all(&self.path).is_ok() || !self.path.exists());
+        remove_if_empty(&self.new_parents);
+    }
+}
+
+fn remove_if_empty(folders: &[PathBuf]) {
+    folders.iter().for_each(|folder| _ = fs::remove_dir(folder));
+}
+
+fn folders() -> MutexGuard<'static, Vec<Folder>> {
     FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -19,36 +39,47 @@ fn folders() -> MutexGuard<'static, Vec<PathBuf>> {
 pub fn remove_temporary_folders(exit: impl FnOnce()) {
     let folders = folders();
     crate::against::end_all(|| {
-        for folder in folders.iter() {
-            // Another thread may add a file while the others go.
-            let _ = (0..100).any(|_| fs::remove_dir_all(folder).is_ok() || !folder.exists());
-        }
+        folders.iter().for_each(Folder::remove);
         exit();
     });
 }
 
 /// A hidden folder that is removed when it is dropped.
 #[derive(Debug)]
-pub(crate) struct Scratch(PathBuf);
+pub(crate) struct Scratch(Folder);
 
 impl Scratch {
     pub fn new_in(parent: &Path) -> io::Result<Self> {
+        Self::create(parent, Vec::new())
+    }
+
+    /// Also makes `parent` and the folders above it. Those go with it, unless they hold something by then.
+    pub fn with_parents(parent: &Path) -> io::Result<Self> {
+        let missing = parent.ancestors().take_while(|folder| folder.symlink_metadata().is_err());
+        Self::create(parent, missing.map(Path::to_owned).collect())
+    }
+
+    fn create(parent: &Path, new_parents: Vec<PathBuf>) -> io::Result<Self> {
         let mut folders = folders();
-        let mut builder = tempfile::Builder::new();
-        let folder =
-            builder.prefix(".rperf-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;
-        folders.push(folder.path().to_owned());
-        Ok(Self(folder.keep()))
+        let make = || {
+            new_parents.first().map(fs::create_dir_all).transpose()?;
+            let mut builder = tempfile::Builder::new();
+            builder.prefix(".rperf-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)
+        };
+        let path = make().inspect_err(|_| remove_if_empty(&new_parents))?.keep();
+        let folder = Folder { path, new_parents };
+        folders.push(folder.clone());
+        Ok(Self(folder))
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.0.path
     }
 
     /// Moves what it holds as `name` to `destination`, in place of whatever is there.
     pub fn publish(&self, name: &str, destination: &Path) -> io::Result<()> {
         let _uninterrupted = folders();
-        let (new, old) = (self.0.join(name), self.0.join("replaced"));
+        let (new, old) = (self.path().join(name), self.path().join("replaced"));
         match fs::rename(&new, destination) {
             Err(error)
                 if matches!(
@@ -66,9 +97,8 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // Nothing more can be done about a folder that will not go.
-        let _ = fs::remove_dir_all(&self.0);
-        folders().retain(|folder| *folder != self.0);
+        self.0.remove();
+        folders().retain(|folder| folder.path != self.0.path);
     }
 }
 

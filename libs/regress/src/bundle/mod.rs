@@ -100,7 +100,7 @@ impl Bundle {
         const NEW: &str = "new";
         let destination = self.destination(folder)?;
         let parent = destination.parent().unwrap_or(Path::new("/"));
-        let scratch = Scratch::new_in(parent).map_err(Error::at(folder))?;
+        let scratch = Scratch::with_parents(parent).map_err(Error::at(folder))?;
         let new = scratch.path().join(NEW);
         fs::create_dir(&new).map_err(Error::at(folder))?;
         let bundled = self.fill(&new).map_err(|error| self.as_given(error, &new, folder))?;
@@ -127,9 +127,7 @@ impl Bundle {
     fn destination(&self, folder: &Path) -> Result<PathBuf, Error> {
         let is_empty = match folder.read_dir() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let path = std::path::absolute(folder).map_err(Error::at(folder))?;
-                path.parent().map(fs::create_dir_all).transpose().map_err(Error::at(folder))?;
-                return Ok(path);
+                return std::path::absolute(folder).map_err(Error::at(folder));
             }
             entries => entries.map_err(Error::at(folder))?.next().is_none(),
         };
