@@ -7,7 +7,7 @@ use clap::Args;
 use rperf::Itrace;
 use rperf_regress::{Bundle, Bundled, Cut};
 
-use crate::failure::Failure;
+use crate::failure::{Failure, warn};
 use crate::input::Input;
 use crate::script::filter::cpu_range;
 use crate::script::time_ranges::TimeRanges;
@@ -53,7 +53,7 @@ pub fn run(input: &Input, options: Options) -> Result<(), Failure> {
     bundle.cut = Cut { time: options.time, cpus: options.cpu };
     bundle.jobs = input.options(Itrace::default()).jobs;
     interruption::clean_up_on_signals()?;
-    let Bundled { recording, totals, bytes, .. } = bundle.write(&options.output)?;
+    let Bundled { recording, totals, bytes, stretches, .. } = bundle.write(&options.output)?;
     let (mut text, errors) = (Text::default(), recording.error_count(&totals));
     let (folder, size) = (printable_path(&options.output), counted(bytes, "byte"));
     writeln!(
@@ -63,5 +63,11 @@ pub fn run(input: &Input, options: Options) -> Result<(), Failure> {
         counted(errors, "error")
     );
     output::print(&text)?;
+    if stretches == 0 {
+        warn(format_args!(
+            "{folder}: the fixture has no stretch to check\n  \
+             `regress` compares branches and decoding errors, and this recording has none."
+        ));
+    }
     input.conclude(&recording, &totals, None)
 }

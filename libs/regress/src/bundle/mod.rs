@@ -75,6 +75,8 @@ pub struct Bundled {
     pub totals: Totals,
     /// The size of all its files.
     pub bytes: u64,
+    /// How many stretches it expects. Without any, it checks nothing but the totals.
+    pub stretches: usize,
 }
 
 impl Bundle {
@@ -207,7 +209,7 @@ impl Bundle {
         let stored = manifest.files.iter().map(|file| file.stored.as_path());
         let all = stored.chain([MANIFEST, EXPECTED].into_iter().chain(copy).map(Path::new));
         let bytes = all.filter_map(|name| Some(folder.join(name).metadata().ok()?.len())).sum();
-        Ok(Bundled { recording, totals, bytes })
+        Ok(Bundled { recording, totals, bytes, stretches: expected.stretches.len() })
     }
 
     /// Tells the name of the copy. A snapshot has none, as its files are stored like binaries.

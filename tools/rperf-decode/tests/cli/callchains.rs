@@ -97,7 +97,7 @@ fn aarch64_stacks_are_unwound_through_signed_return_addresses() {
 #[test]
 fn a_fixture_is_unwound_as_its_recording_is() {
     let folder = dwarf("aarch64", [0, SIGNED + 0xc, STACK, LEAF + 4], &[0, ROOT + 4, 0, 0]);
-    lines(&folder, "bundle -o fixture");
+    assert_eq!(crate::run(&mut command_in(folder.path(), "bundle -o fixture --symfs .")).status, 0);
     std::fs::remove_file(folder.path().join("app")).unwrap();
     let text = printed(&mut command_in(folder.path(), "script -F ip,sym -i fixture"));
     let names: Vec<_> = text.lines().filter_map(|line| line.split_whitespace().nth(1)).collect();
