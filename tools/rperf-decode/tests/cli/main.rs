@@ -14,6 +14,7 @@ mod help;
 mod inlined;
 mod json;
 mod losses;
+mod progress;
 mod report;
 mod sampled;
 mod scenarios;

@@ -1,6 +1,7 @@
 //! `inject` and `buildid-list`, run on simulated recordings.
 
 mod build_ids;
+mod events;
 mod inputs;
 mod output;
 mod samples;
