@@ -53,12 +53,15 @@ impl ImageSearch {
 
     /// Where a path of the recorded machine is on this one.
     pub(crate) fn local(&self, path: &Path) -> PathBuf {
-        let local = match &self.symfs {
+        self.known_as(|| Path::new("/").join(path), self.under_symfs(path))
+    }
+
+    fn under_symfs(&self, path: &Path) -> PathBuf {
+        match &self.symfs {
             None => path.to_owned(),
             Some(root) if self.flat_symfs => root.join(path.file_name().unwrap_or_default()),
             Some(root) => root.join(path.strip_prefix("/").unwrap_or(path)),
-        };
-        self.known_as(|| Path::new("/").join(path), local)
+        }
     }
 
     /// Whether anything was said of where guests have their code.
@@ -73,7 +76,16 @@ impl ImageSearch {
 
     /// Where a distribution installs the debug file with this build id.
     pub(crate) fn debug_file(&self, id: BuildId) -> PathBuf {
-        self.local(format!("{}/{}.debug", Self::DEBUG_ROOT, id.tree_path()).as_ref())
+        self.local(&Self::debug_name(id))
+    }
+
+    /// Other places of that file: `path` under `--symfs`, and as it is. A sealed search finds it by its id alone.
+    pub(crate) fn debug_file_at(&self, id: BuildId, path: &Path) -> [PathBuf; 2] {
+        [self.under_symfs(path), path.to_owned()].map(|path| self.known_as(|| Self::debug_name(id), path))
+    }
+
+    fn debug_name(id: BuildId) -> PathBuf {
+        format!("{}/{}.debug", Self::DEBUG_ROOT, id.tree_path()).into()
     }
 
     pub(crate) fn cache(&self) -> PathBuf {

@@ -11,12 +11,11 @@ use gimli::{Dwarf, DwarfPackage};
 use rperf_flow::{ElfAddress, FileOffset};
 
 use super::sections::{MODULE_BASE, Reader, Sections};
-use super::{Inlined, LineRows, SourceLine};
-use crate::elf::string;
+use super::{Inlined, LineRows, SourceLine, shared};
+use crate::ImageSearch;
 use crate::image::Contents;
 use crate::symbols::demangle;
 use crate::text::printable;
-use crate::{Artifact, BuildId, ImageSearch};
 
 /// One image's debug information. Each compilation unit is read when an address first falls in it.
 pub(crate) struct DebugInfo {
@@ -42,7 +41,7 @@ impl DebugInfo {
         sections.places = places;
         [".debug_info", ".zdebug_info"].iter().find_map(|name| sections.elf.section(name)?.data.first())?;
         let mut dwarf = Dwarf::load(|id| sections.get(id)).ok()?;
-        if let Some(shared) = shared_file(&sections, search) {
+        if let Some(shared) = shared::find(&sections.elf, binary, search) {
             let shared = Sections::new(&shared)?;
             dwarf.load_sup(|id| shared.get(id)).ok()?;
         }
@@ -122,18 +121,4 @@ impl fmt::Debug for DebugInfo {
 
 fn source_line(location: Option<Location<'_>>) -> Option<SourceLine> {
     location.and_then(|location| Some(SourceLine::new(location.file?.as_bytes(), location.line.unwrap_or(0))))
-}
-
-/// The file to which `dwz` has moved what the debug files of a package have in common.
-fn shared_file(sections: &Sections<'_>, search: &ImageSearch) -> Option<Arc<Contents>> {
-    let link = sections.elf.section(".gnu_debugaltlink")?.data;
-    let name = string(link, 0);
-    let id = BuildId::new(link.get(name.len() + 1..)?)?;
-    // A relative name, such as `../../.dwz/bash`, climbs to the root of all debug files.
-    let name = Path::new(OsStr::from_bytes(name));
-    let named = Path::new(ImageSearch::DEBUG_ROOT)
-        .join(name.components().skip_while(|part| part.as_os_str() == "..").collect::<PathBuf>());
-    let fetched = std::iter::once_with(|| search.fetch(id, Artifact::DebugInfo)?.ok());
-    let mut paths = [search.local(&named), search.debug_file(id)].into_iter().chain(fetched.flatten());
-    paths.find_map(|path| search.open(&path).ok()?.checked(Some(id)).ok()).map(Arc::new)
 }

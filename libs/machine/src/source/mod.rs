@@ -3,6 +3,7 @@
 mod dwarf;
 mod rows;
 mod sections;
+mod shared;
 mod table;
 mod texts;
 

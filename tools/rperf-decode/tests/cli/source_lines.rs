@@ -5,7 +5,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{build, command_in, printed};
+use crate::{assert_holds, build, command_in, printed, run};
 
 const SOURCE: &str = "extern \"C\" [[gnu::always_inline]] inline void inner() {
 \tasm volatile(\".fill 256\"); // \x1b[2J
@@ -22,10 +22,13 @@ fn compiled(samples: &str, options: &str) -> TempDir {
     ));
     fs::write(folder.path().join("outer.cpp"), SOURCE).unwrap();
     let options = format!("{options} -O1 -static -nostdlib -Wl,-Ttext=0x500000,-e,outer outer.cpp -o outer");
-    assert!(
-        Command::new("c++").args(options.split(' ')).current_dir(folder.path()).status().unwrap().success()
-    );
+    tool(&folder, "c++", &options);
     folder
+}
+
+fn tool(folder: &TempDir, name: &str, options: &str) {
+    let status = Command::new(name).args(options.split(' ')).current_dir(folder.path()).status();
+    assert!(status.as_ref().is_ok_and(|status| status.success()), "{name} {options}: {status:?}");
 }
 
 fn lines(folder: &TempDir, fields: &str) -> Vec<String> {
@@ -36,20 +39,86 @@ fn lines(folder: &TempDir, fields: &str) -> Vec<String> {
     text.trim().lines().map(|line| line.trim().to_owned()).collect()
 }
 
+#[track_caller]
+fn assert_frames(folder: &TempDir, storage: &str) {
+    let expected =
+        ["500040 inner", "outer.cpp:2 (inlined)", "500040 outer", "outer.cpp:5", "1000 main", "app[1000]"];
+    assert_eq!(lines(folder, "ip,sym,srcline"), expected, "{storage}");
+    assert_eq!(lines(folder, "ip,sym,srcline --no-inline")[..2], ["500040 outer", "outer.cpp:2"]);
+}
+
 #[test]
 fn each_frame_has_its_line_however_the_debug_information_is_stored() {
-    for options in ["-g", "-gdwarf-4", "-g -gz=zlib", "-g -gsplit-dwarf"] {
-        let folder = compiled("1500 sample 0x500040 main", options);
-        let expected = [
-            "500040 inner",
-            "outer.cpp:2 (inlined)",
-            "500040 outer",
-            "outer.cpp:5",
-            "1000 main",
-            "app[1000]",
-        ];
-        assert_eq!(lines(&folder, "ip,sym,srcline"), expected, "{options}");
-        assert_eq!(lines(&folder, "ip,sym,srcline --no-inline")[..2], ["500040 outer", "outer.cpp:2"]);
+    for options in
+        ["-g", "-gdwarf-4", "-g -gz=zlib", "-g -Wl,--compress-debug-sections=zstd", "-g -gsplit-dwarf"]
+    {
+        assert_frames(&compiled("1500 sample 0x500040 main", options), options);
+    }
+}
+
+#[test]
+fn a_package_takes_the_place_of_the_split_units() {
+    // The dwp of binutils 2.40 crashes on DWARF 5.
+    let folder = compiled("1500 sample 0x500040 main", "-gdwarf-4 -gsplit-dwarf");
+    tool(&folder, "dwp", "-e outer -o root/outer.dwp");
+    let files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let units = files.filter(|path| path.extension().is_some_and(|extension| extension == "dwo"));
+    assert_eq!(units.map(|path| fs::remove_file(path).unwrap()).count(), 1);
+    assert_frames(&folder, "dwp");
+}
+
+/// What `dwz -m` makes of a function that was inlined: its name is at offset 0 of another file's strings.
+const SHARING: &str = r#"
+    .globl outer; .type outer, @function
+    outer: .fill 256; .size outer, 256
+    .section .debug_abbrev
+    .uleb128 1, 0x11, 1, 0x11, 1, 0x12, 0xb, 0, 0               /* unit: start, length */
+    .uleb128 2, 0x2e, 1, 0x11, 1, 0x12, 0xb, 0, 0               /* function: the same */
+    .uleb128 3, 0x1d, 0, 0x11, 1, 0x12, 0xb, 3, FORM, 0, 0, 0   /* inlined function: also a name */
+    .section .debug_info
+    .long 2f - 1f
+    1: .short 5; .byte 1, 8; .long 0
+    .byte 1; .quad outer; .byte 255
+    .byte 2; .quad outer; .byte 255
+    .byte 3; .quad outer; .byte 255; .long 0
+    .byte 0, 0
+    2:
+"#;
+
+#[test]
+fn the_file_that_dwz_shares_is_found_from_the_binary_in_both_forms() {
+    let (id, other_id) = ("ab".repeat(20), "cd".repeat(20));
+    let supplement = |flag, name| {
+        format!(".section .debug_sup; .short 5; .byte {flag}; .asciz \"{name}\"; .byte 20; .fill 20, 1, 0xab")
+    };
+    let gnu_link = ".section .gnu_debugaltlink; .asciz \"../common\"; .fill 20, 1, 0xab";
+    for (form, link, own, build_id, name) in [
+        ("0x1f21", gnu_link, "", &*format!("0x{id}"), "inner"),
+        ("0x1f21", gnu_link, "", &format!("0x{other_id}"), "??"),
+        ("0x1d", &supplement(0, "../common"), &supplement(1, ""), "none", "inner"),
+    ] {
+        let folder = build("[events]\n1500 sample 0x500040 0x500040\n[intel-pt]\npsb; tsc 1000; psbend");
+        let assemble = |text: String, options: String| {
+            fs::write(folder.path().join("source.s"), text).unwrap();
+            tool(&folder, "c++", &format!("-static -nostdlib source.s {options}"));
+        };
+        let strings = format!(".section .debug_str; .asciz \"inner\"\n{own}\n");
+        assemble(strings, format!("-Wl,-e,0,--build-id={build_id} -o common"));
+        assemble(
+            SHARING.replace("FORM", form) + link + "\n",
+            "-Wl,-Ttext=0x500000,-e,outer -o root/outer".into(),
+        );
+
+        let image = format!("--symfs root --image {}", folder.path().join("root/outer").display());
+        assert_eq!(
+            run(&mut command_in(folder.path(), &format!("bundle {image} --whole-files -o made"))).status,
+            0
+        );
+        for input in [&image, "-i made"] {
+            let text =
+                printed(&mut command_in(folder.path(), &format!("script --no-itrace -F ip,sym {input}")));
+            assert_holds(&text, &[&format!("500040 {name} (inlined)\n"), "500040 outer\n"]);
+        }
     }
 }
 
