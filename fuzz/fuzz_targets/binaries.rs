@@ -15,7 +15,7 @@ fn is_seed(path: &str) -> bool {
 }
 
 fn test(staged: &Staged<'_>) {
-    _ = SymbolFile::read(&staged.file);
+    _ = std::fs::File::open(&staged.file).map(|file| SymbolFile::read(&file));
     let mut source = staged::source(&staged.folder);
     let name = staged.file.to_string_lossy();
     if name.contains("kcore.data") {

@@ -57,7 +57,7 @@ pub use machine::Machine;
 pub use map::{CpuMode, Map, Mapping};
 pub use overlay::{Overlay, OverlayError, Placement};
 pub use source::{Inlined, LineRow, LineRows, SourceLine};
-pub use symbols::{ListedSymbol, Symbol, SymbolFile};
+pub use symbols::{ListedSymbol, Symbol, SymbolFile, SymbolFileError};
 pub use text::printable_text;
 pub use thread::Thread;
 pub use time::{Moment, When};

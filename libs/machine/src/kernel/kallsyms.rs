@@ -24,7 +24,7 @@ pub(crate) struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    fn parse(line: &'a [u8]) -> Option<Self> {
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let address = u64::from_str_radix(str::from_utf8(words.next()?).ok()?, 16).ok()?;
@@ -39,7 +39,7 @@ impl<'a> Line<'a> {
 }
 
 /// The lines that name a symbol.
-pub(crate) fn list_lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
+fn list_lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
     text.split(|&byte| byte == b'\n').filter_map(Line::parse)
 }
 

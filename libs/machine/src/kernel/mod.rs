@@ -12,7 +12,7 @@ pub(crate) mod relocation;
 use rperf_flow::Address;
 
 pub(crate) use self::files::running_build_id;
-pub(crate) use self::kallsyms::{LARGEST_LIST, list_lines};
+pub(crate) use self::kallsyms::{LARGEST_LIST, Line};
 pub(crate) use self::module::Module;
 pub use self::names::KernelNames;
 pub(crate) use self::part::KernelPart;

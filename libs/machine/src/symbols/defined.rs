@@ -46,7 +46,7 @@ fn file_offset(binary: &Elf<'_>, source: &Elf<'_>, symbol: &ElfSymbol, strings: 
     if section.kind == elf::SHT_NOBITS {
         section = binary.sections.get(index)?;
     }
-    if !names_an_address(source, section, symbol, strings.get(symbol.name..)?) {
+    if !names_an_address(source, symbol, strings.get(symbol.name..)?) || is_passed_over(section, symbol) {
         return None;
     }
     let address = start_of(source, symbol);
@@ -61,20 +61,16 @@ pub(super) fn start_of(file: &Elf<'_>, symbol: &ElfSymbol) -> ElfAddress {
 }
 
 /// Whether `symbol` is a function, an object or a label. `name` may run on past its closing NUL.
-pub(super) fn names_an_address(
-    file: &Elf<'_>,
-    section: &Section<'_>,
-    symbol: &ElfSymbol,
-    name: &[u8],
-) -> bool {
-    let is_wanted = match symbol.kind {
-        elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_OBJECT => true,
-        elf::STT_NOTYPE => {
-            !symbol.is_hidden && section.name.windows(4).any(|word| word == b"text" || word == b"data")
-        }
-        _ => false,
-    };
+pub(super) fn names_an_address(file: &Elf<'_>, symbol: &ElfSymbol, name: &[u8]) -> bool {
+    let is_wanted =
+        matches!(symbol.kind, elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_OBJECT | elf::STT_NOTYPE);
     is_wanted && symbol.name != 0 && !name.is_empty() && !is_mapping_symbol(file.machine, name)
+}
+
+/// Whether it is a label after which perf names no sample.
+pub(super) fn is_passed_over(section: &Section<'_>, symbol: &ElfSymbol) -> bool {
+    symbol.kind == elf::STT_NOTYPE
+        && (symbol.is_hidden || !section.name.windows(4).any(|word| word == b"text" || word == b"data"))
 }
 
 /// Arm's marks for where code of one instruction set, or data, begins: `$a`, `$t`, `$x.1` and so on.

@@ -2,7 +2,7 @@
 
 use rperf_flow::{ElfAddress, FileOffset};
 
-use super::defined::{names_an_address, start_of};
+use super::defined::{is_passed_over, names_an_address, start_of};
 use super::{Details, Spelling, Symbols};
 use crate::elf::Elf;
 
@@ -34,7 +34,8 @@ impl Symbols {
         for (name, symbol) in file.named_symbols() {
             if let Some(index) = symbol.section
                 && let Some(section) = file.sections.get(index).filter(|section| section.is_allocated)
-                && names_an_address(file, section, &symbol, name)
+                && names_an_address(file, &symbol, name)
+                && !is_passed_over(section, &symbol)
                 && let Some(offset) = offset_of(index, start_of(file, &symbol))
             {
                 let name = Details::new(symbols.keep(name), Spelling::Verbatim);

@@ -18,7 +18,7 @@ use rperf_flow::{Address, FileOffset};
 
 use self::aliases::Traits;
 pub(crate) use self::demangle::demangle;
-pub use self::listing::{ListedSymbol, SymbolFile};
+pub use self::listing::{ListedSymbol, SymbolFile, SymbolFileError};
 use self::local_entry::LocalEntry;
 use self::search_tree::SearchTree;
 use crate::elf::{self, Elf, ElfSymbol};

@@ -3,6 +3,7 @@
 mod callchains;
 mod commands;
 mod counters;
+mod cross_compiled;
 mod debuginfod;
 mod dlfilter;
 mod drop_in;

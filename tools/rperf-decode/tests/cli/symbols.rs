@@ -1,13 +1,14 @@
 //! `symbols`, and samples from a big-endian machine.
 
 use std::fs;
+use std::io::{self, Write};
 
 use rperf_perf_data::{Attr, Misc, Sample};
 use tempfile::TempDir;
 
 use crate::elf_writer::{ARM, Binary, FUNCTION, GLOBAL, LOCAL, PPC64LE, S390X, TEXT, WEAK};
 use crate::sampled::{Sampled, lines};
-use crate::{Run, assert_holds, command_in, run};
+use crate::{Run, assert_holds, command_in, demo, run};
 
 /// The sizes and entry points are those that GCC and readelf give for such functions.
 fn ppc64le_kernel() -> Binary {
@@ -70,7 +71,12 @@ fn symbols_at_other_addresses_are_reported() {
 fn a_useless_file_is_named_with_the_cause() {
     for (list, arguments, message) in [
         ("", "absent", "absent: no such file"),
-        ("hello\n", "list", "list: lists no symbols"),
+        ("", "list", "list: lists no symbols"),
+        ("hello\n", "list", "list: is neither an ELF file nor"),
+        ("\0\n10 T f\n", "list", "list: is neither an ELF file nor"),
+        ("!<arch>\n", "list", "list: is an archive"),
+        ("PERFILE2", "list", "list: is a recording"),
+        ("\x7fELF", "list", "list: is an ELF file without its header"),
         ("0000 T _text\n", "list", "list: all its addresses are zero"),
         ("10 T f\n", "list --check-kallsyms list", "list: not an ELF file"),
         ("10 T f\n", "elf --check-kallsyms elf", "elf: is an ELF file"),
@@ -79,6 +85,33 @@ fn a_useless_file_is_named_with_the_cause() {
         let run = symbols(&ppc64le_kernel(), list, arguments);
         assert!(run.status == 1 && run.stderr.contains(message), "{run:?}");
     }
+}
+
+#[test]
+fn malformed_lines_are_counted() {
+    let run = symbols(&ppc64le_kernel(), "10 T f\n\ng0 T g\n30 h\n", "list");
+    assert_eq!((run.status, run.stdout.lines().count()), (0, 1));
+    assert_holds(&run.stderr, &["list: skipped 2 lines", "the first is line 3\n"]);
+}
+
+#[test]
+fn a_pipe_is_read_and_a_cut_file_is_called_so() {
+    let whole = ppc64le_kernel().bytes();
+    let piped = |bytes: &[u8], name| {
+        let (reader, mut writer) = io::pipe().unwrap();
+        writer.write_all(bytes).unwrap();
+        drop(writer);
+        run(demo("symbols").arg(name).stdin(reader))
+    };
+    assert_holds(&piped(&whole, "-").stdout, &["T _text\n"]);
+    assert_holds(&piped(b"10 T f\n", "/dev/stdin").stdout, &["T f\n"]);
+    assert_holds(&piped(&whole[..whole.len() - 1], "-").stderr, &["without its section headers"]);
+}
+
+#[test]
+fn a_distance_that_kaslr_cannot_make_is_an_error() {
+    let run = symbols(&ppc64le_kernel(), "c000000000000008 T _text\n", "elf --check-kallsyms list");
+    assert!(run.status == 1 && run.stdout.contains("by whole pages"), "{run:?}");
 }
 
 /// Its kernel and its programs have address spaces of their own, so one address can be in both.
