@@ -1,7 +1,7 @@
 //! The whole callchain of one of a recording's own samples.
 
 use rperf_flow::Address;
-use rperf_machine::{Architecture, CpuMode, Moment, Unwinder};
+use rperf_machine::{Architecture, CpuMode, Image, Moment, Unwinder};
 use rperf_perf_data::{Attr, BranchSampleType, Sample, SampleType};
 use rperf_thread_stack::{CONTEXT_KERNEL, CONTEXT_USER};
 
@@ -28,8 +28,7 @@ pub struct Callchains<'a> {
 impl<'a> Callchains<'a> {
     /// For the samples of `recording`.
     pub fn new(recording: &'a Recording) -> Self {
-        let name = recording.perf_data().and_then(|data| data.features().arch.as_deref());
-        let architecture = name.and_then(Architecture::from_name);
+        let architecture = architecture(recording);
         let unwinder = architecture.map(|architecture| Unwinder::new(recording.machine(), architecture));
         Self { recording, architecture, unwinder, words: Vec::new() }
     }
@@ -37,6 +36,18 @@ impl<'a> Callchains<'a> {
     /// Whether stacks of the recording's architecture can be unwound.
     pub fn can_unwind(&self) -> bool {
         self.unwinder.is_some()
+    }
+
+    /// When a sample's callchain was taken, and so when its addresses are to be looked up. A deferred one is
+    /// from the return to user space, by which time an exec has mapped the program that it points into.
+    pub fn moment(&self, recorded: &Recorded<'_>, sample: &Sample<'_>) -> Moment {
+        let recording = self.recording;
+        let deferred = || {
+            let key = (recorded.id.tid.unwrap_or(-1), sample.deferred_cookie()?);
+            let later = recording.perf_data()?.record_at(*recording.side_band.deferred_callchains.get(&key)?);
+            Some(recording.timebase.moment_of(&later.ok()?))
+        };
+        deferred().unwrap_or(Moment::START).max(Moment(recorded.context.moment))
     }
 
     /// Addresses, innermost first, and perf's markers of the privilege level. `sample` is the body of `recorded`.
@@ -104,10 +115,10 @@ impl<'a> Callchains<'a> {
 
     /// On AArch64, return addresses may be signed, and the innermost may still be in the link register.
     fn mend_frame_records(&mut self, user: usize, recorded: &Recorded<'_>, attr: &Attr, sample: &Sample<'_>) {
+        let (thread, at) = (recorded.context.thread, self.moment(recorded, sample));
         let (Some(unwinder), [pc, callers @ ..]) = (&mut self.unwinder, &mut self.words[user..]) else {
             return;
         };
-        let (thread, at) = (recorded.context.thread, Moment(recorded.context.moment));
         for caller in callers.iter_mut().filter(|word| **word < FIRST_MARKER) {
             *caller = unwinder.without_signature(thread, at, Address(*caller)).0;
         }
@@ -119,6 +130,22 @@ impl<'a> Callchains<'a> {
         {
             self.words.insert(user + 1, caller.0);
         }
+    }
+}
+
+/// A recording that was killed or cut short names none, so then its binaries tell.
+fn architecture(recording: &Recording) -> Option<Architecture> {
+    let data = recording.perf_data()?;
+    let stacks = SampleType::CALLCHAIN | SampleType::STACK_USER;
+    match &data.features().arch {
+        Some(name) => Architecture::from_name(name),
+        None if data.events().iter().any(|event| event.attr.sample_type.intersects(stacks)) => recording
+            .machine()
+            .images()
+            .iter()
+            .filter(|image| !image.is_kernel())
+            .find_map(Image::architecture),
+        None => None,
     }
 }
 

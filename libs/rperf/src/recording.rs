@@ -48,8 +48,7 @@ impl Recording {
         search.kernel_release = data.and_then(|data| data.features().os_release.clone());
         let mut machine = MachineBuilder::with_overlays(search, &images)?;
         let side_band = data.map(|data| SideBand::read(data, timebase, &mut machine)).unwrap_or_default();
-        warnings.extend(data.into_iter().flat_map(PerfData::warnings).map(ToString::to_string));
-        warnings.extend(side_band.warnings());
+        warnings.extend(data.into_iter().flat_map(|data| side_band.warnings(data)));
         let code = MachineCode::new(machine.finish());
         warnings.extend_from_slice(code.machine.warnings());
         Ok(Self { name, input, code, timebase, side_band, trace, warnings, decoded_bytes: AtomicU64::new(0) })

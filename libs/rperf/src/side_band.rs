@@ -7,7 +7,7 @@ use rperf_flow::{Address, FileOffset};
 use rperf_machine::{BuildId, CpuMode, JitTime, MachineBuilder, Mapping, Moment};
 use rperf_perf_data::{
     AttrFlags, Aux, Body, Ksymbol, Misc, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType,
-    Switch, TimeConversion, TracepointField,
+    Switch, TimeConversion, TracepointField, Warning,
 };
 use rustc_hash::FxHashMap;
 
@@ -123,12 +123,15 @@ impl SideBand {
         found
     }
 
-    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+    /// With those of `data`, which may have met the same fatal damage when it was opened.
+    pub(crate) fn warnings(&self, data: &PerfData) -> impl Iterator<Item = String> {
+        let repeated = self.fatal_damage.map(Warning::BadRecord);
+        let at_opening = data.warnings().iter().filter(move |&&warning| Some(warning) != repeated);
         let damaged = self.damaged_records;
         let damaged =
             self.first_damage.map(|first| format!("skipped {damaged} damaged records; the first: {first}"));
         let fatal = self.fatal_damage.map(|damage| format!("{damage}; nothing after it can be read"));
-        [damaged, fatal].into_iter().flatten()
+        at_opening.map(Warning::to_string).chain(damaged).chain(fatal)
     }
 
     fn take(

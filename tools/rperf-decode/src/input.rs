@@ -56,7 +56,7 @@ pub struct Input {
     jobs: Option<NonZeroUsize>,
     /// Exit with status 3 if any part of the recording is lost
     #[arg(long, global = true)]
-    strict: bool,
+    pub strict: bool,
     /// Intel PT: work around the errata of this CPU, such as 6/94 [default: the recorded one]
     #[arg(long, global = true, value_name = "FAMILY/MODEL", value_parser = cpu_model)]
     cpu_model: Option<(u32, u32)>,

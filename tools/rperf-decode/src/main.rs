@@ -17,6 +17,7 @@ mod input;
 mod interruption;
 mod lock;
 mod losses;
+mod nameless;
 mod output;
 mod packets;
 mod progress;

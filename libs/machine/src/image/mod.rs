@@ -21,13 +21,13 @@ pub use self::files::{Journal, SealedFiles};
 pub use self::missing::{Missing, Place, Problem};
 pub use self::search::{ImageSearch, KernelSearch};
 pub use self::server::{Artifact, FileServer};
-use crate::elf::{self, Segment};
+use crate::elf::{self, Elf, Segment};
 use crate::jit::{JIT_TEXT, JitFunction};
 use crate::kernel::{KernelPart, Module};
 use crate::source::{DebugInfo, LineTable};
 use crate::symbols::Symbols;
 use crate::text::printable_path;
-use crate::unwind::{DebugTable, EhTable};
+use crate::unwind::{Architecture, DebugTable, EhTable};
 
 /// Names one image. The same path with another build id is another image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -182,6 +182,16 @@ impl Image {
     /// Whether this is a 64-bit or a 32-bit ELF file, if it was found and is one.
     pub fn is_64_bit(&self) -> Option<bool> {
         elf::is_64_bit(self.bytes().ok()?)
+    }
+
+    /// What its ELF header says that it is for, if it was found and such stacks can be unwound.
+    pub fn architecture(&self) -> Option<Architecture> {
+        Architecture::of_elf(&Elf::parse(self.bytes().ok()?)?)
+    }
+
+    /// Whether any source of its symbols was found. The first call loads them.
+    pub fn has_symbols(&self) -> bool {
+        self.symbols().is_some()
     }
 
     pub(crate) fn symbols(&self) -> Option<&Symbols> {

@@ -1,5 +1,9 @@
 //! The registers of one frame, by their DWARF numbers.
 
+use object::elf;
+
+use crate::elf::Elf;
+
 /// The architectures whose stacks can be unwound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +33,14 @@ impl Architecture {
         match name {
             "x86_64" => Some(Self::X86_64),
             "aarch64" | "arm64" => Some(Self::AArch64),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn of_elf(file: &Elf<'_>) -> Option<Self> {
+        match file.machine {
+            elf::EM_X86_64 => Some(Self::X86_64),
+            elf::EM_AARCH64 if file.is_little_endian() => Some(Self::AArch64),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
 use rperf::flow::{Address, FileOffset, MapId};
-use rperf::machine::{CpuMode, ImageId, Machine, Moment, SourceLine, When};
+use rperf::machine::{CpuMode, ImageId, Machine, SourceLine, When};
 use rperf::perf_data::{Body, RecordType};
 use rperf::{Callchains, Item, Recorded, Recording};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -77,7 +77,7 @@ impl Footprint {
 
     fn take_record(&mut self, machine: &Machine, recorded: &Recorded<'_>, callchains: &mut Callchains<'_>) {
         let Ok(Body::Sample(sample)) = recorded.record.parse() else { return };
-        let (thread, when) = (recorded.context.thread, When::Exactly(Moment(recorded.context.moment)));
+        let (thread, when) = (recorded.context.thread, When::Exactly(callchains.moment(recorded, &sample)));
         let mut touch = |address, length| {
             for mode in
                 [CpuMode::User, CpuMode::Kernel, CpuMode::GuestUser, CpuMode::GuestKernel, CpuMode::Other]

@@ -20,11 +20,17 @@ use crate::{output, progress};
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let recording = input.open()?;
     let counts_trace = recording.trace().is_some() && !options.no_itrace;
-    if counts_trace && options.children && options.sort.contains(&SortKey::Srcline) {
-        let cause = "on a trace, --children counts whole functions, so it cannot be sorted by srcline";
+    if counts_trace && options.children && options.sorts_by(&[SortKey::Srcline, SortKey::Srcfile]) {
+        let cause =
+            "on a trace, --children counts whole functions, so it cannot be sorted by srcline or srcfile";
         return Err(Failure::Usage(cause.to_owned()));
     }
-    let sampled::Profile { mut tables, lost, damage } = sampled::profile(input, &recording, options)?;
+    if counts_trace && options.sorts_by(&[SortKey::Cpu]) {
+        let cause = "sorting a trace by cpu is not implemented; --no-itrace leaves only the samples";
+        return Err(Failure::Usage(cause.to_owned()));
+    }
+    let sampled::Profile { mut tables, lost, damage, nameless } =
+        sampled::profile(input, &recording, options)?;
     let mut totals = Totals::default();
     if counts_trace {
         let (pass, traced) = (input.options(Itrace::default()), &mut tables);
@@ -42,5 +48,7 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     writeln!(text, "#\n# Total Lost Samples: {lost}\n#");
     tables.into_iter().for_each(|table| text::write(&mut text, table, options));
     output::print(&text)?;
-    input.conclude(&recording, &totals, damage)
+    nameless.warn(recording.machine(), &totals);
+    input.conclude(&recording, &totals, damage)?;
+    if input.strict && !nameless.is_empty() { Err(Failure::LostTrace) } else { Ok(()) }
 }

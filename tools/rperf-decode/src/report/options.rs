@@ -12,8 +12,8 @@ Examples:
 #[command(after_help = EXAMPLES)]
 #[group(skip)]
 pub struct Options {
-    /// What tells one row from another
-    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', ignore_case = true)]
+    /// What tells one row from another: comm, pid, cpu, dso, sym, srcfile or srcline
+    #[arg(short, long, value_name = "KEYS", value_delimiter = ',', value_parser = sort_key)]
     #[arg(default_value = "comm,dso,sym", action = clap::ArgAction::Set)]
     pub sort: Vec<SortKey>,
     /// Show counts beside the percentages
@@ -46,6 +46,18 @@ pub struct Options {
     /// As always: draw no call graphs
     #[arg(short = 'g', long, value_name = "none", value_parser = no_graph)]
     call_graph: Option<String>,
+    /// As always: give each event of a group its own table
+    #[arg(long)]
+    no_group: bool,
+    /// As always: go by the samples' addresses, not by their branches
+    #[arg(long)]
+    no_branch_stack: bool,
+    /// As always: give no table to an event without samples
+    #[arg(long)]
+    skip_empty: bool,
+    /// As always: show names as the source has them
+    #[arg(long)]
+    demangle: bool,
     /// As always: print text
     #[arg(long)]
     stdio: bool,
@@ -54,13 +66,34 @@ pub struct Options {
     force: bool,
 }
 
+impl Options {
+    /// Whether any of `keys` is sorted by.
+    pub fn sorts_by(&self, keys: &[SortKey]) -> bool {
+        self.sort.iter().any(|key| keys.contains(key))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum SortKey {
     Comm,
+    /// As in perf, it is the thread's id.
+    Pid,
+    Cpu,
     Dso,
     #[value(alias = "symbol")]
     Sym,
+    Srcfile,
     Srcline,
+}
+
+impl SortKey {
+    /// Those that need a binary's symbols or lines.
+    pub const OF_CODE: &[Self] = &[Self::Sym, Self::Srcfile, Self::Srcline];
+}
+
+fn sort_key(text: &str) -> Result<SortKey, &'static str> {
+    SortKey::from_str(text, true)
+        .or(Err("keys other than comm, pid, cpu, dso, sym, srcfile and srcline are not implemented"))
 }
 
 fn no_graph(text: &str) -> Result<String, &'static str> {

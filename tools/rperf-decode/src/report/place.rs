@@ -24,6 +24,8 @@ pub struct Place {
     pub function: Function,
     /// Empty unless it is sorted by.
     pub line: String,
+    /// Likewise, and also if it is unknown.
+    pub source_file: String,
 }
 
 /// The order is that of rows with equal counts.
@@ -59,21 +61,31 @@ impl Place {
                 }
             },
         };
-        Self { image: map.map(|map| machine.map(map).image), mode, shown_address, function, line }
+        let source = map.filter(|_| options.sorts_by(&[SortKey::Srcfile]));
+        let source_file =
+            file_text(source.and_then(|map| machine.source_line(map, address)).as_ref(), options);
+        Self {
+            image: map.map(|map| machine.map(map).image),
+            mode,
+            shown_address,
+            function,
+            line,
+            source_file,
+        }
     }
 
     /// The functions that were inlined at a frame of a callchain, and the one that holds them.
     pub fn of_frame(machine: &Machine, spot: Spot, options: &Options) -> Vec<Self> {
         let (mut outer, mut places) = (Self::at(machine, spot, options), Vec::new());
-        let is_needed = options.sort.iter().any(|key| matches!(key, SortKey::Sym | SortKey::Srcline));
         if let (Some(map), Function::Named { name, start, .. }) = (spot.map, outer.function.clone())
-            && is_needed
+            && options.sorts_by(SortKey::OF_CODE)
             && !options.no_inline
         {
             for inlined in machine.inlined(map, spot.address) {
                 let function =
                     Function::Named { is_inlined: inlined.name != name, name: inlined.name, start };
                 places.push(Self { function, ..outer.clone() });
+                outer.source_file = file_text(inlined.called_at.as_ref(), options);
                 outer.line = line_text(inlined.called_at, options);
             }
         }
@@ -90,6 +102,11 @@ impl Place {
             None => image.short_name().into(),
         }
     }
+}
+
+fn file_text(line: Option<&SourceLine>, options: &Options) -> String {
+    let path = line.map(SourceLine::file).unwrap_or_default();
+    path.rsplit_once('/').filter(|_| !options.full_source_path).map_or(&*path, |(_, name)| name).to_owned()
 }
 
 fn line_text(line: Option<SourceLine>, options: &Options) -> String {

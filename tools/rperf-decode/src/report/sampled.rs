@@ -10,11 +10,12 @@ use rperf_machine::{CpuMode, Machine, Moment, When};
 use rperf_perf_data::{Body, Event, PerfData, RecordError, RecordType, Sample, SampleType};
 use rustc_hash::FxHashMap;
 
-use super::options::Options;
+use super::options::{Options, SortKey};
 use super::place::{Place, Spot};
-use super::table::{Table, Weight};
+use super::table::{Table, Weight, Who};
 use crate::failure::Failure;
 use crate::input::Input;
+use crate::nameless::Nameless;
 use crate::script::check_unwinding;
 use crate::text::counted;
 
@@ -27,6 +28,8 @@ pub struct Profile {
     /// How many samples the kernel could not store.
     pub lost: u64,
     pub damage: Option<String>,
+    /// Empty unless the tables show symbols or source.
+    pub nameless: Nameless,
 }
 
 pub fn profile(input: &Input, recording: &Recording, options: &Options) -> Result<Profile, Failure> {
@@ -42,8 +45,10 @@ pub fn profile(input: &Input, recording: &Recording, options: &Options) -> Resul
     let new_tally = |event: &Event| Tally::new(Table::new(&event.name, false, shows_children));
     let mut tallies: Vec<_> = events.iter().map(new_tally).collect();
     let (mut lost, mut damaged, mut first_damage) = (0u64, 0, None);
-    let locator = Locator { recording, max_frames: shows_children.then_some(options.max_stack) };
-    recording.render(&pass, &locator, |located| {
+    let mut nameless = Nameless::default();
+    let locator = Locator { recording, options, max_frames: shows_children.then_some(options.max_stack) };
+    recording.render(&pass, &locator, |mut located| {
+        nameless.take_from(&mut located.nameless);
         for hit in &located.hits {
             for &(event, period) in &hit.periods {
                 tallies[event].add(recording.machine(), options, hit, period);
@@ -56,12 +61,14 @@ pub fn profile(input: &Input, recording: &Recording, options: &Options) -> Resul
     })?;
     let damage = first_damage
         .map(|first| format!("{} could not be read; the first: {first}", counted(damaged, "record")));
-    Ok(Profile { tables: tallies.into_iter().map(|tally| tally.table).collect(), lost, damage })
+    Ok(Profile { tables: tallies.into_iter().map(|tally| tally.table).collect(), lost, damage, nameless })
 }
 
 /// One sample.
 struct Hit<'r> {
     comm: Cow<'r, str>,
+    /// Only as far as it is sorted by, so that fewer rows are looked up.
+    who: Who,
     /// For each event that it counts for.
     periods: Vec<(usize, u64)>,
     spot: Spot,
@@ -73,10 +80,12 @@ struct Located<'r> {
     hits: Vec<Hit<'r>>,
     lost: u64,
     damaged: Vec<RecordError>,
+    nameless: Nameless,
 }
 
 struct Locator<'r> {
     recording: &'r Recording,
+    options: &'r Options,
     /// `None` if callchains are of no use.
     max_frames: Option<usize>,
 }
@@ -102,6 +111,9 @@ impl<'r> Renderer for Locator<'r> {
                 Err(error) => located.damaged.push(error),
             }
         });
+        if self.options.sorts_by(SortKey::OF_CODE) {
+            located.hits.iter().for_each(|hit| located.nameless.note(self.recording.machine(), hit.spot.map));
+        }
         located
     }
 }
@@ -124,17 +136,22 @@ impl<'r> Locator<'r> {
             }
             None => format!(":{}", recorded.id.tid.unwrap_or(-1)).into(),
         };
-        let spot = |(mode, address)| Spot {
+        let spot = |(mode, address), at| Spot {
             map: machine.find_map(context.thread, mode, address, When::Exactly(at)),
             address,
             mode,
         };
+        let chain_at = callchains.moment(recorded, sample);
         let words = self.max_frames.map_or(&[][..], |most| callchains.of(recorded, sample, most));
-        let frames = Callchains::frames(words).map(spot).collect();
+        let frames = Callchains::frames(words).map(|frame| spot(frame, chain_at)).collect();
         Some(Hit {
             comm,
+            who: Who {
+                thread: context.thread.filter(|_| self.options.sorts_by(&[SortKey::Pid])),
+                cpu: recorded.id.cpu.filter(|_| self.options.sorts_by(&[SortKey::Cpu])),
+            },
             periods: self.recording.periods(recorded, sample).collect(),
-            spot: spot((mode, Address(sample.ip))),
+            spot: spot((mode, Address(sample.ip)), at),
             frames,
         })
     }
@@ -150,8 +167,8 @@ struct Tally {
 
 #[derive(Default)]
 struct Known {
-    own: FxHashMap<Spot, usize>,
-    as_frame: FxHashMap<Spot, Vec<usize>>,
+    own: FxHashMap<(Who, Spot), usize>,
+    as_frame: FxHashMap<(Who, Spot), Vec<usize>>,
 }
 
 impl Tally {
@@ -165,13 +182,16 @@ impl Tally {
             Some(known) => known,
             None => by_comm.entry((*hit.comm).into()).or_default(),
         };
-        let mut row = |place: &Place| table.row(machine, options, &hit.comm, place);
-        let own = *known.own.entry(hit.spot).or_insert_with(|| row(&Place::at(machine, hit.spot, options)));
+        let mut row = |place: &Place| table.row(machine, options, &hit.comm, hit.who, place);
+        let own = *known
+            .own
+            .entry((hit.who, hit.spot))
+            .or_insert_with(|| row(&Place::at(machine, hit.spot, options)));
         rows.clear();
         rows.push(own);
         for &frame in &hit.frames {
             let look_up = || Place::of_frame(machine, frame, options).iter().map(&mut row).collect();
-            rows.extend_from_slice(known.as_frame.entry(frame).or_insert_with(look_up));
+            rows.extend_from_slice(known.as_frame.entry((hit.who, frame)).or_insert_with(look_up));
         }
         rows.sort_unstable();
         rows.dedup();

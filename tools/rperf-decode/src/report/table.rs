@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use rperf_machine::Machine;
+use rperf_flow::ThreadId;
+use rperf_machine::{Machine, Moment};
 use rustc_hash::FxHashMap;
 
 use super::options::{Options, SortKey};
@@ -24,6 +25,13 @@ impl Weight {
         self.samples = self.samples.saturating_add(more.samples);
         self.events = self.events.saturating_add(more.events);
     }
+}
+
+/// Who ran, beside the thread's name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Who {
+    pub thread: Option<ThreadId>,
+    pub cpu: Option<i32>,
 }
 
 /// A row's value for one sort key.
@@ -59,12 +67,27 @@ impl Table {
     }
 
     /// The number of the row for a place in a thread named `comm`. Numbers rise from 0.
-    pub fn row(&mut self, machine: &Machine, options: &Options, comm: &str, place: &Place) -> usize {
+    pub fn row(
+        &mut self,
+        machine: &Machine,
+        options: &Options,
+        comm: &str,
+        who: Who,
+        place: &Place,
+    ) -> usize {
         let cells = options.sort.iter().map(|key| match (key, &place.function) {
             (SortKey::Comm, _) => Cell::Text(comm.into()),
+            (SortKey::Pid, _) => Cell::Text(match who.thread {
+                Some(it) => {
+                    format!("{:7}:{}", machine.thread_info(it).tid(), machine.comm(it, Moment::END).0)
+                }
+                None => format!("{:7}:{comm}", -1),
+            }),
+            (SortKey::Cpu, _) => Cell::Text(who.cpu.map_or("-001".into(), |cpu| format!("{cpu:03}"))),
             (SortKey::Dso, _) => Cell::Text(place.file(machine, options)),
             (SortKey::Sym, bare @ Function::Bare(_)) => Cell::Function(bare.clone(), String::new()),
             (SortKey::Sym, function) => Cell::Function(function.clone(), place.file(machine, options)),
+            (SortKey::Srcfile, _) => Cell::Text(place.source_file.clone()),
             (SortKey::Srcline, _) => Cell::Text(place.line.clone()),
         });
         *self.numbers.entry(cells.collect()).or_insert_with(|| {

@@ -53,7 +53,7 @@ fn columns(table: &Table, options: &Options) -> Vec<Column> {
     let mut add = |title: &'static str, least_width: usize, key, text: &dyn Fn(&[Cell], &Row) -> String| {
         let texts: Vec<_> = rows.iter().map(|(cells, row)| text(cells, row)).collect();
         let width = texts.iter().map(String::len).fold(least_width.max(title.len()), usize::max);
-        let is_ragged = matches!(key, Some(SortKey::Sym | SortKey::Srcline));
+        let is_ragged = matches!(key, Some(SortKey::Sym | SortKey::Srcfile | SortKey::Srcline));
         columns.push(Column { title, width, is_number: key.is_none(), is_ragged, texts });
     };
     let share = |events: u64| format!("{:.2}%", 100.0 * events as f64 / table.total.events.max(1) as f64);
@@ -71,8 +71,11 @@ fn columns(table: &Table, options: &Options) -> Vec<Column> {
     for (index, &key) in options.sort.iter().enumerate() {
         let (title, least_width) = match key {
             SortKey::Comm => ("Command", 0),
+            SortKey::Pid => ("    Pid:Command", 0),
+            SortKey::Cpu => ("CPU", 0),
             SortKey::Dso => ("Shared Object", if has_bare { ADDRESS_DIGITS } else { 0 }),
             SortKey::Sym => ("Symbol", 0),
+            SortKey::Srcfile => ("Source File", 0),
             SortKey::Srcline => ("Source:Line", 0),
         };
         add(title, least_width, Some(key), &|cells, row| match &cells[index] {

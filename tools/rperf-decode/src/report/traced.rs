@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::options::Options;
 use super::place::{Function, Place, Spot};
-use super::table::{Table, Weight};
+use super::table::{Table, Weight, Who};
 
 /// Adds the two to `tables`.
 pub fn profile(
@@ -24,7 +24,8 @@ pub fn profile(
     for (runner, counts) in by_thread {
         let add = |table: &mut Table, Site { map, address }, count| {
             let spot = Spot { map: Some(map), address, mode: mode(machine, Some(machine.map(map).image)) };
-            let row = table.row(machine, options, comm(&runner), &Place::at(machine, spot, options));
+            let row =
+                table.row(machine, options, comm(&runner), who(&runner), &Place::at(machine, spot, options));
             table.add_own(row, Weight::exactly(count));
         };
         for instruction in counts.instructions.iter().filter(|_| !options.children) {
@@ -47,12 +48,16 @@ fn comm<'r>(runner: &Runner<'r>) -> &'r str {
     runner.name.unwrap_or(":-1")
 }
 
+fn who(runner: &Runner<'_>) -> Who {
+    Who { thread: runner.thread, cpu: None }
+}
+
 fn add_tree(table: &mut Table, machine: &Machine, options: &Options, tree: &CallTree<'_>) {
     let places: Vec<_> = tree.functions.iter().map(|function| whole(machine, function)).collect();
     let mut known = FxHashMap::default();
     let rows = tree.nodes.iter().map(|node| {
-        let look_up =
-            || table.row(machine, options, comm(&tree.runners[node.runner]), &places[node.function]);
+        let runner = &tree.runners[node.runner];
+        let look_up = || table.row(machine, options, comm(runner), who(runner), &places[node.function]);
         let row = *known.entry((node.runner, node.function)).or_insert_with(look_up);
         table.add_own(row, Weight::exactly(node.instructions));
         row
@@ -135,5 +140,6 @@ fn whole(machine: &Machine, function: &profile::Function<'_>) -> Place {
             start,
         }),
         line: String::new(),
+        source_file: String::new(),
     }
 }

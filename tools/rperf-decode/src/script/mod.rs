@@ -41,6 +41,7 @@ use self::page::{Page, PageWriter};
 use self::printer::Printer;
 use crate::failure::{Failure, warn};
 use crate::input::Input;
+use crate::nameless::Nameless;
 use crate::output::Output;
 use crate::progress;
 use crate::text::counted;
@@ -98,7 +99,9 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
     let output = if options.dlfilter.is_some() { Output::through(CStdout::open()) } else { Output::open()? };
     let mut writer = PageWriter::new(output, has_notes);
     let (mut first_damage, mut damaged) = (None, 0);
+    let mut nameless = Nameless::default();
     let mut write = |page: &mut Page| {
+        nameless.take_from(&mut page.nameless);
         writer.write(page)?;
         damaged += page.damaged.len() as u64;
         first_damage = first_damage.or(page.damaged.drain(..).next());
@@ -115,6 +118,7 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
         }),
     })?;
     writer.finish()?;
+    nameless.warn(recording.machine(), &totals);
     let damage = first_damage
         .map(|first| format!("{} could not be printed; the first: {first}", counted(damaged, "record")));
     input.conclude(&recording, &totals, damage)
@@ -154,9 +158,13 @@ pub fn check_unwinding(input: &Input, recording: &Recording) -> Result<(), Failu
     let events = recording.perf_data().map(PerfData::events).unwrap_or_default();
     let has_stacks = events.iter().any(|event| event.attr.sample_type.contains(SampleType::STACK_USER));
     if has_stacks && !Callchains::new(recording).can_unwind() {
-        input.omit(
-            "the user frames of `--call-graph dwarf` are worked out for x86-64 and AArch64 only".into(),
-        )?;
+        let cause = match recording.perf_data().and_then(|data| data.features().arch.as_ref()) {
+            Some(_) => "are worked out for x86-64 and AArch64 only",
+            None => {
+                "are left out: the recording does not name its architecture, and no x86-64 or AArch64 binary of it was found"
+            }
+        };
+        input.omit(format!("the user frames of `--call-graph dwarf` {cause}"))?;
     }
     Ok(())
 }

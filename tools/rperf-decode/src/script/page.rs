@@ -4,6 +4,7 @@ use rperf_perf_data::RecordError;
 
 use super::source::Notes;
 use crate::failure::Failure;
+use crate::nameless::Nameless;
 use crate::output::Output;
 use crate::text::Text;
 
@@ -14,6 +15,7 @@ pub struct Page {
     pub indents: Vec<Indent>,
     /// The records that could not be read.
     pub damaged: Vec<RecordError>,
+    pub nameless: Nameless,
 }
 
 /// One `callindent` column.

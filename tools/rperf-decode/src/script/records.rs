@@ -5,6 +5,7 @@ use rperf_flow::{Address, BranchFlags};
 use rperf_machine::{Moment, When};
 use rperf_perf_data::{self as data, AttrFlags, Body, RecordError, RecordType, SampleId};
 
+use super::fields::Fields;
 use super::line::{self, Pieces, Rest, Who};
 use super::options::Options;
 use super::page::Page;
@@ -109,12 +110,19 @@ impl Printer<'_> {
         }
         let event = self.recording.perf_data().map(|data| &data.events()[id.event]);
         let injected = event.and_then(|event| SampleKind::of_injected(&event.attr, sample.raw));
+        let when = match layout.shows_callchain {
+            true => When::Exactly(callchains.moment(recorded, sample)),
+            false => scope.when,
+        };
         let callchain =
             if layout.shows_callchain { callchains.of(recorded, sample, self.max_frames) } else { &[] };
         let stacks = Stacks { data: injected.as_ref().map_or(&[], |(_, data)| data), callchain, ..stacks };
+        if layout.fields.contains(Fields::SYM) {
+            page.nameless.note(scope.machine, scope.map(Address(sample.ip)));
+        }
         let rest = Rest {
             layout,
-            scope,
+            scope: Scope { when, ..scope },
             kind: injected.as_ref().map(|&(kind, _)| kind),
             ip: Address(sample.ip),
             addr: Address(sample.addr),

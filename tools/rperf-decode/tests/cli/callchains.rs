@@ -166,3 +166,12 @@ fn a_warning_says_that_other_architectures_are_not_unwound() {
     let run = run(&mut command_in(folder.path(), "script"));
     assert!(run.status == 0 && run.stderr.contains("x86-64 and AArch64 only"), "{run:?}");
 }
+
+#[test]
+fn binaries_tell_the_architecture_of_a_recording_that_names_none() {
+    let folder = dwarf("", [0, SIGNED + 0xc, STACK, LEAF], &[0, ROOT + 4, 0, 0]);
+    assert_eq!(frames(&folder, ""), "? leaf+0x0 signed+0xb root+0x3");
+    std::fs::remove_file(folder.path().join("app")).unwrap();
+    let run = run(&mut command_in(folder.path(), "script --symfs ."));
+    assert!(run.stderr.contains("does not name its architecture"), "{run:?}");
+}

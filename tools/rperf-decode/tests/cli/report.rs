@@ -74,6 +74,26 @@ fn samples_are_weighed_by_their_periods() {
 }
 
 #[test]
+fn threads_and_cpus_are_named_as_in_perf() {
+    let folder = samples(SampleType::empty());
+    assert_eq!(rows(&folder, "--no-group --no-branch-stack --sort cpu,srcfile,pid"), ["100.00% -001 1:app"]);
+    assert_eq!(rows(&traced(), "--sort pid"), ["100.00% 100:app"; 2]);
+}
+
+#[test]
+fn samples_in_a_missing_binary_are_counted_in_a_warning() {
+    let folder = samples(SampleType::empty());
+    std::fs::remove_file(folder.path().join("app")).unwrap();
+    for (command, status) in [("report", 0), ("report --strict", 3), ("script --strict", 0)] {
+        let run = run(&mut command_in(folder.path(), &format!("{command} --symfs .")));
+        assert_eq!((run.status, run.stderr.matches("warning").count()), (status, 1), "{run:?}");
+        assert!(run.stderr.contains("missing binary /app: no symbols for 4 samples"), "{run:?}");
+    }
+    lines(&folder, "report --strict --sort dso");
+    lines(&folder, "script -F ip,dso");
+}
+
+#[test]
 fn a_recursion_counts_once_among_children() {
     let folder = samples(SampleType::CALLCHAIN);
     let expected = [
@@ -141,7 +161,8 @@ fn what_cannot_be_reported_is_said() {
         ("--itrace=i100", 2, "'--itrace' is not implemented"),
         ("--hierarchy", 2, "'--hierarchy' is not implemented"),
         ("-g graph", 2, "call graphs are not implemented"),
-        ("--sort pid", 2, "'pid'"),
+        ("--sort weight", 2, "are not implemented"),
+        ("--sort cpu", 2, "by cpu is not implemented"),
     ] {
         let run = run(&mut command_in(folder.path(), &format!("report --symfs . {options}")));
         assert!(run.status == status && run.stderr.contains(message), "{run:?}");

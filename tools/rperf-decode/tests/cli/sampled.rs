@@ -20,13 +20,17 @@ pub struct Sampled {
 }
 
 impl Sampled {
+    /// With an empty `architecture`, the recording names none.
     pub fn new(architecture: &str, mut attr: Attr) -> Self {
         attr.kind = Attr::SOFTWARE;
         attr.sample_type |= SampleType::IP | SampleType::TID | SampleType::PERIOD;
         let header = Header {
             byte_order: if architecture == "s390x" { ByteOrder::Big } else { ByteOrder::Little },
             events: vec![Event { name: "cpu-clock".into(), attr, ids: vec![1] }],
-            features: Features { arch: Some(architecture.into()), ..Features::default() },
+            features: Features {
+                arch: (!architecture.is_empty()).then(|| architecture.into()),
+                ..Features::default()
+            },
             ..Header::default()
         };
         let folder = TempDir::new().unwrap();
