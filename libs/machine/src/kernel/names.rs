@@ -22,6 +22,7 @@ pub struct KernelNames {
     /// Those without a size, or that another at the same address hides.
     marks: Vec<(Address, Box<str>)>,
     lock_code: Vec<Range<Address>>,
+    has_lock_sections: bool,
 }
 
 impl KernelNames {
@@ -34,8 +35,10 @@ impl KernelNames {
         names.sized.sort_by_key(|(range, _)| range.start);
         let section = |&(start, end): &(_, _)| Some(names.address_of(start)?..names.address_of(end)?);
         let functions = TRACE_CALLERS.iter().filter_map(|name| names.range_of(name));
-        names.lock_code = LOCK_SECTIONS.iter().filter_map(section).chain(functions).collect();
-        names
+        let sections = LOCK_SECTIONS.each_ref().map(section);
+        let has_lock_sections = sections.iter().all(Option::is_some);
+        let lock_code = sections.into_iter().flatten().chain(functions).collect();
+        Self { lock_code, has_lock_sections, ..names }
     }
 
     /// Where the symbol with this name starts. It searches all symbols.
@@ -55,6 +58,11 @@ impl KernelNames {
     /// the kernel has those marks, and the functions that call the probes of `lock:contention_begin`.
     pub fn lock_code(&self) -> &[Range<Address>] {
         &self.lock_code
+    }
+
+    /// Whether both sections are known. If not, [`Self::lock_code`] lacks some of the lock functions.
+    pub fn has_lock_sections(&self) -> bool {
+        self.has_lock_sections
     }
 
     fn range_of(&self, name: &str) -> Option<Range<Address>> {

@@ -45,8 +45,9 @@ impl<'a> Callers<'a> {
         let (machine, Recorded { id, context, .. }) = (self.machine, *recorded);
         self.is_from_trace = sample.callchain.is_empty() && !recorded.stacks.callchain.is_empty();
         let knows_user = self.is_from_trace || id.pid.is_some_and(|pid| self.mappers.contains(&pid));
+        let when = When::Exactly(self.callchains.moment(recorded, sample));
         let locate = |(mode, address)| {
-            let map = machine.find_map(context.thread, mode, address, When::Exactly(Moment(context.moment)));
+            let map = machine.find_map(context.thread, mode, address, when);
             let map = map.filter(|&map| {
                 (knows_user || mode != CpuMode::User) && machine.symbol(map, address).is_some()
             });
@@ -59,7 +60,7 @@ impl<'a> Callers<'a> {
 
     /// What callchains that share a row have in common: their frames outside the lock functions.
     ///
-    /// For a recorded one it is perf's hash, in which equal addresses cancel out, so that the rows are perf's.
+    /// In a recorded one, equal addresses cancel out as they do in perf's hash, so that the rows are perf's.
     pub fn key(&mut self) -> u64 {
         let turn = u32::from(self.is_from_trace);
         self.outside_locks().fold(0, |key, (frame, _)| key.rotate_left(turn) ^ scatter(frame.address.0))

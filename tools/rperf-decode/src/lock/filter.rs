@@ -19,7 +19,7 @@ pub struct Filter {
 impl Filter {
     pub fn new(options: &Contention, machine: &Machine) -> Result<Self, Failure> {
         let address = |lock: &str| {
-            let number = u64::from_str_radix(lock.trim_start_matches("0x"), 16).ok();
+            let number = u64::from_str_radix(lock.to_ascii_lowercase().trim_start_matches("0x"), 16).ok();
             let found = number.or_else(|| Some(machine.kernel_names().address_of(lock)?.0));
             found.ok_or_else(|| Failure::Failed(format!("--lock-filter: the kernel has no symbol '{lock}'")))
         };

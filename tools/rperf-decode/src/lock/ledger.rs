@@ -111,10 +111,6 @@ impl Ledger {
         self.states.get(&sequence).map(|&(_, row)| row)
     }
 
-    pub fn is_waiting(&self, sequence: Sequence) -> bool {
-        matches!(self.states.get(&sequence), Some((State::Waiting { .. }, _)))
-    }
-
     pub fn step(&mut self, id: RowId, sequence: Sequence, step: Step, flags: u64, time: u64) {
         self.threads.insert(sequence.tid);
         let row = &mut self.rows[id.0];
@@ -171,7 +167,16 @@ impl Ledger {
         }
     }
 
-    /// The rows in the order that perf leaves those in which tie: by a hash of the key, and then the newest first.
+    /// Breaks a wait whose end belongs to no row, and tells whether there was one. Left open, it would swallow the
+    /// next begin and last until that one's end.
+    pub fn abandon_wait(&mut self, sequence: Sequence) -> bool {
+        let Some(&(State::Waiting { .. }, id)) = self.states.get(&sequence) else { return false };
+        self.states.remove(&sequence);
+        self.mark_broken(id, Step::Acquired);
+        true
+    }
+
+    /// The rows by a hash of the key, and then the newest first. perf leaves tied locks and threads in that order.
     pub fn take_rows(&mut self) -> Vec<Row> {
         let mut rows: Vec<_> = self.rows.drain(..).enumerate().collect();
         rows.sort_by_key(|(age, row)| (scatter(row.key) >> 52, Reverse(*age)));

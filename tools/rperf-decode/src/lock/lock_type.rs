@@ -57,8 +57,8 @@ impl Selection {
         let mut flags = Vec::new();
         for item in items(list) {
             let is_named = |known: &LockType| {
-                [known.name, known.access].contains(&item)
-                    || (item, known.name) == ("pcpu-sem", "percpu-rwsem")
+                let is = |name: &str| name.eq_ignore_ascii_case(item);
+                is(known.name) || is(known.access) || (is("pcpu-sem") && known.name == "percpu-rwsem")
             };
             if !TYPES.iter().any(is_named) {
                 let mut names = TYPES.map(|known| known.name).to_vec();

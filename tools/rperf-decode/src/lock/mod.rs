@@ -14,7 +14,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use rperf::{Itrace, Recording};
-use rperf_perf_data::SampleType;
+use rperf_perf_data::{Attr, PerfData, SampleType};
 
 use self::callers::Callers;
 use self::events::{Handler, Kind};
@@ -96,11 +96,11 @@ fn handlers(
     itrace: Itrace,
 ) -> Result<Vec<Option<Handler>>, Failure> {
     let fail = |cause: &str| {
-        // The warnings may say why, as for a file that is cut short.
+        // Damage comes first, as it may be the reason.
         let warnings =
-            recording.warnings().iter().map(|warning| format!("; {}", printable(warning.as_bytes())));
+            recording.warnings().iter().map(|warning| format!("{}; ", printable(warning.as_bytes())));
         Failure::Failed(format!(
-            "{}: {cause}{}",
+            "{}: {}{cause}",
             printable_path(recording.name()),
             warnings.collect::<String>()
         ))
@@ -108,6 +108,13 @@ fn handlers(
     let is_wanted = if is_contention { |kind| !matches!(kind, Kind::Lockdep(_)) } else { |_| true };
     let bound = recording.perf_data().map(|data| Handler::bind_all(data, is_wanted));
     let handlers = bound.transpose().map_err(|cause| fail(&cause))?.unwrap_or_default();
+    let is_undescribed = |data: &PerfData| {
+        let mut events = data.events().iter().enumerate();
+        events.any(|(index, event)| event.attr.kind == Attr::TRACEPOINT && data.tracepoint(index).is_none())
+    };
+    if handlers.iter().all(Option::is_none) && recording.perf_data().is_some_and(is_undescribed) {
+        return Err(fail("its tracepoints cannot be read without their descriptions"));
+    }
     let has = |kind| handlers.iter().flatten().any(|handler| handler.kind == kind);
     if is_contention && !(has(Kind::WaitBegins) && has(Kind::WaitEnds)) {
         return Err(fail(
@@ -132,7 +139,7 @@ fn warn_of_unknown_callers(recording: &Recording, handlers: &[Option<Handler>], 
     if lacks_callchains && itrace.late_callchain.is_none() {
         let advice = if recording.trace().is_some() { "give --itrace=G" } else { "record with -g" };
         warn(format_args!("the callers are unknown, as the tracepoints have no callchains: {advice}"));
-    } else if recording.machine().kernel_names().lock_code().is_empty() {
+    } else if !recording.machine().kernel_names().has_lock_sections() {
         warn(
             "the lock functions are unknown without __sched_text_start and __lock_text_start: give --kallsyms or --vmlinux",
         );

@@ -109,22 +109,26 @@ impl<'a> Tables<'a> {
         let waited = self.rows.iter().filter(|row| row.total_wait > 0);
         for row @ Row { key, name, .. } in waited.take(options.view.entries.unwrap_or(usize::MAX)) {
             let (LockType { name: lock, access, .. }, tid) = (LockType::of(row.flags), *key as i32);
+            let frames = row.stack.iter().filter(|_| shows_stacks).map(|&address| {
+                let symbol = kernel_symbol(self.machine, address);
+                (address, symbol.map(|symbol| with_offset(symbol, address)).unwrap_or_default())
+            });
             cells(text, &columns, Some(row), separator);
             match (self.grouping, separator) {
-                (Grouping::Caller, Some(it)) => write!(text, "{access}{it} {name}"),
+                (Grouping::Caller, Some(it)) => write!(text, "{access}{}", field(it, name)),
                 (Grouping::Caller, None) => write!(text, "  {access:>width$}   {name}"),
-                (Grouping::Thread, Some(it)) => write!(text, "{tid}{it} {name}"),
+                (Grouping::Thread, Some(it)) => write!(text, "{tid}{}", field(it, name)),
                 (Grouping::Thread, None) => write!(text, "  {tid:width$}   {name}"),
-                (Grouping::Lock, Some(it)) => write!(text, "{key:x}{it} {name}{it} {lock}"),
+                (Grouping::Lock, Some(it)) => write!(text, "{key:x}{}{it} {lock}", field(it, name)),
                 (Grouping::Lock, None) => write!(text, "  {key:0width$x}   {name} ({lock})"),
             }
-            for (depth, &address) in row.stack.iter().enumerate().filter(|_| shows_stacks) {
-                let symbol = kernel_symbol(self.machine, address);
-                let place = symbol.map(|symbol| with_offset(symbol, address)).unwrap_or_default();
-                match separator {
-                    Some(it) => write!(text, "{} {address:#x} {place}", if depth == 0 { it } else { ":" }),
-                    None => write!(text, "\n\t\t\t{address:#x}  {place}"),
+            match separator {
+                Some(it) if shows_stacks && !row.stack.is_empty() => {
+                    let frames: Vec<_> =
+                        frames.map(|(address, place)| format!("{address:#x} {place}")).collect();
+                    write!(text, "{}", field(it, &frames.join(": ")));
                 }
+                _ => frames.for_each(|(address, place)| write!(text, "\n\t\t\t{address:#x}  {place}")),
             }
             text.put("\n");
         }
@@ -192,6 +196,14 @@ fn cells<'t>(
         text.put(" ");
     }
     text
+}
+
+/// A separator and a name. Quotes take the place of perf's space, as CSV allows nothing before them.
+fn field(separator: &str, name: &str) -> String {
+    match name.contains(separator) {
+        true => format!("{separator}\"{}\"", name.replace('"', "\"\"")),
+        false => format!("{separator} {name}"),
+    }
 }
 
 /// The last name of the last thread with this tid.

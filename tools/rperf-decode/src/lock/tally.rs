@@ -106,10 +106,10 @@ impl Tally<'_> {
                 // The trace may be lost, or have moved on, by the time that a wait ends. And the two callchains
                 // differ in their lock functions, so they match only if those are known.
                 let follows_begin = *grouping == Grouping::Caller
-                    && (sample.callchain.is_empty() || machine.kernel_names().lock_code().is_empty());
+                    && (sample.callchain.is_empty() || !machine.kernel_names().has_lock_sections());
                 match if follows_begin { ledger.row_of(sequence) } else { ledger.find(key) } {
                     Some(row) => ledger.end_wait(row, sequence, time),
-                    None => self.strays += u64::from(ledger.is_waiting(sequence)),
+                    None => self.strays += u64::from(ledger.abandon_wait(sequence)),
                 }
             }
         }

@@ -4,6 +4,7 @@ mod callchains;
 mod commands;
 mod counters;
 mod cross_compiled;
+mod cut_short;
 mod debuginfod;
 mod dlfilter;
 mod drop_in;
