@@ -4,6 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use crate::text::printable;
+
 #[derive(Debug)]
 pub enum Failure {
     /// The input or the output could not be handled.
@@ -43,6 +45,9 @@ pub fn warn(message: impl Display) {
 }
 
 fn tell(message: impl Display) {
+    // A message may repeat a part of the command line.
+    let lines: String =
+        message.to_string().split('\n').map(|line| printable(line.as_bytes()) + "\n").collect();
     // If standard error is closed or full, there is nowhere left to say so.
-    let _ = io::stderr().write_all(format!("{message}\n").as_bytes());
+    let _ = io::stderr().write_all(lines.as_bytes());
 }

@@ -32,6 +32,7 @@ mod text;
 mod trace_unit;
 mod unimplemented;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -104,20 +105,33 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match &*std::env::args_os().collect::<Vec<_>>() {
         [program, arguments @ ..] if drop_in::is_called(program) => drop_in::run(arguments),
-        _ => run(),
+        arguments => run(arguments),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-fn run() -> Result<(), Failure> {
-    let matches = match Cli::command().try_get_matches() {
+fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    let mut program = unimplemented::guarded(Cli::command());
+    let has_escape =
+        |argument: &OsString| text::printable(argument.as_encoded_bytes()) != argument.to_string_lossy();
+    let matches = match program.try_get_matches_from_mut(arguments) {
         Ok(matches) => matches,
-        Err(error) if error.use_stderr() => {
-            return Err(Failure::Usage(unimplemented::refusal(&error).unwrap_or_else(|| error.exit())));
+        Err(help) if !help.use_stderr() => return print_help(&help),
+        // In its own colours, clap would repeat such an argument as it is.
+        Err(error)
+            if unimplemented::refusal(&program, &error).is_some() || arguments.iter().any(has_escape) =>
+        {
+            return Err(Failure::Usage(complaint(&program, &error)));
         }
-        Err(help) => return print_help(&help),
+        Err(error) => error.exit(),
     };
     execute(Cli::from_arg_matches(&matches)?, &matches)
+}
+
+/// What is wrong with a command line, as plain text.
+fn complaint(program: &clap::Command, error: &clap::Error) -> String {
+    let text = || error.to_string().trim_start_matches("error: ").trim_end().to_owned();
+    unimplemented::refusal(program, error).unwrap_or_else(text)
 }
 
 fn print_help(help: &clap::Error) -> Result<(), Failure> {

@@ -1,42 +1,154 @@
-//! Tells an option of perf's that is not implemented from a mistyped one.
+//! Tells an option of perf's that is not implemented from a mistyped one, and from an abbreviation of ours.
 
+use clap::builder::UnknownArgumentValueParser;
 use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgAction, Command};
 
-const PERF_OPTIONS: &str = "
-    -a --all-cpus --addr-range --addr2line -d --debug-mode --deltatime --demangle --no-demangle
-    --demangle-kernel --dsos -D --dump-raw-trace --dump-unsorted-raw-trace
-    -g --gen-script --graph-function --guestmodules
-    --guestmount --header --header-only -I --show-info
-    -L --Latency -l --list --list-dlfilters --max-blocks --merge-callchains --no-merge-callchains
-    --per-event-dump --reltime -s --script -S --symbols --show-bpf-events --show-cgroup-events
-    --show-kernel-path --show-namespace-events --show-on-off-events --show-round-events
-    --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on --unwind-style -v --verbose --xed
-    -b --use-bpf -C --cpu -p --pid --tid -M --map-nr-entries -o --lock-owner --lock-cgroup -G --cgroup-filter
-    -J --inject-delay
-    --aslr -B --mmap2-buildids --mmap2-buildid-all --convert-callchain --guest-data --ignore-vmlinux -j --jit
-    --known-build-ids --no-itrace --sched-stat --vm-time-correlation --kernel -m --kernel-maps";
+/// For each command, the options that it has in perf and not here.
+const LACKING: [(&str, &str); 6] = [
+    (
+        "script",
+        "-a --all-cpus --addr-range --addr2line -d --debug-mode --deltatime --demangle --demangle-kernel --dsos
+        -D --dump-raw-trace --dump-unsorted-raw-trace -g --gen-script --graph-function --guestmodules
+        --guestmount --header --header-only -I --show-info -L --Latency -l --list --list-dlfilters --max-blocks
+        --merge-callchains --per-event-dump --reltime -s --script -S --symbols --show-bpf-events
+        --show-cgroup-events --show-kernel-path --show-namespace-events --show-on-off-events --show-round-events
+        --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on --unwind-style -v --verbose --xed",
+    ),
+    (
+        "inject",
+        "--aslr -B --mmap2-buildids --mmap2-buildid-all --convert-callchain --guest-data --guestmount
+        --ignore-vmlinux -j --jit --known-build-ids --no-itrace -s --sched-stat --unwind-style -v --verbose
+        --vm-time-correlation",
+    ),
+    ("buildid-list", "--kernel -m --kernel-maps -v --verbose"),
+    (
+        "report",
+        "--addr2line --addr2line-style --asm-raw -b --branch-stack --branch-history -c --comms -C --cpu
+        --demangle --demangle-kernel --disable-order -d --dsos -D --dump-raw-trace -F --fields -G --inverted
+        --group --group-sort-idx --gtk --header --header-only -H --hierarchy -I --show-info --ignore-callees
+        --ignore-vmlinux --itrace --latency -M --disassembler-style --mem-mode --mmaps -m --modules --ns
+        --objdump -p --parent --parallelism --percent-limit --percent-type --percentage --pid --prefix
+        --prefix-strip --pretty -q --quiet --raw-trace --samples --show-cpu-utilization --showcpuutilization
+        --show-on-off-events --show-ref-call-graph --show-total-period --skip-empty --socket-filter --source
+        --stats --stdio2 --stdio-color --stitch-lbr --switch-off --switch-on --symbol-filter -S --symbols
+        -t --field-separator -T --threads --tasks --tid --time --time-quantum --total-cycles --tui
+        -U --hide-unresolved --unwind-style -w --column-widths -x --exclude-other",
+    ),
+    ("lock", "-D --dump-raw-trace"),
+    (
+        "lock contention",
+        "-a --all-cpus -b --use-bpf -C --cpu -G --cgroup-filter -J --inject-delay --lock-cgroup
+        -M --map-nr-entries -o --lock-owner -p --pid --tid",
+    ),
+];
 
-const REPORT_OPTIONS: &str = "
-    -b --branch-stack --branch-history -c --comms -C --cpu --disable-order -F --fields -G --inverted --group
-    --group-sort-idx -H --hierarchy --ignore-callees --itrace --latency --mem-mode --mmaps --modules --ns -p
-    --parent --parallelism --percent-limit --percentage --pid --pretty -q --quiet --raw-trace --samples
-    --show-cpu-utilization --show-ref-call-graph --show-total-period --skip-empty --socket-filter --stats
-    --stdio-color --symbol-filter -t --field-separator -T --threads --tasks --tid --time --time-quantum
-    --total-cycles --tui -U --hide-unresolved -w --column-widths -x --exclude-other";
+/// The options that perf has for a command such as `lock report`, and this program has not.
+pub fn lacking(command: &str) -> impl Iterator<Item = &'static str> {
+    let group = command.split(' ').next();
+    let lists = LACKING.into_iter().filter(move |&(name, _)| name == command || Some(name) == group);
+    lists.flat_map(|(_, options)| options.split_whitespace())
+}
 
-pub fn refusal(error: &clap::Error) -> Option<String> {
-    let argument =
-        error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument)?;
-    let is_report = error.get(ContextKind::Usage).is_some_and(|usage| usage.to_string().contains(" report "));
-    let lists = [PERF_OPTIONS, if is_report { REPORT_OPTIONS } else { "" }];
-    let option =
-        lists.into_iter().flat_map(str::split_whitespace).find(|&option| option == argument.to_string())?;
-    let advice = match option {
+fn lacking_anywhere() -> impl Iterator<Item = &'static str> {
+    LACKING.into_iter().flat_map(|(_, options)| options.split_whitespace())
+}
+
+/// Makes an error of each option of perf's that would pass for an abbreviation, as `--cpu` for `--cpu-model`.
+pub fn guarded(program: Command) -> Command {
+    let shared = long_names(&program);
+    guard(program, &shared)
+}
+
+fn guard(mut command: Command, shared: &[String]) -> Command {
+    let mut ours = [&long_names(&command), shared].concat();
+    for name in lacking_anywhere().filter_map(|option| option.strip_prefix("--")) {
+        if ours.iter().any(|own| own.starts_with(name)) && ours.iter().all(|own| own != name) {
+            let error = UnknownArgumentValueParser::suggest("");
+            let trap = Arg::new(name).long(name).hide(true).action(ArgAction::Set).num_args(0);
+            command = command.arg(trap.default_missing_value("").value_parser(error));
+            ours.push(name.to_owned());
+        }
+    }
+    command.mut_subcommands(|inner| guard(inner, shared))
+}
+
+pub fn long_names(command: &Command) -> Vec<String> {
+    command.get_arguments().filter_map(Arg::get_long).map(str::to_owned).collect()
+}
+
+/// What to say in place of `error`, if that is about an option of perf's.
+pub fn refusal(program: &Command, error: &clap::Error) -> Option<String> {
+    let option = error.get(ContextKind::InvalidArg)?.to_string();
+    let usage = error.get(ContextKind::Usage)?.to_string();
+    let words = usage.split_whitespace().skip(2).skip_while(|&word| program.find_subcommand(word).is_none());
+    let command = words.take_while(|word| word.starts_with(char::is_lowercase)).collect::<Vec<_>>().join(" ");
+    let is_unknown = match error.kind() {
+        ErrorKind::UnknownArgument => true,
+        // A guard takes no value, as in `--cpu=0`.
+        ErrorKind::TooManyValues => {
+            let inner =
+                command.split_whitespace().try_fold(program, |outer, name| outer.find_subcommand(name));
+            inner?.get_arguments().any(|it| it.is_hide_set() && it.get_long() == option.strip_prefix("--"))
+        }
+        _ => false,
+    };
+    // perf takes `--no-` before any option.
+    let plain = option.replacen("--no-", "--", 1);
+    let is_meant = |known: &str| is_unknown && (known == option || known == plain);
+    if lacking(&command).any(is_meant) {
+        return Some(format!("perf's option '{option}' is not implemented{}", advice(&option)));
+    }
+    lacking_anywhere().any(is_meant).then(|| match &*command {
+        "" => format!("the option '{option}' cannot stand before the command"),
+        _ => format!("`{command}` has no option '{option}'"),
+    })
+}
+
+fn advice(option: &str) -> &'static str {
+    match option {
         "-D" | "--dump-raw-trace" | "--dump-unsorted-raw-trace" => "; use `rperf-decode dump`",
         "-I" | "--show-info" | "--header" | "--header-only" => "; use `rperf-decode info`",
         "--xed" => "; use --insn-trace=disasm",
         "--itrace" => "; `report` counts every instruction of a trace",
         _ => "",
-    };
-    Some(format!("perf's option '{option}' is not implemented{advice}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+    use crate::Cli;
+
+    /// Each command with the words that call it, and the program itself.
+    fn commands<'a>(command: &'a Command, words: &str) -> Vec<(String, &'a Command)> {
+        let inner = command.get_subcommands().filter(|inner| !inner.is_hide_set());
+        let inner = inner.flat_map(|inner| commands(inner, format!("{words} {}", inner.get_name()).trim()));
+        inner.chain([(words.to_owned(), command)]).collect()
+    }
+
+    #[test]
+    fn no_option_that_is_lacking_is_taken_for_another() {
+        let (mut plain, mut program) =
+            (Cli::command().disable_help_subcommand(true), guarded(Cli::command()));
+        plain.build();
+        for (words, command) in commands(&plain, "") {
+            let ours = long_names(command);
+            let is_foreign = |option: &&str| {
+                option.strip_prefix("--").is_some_and(|name| ours.iter().all(|own| own != name))
+            };
+            for option in lacking(&words).chain(lacking_anywhere().filter(is_foreign)) {
+                let is_perfs = lacking(&words).any(|known| known == option);
+                for separator in [" ", "="] {
+                    let line = format!("rperf-decode {words} {option}{separator}0,7");
+                    let error = program.try_get_matches_from_mut(line.split_whitespace()).expect_err(&line);
+                    let message = refusal(&program, &error).expect(&line);
+                    assert!(message.contains(&format!("'{option}'")), "{line}: {message}");
+                    assert_eq!(message.starts_with("perf's"), is_perfs, "{line}: {message}");
+                }
+            }
+        }
+    }
 }

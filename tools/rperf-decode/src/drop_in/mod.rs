@@ -3,6 +3,7 @@
 //! It serves what it can do as perf does, and becomes the real perf for all else. That choice is made before
 //! anything is written, and before anything is read that cannot be read again.
 
+mod own_options;
 pub mod real_perf;
 
 use std::env;
@@ -22,10 +23,6 @@ use crate::{Cli, Command, output, script, unimplemented};
 /// Tools read the first two numbers to learn what `perf script` can do.
 const VERSION: &str = concat!("perf version 7.3 (rperf-decode ", env!("CARGO_PKG_VERSION"), ")\n");
 const SERVED: [&str; 3] = ["script", "inject", "buildid-list"];
-/// perf would refuse these, so a command line with one of them is never handed over.
-const OWN_OPTIONS: &str = "
-    --json --jobs --strict --raw --image --join-gaps --old-flags --cpu-model
-    --resume-early --check-images --cs-backend";
 const NO_PERF: &str = "there is no real perf on PATH to hand over to";
 
 pub fn is_called(program: &OsStr) -> bool {
@@ -54,13 +51,11 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 }
 
 fn serve(line: &CommandLine<'_>, has_perf: bool) -> Result<(), Failure> {
-    let matches = match Cli::command().try_get_matches_from(line.for_us()) {
+    let mut program = unimplemented::guarded(Cli::command());
+    let matches = match program.try_get_matches_from_mut(line.for_us()) {
         Ok(matches) => matches,
         Err(help) if !help.use_stderr() && !has_perf => return crate::print_help(&help),
-        Err(error) => {
-            let text = || error.to_string().trim_start_matches("error: ").trim_end().to_owned();
-            return Err(Failure::LeftToPerf(unimplemented::refusal(&error).unwrap_or_else(text)));
-        }
+        Err(error) => return Err(Failure::LeftToPerf(crate::complaint(&program, &error))),
     };
     let mut cli = Cli::from_arg_matches(&matches)?;
     check_values(&cli, &matches).map_err(|failure| match failure {
@@ -117,9 +112,9 @@ impl<'a> CommandLine<'a> {
         self.command.first()?.to_str()
     }
 
+    /// perf would refuse such a line, so it is never handed over.
     fn has_own_option(&self) -> bool {
-        let mut names = self.command.iter().filter_map(|argument| argument.to_str()?.split('=').next());
-        names.any(|name| OWN_OPTIONS.split_whitespace().any(|own| own == name))
+        self.name().is_some_and(|name| own_options::are_among(name, &self.command[1..]))
     }
 
     fn refusal(&self) -> Failure {
@@ -148,7 +143,8 @@ impl<'a> CommandLine<'a> {
     /// Of the commands that are served, perf has `--symfs` for `script` alone.
     fn for_perf(&self) -> Vec<&OsStr> {
         let mut line: Vec<_> = self.general.iter().chain(self.command).map(OsString::as_os_str).collect();
-        if self.name() == Some("script") {
+        // perf shows its manual only if `--help` comes first.
+        if self.name() == Some("script") && self.command.get(1).is_none_or(|first| first != "--help") {
             let after_name = self.general.len() + 1;
             line.splice(after_name..after_name, self.symfs_option());
         }

@@ -124,6 +124,8 @@ fn all_else_goes_to_the_real_perf_with_its_input_unread() {
         "script -F +metric",
         "script --itrace=d",
         "script report flamegraph",
+        "script --symfs root --cpu 0 --he",
+        "script --dlfilter a.so --dlarg --json --header",
         "inject --jit -o out.data",
         "inject --itrace=M",
         "buildid-list -kf",
@@ -134,6 +136,10 @@ fn all_else_goes_to_the_real_perf_with_its_input_unread() {
     assert_handed_over(&mut perfs.perf("link:real", ""), "real");
     let mut with_symfs = perfs.perf("link:real", "--no-pager script --header");
     assert_handed_over(with_symfs.env("RPERF_SYMFS", "a b"), "real|--no-pager|script|--symfs|a b|--header");
+    assert_handed_over(
+        perfs.perf("link:real", "script --help").env("RPERF_SYMFS", "a"),
+        "real|script|--help",
+    );
 }
 
 #[test]
@@ -208,9 +214,17 @@ fn without_a_real_perf_the_error_says_so() {
 
 #[test]
 fn a_line_with_an_option_that_perf_lacks_stays_here() {
-    let run = run(&mut Perfs::new().perf("link:real", "script --jobs=1 --call-trce"));
-    assert_eq!((run.status, run.stdout.as_str()), (2, ""));
-    assert_holds(&run.stderr, &["'--call-trace'"]);
+    for (arguments, cause) in [
+        ("script --jobs=1 --call-trce", "'--call-trace'"),
+        ("script --jso -F +weight", "'weight'"),
+        ("script --trace-id 16 --header", "'--header'"),
+        ("inject --symfs root -b -v", "'-v'"),
+        ("buildid-list --kallsyms list -m", "'-m'"),
+    ] {
+        let run = run(&mut Perfs::new().perf("link:real", arguments));
+        assert_eq!((run.status, run.stdout.as_str()), (2, ""), "{arguments}");
+        assert_holds(&run.stderr, &[cause]);
+    }
 }
 
 #[test]
