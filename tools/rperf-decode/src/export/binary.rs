@@ -2,13 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::Path;
 
 use rperf::profile::{Counts, Site};
 use rperf_flow::{FileOffset, MapId};
-use rperf_machine::{BuildId, Image, ImageId, Machine};
+use rperf_machine::{BuildId, Image, ImageId, ImageSearch, Machine, Problem};
 
 use super::Stop;
+use crate::failure::warn;
+use crate::inject::destination::ELF_MAGIC;
 use crate::losses;
 use crate::text::printable_path;
 
@@ -75,40 +78,23 @@ pub struct Choice<'r> {
 
 impl<'r> Choice<'r> {
     pub fn new(machine: &'r Machine, given: &Path) -> Result<Self, Stop> {
-        let name = printable_path(given).into_owned();
-        let those = |test: &dyn Fn(&Image) -> bool| -> Vec<_> {
-            machine
-                .images()
-                .iter()
-                .zip(0..)
-                .filter(|(image, _)| test(image))
-                .map(|(_, id)| ImageId(id))
-                .collect()
-        };
+        let (name, is_path) = (printable_path(given).into_owned(), given.components().count() > 1);
         let has_id =
             |image: &Image| image.build_id().is_some_and(|id| id.to_string().eq_ignore_ascii_case(&name));
-        let mut images = those(&|image| image.path() == given || has_id(image));
+        let mut images = those(machine, |image| image.path() == given || has_id(image));
         if images.is_empty() {
-            images =
-                those(&|image| given.file_name().is_some_and(|file| image.path().file_name() == Some(file)));
+            let file = given.file_name();
+            images = those(machine, |image| file.is_some() && image.path().file_name() == file);
             // A bare name is first that of a recorded binary, whatever lies in the current folder.
-            let may_be_copy = (images.is_empty() || given.components().count() > 1) && given.is_file();
-            let copy = may_be_copy.then(|| BuildId::of_elf(&std::fs::read(given).ok()?)).flatten();
-            if let Some(copy) = copy {
-                let namesake =
-                    images.first().map(|&id| machine.image(id)).filter(|&image| build_id(image).is_some());
-                let same = those(&|image| build_id(image) == Some(copy));
-                if let (Some(other), []) = (namesake, &same[..]) {
-                    let other = described(other);
-                    return Err(Stop::Lacks(format!(
-                        "{name} has the build id {copy}, but what ran is {other}"
-                    )));
-                }
-                images = if same.is_empty() { images } else { same };
+            if is_path || (images.is_empty() && given.is_file()) {
+                images = originals(machine, given, &images)?;
             }
+        } else if is_path {
+            warn_if_rebuilt(machine, given, &images);
         }
         if images.is_empty() {
-            let files = machine.images().iter().filter(|image| image.path().is_absolute());
+            let files =
+                machine.images().iter().filter(|image| image.path().is_absolute() || image.bytes().is_ok());
             let mut names: Vec<_> = files.map(Image::short_name).collect();
             names.sort_by_cached_key(|known| {
                 (Reverse((strsim::jaro_winkler(known, &name) * 1e3) as u32), known.clone())
@@ -140,6 +126,64 @@ impl<'r> Choice<'r> {
             }
         }))
     }
+}
+
+fn those(machine: &Machine, test: impl Fn(&Image) -> bool) -> Vec<ImageId> {
+    machine.images().iter().zip(0..).filter(|(image, _)| test(image)).map(|(_, id)| ImageId(id)).collect()
+}
+
+/// The images of which the file at `copy` is a copy. `namesakes` are those with its file name.
+fn originals(machine: &Machine, copy: &Path, namesakes: &[ImageId]) -> Result<Vec<ImageId>, Stop> {
+    let name = printable_path(copy);
+    let namesakes_that = |test: &dyn Fn(&Image) -> bool| -> Vec<_> {
+        namesakes.iter().copied().filter(|&id| test(machine.image(id))).collect()
+    };
+    let id = match build_id_at(copy) {
+        Ok(id) => id,
+        Err(problem) => {
+            // The very file that was decoded may be bare code.
+            let place = copy.canonicalize().ok();
+            let itself = namesakes_that(&|image| {
+                image.location().is_ok_and(|found| found.canonicalize().ok() == place)
+            });
+            let is_it = problem == Problem::NotElf && !itself.is_empty();
+            return if is_it {
+                Ok(itself)
+            } else {
+                Err(Stop::Unusable(format!("--binary {name}: {problem}")))
+            };
+        }
+    };
+    let mut same = those(machine, |image| id.is_some() && build_id(image) == id);
+    if same.is_empty() {
+        // Nothing but its name tells a binary that has no id.
+        same = namesakes_that(&|image| build_id(image).is_none());
+    }
+    match namesakes.first() {
+        Some(&other) if same.is_empty() => Err(Stop::Lacks(mismatch(copy, id, machine.image(other)))),
+        _ => Ok(same),
+    }
+}
+
+/// The counts are right all the same, but the next tool will most likely be given this file.
+fn warn_if_rebuilt(machine: &Machine, path: &Path, images: &[ImageId]) {
+    let is_other = |id, image: &Image| build_id(image).is_some_and(|ran| Some(ran) != id);
+    if let Ok(id) = build_id_at(path)
+        && images.iter().all(|&image| is_other(id, machine.image(image)))
+    {
+        warn(format_args!("{}; the export is for that build", mismatch(path, id, machine.image(images[0]))));
+    }
+}
+
+fn build_id_at(path: &Path) -> Result<Option<BuildId>, Problem> {
+    let mut bytes = Vec::new();
+    ImageSearch::default().open_file(path)?.read_to_end(&mut bytes)?;
+    if bytes.starts_with(&ELF_MAGIC) { Ok(BuildId::of_elf(&bytes)) } else { Err(Problem::NotElf) }
+}
+
+fn mismatch(path: &Path, id: Option<BuildId>, ran: &Image) -> String {
+    let id = id.map_or("no build id".to_owned(), |id| format!("the build id {id}"));
+    format!("{} has {id}, but what ran is {}", printable_path(path), described(ran))
 }
 
 fn described(image: &Image) -> String {

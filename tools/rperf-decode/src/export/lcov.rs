@@ -42,11 +42,20 @@ pub fn write(binaries: &[Binary<'_>], counts: &Counts, out: &mut impl Write) -> 
     }
     if sources.is_empty() {
         let names = listed(binaries.iter().map(|binary| binary.image.name().into()));
-        return Err(Stop::Lacks(format!(
-            "no DWARF lines were found for {names}; build with -g, or supply the debug file"
-        )));
+        let remedy = if binaries.iter().any(|binary| binary.machine.search().only.is_some()) {
+            "a fixture has them only if `bundle --whole-files` made it, from binaries built with -g"
+        } else {
+            "build with -g, or supply the debug file"
+        };
+        return Err(Stop::Lacks(format!("no DWARF lines were found for {names}; {remedy}")));
     }
     Ok(sources.iter().try_for_each(|(path, source)| source.write(path, out))?)
+}
+
+/// The function that a compiler has moved the rare code `NAME.cold` or `NAME.cold.N` out of.
+fn owner_of_cold_part(name: &[u8]) -> Option<&[u8]> {
+    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    name[..name.len() - digits].strip_suffix(if digits == 0 { &b".cold"[..] } else { b".cold." })
 }
 
 impl<'a> Ran<'a> {
@@ -100,20 +109,21 @@ impl<'a> Ran<'a> {
         for LineRow { code, file, line, .. } in &all.rows {
             let (source, symbol) = (&mut own[*file], self.symbol(code.start));
             let name = symbol.as_ref().map_or(&[][..], |(name, _)| name);
-            let cold_part = name.windows(5).position(|part| part == b".cold");
+            let owner = owner_of_cold_part(name);
             let mut most = self.instructions.range(code.clone()).map(|(_, &count)| count).max().unwrap_or(0);
             let function = symbol.map(|(_, code)| code).filter(|function| function.start == code.start);
-            if let Some(function) =
-                function.filter(|_| cold_part.is_none() && last_function != Some(code.start))
+            if let Some(function) = function.filter(|_| owner.is_none() && last_function != Some(code.start))
             {
                 last_function = Some(code.start);
                 let calls = self.calls(function);
-                source.functions.entry(printable(name).replace(',', "_")).or_insert((*line, 0)).1 += calls;
+                // lcov ends a name at a comma.
+                source.functions.entry(printable(name).replace(',', "\\u{2c}")).or_insert((*line, 0)).1 +=
+                    calls;
                 most = most.max(calls);
             } else if code.is_empty() {
                 continue;
             }
-            let copy = copies.entry((*file, *line, &name[..cold_part.unwrap_or(name.len())])).or_default();
+            let copy = copies.entry((*file, *line, owner.unwrap_or(name))).or_default();
             *copy = most.max(*copy);
             for branch in all.set.into_iter().flat_map(|set| self.conditional_branches(set, code)) {
                 let taken = self.taken.get(&branch).copied().unwrap_or(0);
@@ -180,5 +190,20 @@ impl Source {
             self.lines.len(),
             hits(&mut self.lines.values().copied())
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_end_of_a_name_makes_a_cold_part() {
+        for (part, owner) in [("f.cold", "f"), ("f.cold.12", "f"), ("f.part.0.cold", "f.part.0")] {
+            assert_eq!(owner_of_cold_part(part.as_bytes()), Some(owner.as_bytes()));
+        }
+        for name in ["x.colder", "main.coldStart", "main.cold2", "main.cold.func1", "f.cold.", "7", ""] {
+            assert_eq!(owner_of_cold_part(name.as_bytes()), None, "{name}");
+        }
     }
 }

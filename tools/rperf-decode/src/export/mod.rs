@@ -26,7 +26,7 @@ use crate::failure::Failure;
 use crate::inject::destination::Destination;
 use crate::input::Input;
 use crate::progress;
-use crate::text::printable_path;
+use crate::text::{grouped, printable_path};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -109,6 +109,8 @@ enum Stop {
     Output(io::Error),
     /// The recording does not have what the export needs.
     Lacks(String),
+    /// The file that `--binary` names cannot be one that ran.
+    Unusable(String),
 }
 
 impl From<rperf::Error> for Stop {
@@ -130,11 +132,18 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let (recording, mut totals) = (input.open()?, Totals::default());
     let written =
         Destination::open(&options.output, input, &recording).map_err(Stop::from).and_then(|destination| {
+            destination.follow_umask();
             let mut out = BufWriter::with_capacity(BUFFER_SIZE, destination.file());
             let pass = input.options(Itrace::default());
-            progress::watch(&recording, false, || write(&recording, options, &pass, &mut totals, &mut out))?;
-            out.flush()?;
-            drop(out);
+            let written = progress::watch(&recording, false, || {
+                write(&recording, options, &pass, &mut totals, &mut out)
+            });
+            let written = written.and_then(|()| Ok(out.flush()?));
+            // After an error, what is still in the buffer must not reach a pipe.
+            let _ = out.into_parts();
+            written?;
+            // More files have been read by now.
+            destination.refuse_input(input, &recording)?;
             Ok(destination.commit()?)
         });
     let problem = match written {
@@ -145,6 +154,7 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
             format!("cannot write to standard output: {cause}")
         }
         Err(Stop::Output(cause)) => format!("cannot write to {}: {cause}", printable_path(&options.output)),
+        Err(Stop::Unusable(problem)) => problem,
         Err(Stop::Lacks(what)) => {
             // What was lost is often the reason.
             let _ = input.conclude(&recording, &totals, None);
@@ -171,8 +181,17 @@ fn write(
     };
     match options.format {
         Format::Perfetto => {
-            *totals = perfetto::write(recording, pass, options.min_duration.unwrap_or(0), out)?;
-            has_run(totals)
+            let (least, longest);
+            least = options.min_duration.unwrap_or(0);
+            (*totals, longest) = perfetto::write(recording, pass, least, out)?;
+            has_run(totals)?;
+            if longest < least {
+                let longest = grouped(longest);
+                return Err(Stop::Lacks(format!(
+                    "--min-duration leaves out every call; the longest takes {longest} ns"
+                )));
+            }
+            Ok(())
         }
         Format::Folded => {
             let (tree, weight);

@@ -49,14 +49,16 @@ struct Timeline<'r, W> {
     lost: Name,
     tracks: Vec<Track<'r>>,
     too_deep: u64,
+    longest_call: u64,
 }
 
+/// Also returns the duration of the longest call, even if that is left out.
 pub fn write(
     recording: &Recording,
     pass: &Options,
     min_duration: u64,
     out: impl Write,
-) -> Result<Totals, Stop> {
+) -> Result<(Totals, u64), Stop> {
     let mut packets = Packets::new(out)?;
     let mut timeline = Timeline {
         machine: recording.machine(),
@@ -67,6 +69,7 @@ pub fn write(
         names: FxHashMap::default(),
         tracks: Vec::new(),
         too_deep: 0,
+        longest_call: 0,
     };
     let totals = recording.timeline(pass, |happening| timeline.take(happening).map_err(Stop::from))?;
     let name = printable_path(recording.name());
@@ -77,7 +80,7 @@ pub fn write(
         let calls = counted(timeline.too_deep, "call");
         warn(format_args!("{name}: the timeline leaves out {calls} more than {MOST_FUNCTIONS} deep"));
     }
-    Ok(totals)
+    Ok((totals, timeline.longest_call))
 }
 
 impl<'r, W: Write> Timeline<'r, W> {
@@ -142,6 +145,9 @@ impl<'r, W: Write> Timeline<'r, W> {
     /// Ends the newest slice of a track.
     fn close(&mut self, number: usize, time: u64) -> io::Result<()> {
         let Track { open, written, .. } = &mut self.tracks[number];
+        if let Some(Slice { label: Label::Function(..), start }) = open.last() {
+            self.longest_call = self.longest_call.max(time - start);
+        }
         let is_long = open.last().is_some_and(|newest| time - newest.start >= self.min_duration);
         if is_long && open.len() <= MOST_FUNCTIONS {
             // The slices below it last at least as long.

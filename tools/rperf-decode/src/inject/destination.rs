@@ -1,15 +1,18 @@
 //! Where the output goes, and where it must not go.
 
-use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, IsTerminal};
+use std::fs::{self, File, Metadata, Permissions};
+use std::io::{self, ErrorKind, IsTerminal, Read};
 use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rperf::Recording;
+use rperf::fixture::Fixture;
 
 use super::replacement::Replacement;
 use crate::input::Input;
+
+pub const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 
 pub enum Destination {
     /// Standard output, a FIFO or a device. It is written as it is, from start to end.
@@ -23,6 +26,7 @@ impl Destination {
             _ if path == "-" => duplicate(io::stdout())?,
             Ok(found) if found.is_file() => {
                 refuse_input(&found, input, recording)?;
+                refuse_code(path, input)?;
                 return Replacement::new(path.canonicalize()?).map(Self::File);
             }
             Ok(_) => File::options().write(true).open(path)?,
@@ -43,6 +47,24 @@ impl Destination {
             Self::Stream(stream) => stream,
             Self::File(replacement) => replacement.file(),
         }
+    }
+
+    /// Gives a file the mode that other programs' new files get. No other thread may be making one.
+    pub fn follow_umask(&self) {
+        if let Self::File(replacement) = self {
+            // SAFETY: It touches no memory. The mask can be read only by setting it.
+            let mask = unsafe { libc::umask(0o077) };
+            // SAFETY: As above.
+            unsafe { libc::umask(mask) };
+            // Some file systems have no permissions.
+            let _ = replacement.file().set_permissions(Permissions::from_mode(0o666 & !mask));
+        }
+    }
+
+    /// Fails if the file that would be replaced is one that has been read.
+    pub fn refuse_input(&self, input: &Input, recording: &Recording) -> io::Result<()> {
+        let Self::File(replacement) = self else { return Ok(()) };
+        fs::metadata(replacement.path()).map_or(Ok(()), |old| refuse_input(&old, input, recording))
     }
 
     /// The output is whole.
@@ -68,10 +90,22 @@ fn end_of_links(path: &Path) -> PathBuf {
     path
 }
 
+/// Binaries and debug files are opened only when they are needed, so none may be replaced.
+fn refuse_code(path: &Path, input: &Input) -> io::Result<()> {
+    let (given, mut start) = (input.paths().0, [0; 4]);
+    if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == ELF_MAGIC {
+        Err(io::Error::other("it is an ELF file; give -o another name"))
+    } else if Fixture::is_at(given) && path.canonicalize()?.starts_with(given.canonicalize()?) {
+        Err(io::Error::other("it is a part of the input"))
+    } else {
+        Ok(())
+    }
+}
+
 /// Compares files and not names, so that no link or spelling gets past it.
 fn refuse_input(output: &Metadata, input: &Input, recording: &Recording) -> io::Result<()> {
     let (given, images) = input.paths();
-    let mut paths: Vec<_> = images.map(Path::to_owned).collect();
+    let mut paths: Vec<_> = images.map(Path::to_owned).chain(input.files_read()).collect();
     let mut standard_input = None;
     match recording.perf_data() {
         _ if given == "-" => standard_input = duplicate(io::stdin()).and_then(|file| file.metadata()).ok(),

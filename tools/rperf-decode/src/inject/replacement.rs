@@ -29,6 +29,10 @@ impl Replacement {
         &self.file
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn commit(self) -> io::Result<()> {
         // A link cannot replace a file, so for a moment there is a temporary name.
         without_interruption(|| {
@@ -47,6 +51,7 @@ impl Replacement {
         let (mut file, mut copy) = (&self.file, Builder::new().tempfile_in(folder_of(&self.path))?);
         file.rewind()?;
         io::copy(&mut file, copy.as_file_mut())?;
+        let _ = copy.as_file().set_permissions(file.metadata()?.permissions());
         Ok(copy.into_temp_path())
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::{assert_holds, build, command_in, printed, run};
+use crate::{PROGRAM, assert_holds, build, command_in, fixtures, printed, run};
 
 /// The fields of a protobuf message, by number: a varint, or bytes.
 fn fields(mut bytes: &[u8]) -> Vec<(u64, u64, &[u8])> {
@@ -94,6 +95,11 @@ fn a_timeline_has_each_call_and_gap_and_leaves_out_short_ones_on_request() {
     ];
     assert_eq!(timeline(&folder, ""), all);
     assert_eq!(timeline(&folder, "--min-duration 0.5us"), [all[1], all[2], all[3], all[5]]);
+    assert_eq!(timeline(&folder, "--min-duration 1520"), [all[3], all[5]]);
+    let none =
+        run(&mut command_in(folder.path(), "export --symfs root --format perfetto --min-duration 1521"));
+    assert_eq!((none.status, none.stdout.as_str()), (1, ""));
+    assert_holds(&none.stderr, &["--min-duration leaves out every call; the longest takes 1,520 ns"]);
 }
 
 #[test]
@@ -131,6 +137,77 @@ fn a_failed_export_leaves_the_old_file() {
     assert_eq!(failed.status, 1);
     assert_holds(&failed.stderr, &["no taken branch in /bin/app"]);
     assert_eq!(fs::read(folder.path().join("out")).unwrap(), b"old");
+}
+
+/// A recording of `/bin/app`, or of the binary at another path.
+fn one_jump(path: &str) -> TempDir {
+    build(&format!(
+        "[image {path}]\nmain: jmp short .on\n.on: syscall\n[image /lib/other at=0x5000]\nother: ret
+         [intel-pt]\npsb; tsc 1000; psbend; mode.exec 64; pge main; pgd"
+    ))
+}
+
+#[test]
+fn a_path_for_the_binary_must_lead_to_the_build_that_ran() {
+    let folder = one_jump("/bin/app");
+    let export = |path: &str| {
+        run(command_in(folder.path(), "export --symfs root --format bolt --binary").arg(format!("./{path}")))
+    };
+    let (app, copy) = (fs::read(folder.path().join("root/bin/app")).unwrap(), folder.path().join("app"));
+    assert_holds(&export("app").stderr, &["error: --binary ./app: no such file"]);
+    let mut without_id = app.clone();
+    without_id[app.windows(4).position(|name| name == b"GNU\0").unwrap()] = b'X';
+    for (bytes, cause) in
+        [(b"text".to_vec(), "not an ELF file"), (without_id, "has no build id, but what ran is /bin/app")]
+    {
+        fs::write(&copy, bytes).unwrap();
+        let failed = export("app");
+        assert_eq!((failed.status, failed.stdout.as_str()), (1, ""));
+        assert_holds(&failed.stderr, &[cause]);
+    }
+    fs::write(&copy, app).unwrap();
+    assert_eq!(export("app").status, 0);
+}
+
+#[test]
+fn another_build_at_the_recorded_path_gets_a_warning() {
+    let place = tempfile::NamedTempFile::new().unwrap();
+    let folder = one_jump(place.path().to_str().unwrap());
+    fs::copy(folder.path().join("root/lib/other"), &place).unwrap();
+    let run = run(command_in(folder.path(), "export --symfs root --format bolt --binary").arg(place.path()));
+    assert_eq!((run.status, run.stdout.lines().next()), (0, Some("B 1000 1002 1 0")));
+    assert_holds(&run.stderr, &["warning:", "has the build id", "but what ran is"]);
+}
+
+#[test]
+fn no_binary_is_overwritten() {
+    let folder = one_jump("/bin/app");
+    fs::copy(folder.path().join("root/bin/app"), folder.path().join("copy")).unwrap();
+    printed(&mut command_in(folder.path(), "bundle --symfs root -o fixture"));
+    for (arguments, file) in [
+        ("export --symfs root --format bolt --binary copy", "copy"),
+        ("export --symfs root --format folded", "root/bin/app"),
+        ("export -i fixture --format folded", "fixture/fixture.ini"),
+        ("inject --symfs root --itrace=b", "root/lib/other"),
+    ] {
+        let before = fs::read(folder.path().join(file)).unwrap();
+        assert_eq!(run(command_in(folder.path(), arguments).args(["-o", file])).status, 1, "{arguments}");
+        assert_eq!(fs::read(folder.path().join(file)).unwrap(), before);
+    }
+}
+
+#[test]
+fn an_export_has_the_mode_that_the_umask_leaves() {
+    let folder = one_jump("/bin/app");
+    let line = r#"umask 027 && exec "$0" export --symfs root --format folded -o out"#;
+    printed(Command::new("sh").args(["-c", line, PROGRAM]).current_dir(folder.path()));
+    assert_eq!(fs::metadata(folder.path().join("out")).unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+#[test]
+fn coverage_of_a_fixture_names_the_remedy() {
+    let failed = run(&mut command_in(&fixtures(), "export -i recorded/intel-bts-signals --format lcov"));
+    assert_holds(&failed.stderr, &["no DWARF lines", "bundle --whole-files"]);
 }
 
 /// The assembler gives each instruction the line that it stands on.
@@ -179,4 +256,13 @@ fn coverage_has_the_lines_functions_and_branches_that_ran_and_those_that_did_not
         let coverage = printed(&mut command_in(folder.path(), "export --format lcov --image app"));
         assert_eq!(coverage.replace('\n', " "), expected, "{dwarf}");
     }
+    let mut app = fs::read(folder.path().join("app")).unwrap();
+    for (old, new) in [(b"start\0", b"a,bcd\0"), (b"never\0", b"a_bcd\0")] {
+        while let Some(at) = app.windows(6).position(|part| part == old) {
+            app[at..at + 6].copy_from_slice(new);
+        }
+    }
+    fs::write(folder.path().join("app"), app).unwrap();
+    let coverage = printed(&mut command_in(folder.path(), "export --format lcov --image app"));
+    assert_holds(&coverage, &["FNDA:1,a\\u{2c}bcd\n", "FNDA:0,a_bcd\n"]);
 }
