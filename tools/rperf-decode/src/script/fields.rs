@@ -131,6 +131,8 @@ pub struct Choice {
     /// Taken away in a list for all types. These are not brought back for callchains.
     pub declined: Fields,
     pub is_customized: bool,
+    /// `addr` is added for each event that has one, whatever the first event of this type has.
+    pub adds_addr: bool,
     /// Only this type has the field `trace`.
     is_for_tracepoints: bool,
 }
@@ -159,7 +161,8 @@ impl Selection {
     pub fn for_json() -> Self {
         let mut selection = Self::default();
         selection.choices.iter_mut().for_each(|choice| choice.fields |= Fields::PID);
-        selection.choice(EventType::Hardware).fields |= Fields::FLAGS | Fields::ADDR;
+        let hardware = selection.choice(EventType::Hardware);
+        (hardware.fields, hardware.adds_addr) = (hardware.fields | Fields::FLAGS, true);
         selection
     }
 
@@ -184,7 +187,7 @@ impl Selection {
         let is_change = |word: &str| word.starts_with(['+', '-']);
         if !words().any(is_change) {
             for choice in &mut *choices {
-                (choice.fields, choice.is_customized) = (Fields::empty(), true);
+                (choice.fields, choice.is_customized, choice.adds_addr) = (Fields::empty(), true, false);
             }
         } else if !words().all(is_change) {
             return Err("a list cannot mix +FIELD or -FIELD with plain fields".to_owned());
@@ -207,6 +210,7 @@ impl Selection {
                 // perf passes over the types that cannot have the field at all.
                 choice.is_customized |= field != Fields::BPF_OUTPUT || choice.fields.contains(field);
                 choice.fields.set(field, is_wanted);
+                choice.adds_addr &= field != Fields::ADDR;
                 if is_for_all {
                     choice.demanded.set(field, is_wanted);
                     choice.declined.set(field, !is_wanted);

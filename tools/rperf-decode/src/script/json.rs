@@ -21,6 +21,8 @@ enum Role {
     Ip,
     Frame,
     Addr,
+    /// The `addr` of a page fault, where zero is an address like any other.
+    Fault,
     From,
     To,
 }
@@ -40,19 +42,27 @@ impl Json {
         let (layout, scope, fields) = (rest.layout, &rest.scope, rest.layout.fields);
         text.put(r#"{"type":"sample""#);
         if fields.contains(Fields::COMM) {
-            string(key(text, "comm"), who.comm.as_bytes());
+            // Text has `:TID` for a thread without a name.
+            let is_nameless = who.comm.strip_prefix(':').is_some_and(|rest| rest.parse() == Ok(who.tid));
+            key(text, "comm");
+            if is_nameless {
+                text.put("null")
+            } else {
+                string(text, who.comm.as_bytes())
+            };
         }
         for (field, name, value) in
             [(Fields::PID, "pid", who.pid), (Fields::TID, "tid", who.tid), (Fields::CPU, "cpu", who.cpu)]
         {
             if fields.contains(field) {
-                key(text, name).signed(value, 0);
+                id(key(text, name), value);
             }
         }
-        for (field, name, value) in [(Fields::TIME, "time", time), (Fields::PERIOD, "period", period)] {
-            if fields.contains(field) {
-                key(text, name).unsigned(value, 0);
-            }
+        if fields.contains(Fields::TIME) {
+            nanoseconds(key(text, "time"), time);
+        }
+        if fields.contains(Fields::PERIOD) {
+            key(text, "period").unsigned(period, 0);
         }
         if fields.contains(Fields::EVENT) {
             let label = layout.label.trim_ascii();
@@ -80,7 +90,8 @@ impl Json {
             } else {
                 Fields::empty()
             };
-            text.put(self.place(scope, rest.addr, Role::Addr, located));
+            let role = if layout.locates_addr && !layout.is_branch { Role::Fault } else { Role::Addr };
+            text.put(self.place(scope, rest.addr, role, located));
         }
         if fields.intersects(Fields::INSNLEN | Fields::INSN | Fields::DISASM) {
             instruction(text, rest);
@@ -159,21 +170,24 @@ impl Json {
 
 pub fn error(text: &mut Text, error: &AuxtraceError<'_>) {
     let AuxtraceError { code, cpu, pid, tid, ip, time, message, .. } = *error;
-    write!(
-        text,
-        r#"{{"type":"error","pid":{pid},"tid":{tid},"cpu":{cpu},"time":{time},"ip":"{ip:#x}","code":{code}"#
-    );
+    text.put(r#"{"type":"error""#);
+    for (name, value) in [("pid", pid), ("tid", tid), ("cpu", cpu)] {
+        id(key(text, name), value);
+    }
+    nanoseconds(key(text, "time"), time);
+    hexadecimal(key(text, "ip"), Some(ip).filter(|&ip| ip != 0));
+    key(text, "code").unsigned(code.into(), 0);
     string(key(text, "message"), printable(message).as_bytes()).put("}\n");
 }
 
 fn place(text: &mut Text, scope: &Scope<'_>, address: Address, role: Role, fields: Fields, style: Style) {
     let (name, prefix) = match role {
         Role::Ip | Role::Frame => ("ip", ""),
-        Role::Addr => ("addr", "addr_"),
+        Role::Addr | Role::Fault => ("addr", "addr_"),
         Role::From => ("from", "from_"),
         Role::To => ("to", "to_"),
     };
-    key(text, name).put("\"0x").hex(address.0).put("\"");
+    hexadecimal(key(text, name), (address != Address::NONE || role == Role::Fault).then_some(address.0));
     let (machine, map) = (scope.machine, scope.map(address));
     let line = || machine.source_line(map?, address);
     let line_text = |line: &SourceLine| {
@@ -227,6 +241,25 @@ fn instruction(text: &mut Text, rest: &Rest<'_>) {
 #[inline]
 fn key<'t>(text: &'t mut Text, name: &str) -> &'t mut Text {
     text.put(",\"").put(name).put("\":")
+}
+
+/// The number of a process, a thread or a CPU.
+#[inline]
+fn id(text: &mut Text, value: i32) -> &mut Text {
+    if value == -1 { text.put("null") } else { text.signed(value, 0) }
+}
+
+/// perf has two ways to say that there is no time.
+#[inline]
+fn nanoseconds(text: &mut Text, time: u64) -> &mut Text {
+    if matches!(time, 0 | u64::MAX) { text.put("null") } else { text.unsigned(time, 0) }
+}
+
+fn hexadecimal(text: &mut Text, address: Option<u64>) -> &mut Text {
+    match address {
+        Some(address) => text.put("\"0x").hex(address).put("\""),
+        None => text.put("null"),
+    }
 }
 
 /// An array with an object for each item, whose members `write` appends.

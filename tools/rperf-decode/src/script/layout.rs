@@ -87,7 +87,12 @@ impl Events<'_> {
         let width = all.iter().map(|event| printable(event.name.as_bytes()).len()).max().unwrap_or(0);
         let flags = if selection.shows_flags { Fields::FLAGS } else { Fields::empty() };
         let layout = |(index, event): (usize, &&Event)| {
-            let (attr, choice) = (&event.attr, *selection.choice(self.type_of(event)));
+            let (attr, mut choice) = (&event.attr, *selection.choice(self.type_of(event)));
+            if choice.adds_addr
+                && (index >= self.recorded.len() || attr.sample_type.contains(SampleType::ADDR))
+            {
+                choice.fields |= Fields::ADDR;
+            }
             let mut label = Text::default();
             label.right(printable(event.name.as_bytes()).as_bytes(), width).put(": ");
             let is_branch = attr.kind == Attr::HARDWARE

@@ -38,7 +38,7 @@ fn branches_and_errors_have_their_fields() {
         all[..2],
         [
             json!({"type": "sample", "comm": "app", "pid": 100, "tid": 100, "cpu": 0, "time": 1000, "period": 1,
-                "event": "branches:u", "flags": "tr strt jmp", "ip": "0x0", "sym": null, "symoff": null, "dso": null,
+                "event": "branches:u", "flags": "tr strt jmp", "ip": null, "sym": null, "symoff": null, "dso": null,
                 "addr": "0x1000", "addr_sym": "main", "addr_symoff": 0, "addr_dso": "/bin/app"}),
             json!({"type": "sample", "comm": "app", "pid": 100, "tid": 100, "cpu": 0, "time": 1000, "period": 1,
                 "event": "branches:u", "flags": "call", "ip": "0x1000", "sym": "main", "symoff": 0, "dso": "/bin/app",
@@ -51,6 +51,33 @@ fn branches_and_errors_have_their_fields() {
 }
 
 #[test]
+fn an_instruction_has_the_target_of_its_branch() {
+    let traced =
+        |options| objects(SCENARIO, options).into_iter().filter(|it| it["event"] == "instructions:u");
+    for options in ["--itrace=i1i", "--itrace=i1ib", "--itrace=i1i -F +insn"] {
+        let targets: Vec<_> = traced(options).take(3).map(|it| it.get("addr").cloned()).collect();
+        assert_eq!(targets, [json!("0x1007"), json!(null), json!("0x1005")].map(Some), "{options}");
+    }
+    assert_eq!(traced("--itrace=i1i -F -addr").next().unwrap().get("addr"), None);
+}
+
+#[test]
+fn what_a_bare_trace_does_not_tell_is_null() {
+    let folder = tempfile::tempdir().unwrap();
+    // PSB, PSBEND, MODE.Exec, TIP.PGE at 0x7000 and a TNT.
+    let packets = [&[2, 0x82].repeat(8)[..], &[2, 0x23, 0x99, 1, 0x71, 0, 0x70, 0, 0, 0, 0, 6]].concat();
+    std::fs::write(folder.path().join("trace"), packets).unwrap();
+    let all = parsed(
+        &run(&mut command_in(folder.path(), "script --raw intel-pt -i trace --json --itrace=be")).stdout,
+    );
+    assert_eq!(all[0]["addr"], "0x7000");
+    assert_eq!(["comm", "pid", "tid", "ip"].map(|key| all[0].get(key)), [Some(&Value::Null); 4]);
+    let error = json!({"type": "error", "pid": null, "tid": null, "cpu": null, "time": null, "ip": "0x7000",
+        "code": 5, "message": "Failed to get instruction"});
+    assert_eq!(all.last(), Some(&error));
+}
+
+#[test]
 fn stacks_are_arrays() {
     let frames = json!([{"ip": "0x1008", "sym": "outer"}, {"ip": "0x1005", "sym": "main"}, {"ip": "0x9000", "sym": null}]);
     let own = &objects(SCENARIO, "--no-itrace -F ip,sym,brstacksym")[0];
@@ -60,7 +87,7 @@ fn stacks_are_arrays() {
         objects(SCENARIO, "--itrace=i3igl -F ip,brstack,insn,insnlen,disasm")[0],
         json!({"type": "sample", "ip": "0x1008", "insnlen": 1, "insn": "c3", "disasm": "retq",
             "callchain": [{"ip": "0x1008"}, {"ip": "0x1005"}],
-            "brstack": [{"from": "0x1000", "to": "0x1007"}, {"from": "0x0", "to": "0x1000"}]})
+            "brstack": [{"from": "0x1000", "to": "0x1007"}, {"from": null, "to": "0x1000"}]})
     );
 }
 
