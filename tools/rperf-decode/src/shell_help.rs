@@ -7,6 +7,12 @@ use roff::{Roff, bold, italic, roman};
 use crate::failure::Failure;
 use crate::output;
 
+const DESCRIPTION: &str = "\
+rperf-decode reads the Intel PT, Arm CoreSight and Intel BTS traces that perf-record(1) writes, and works out \
+which instructions ran. It prints them as perf does, or writes them as profiles, timelines and coverage for other \
+tools. It needs the binaries that ran, and looks for them in perf's build-id cache and at their recorded paths, \
+or under --symfs. What cannot be decoded is summed up on standard error.";
+
 pub const MAN_EXAMPLES: &str = "\
 Examples:
   rperf-decode man | man -l -
@@ -41,9 +47,11 @@ pub fn man(program: Command) -> Result<(), Failure> {
     let (name, mut page) = (program.get_name(), Roff::new());
     let source = format!("{name} {}", program.get_version().unwrap_or_default());
     page.control("TH", [&*name.to_uppercase(), "1", "\"\"", &source]);
+    // Options and examples must not be hyphenated or stretched.
+    page.control("nh", []).control("ad", ["l"]);
     page.control("SH", ["NAME"]).text([roman(format!("{name} - {}", about(&program)))]);
     page.control("SH", ["SYNOPSIS"]).text([bold(name), italic(" COMMAND"), roman(" [OPTIONS]")]);
-    page.control("SH", ["DESCRIPTION"]);
+    page.control("SH", ["DESCRIPTION"]).text([roman(DESCRIPTION)]);
     notes(&mut page, &program);
     page.control("SH", ["OPTIONS OF ALL COMMANDS"]);
     program.get_arguments().for_each(|argument| option(&mut page, argument));
@@ -91,11 +99,22 @@ fn option(page: &mut Roff, argument: &Arg) {
     page.text([roman(help)]);
 }
 
-/// What `--help` says after the options, with its layout kept.
+/// What `--help` says after the options. man(1) breaks the lines, so that they fit any terminal.
 fn notes(page: &mut Roff, command: &Command) {
-    page.control("PP", []).control("nf", []);
-    for line in command.get_after_help().map(ToString::to_string).unwrap_or_default().lines() {
-        page.text([roman(line)]);
+    for paragraph in command.get_after_help().map(ToString::to_string).unwrap_or_default().split("\n\n") {
+        page.control("PP", []);
+        for line in paragraph.lines() {
+            // An indented line is an entry of a list. Its meaning follows after a gap.
+            match line.strip_prefix("  ").map(|entry| entry.split_once("  ").unwrap_or((entry, ""))) {
+                Some((entry, meaning)) => {
+                    page.control("RS", ["2"]).text([bold(entry)]);
+                    if !meaning.is_empty() {
+                        page.control("RS", ["4"]).text([roman(meaning.trim())]).control("RE", []);
+                    }
+                    page.control("RE", [])
+                }
+                None => page.text([roman(line)]),
+            };
+        }
     }
-    page.control("fi", []);
 }

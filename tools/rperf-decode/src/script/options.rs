@@ -13,16 +13,24 @@ use crate::input::{self, BARE};
 
 const AFTER_HELP: &str = "\
 Fields:
-  comm pid tid cpu time period event flags ip addr sym symoff dso dsoff synth callindent
-  insn insnlen disasm brstack brstacksym brstackoff brstackinsn brstackinsnlen srcline srccode ipc
+  comm pid tid cpu time period event trace flags ip addr sym symoff
+  dso dsoff synth callindent insn insnlen disasm srcline srccode ipc
+  brstack brstacksym brstackoff brstackinsn brstackinsnlen
 
 Letters of --itrace:
-  b  branches        c  calls        r  returns        e  errors        p  PSB, CBR and power events
-  x  transactions    w  PTWRITE      o  PEBS           I  interrupts    y  cycles, with a period
-  i  instructions, with a period: i1000i (instructions), i100t (ticks), i10us, i1ms, i500ns
-  g  callchains and  l  branch stacks on those samples, with a size: g32, l16
-  G  callchains and  L  branch stacks on the recording's own samples
-  q  walk no code    qq  PSBs alone  A  approximate ipc  Z  ignore time  s1000  skip 1000 samples
+  b, c, r   branches, calls, returns
+  i         instructions, with a period: i1000i (instructions), i100t (ticks), i10us, i1ms, i500ns
+  y         cycles, with a period
+  e         errors
+  p         PSB, CBR and power events
+  x, w      transactions, PTWRITE
+  o, I      PEBS, interrupts
+  g, l      callchains and branch stacks on those samples, with a size: g32, l16
+  G, L      the same on the recording's own samples
+  q, qq     walk no code; read PSBs alone
+  A         approximate ipc
+  Z         ignore time
+  s1000     skip 1000 samples
 
 Examples:
   rperf-decode script --call-ret-trace
@@ -30,7 +38,7 @@ Examples:
   rperf-decode script --ns --itrace=be -F tid,time,flags,ip,addr,sym,symoff
   rperf-decode script --itrace=i100usg | inferno-collapse-perf
   rperf-decode script --itrace=i1000il -F ip,brstack --show-mmap-events
-  rperf-decode script --itrace=c --json | jq -r .addr_sym
+  rperf-decode script --itrace=c --json | jq -r 'select(.flags == \"call\").addr_sym'
   rperf-decode script --itrace=b --dlfilter ./filter.so --dlarg main";
 
 #[derive(Args, Debug)]

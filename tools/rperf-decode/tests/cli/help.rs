@@ -15,6 +15,8 @@ fn commands(help: &str) -> Vec<&str> {
 fn every_command_has_examples_and_its_options_are_in_the_man_page() {
     let (overview, page) = (printed(&mut demo("--help")), printed(&mut demo("man")).replace("\\-", "-"));
     assert!(page.contains(".TH RPERF-DECODE 1"));
+    assert!(page.contains(".SH DESCRIPTION\nrperf-decode reads"));
+    assert!(!page.contains("\n.nf"), "lines that man cannot break overflow a terminal");
     assert!(commands(&overview).contains(&"buildid-list"));
     for name in commands(&overview) {
         let help = printed(&mut demo(&format!("{name} --help")));

@@ -23,9 +23,27 @@ fn unreadable_input_is_status_1() {
 fn what_perf_has_and_this_lacks_is_refused_by_name() {
     assert_fails("script --per-event-dump", 2, "perf's option '--per-event-dump' is not implemented");
     assert_fails("script --gen-script=perl", 2, "perf's option '--gen-script' is not implemented");
+    assert_fails("report --no-skip-empty", 2, "perf's option '--no-skip-empty' is not implemented");
+    assert_fails("report --cpu 0,7", 2, "perf's option '--cpu' is not implemented");
     assert_fails("script -D", 2, "use `rperf-decode dump`");
     assert_fails("script -F +metric", 2, "perf's field 'metric' is not implemented");
     assert_fails("script --itrace=bM", 2, "'M' (memory events) is not implemented");
+}
+
+#[test]
+fn an_option_of_another_command_is_not_called_perfs() {
+    assert_fails("stats --cpu=0,7", 2, "`stats` has no option '--cpu'");
+    assert_fails("export -b app", 2, "`export` has no option '-b'");
+    assert_fails("--cpu 0,7 script", 2, "'--cpu' cannot stand before the command");
+    assert_eq!(printed(&mut demo("stats --sym root --cpu-m 6/94")), printed(&mut demo("stats --symfs root")));
+}
+
+#[test]
+fn an_error_repeats_no_escape_code() {
+    for option in ["-Fno\x1b[1m", "--itrace=\x1b[1m", "--time=\x1b[1m", "--no\x1b[1m"] {
+        let run = run(demo("script").arg(option).env("CLICOLOR_FORCE", "1"));
+        assert_eq!((run.status, run.stderr.contains('\x1b')), (2, false), "{option:?}");
+    }
 }
 
 #[test]
@@ -48,7 +66,7 @@ fn wrong_values_are_status_2() {
 
 #[test]
 fn help_has_examples_and_version_a_number() {
-    assert_holds(&printed(&mut demo("script --help")), &["Examples:", "brstackinsnlen"]);
+    assert_holds(&printed(&mut demo("script --help")), &["Examples:", "brstackinsnlen", "event trace"]);
     assert_eq!(printed(&mut demo("--version")), format!("rperf-decode {}\n", env!("CARGO_PKG_VERSION")));
 }
 
