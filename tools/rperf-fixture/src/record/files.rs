@@ -1,8 +1,8 @@
 //! The files that a program has mapped, and what the recording calls them.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use object::elf::PF_X;
 use object::read::elf::{ElfFile64, ProgramHeader};
@@ -82,6 +82,17 @@ impl Files {
     }
 }
 
+/// Refuses a mapped file that its logged name does not lead to, as it would pass for anonymous memory.
+pub fn check_name(logged: &str) -> Result<(), Error> {
+    // /proc/self/maps spells a line break in octal.
+    let is_altered = logged.contains("\\012") || logged.contains(char::REPLACEMENT_CHARACTER);
+    if is_altered && !Path::new(logged).is_file() {
+        let cause = "a file cannot be traced if its path has a line break or is not UTF-8; rename it";
+        return Err(Error::at(logged.as_ref())(io::Error::other(cause)));
+    }
+    Ok(())
+}
+
 /// The offset and size of each executable segment, from the start of its first page.
 fn code_segments(bytes: &[u8]) -> Vec<(u64, u64)> {
     let Ok(file) = ElfFile64::<Endianness>::parse(bytes) else { return Vec::new() };
@@ -89,4 +100,15 @@ fn code_segments(bytes: &[u8]) -> Vec<(u64, u64)> {
         file.elf_program_headers().iter().filter(|segment| segment.p_flags(file.endian()).contains(PF_X));
     let ranges = code.map(|segment| segment.file_range(file.endian()));
     ranges.map(|(start, size)| (start - start % PAGE_SIZE, size + start % PAGE_SIZE)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_the_log_has_altered_is_refused() {
+        assert!(["/bin/a\\012b", "/a\u{fffd}/libc.so"].into_iter().all(|name| check_name(name).is_err()));
+        assert!(["", "[vdso]", "/memfd:jit (deleted)"].into_iter().all(|name| check_name(name).is_ok()));
+    }
 }

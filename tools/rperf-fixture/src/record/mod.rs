@@ -18,6 +18,7 @@ use std::{fs, io};
 use rperf_regress::{Bundle, Execution};
 
 use self::files::Files;
+use self::log::Action;
 use self::replay::Truth;
 use self::schedule::{Kernel, Written};
 use self::units::{Bts, Etm, Unit};
@@ -93,6 +94,11 @@ impl Record {
         let mut log = qemu::run(&self.program, &self.arguments, self.format.is_arm())?;
         if self.is_per_thread() {
             log.keep_first_thread();
+        }
+        for note in &log.notes {
+            if let Action::Map(mapping) = &note.action {
+                files::check_name(&mapping.path)?;
+            }
         }
         let Written { events, buffers, mut truth } = Kernel::run(self, &log, &mut files);
         if truth.instructions == 0 {
