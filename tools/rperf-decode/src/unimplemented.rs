@@ -25,12 +25,12 @@ const LACKING: [(&str, &str); 6] = [
     (
         "report",
         "--addr2line --addr2line-style --asm-raw -b --branch-stack --branch-history -c --comms -C --cpu
-        --demangle --demangle-kernel --disable-order -d --dsos -D --dump-raw-trace -F --fields -G --inverted
+        --no-demangle --demangle-kernel --disable-order -d --dsos -D --dump-raw-trace -F --fields -G --inverted
         --group --group-sort-idx --gtk --header --header-only -H --hierarchy -I --show-info --ignore-callees
         --ignore-vmlinux --itrace --latency -M --disassembler-style --mem-mode --mmaps -m --modules --ns
         --objdump -p --parent --parallelism --percent-limit --percent-type --percentage --pid --prefix
         --prefix-strip --pretty -q --quiet --raw-trace --samples --show-cpu-utilization --showcpuutilization
-        --show-on-off-events --show-ref-call-graph --show-total-period --skip-empty --socket-filter --source
+        --show-on-off-events --show-ref-call-graph --show-total-period --no-skip-empty --socket-filter --source
         --stats --stdio2 --stdio-color --stitch-lbr --switch-off --switch-on --symbol-filter -S --symbols
         -t --field-separator -T --threads --tasks --tid --time --time-quantum --total-cycles --tui
         -U --hide-unresolved --unwind-style -w --column-widths -x --exclude-other",
@@ -140,7 +140,8 @@ mod tests {
                 option.strip_prefix("--").is_some_and(|name| ours.iter().all(|own| own != name))
             };
             for option in lacking(&words).chain(lacking_anywhere().filter(is_foreign)) {
-                let is_perfs = lacking(&words).any(|known| known == option);
+                let is_perfs =
+                    lacking(&words).any(|known| known == option || known == option.replace("--no-", "--"));
                 for separator in [" ", "="] {
                     let line = format!("rperf-decode {words} {option}{separator}0,7");
                     let error = program.try_get_matches_from_mut(line.split_whitespace()).expect_err(&line);
