@@ -62,7 +62,8 @@ pub struct Step {
     /// How many instructions ran.
     pub instructions: u16,
     /// A bit for each conditional branch and each return, set if taken. The first stands just below the
-    /// highest set bit. Bits may be left over, and a final return needs none.
+    /// highest set bit. Bits may be left over, and a final return needs none. In Intel PT, the lowest bit says
+    /// whether a final return was compressed.
     pub outcomes: u8,
     /// Its effect.
     pub summary: Summary,
@@ -109,6 +110,13 @@ pub struct Visits<'graph> {
 }
 
 impl Step {
+    /// In one word: its instructions from bit 0, its outcomes from bit 16, and its [`Summary`] from bit 24, whose
+    /// lowest bits are the taken branches.
+    #[inline]
+    pub fn shape(&self) -> u32 {
+        u32::from(self.instructions) | u32::from(self.outcomes) << 16 | u32::from(self.summary.0) << 24
+    }
+
     /// Walks it again, in the graph that it was made in.
     #[inline]
     pub fn visits<'graph>(&self, graph: &'graph Graph) -> Visits<'graph> {

@@ -3,14 +3,16 @@
 //! It takes only short TNT, TIP, PAD and the commonest timing packets, only from its tables, and only adds the
 //! clock's beats up. For anything else it returns, so that its state can stay in the CPU's registers.
 
-use std::hint::select_unpredictable;
+use std::hint::{cold_path, select_unpredictable};
 
-use rperf_flow::{Address, BlockId, Piece, Place, Step, Tick};
+use rperf_flow::{Address, Piece, Place, Step, Tick};
 
-use crate::memo::{DONE, Memo, TO_TARGET};
-use crate::packet::{CompressedIp, IpMode};
+use crate::cursor::Cursor;
+use crate::ip_forms::{IP_FORMS, TIP_SIZES};
+use crate::memo::{DONE, Memo, THEN_TARGET};
 use crate::returns::{Returns, SLOTS};
 use crate::room::Room;
+use crate::tally::Tally;
 use crate::targets::{Targets, View};
 
 const MTC: u8 = 0x59;
@@ -24,14 +26,14 @@ pub(crate) struct Registers {
     pub at: usize,
     pub stop: usize,
     pub place: Place,
-    /// What is left of the last TNT packet.
+    /// What is left of the last TNT packet. While the loop runs, what it was when the present steps began.
     pub bits: u8,
     pub last_ip: Address,
     pub view: View,
     pub instructions: u64,
     pub branches: u64,
-    /// The start and the bits of the last step.
-    pub last_step: (Place, u8),
+    /// The last step, but for its map.
+    pub last_step: Step,
     /// The cycles of CYC packets or, in a trace without those, the periods of MTC packets.
     pub beats: u64,
     /// `beats` stays below this.
@@ -53,7 +55,7 @@ pub(crate) struct Tables<'a> {
 pub(crate) enum Exit {
     /// It is at its stop, or what comes next needs the careful path.
     Unusual,
-    /// The piece's steps or ticks have no spare capacity.
+    /// The piece's steps or ticks have no spare capacity, or the tally has none.
     NoRoom,
     /// The memo has no step from `place` with these bits.
     NoStep(u8),
@@ -65,17 +67,13 @@ pub(crate) const fn is_short_tnt(byte: u8) -> bool {
     byte & 1 == 0 && byte > 2
 }
 
-const fn is_tip(byte: u8) -> bool {
-    byte & 0x1f == 0x0d
-}
-
 const fn is_cyc(byte: u8) -> bool {
     byte & 3 == 3
 }
 
 /// Whether the loop may take a packet that starts with `byte`.
 pub(crate) const fn takes(byte: u8) -> bool {
-    is_short_tnt(byte) || is_tip(byte) || is_cyc(byte)
+    is_short_tnt(byte) || TIP_SIZES[byte as usize] != 0 || is_cyc(byte)
 }
 
 pub(crate) type Loop = fn(&mut Registers, &[u8], Tables<'_>, &mut Piece) -> Exit;
@@ -97,152 +95,152 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
     Tables { memo, targets, returns }: Tables<'_>,
     piece: &mut Piece,
 ) -> Exit {
-    let Registers { mut at, mut instructions, mut branches, mut beats, .. } = *registers;
     let (Place { mut block, mut map }, mut bits) = (registers.place, usize::from(registers.bits));
     let (memo, targets, stack, mut depth) = (memo.view(), targets.view(), &mut returns.recent, returns.depth);
-    // Every packet that the loop takes lies within nine bytes.
-    let bytes = &bytes[..bytes.len().min(registers.stop.saturating_add(8))];
-    let (mut steps, mut ticks) = (Room::of(&mut piece.steps), Room::of(&mut piece.ticks));
+    let mut packets = Cursor::new(bytes, registers.at, registers.stop);
+    let mut steps = Room::of(&mut piece.steps, Tally::MOST_STEPS);
+    let mut ticks = Room::of(&mut piece.ticks, usize::MAX);
+    let (mut tally, mut tally_at_beat, mut steps_left) = (Tally::default(), Tally::NEVER, Tally::MOST_STEPS);
+    let (done, mut last_step) = (usize::from(DONE), None);
 
-    // Takes one step, and gives what is left of `$bits`.
-    macro_rules! step {
-        ($bits:expr, $exit:lifetime) => {{
-            let Some(entry) = memo.get(block, $bits) else { break $exit Exit::NoStep($bits as u8) };
-            let Step { open_call, summary, .. } = *entry.unplaced();
-            let returns = summary.returns();
-            let new_depth = (depth + usize::from(open_call != BlockId::NONE)).wrapping_sub(returns.into());
-            if new_depth > Returns::MAX_DEPTH {
-                break $exit Exit::Unusual;
+    // Takes steps until nothing is left of `bits`.
+    macro_rules! take_steps {
+        ($exit:lifetime) => {{
+            registers.bits = bits as u8;
+            let stop = loop {
+                let is_full = if KEEPS_PATH { steps.is_full() } else { steps_left == 0 };
+                if is_full {
+                    cold_path();
+                    break Some(Exit::NoRoom);
+                }
+                let Some(entry) = memo.get(block, bits) else {
+                    cold_path();
+                    break Some(Exit::NoStep(bits as u8));
+                };
+                let returns = entry.descent < 0;
+                // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
+                let caller = stack[depth % SLOTS];
+                stack[depth % SLOTS + 1] = Place { block: entry.step.open_call, map };
+                depth = depth.wrapping_add_signed(entry.descent.into());
+                if depth > Returns::MAX_DEPTH {
+                    cold_path();
+                    depth = if depth == SLOTS { Returns::MAX_DEPTH } else { 0 };
+                    break Some(Exit::Unusual);
+                }
+                if KEEPS_PATH {
+                    steps.push(&entry.step).into_iter().for_each(|step| step.start.map = map);
+                } else {
+                    (last_step, steps_left) = (Some(&entry.step), steps_left - 1);
+                }
+                tally.add(entry.tally);
+                block = select_unpredictable(returns, caller.block, entry.next);
+                map = select_unpredictable(returns, caller.map, map);
+                bits = usize::from(entry.rest);
+                if bits == done {
+                    break None;
+                }
+            };
+            if let Some(stop) = stop {
+                if bits != usize::from(registers.bits) {
+                    registers.beats_at_branch = registers.beats;
+                }
+                break $exit stop;
             }
-            if KEEPS_PATH {
-                let Some(step) = steps.push(entry.unplaced()) else { break $exit Exit::NoRoom };
-                step.start.map = map;
-            } else {
-                registers.last_step = (Place { block, map }, $bits as u8);
-            }
-            instructions += u64::from(entry.unplaced().instructions);
-            branches += u64::from(summary.branches());
-            // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
-            let caller = stack[depth % SLOTS];
-            stack[depth % SLOTS + 1] = Place { block: open_call, map };
-            block = select_unpredictable(returns, caller.block, entry.next());
-            map = select_unpredictable(returns, caller.map, map);
-            depth = new_depth;
-            usize::from(entry.rest())
+            registers.beats_at_branch = registers.beats;
         }};
     }
 
     macro_rules! beat {
         ($more:expr, $exit:lifetime) => {{
-            if beats + $more >= registers.beat_budget {
+            let beats = registers.beats + $more;
+            if beats >= registers.beat_budget {
+                cold_path();
                 break $exit Exit::Unusual;
             }
-            if KEEPS_PATH && ticks.push(&Tick { steps: steps.len() as u32, clock: beats + $more }).is_none() {
+            if KEEPS_PATH && ticks.push(&Tick { steps: steps.len() as u32, clock: beats }).is_none() {
+                cold_path();
                 break $exit Exit::NoRoom;
             }
-            beats += $more;
-            registers.instructions_at_beat = instructions;
+            (registers.beats, tally_at_beat) = (beats, tally);
         }};
     }
 
-    let (done, mut whole_bits) = (usize::from(DONE), bits);
-    let exit = 'outcomes: loop {
-        if bits != done {
-            loop {
-                bits = step!(bits, 'outcomes);
-                if bits == done {
-                    break;
-                }
+    // A TNT packet's bits wait for a look at the next packet. If that is a TIP, as a rule one step takes both.
+    let exit = 'packets: loop {
+        let Some(&[byte, ref payload @ ..]) = packets.peek() else {
+            cold_path();
+            if bits != done {
+                take_steps!('packets);
             }
-            registers.beats_at_branch = beats;
-        }
-        loop {
-            let Some(&[byte, ref payload @ ..]) = bytes.get(at..).and_then(<[u8]>::first_chunk::<9>) else {
-                break 'outcomes Exit::Unusual;
-            };
-            if is_short_tnt(byte) {
-                (bits, at) = (usize::from(byte >> 1), at + 1);
-                whole_bits = bits;
-                break;
-            } else if HAS_CYCLES && is_cyc(byte) {
-                let is_long = byte >> 2 & 1;
-                let second = payload[0] & is_long.wrapping_neg();
-                // A longer one is rare. What looks like a second CYC may be an OVF (SKD007).
-                if second & 1 != 0 || payload[..2] == OVF {
-                    break 'outcomes Exit::Unusual;
-                }
-                beat!(u64::from(byte >> 3) | u64::from(second) << 4, 'outcomes);
-                at += 1 + usize::from(is_long);
-                registers.after_cyc = at;
-            } else if is_tip(byte) {
-                let Some(form) = &IP_FORMS[usize::from(byte >> 5)] else { break 'outcomes Exit::Unusual };
-                let target = form.expand(u64::from_le_bytes(*payload), registers.last_ip);
-                while step!(usize::from(TO_TARGET), 'outcomes) != done {}
-                (registers.last_ip, registers.beats_at_branch) = (target, beats);
-                at += form.size;
-                let Some(found) = targets.get(registers.view, target) else { break 'outcomes Exit::NoPlace };
-                Place { block, map } = found;
-            } else if !HAS_CYCLES && byte == MTC {
-                beat!(u64::from(payload[0].wrapping_sub(registers.last_mtc).wrapping_sub(1)) + 1, 'outcomes);
-                (registers.last_mtc, at) = (payload[0], at + 2);
-            } else if byte == 0 {
-                if HAS_CYCLES && registers.after_cyc == at {
+            break Exit::Unusual;
+        };
+        // A short TNT, a PAD (0) or an extended opcode (2).
+        if byte & 1 == 0 {
+            if bits != done {
+                take_steps!('packets);
+            }
+            if byte > 2 {
+                bits = usize::from(byte >> 1);
+            } else if byte == 2 {
+                cold_path();
+                break Exit::Unusual;
+            } else {
+                cold_path();
+                if HAS_CYCLES && registers.after_cyc == packets.at() {
                     registers.after_cyc += 1;
                 }
-                at += 1;
-            } else {
-                break 'outcomes Exit::Unusual;
             }
+            packets.pass(1);
+        } else if HAS_CYCLES && is_cyc(byte) {
+            if bits != done {
+                take_steps!('packets);
+            }
+            let is_long = byte >> 2 & 1;
+            let second = payload[0] & is_long.wrapping_neg();
+            // A longer one is rare. What looks like a second CYC may be an OVF (SKD007).
+            if second & 1 != 0 || payload[..2] == OVF {
+                cold_path();
+                break Exit::Unusual;
+            }
+            beat!(u64::from(byte >> 3) | u64::from(second) << 4, 'packets);
+            packets.pass(1 + is_long);
+            registers.after_cyc = packets.at();
+        } else if let size @ 1.. = TIP_SIZES[usize::from(byte)] {
+            bits |= usize::from(THEN_TARGET);
+            take_steps!('packets);
+            let target =
+                IP_FORMS[usize::from(byte >> 5)].expand(u64::from_le_bytes(*payload), registers.last_ip);
+            registers.last_ip = target;
+            packets.pass(size);
+            let Some(found) = targets.get(registers.view, target) else {
+                cold_path();
+                break Exit::NoPlace;
+            };
+            Place { block, map } = found;
+        } else {
+            cold_path();
+            if bits != done {
+                take_steps!('packets);
+            }
+            if HAS_CYCLES || byte != MTC {
+                break Exit::Unusual;
+            }
+            beat!(u64::from(payload[0].wrapping_sub(registers.last_mtc).wrapping_sub(1)) + 1, 'packets);
+            registers.last_mtc = payload[0];
+            packets.pass(2);
         }
     };
-    if bits != done && bits != whole_bits {
-        registers.beats_at_branch = beats;
-    }
     returns.depth = depth;
-    if let Some(last) = steps.finish().last() {
-        registers.last_step = (last.start, last.outcomes);
+    if let Some(&last) = steps.finish().last().or(last_step) {
+        registers.last_step = last;
     }
     ticks.finish();
-    let (place, bits) = (Place { block, map }, bits as u8);
-    *registers = Registers { at, place, bits, instructions, branches, beats, ..*registers };
+    if tally_at_beat != Tally::NEVER {
+        registers.instructions_at_beat = registers.instructions + tally_at_beat.instructions();
+    }
+    registers.instructions += tally.instructions();
+    registers.branches += tally.branches();
+    (registers.at, registers.place) = (packets.at(), Place { block, map });
+    registers.bits = bits as u8 & !THEN_TARGET;
     exit
 }
-
-/// An IP compression mode as arithmetic, since which one comes next cannot be foreseen.
-struct IpForm {
-    size: usize,
-    from_payload: u64,
-    from_last_ip: u64,
-    from_sign: u64,
-}
-
-impl IpForm {
-    const fn of(mode: IpMode) -> Option<Self> {
-        let (all, none) = (Address(u64::MAX), Address::NONE);
-        let from_payload = CompressedIp::new(mode, all).payload();
-        let Some(kept) = CompressedIp::new(mode, none).expand(all) else { return None };
-        Some(Self {
-            size: 1 + mode.bytes(),
-            from_payload,
-            from_last_ip: kept.0,
-            from_sign: !(from_payload | kept.0),
-        })
-    }
-
-    #[inline]
-    fn expand(&self, payload: u64, last_ip: Address) -> Address {
-        let sign = ((payload << 16) as i64 >> 63) as u64;
-        Address(payload & self.from_payload | last_ip.0 & self.from_last_ip | sign & self.from_sign)
-    }
-}
-
-static IP_FORMS: [Option<IpForm>; 8] = [
-    None,
-    IpForm::of(IpMode::Update16),
-    IpForm::of(IpMode::Update32),
-    IpForm::of(IpMode::SignExtended48),
-    IpForm::of(IpMode::Update48),
-    None,
-    IpForm::of(IpMode::Full),
-    None,
-];

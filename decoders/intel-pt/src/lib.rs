@@ -30,9 +30,11 @@
 
 mod clock;
 mod config;
+mod cursor;
 mod decoder;
 mod errata;
 mod inner_loop;
+mod ip_forms;
 mod memo;
 pub mod packet;
 mod pending;
@@ -40,6 +42,7 @@ mod returns;
 mod room;
 mod run;
 mod state;
+mod tally;
 mod targets;
 
 pub use clock::full_tsc;

@@ -3,54 +3,45 @@
 use rperf_flow::{Address, Block, BlockId, Code, Edge, Graph, MapId, Place, Step, Summary, Transfer};
 
 use crate::packet::Tnt;
+use crate::tally::Tally;
 
-/// In place of TNT bits: walk to the branch that a TIP packet belongs to.
-pub(crate) const TO_TARGET: u8 = 0;
+/// Beside TNT bits: after them, walk on to the branch that a TIP packet belongs to.
+pub(crate) const THEN_TARGET: u8 = 0x80;
 /// No TNT bits are left.
 pub(crate) const DONE: u8 = 1;
 
 const ENTRIES: usize = 1 << 16;
 /// Keeps a step's count far inside 16 bits.
-const MOST_INSTRUCTIONS: u16 = 1024;
+pub(crate) const MOST_INSTRUCTIONS: u16 = 1024;
 /// How many blocks a step may look ahead to see that the walk gets somewhere.
 const MOST_FREE_BLOCKS: usize = 64;
 
 /// A step, and what follows it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Planned {
-    pub step: Step,
+    step: Step,
     /// Where it leads, unless the return stack or a TIP packet says that.
     next: BlockId,
     /// The part of the packet that is left for the next step.
     rest: u8,
 }
 
-/// A [`Planned`] step for any mapping of its region. The field for the map holds `next` and `rest`, so that
-/// the step is copied to a path in one move.
+/// A [`Planned`] step for any mapping of its region, with all that the inner loop would have to work out.
 #[derive(Clone, Copy, Debug, Default)]
-#[repr(align(16))]
-pub(crate) struct Entry(Step);
+#[repr(align(32))]
+pub(crate) struct Entry {
+    pub step: Step,
+    pub tally: Tally,
+    pub next: BlockId,
+    pub rest: u8,
+    /// What it adds to the depth of the return stack.
+    pub descent: i8,
+}
 
 impl Entry {
     fn of(Planned { step, next, rest }: Planned) -> Self {
-        let map = MapId(next.0 | u32::from(rest) << BlockId::BITS);
-        Self(Step { start: Place { map, ..step.start }, ..step })
-    }
-
-    /// The step, but for its map.
-    #[inline]
-    pub(crate) fn unplaced(&self) -> &Step {
-        &self.0
-    }
-
-    #[inline]
-    pub(crate) fn next(&self) -> BlockId {
-        BlockId(self.0.start.map.0 % (1 << BlockId::BITS))
-    }
-
-    #[inline]
-    pub(crate) fn rest(&self) -> u8 {
-        (self.0.start.map.0 >> BlockId::BITS) as u8
+        let descent = i8::from(step.open_call != BlockId::NONE) - i8::from(step.summary.returns());
+        Self { step, tally: Tally::of(&step), next, rest, descent }
     }
 }
 
@@ -78,7 +69,7 @@ impl<'a> MemoView<'a> {
     #[inline]
     pub(crate) fn get(self, block: BlockId, bits: usize) -> Option<&'a Entry> {
         // With the index, the block also tells the bits.
-        Some(&self.0[index(block, bits)]).filter(|entry| entry.0.start.block == block)
+        Some(&self.0[index(block, bits)]).filter(|entry| entry.step.start.block == block)
     }
 }
 
@@ -87,8 +78,8 @@ impl Memo {
         MemoView(&self.0)
     }
 
-    pub(crate) fn insert(&mut self, planned: Planned) {
-        self.0[index(planned.step.start.block, planned.step.outcomes.into())] = Entry::of(planned);
+    pub(crate) fn insert(&mut self, bits: u8, planned: Planned) {
+        self.0[index(planned.step.start.block, bits.into())] = Entry::of(planned);
     }
 }
 
@@ -112,7 +103,7 @@ pub(crate) fn is_emulated_write(code: &dyn Code, map: MapId, block: &Block) -> b
 impl Planner<'_> {
     /// The longest step from `start` that `bits` allow. `None` if the first block needs the careful path.
     pub(crate) fn plan(&self, start: Place, bits: u8) -> Option<Planned> {
-        let step = Step { start, outcomes: bits, ..Step::default() };
+        let step = Step { start, outcomes: DONE, ..Step::default() };
         let mut entry = Planned { step, next: start.block, rest: bits };
         while entry.rest != DONE
             && !entry.step.summary.returns()
@@ -123,8 +114,9 @@ impl Planner<'_> {
             entry = longer;
         }
         // The inner loop has no guard against an endless loop, so it gets no step that might be in one.
-        let is_safe =
-            entry.step.summary.is_traced() || self.soon_needs_trace(Place { block: entry.next, ..start });
+        let seeks_target = entry.rest == DONE | THEN_TARGET && !entry.step.summary.returns();
+        let is_safe = (entry.step.summary.is_traced() && !seeks_target)
+            || self.soon_needs_trace(Place { block: entry.next, ..start });
         (entry.step.instructions > 0 && is_safe).then_some(entry)
     }
 
@@ -133,10 +125,10 @@ impl Planner<'_> {
         let block = Some(self.graph.block(entry.next))
             .filter(|block| block.count > 0 && !self.is_special(start.map, block))?;
         let follow = |edge| self.graph.follow(self.code, start.map, block, edge);
-        let mut outcomes = Tnt::from_bits(entry.rest.into());
+        let mut outcomes = Tnt::from_bits((entry.rest & !THEN_TARGET).into());
         let has_open_call = entry.step.open_call != BlockId::NONE;
-        let (mut is_taken, mut returns) = (true, false);
-        match (block.transfer, entry.rest == TO_TARGET) {
+        let (mut is_taken, mut returns, needs_target) = (true, false, outcomes.is_empty());
+        match (block.transfer, needs_target) {
             (Transfer::None, _) => (entry.next, is_taken) = (follow(Edge::Next)?, false),
             (Transfer::Jump, _) => entry.next = follow(Edge::Taken)?,
             (Transfer::Call, _) if !has_open_call => {
@@ -155,7 +147,9 @@ impl Planner<'_> {
             _ => return None,
         }
         if block.transfer.needs_trace() {
-            entry.rest = outcomes.bits() as u8;
+            entry.rest = if needs_target { DONE } else { outcomes.bits() as u8 | entry.rest & THEN_TARGET };
+            // So the last bit tells whether a final return was compressed.
+            entry.step.outcomes = entry.step.outcomes << 1 | u8::from(is_taken && !needs_target);
         }
         entry.step.instructions += u16::from(block.count);
         entry.step.summary = entry.step.summary.with(block, is_taken, returns);

@@ -1,36 +1,44 @@
 //! Appends to a vector from a loop that must make no call, not even one to grow the vector.
 
+use std::ops::Range;
+
 /// The spare capacity of a vector. `Vec::push` in its place costs the inner loop its registers.
 pub(crate) struct Room<'a, T> {
     vector: &'a mut Vec<T>,
-    /// The vector's buffer, length and capacity, copied so that they can stay out of memory.
+    /// The vector's next slot and the end of its capacity, copied so that they can stay out of memory.
+    spare: Range<*mut T>,
     buffer: *mut T,
-    len: usize,
-    capacity: usize,
 }
 
 impl<'a, T: Copy> Room<'a, T> {
+    /// For at most `most` more items.
     #[inline]
-    pub(crate) fn of(vector: &'a mut Vec<T>) -> Self {
-        Self { buffer: vector.as_mut_ptr(), len: vector.len(), capacity: vector.capacity(), vector }
+    pub(crate) fn of(vector: &'a mut Vec<T>, most: usize) -> Self {
+        let (buffer, end) = (vector.as_mut_ptr(), vector.capacity().min(vector.len().saturating_add(most)));
+        Self { spare: buffer.wrapping_add(vector.len())..buffer.wrapping_add(end), buffer, vector }
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.spare.start == self.spare.end
     }
 
     /// The vector's length, with what was pushed.
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.len
+        (self.spare.start.addr() - self.buffer.addr()) / size_of::<T>()
     }
 
     /// `None` if there is no room.
     #[inline]
     pub(crate) fn push(&mut self, item: &T) -> Option<&mut T> {
-        if self.len == self.capacity {
+        let slot = self.spare.start;
+        if self.is_full() {
             return None;
         }
-        self.len += 1;
+        self.spare.start = slot.wrapping_add(1);
         // SAFETY: The slot lies within the capacity of a vector that is borrowed, and it is written before it is lent.
         unsafe {
-            let slot = self.buffer.add(self.len - 1);
             slot.copy_from_nonoverlapping(item, 1);
             Some(&mut *slot)
         }
@@ -39,9 +47,9 @@ impl<'a, T: Copy> Room<'a, T> {
     /// Makes what was pushed a part of the vector, and returns that part.
     #[inline]
     pub(crate) fn finish(self) -> &'a [T] {
-        let before = self.vector.len();
+        let (before, len) = (self.vector.len(), self.len());
         // SAFETY: `push` has written each slot up to `len`, and kept that within the capacity.
-        unsafe { self.vector.set_len(self.len) };
+        unsafe { self.vector.set_len(len) };
         &self.vector[before..]
     }
 }
@@ -54,7 +62,7 @@ mod tests {
     fn it_fills_the_capacity_and_no_more() {
         let mut vector = Vec::with_capacity(3);
         vector.push(1);
-        let mut room = Room::of(&mut vector);
+        let mut room = Room::of(&mut vector, 5);
         *room.push(&2).unwrap() += 10;
         assert_eq!((room.push(&3).copied(), room.push(&4).copied()), (Some(3), None));
         assert_eq!(room.finish(), [12, 3]);

@@ -12,7 +12,7 @@ mod sprint;
 mod sync;
 mod walk;
 
-use rperf_flow::{Address, Code, Decoded, Event, Fault, Graph, PathWriter, Place, TraceOffset};
+use rperf_flow::{Address, Code, Decoded, Event, Fault, Graph, PathWriter, Place, Step, TraceOffset};
 
 use crate::clock::LOOKAHEAD;
 use crate::inner_loop::OVF;
@@ -44,8 +44,8 @@ pub(crate) struct Run<'a> {
     stop: usize,
     /// The place of `state.ip`, if it has been looked up.
     place: Option<Place>,
-    /// If set, the step with this start and these bits has the last instruction, and not `state.last_flags`.
-    last_step: Option<(Place, u8)>,
+    /// If set, this step has the last instruction, and not `state.last_flags`.
+    last_step: Option<Step>,
     /// The instruction total at the last reading of the clock.
     ticked_at: u64,
     /// Where the bytes that `state.losing` explains began.

@@ -26,8 +26,7 @@ impl Run<'_> {
     }
 
     pub(super) fn last_flags(&self) -> BranchFlags {
-        let step = self.last_step.and_then(|(start, bits)| Some(self.planner().plan(start, bits)?.step));
-        let last = step.and_then(|step| step.visits(self.graph).last());
+        let last = self.last_step.and_then(|step| step.visits(self.graph).last());
         last.map_or(self.state.last_flags, |visit| visit.block.flags)
     }
 

@@ -9,7 +9,7 @@ use crate::memo::{DONE, Planner};
 use crate::packet::Tnt;
 
 impl<'a> Run<'a> {
-    pub(super) fn planner(&self) -> Planner<'a> {
+    fn planner(&self) -> Planner<'a> {
         let Config { compresses_returns, finds_emulated_writes, switch_ip, .. } = self.config;
         Planner {
             graph: self.graph,
@@ -104,10 +104,11 @@ impl<'a> Run<'a> {
             let exit = run(registers, self.window.bytes, tables, &mut self.out.piece);
             match exit {
                 Exit::Unusual => return None,
+                Exit::NoRoom if !self.out.keeps_path() => {}
                 Exit::NoRoom if self.out.is_full() => return None,
                 Exit::NoRoom => self.out.make_room(),
                 Exit::NoStep(bits) => match planner.plan(registers.place, bits) {
-                    Some(planned) => self.memo.insert(planned),
+                    Some(planned) => self.memo.insert(bits, planned),
                     None => return None,
                 },
                 Exit::NoPlace => {

@@ -27,7 +27,7 @@ pub(super) struct Leave<'a> {
     pub instructions: u64,
     /// For each map, whether it is known to hold no code that switches stacks. The first step must switch none.
     pub plain_maps: &'a [bool],
-    /// Whether a return with an outcome was compressed, and so has gone back to its call.
+    /// Whether a return whose step ends in a set bit was compressed, and so has gone back to its call.
     pub compresses_returns: bool,
 }
 
@@ -46,7 +46,7 @@ impl Skipped {
         }
         let (steps, open_calls) = (&stretch.steps[..range.end], &mut self.open_calls[..]);
         let (mut depth, mut index, mut left) = (self.depth, range.start, leave.instructions);
-        let trusted_outcomes = if leave.compresses_returns { u8::MAX } else { 0 };
+        let trusted_outcomes = u8::from(leave.compresses_returns);
         while let Some(step) = steps.get(index)
             && let Some(rest) = left.checked_sub(step.instructions.into())
         {
