@@ -44,6 +44,7 @@ impl Progress<'_> {
 /// Takes `moves` up to the first that needs more than the calls made here, and tells how many that were.
 ///
 /// `has_caller` says whether the newest of `callers` is known to be that of `here`.
+#[inline(never)]
 pub(super) fn sprint(
     moves: &[Move],
     tree: &mut Tree<'_>,
@@ -93,18 +94,19 @@ fn run(
                     callee
                 }
             };
-            view.nodes[callee.node as usize].calls += u64::from((kind == Kind::Call) | to.is_start);
+            view.nodes[callee.node() as usize].calls += u64::from((kind == Kind::Call) | to.is_start);
             callee
         } else if kind == Kind::Return
             && callers.len() > floor
-            && let Some(caller) = callers
-                .pop_if(|caller| caller.return_to == step.address && caller.position.function == to.function)
+            && let Some(caller) = callers.pop_if(|caller| {
+                caller.return_to == step.address && caller.position.function() == to.function
+            })
         {
             caller.position
         } else {
             break;
         };
-        weigh(&mut view.nodes[position.node as usize], step.after());
+        weigh(&mut view.nodes[position.node() as usize], step.after());
         (position, rest) = (next, later);
     }
     (*here, *all_callers) = (position, callers);

@@ -21,8 +21,7 @@ pub(super) struct Key {
 impl Key {
     #[inline]
     pub(super) fn new(step: &Step, next: Place, state: u32) -> Self {
-        let branches = u64::from(step.summary.branches());
-        let shape = u64::from(step.instructions) | u64::from(step.outcomes) << 16 | branches << 24;
+        let shape = u64::from(step.shape());
         Self { start: step.start.pack(), next: next.pack(), rest: shape | u64::from(state) << 32 }
     }
 

@@ -107,8 +107,8 @@ impl<'r> Track<'r> {
             below = if node == old_root { root } else { stage.tree.child(parent, old.function) };
             stage.tree.position(below)
         };
-        self.callers.iter_mut().for_each(|caller| caller.position = graft(caller.position.node));
-        self.node = graft(self.node).node;
+        self.callers.iter_mut().for_each(|caller| caller.position = graft(caller.position.node()));
+        self.node = graft(self.node).node();
         (self.root, self.told, self.runner, self.execs) = (root, self.node, runner, execs);
     }
 
@@ -147,7 +147,7 @@ impl<'r> Track<'r> {
         for caller in &self.callers[self.calls.height()..] {
             self.calls.take(&plain_call(caller.return_to), |_, _| false);
         }
-        self.node = here.node;
+        self.node = here.node();
         taken
     }
 
@@ -244,7 +244,7 @@ impl<'r> Track<'r> {
         if stage.functions.get(from).name.is_some_and(|name| STACK_SWITCHERS.contains(&name)) {
             return self.clear(stage);
         }
-        if let Some(caller) = self.callers.iter().rfind(|caller| caller.position.function == to.function) {
+        if let Some(caller) = self.callers.iter().rfind(|caller| caller.position.function() == to.function) {
             let flags = BranchFlags::BRANCH | BranchFlags::RETURN;
             self.calls.take(&Branch { to: caller.return_to, flags, ..*branch }, |_, _| false);
         }
@@ -257,13 +257,13 @@ impl<'r> Track<'r> {
             let symbol = stage.recording.symbol(stage.context, address);
             self.calls.reach(symbol.map_or(address..address.plus(1), |symbol| symbol.start..symbol.end));
         }
-        let likely = self.callers.get(self.calls.height()).map_or(self.node, |caller| caller.position.node);
+        let likely = self.callers.get(self.calls.height()).map_or(self.node, |caller| caller.position.node());
         self.callers.truncate(self.calls.height());
         let parent = self
             .callers
             .last()
             .filter(|_| self.calls.depth() > 0)
-            .map_or(self.root, |caller| caller.position.node);
+            .map_or(self.root, |caller| caller.position.node());
         let known = stage.tree.node(likely);
         let is_right = known.parent == parent && known.function == to.function;
         let node = if is_right { likely } else { stage.tree.child(parent, to.function) };

@@ -55,17 +55,32 @@ pub(super) struct Branching {
 /// A node, with what finds its children without a look at it.
 #[derive(Clone, Copy)]
 pub(super) struct Position {
-    pub node: u32,
-    pub function: u32,
+    /// The node above its function. With a third field, a position would not stay in registers.
+    packed: u64,
     /// Of all the functions of its stack.
     hash: u32,
 }
 
 impl Position {
     #[inline]
+    fn new(node: u32, function: u32, hash: u32) -> Self {
+        Self { packed: u64::from(node) << 32 | u64::from(function), hash }
+    }
+
+    #[inline]
+    pub(super) fn node(self) -> u32 {
+        (self.packed >> 32) as u32
+    }
+
+    #[inline]
+    pub(super) fn function(self) -> u32 {
+        self.packed as u32
+    }
+
+    #[inline]
     fn key_and_hash(self, function: u32) -> (u64, u32) {
         let hash = (self.hash.rotate_left(13) ^ function).wrapping_add(1).wrapping_mul(0x9e37_79b9);
-        (u64::from(self.node) << 32 | u64::from(function), hash)
+        (u64::from(self.node()) << 32 | u64::from(function), hash)
     }
 }
 
@@ -96,7 +111,7 @@ impl TreeView<'_> {
     pub(super) fn descend(&self, parent: Position, function: u32) -> Option<Position> {
         let (key, hash) = parent.key_and_hash(function);
         let recent = &self.recent[Recent::index(hash)];
-        (recent.key == key).then_some(Position { node: recent.node, function, hash })
+        (recent.key == key).then_some(Position::new(recent.node, function, hash))
     }
 }
 
@@ -133,20 +148,20 @@ impl<'r> Tree<'r> {
     }
 
     pub(super) fn position(&self, node: u32) -> Position {
-        Position { node, function: self.nodes[node as usize].function, hash: self.hashes[node as usize] }
+        Position::new(node, self.nodes[node as usize].function, self.hashes[node as usize])
     }
 
     pub(super) fn child(&mut self, parent: u32, function: u32) -> u32 {
-        self.descend(self.position(parent), function).node
+        self.descend(self.position(parent), function).node()
     }
 
     #[cold]
     pub(super) fn descend(&mut self, parent: Position, function: u32) -> Position {
         self.view().descend(parent, function).unwrap_or_else(|| {
             let (key, hash) = parent.key_and_hash(function);
-            let node = self.find_or_add(key, parent.node, function, hash);
+            let node = self.find_or_add(key, parent.node(), function, hash);
             self.recent[Recent::index(hash)] = Recent { key, node };
-            Position { node, function, hash }
+            Position::new(node, function, hash)
         })
     }
 
