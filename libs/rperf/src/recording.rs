@@ -170,7 +170,7 @@ impl Recording {
     /// or [a fixture's file](Self::check_files) cannot be read.
     pub fn totals(&self, options: &Options) -> Result<Totals, Error> {
         let totals = pipeline::count(self, options)?;
-        self.check_backend().and(Ok(totals))
+        self.check_decoding().and(Ok(totals))
     }
 
     /// Decodes the whole trace, and calls `visit` for each block of code that this reads, with a map that shows it.
@@ -194,10 +194,10 @@ impl Recording {
         mut deliver: impl FnMut(R::Output) -> Result<(), E>,
     ) -> Result<Totals, E> {
         let totals = pipeline::render(self, options, renderer, |output| {
-            self.check_backend()?;
+            self.check_decoding()?;
             deliver(output)
         })?;
-        Ok(self.check_backend().and(Ok(totals))?)
+        Ok(self.check_decoding().and(Ok(totals))?)
     }
 
     /// Like [`Self::render`], but calls `visit` for each item, in order and on this thread.
@@ -221,7 +221,7 @@ impl Recording {
         mut visit: impl FnMut(Item<'_>) -> Result<(), E>,
     ) -> Result<Totals, E> {
         let totals = pipeline::batches(self, options, |batch: Batch<'_>| {
-            self.check_backend()?;
+            self.check_decoding()?;
             let mut failure = None;
             batch.for_each(|item| {
                 if failure.is_none() {
@@ -230,7 +230,7 @@ impl Recording {
             });
             failure.map_or(Ok(()), Err)
         })?;
-        Ok(self.check_backend().and(Ok(totals))?)
+        Ok(self.check_decoding().and(Ok(totals))?)
     }
 
     pub(crate) fn unusable(&self, problem: String) -> Error {

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 
 use rperf_flow::{Decoded, Graph, Piece, Ticks, Totals};
 
+use super::queues::Worker;
 use super::workers::{Local, Task, Workers};
 use crate::focus::Inheritance;
 use crate::trace::{Chunk, FrontEnd};
@@ -26,6 +27,8 @@ const CHUNKS_OF_ONE_TIME: usize = 2;
 pub(crate) struct Path {
     pub graph: Arc<Graph>,
     pub pieces: Vec<Piece>,
+    /// Who has it in its cache.
+    pub maker: Worker,
 }
 
 /// The decoded chunks of a trace.
@@ -83,6 +86,7 @@ struct Attempt<F: FrontEnd> {
     end: F::State,
     graph: Arc<Graph>,
     decoded: Decoded,
+    maker: Worker,
 }
 
 struct Lane<'s, F: FrontEnd> {
@@ -157,7 +161,7 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
                 None => front_end.guess(decoder, chunk).map(|(guess, state)| (Some(guess), state))?,
             };
             let decoded = front_end.decode(decoder, chunk, &mut state, keeps_path);
-            Some(Attempt { guess, end: state, graph, decoded })
+            Some(Attempt { guess, end: state, graph, decoded, maker: Worker::current() })
         })
     }
 
@@ -238,7 +242,7 @@ impl<F: FrontEnd> Paths for Scheduler<'_, '_, F> {
         self.under_way -= 1;
         self.count_progress(stream, 1);
         self.look_ahead();
-        Some(Path { graph: attempt.graph, pieces: attempt.decoded.pieces })
+        Some(Path { graph: attempt.graph, pieces: attempt.decoded.pieces, maker: attempt.maker })
     }
 
     fn finish(&mut self) -> Totals {

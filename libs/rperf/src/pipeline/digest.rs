@@ -53,7 +53,9 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
             trace.streams.iter().map(|_| Lane { ready: VecDeque::new(), tasks: VecDeque::new() }).collect();
         let mut start = |stream| {
             let (path, locals) = (paths.next_of(stream)?, Arc::clone(&locals));
-            Some(workers.spawn(move || work(locals.mine().get_or_insert_with(new), path)))
+            Some(
+                workers.spawn_on(Some(path.maker), move || work(locals.mine().get_or_insert_with(new), path)),
+            )
         };
         let mut waiting = BinaryHeap::new();
         for (stream, lane) in lanes.iter_mut().enumerate() {
@@ -69,6 +71,6 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
             locals.take_all().into_iter().map(|value| workers.spawn(move || finish(value))).collect();
         Ok((last.into_iter().map(Task::wait).collect(), paths.finish()))
     })??;
-    recording.check_backend()?;
+    recording.check_decoding()?;
     Ok(result)
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rperf_flow::{Graph, Piece};
 
-use super::decode::Paths;
+use super::decode::{Path, Paths};
+use super::queues::Worker;
 use super::workers::{Local, Task, Workers};
 use crate::synthesis::{self, Caches, Carry, Group, Plan, Slice};
 
@@ -18,7 +19,7 @@ pub(super) struct Lane<'s> {
     plan: &'s Plan<'s>,
     caches: Arc<Local<Caches>>,
     /// The part of the last path that no slice has yet.
-    rest: Option<(Arc<Graph>, std::vec::IntoIter<Piece>)>,
+    rest: Option<(Arc<Graph>, std::vec::IntoIter<Piece>, Worker)>,
     /// What is carried on from the last of `tasks`, if that can be told before the task is done.
     carry: Option<Carry>,
     /// Whether a gap lies before the next slice.
@@ -63,13 +64,13 @@ impl<'s> Lane<'s> {
     fn start_up_to(&mut self, count: usize, paths: &mut dyn Paths, workers: Workers<'_, 's>) {
         while self.tasks.len() < count
             && let Some(carry) = self.carry
-            && let Some((graph, pieces)) = self.next_pieces(paths)
+            && let Some(Path { graph, pieces, maker }) = self.next_pieces(paths)
         {
             self.carry = carry.after(pieces.iter().map(|piece| piece.instructions).sum());
             let tells_places = self.tells_places;
             self.tells_places = tells_places || self.plan.begins_to_tell_places(&pieces);
             let (plan, stream, caches) = (self.plan, self.stream, Arc::clone(&self.caches));
-            self.tasks.push_back(workers.spawn(move || {
+            self.tasks.push_back(workers.spawn_on(Some(maker), move || {
                 let mut mine = caches.mine();
                 mine.take_if(|mine| !Arc::ptr_eq(&mine.graph, &graph));
                 synthesis::slice(
@@ -84,13 +85,13 @@ impl<'s> Lane<'s> {
         }
     }
 
-    fn next_pieces(&mut self, paths: &mut dyn Paths) -> Option<(Arc<Graph>, Vec<Piece>)> {
-        while self.rest.as_ref().is_none_or(|(_, pieces)| pieces.len() == 0) {
+    fn next_pieces(&mut self, paths: &mut dyn Paths) -> Option<Path> {
+        while self.rest.as_ref().is_none_or(|(_, pieces, _)| pieces.len() == 0) {
             self.rest = None;
             let path = paths.next_of(self.stream)?;
-            self.rest = Some((path.graph, path.pieces.into_iter()));
+            self.rest = Some((path.graph, path.pieces.into_iter(), path.maker));
         }
-        let (graph, pieces) = self.rest.as_mut()?;
+        let (graph, pieces, maker) = self.rest.as_mut()?;
         let mut samples = 0;
         let fits = |piece: &&Piece| {
             let has_room = samples < SLICE_SAMPLES;
@@ -98,6 +99,6 @@ impl<'s> Lane<'s> {
             has_room
         };
         let count = pieces.as_slice().iter().take_while(fits).count();
-        Some((Arc::clone(graph), pieces.take(count).collect()))
+        Some(Path { graph: Arc::clone(graph), pieces: pieces.take(count).collect(), maker: *maker })
     }
 }

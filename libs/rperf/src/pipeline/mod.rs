@@ -14,6 +14,7 @@ mod decode;
 mod digest;
 mod lane;
 mod merge;
+mod queues;
 mod ring;
 mod threads;
 mod workers;

@@ -1,10 +1,11 @@
 //! Runs work on a pool of threads, or on demand if there is to be only one.
 
 use std::sync::mpsc::{Receiver, sync_channel};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rayon::{ScopeFifo, ThreadPoolBuilder};
 
+use super::queues::{Queues, Worker};
 use crate::{Error, Options};
 
 /// Work whose result will be needed.
@@ -22,10 +23,12 @@ impl<T> Task<'_, T> {
     }
 }
 
+type SharedQueues<'s> = Arc<Mutex<Queues<Box<dyn FnOnce() + Send + 's>>>>;
+
 /// Starts tasks that may borrow for `'s`.
 #[derive(Clone, Copy)]
 pub(crate) struct Workers<'a, 's> {
-    pool: Option<&'a ScopeFifo<'s>>,
+    pool: Option<(&'a ScopeFifo<'s>, &'a SharedQueues<'s>)>,
     count: usize,
 }
 
@@ -41,7 +44,8 @@ impl<'s> Workers<'_, 's> {
         }
         let pool = ThreadPoolBuilder::new().num_threads(count).build();
         let pool = pool.map_err(|cause| Error::Workers(count, cause.to_string()))?;
-        Ok(pool.in_place_scope_fifo(|scope| lead(Workers { pool: Some(scope), count })))
+        let queues = Arc::new(Mutex::new(Queues::new(count)));
+        Ok(pool.in_place_scope_fifo(|scope| lead(Workers { pool: Some((scope, &queues)), count })))
     }
 
     /// How many tasks of one kind should be under way to keep all workers busy. Zero if there is no pool.
@@ -50,10 +54,24 @@ impl<'s> Workers<'_, 's> {
     }
 
     pub(crate) fn spawn<T: Send + 's>(self, work: impl FnOnce() -> T + Send + 's) -> Task<'s, T> {
-        let Some(pool) = self.pool else { return Task::Deferred(Box::new(work)) };
-        let (sender, result) = sync_channel(1);
+        self.spawn_on(None, work)
+    }
+
+    /// Like [`Self::spawn`], for work that is `best` done by the worker that has made its input.
+    pub(crate) fn spawn_on<T: Send + 's>(
+        self,
+        best: Option<Worker>,
+        work: impl FnOnce() -> T + Send + 's,
+    ) -> Task<'s, T> {
+        let Some((pool, queues)) = self.pool else { return Task::Deferred(Box::new(work)) };
+        let ((sender, result), queues) = (sync_channel(1), Arc::clone(queues));
         // No one listens if the pass has ended early.
-        pool.spawn_fifo(move |_| _ = sender.send(work()));
+        locked(&queues).push(best, Box::new(move || _ = sender.send(work())));
+        // The pool gets one turn for each piece of work, and the queues say which is done in it.
+        pool.spawn_fifo(move |_| {
+            let next = locked(&queues).pop(Worker::current());
+            next.into_iter().for_each(|work| work());
+        });
         Task::Spawned(result)
     }
 
@@ -69,14 +87,14 @@ pub(crate) struct Local<T>(Vec<Mutex<Option<T>>>);
 impl<T> Local<T> {
     /// The values of all workers, which must be done.
     pub(crate) fn take_all(&self) -> Vec<T> {
-        self.0
-            .iter()
-            .filter_map(|value| value.lock().unwrap_or_else(PoisonError::into_inner).take())
-            .collect()
+        self.0.iter().filter_map(|value| locked(value).take()).collect()
     }
 
     pub(crate) fn mine(&self) -> MutexGuard<'_, Option<T>> {
-        let index = rayon::current_thread_index().unwrap_or(0) % self.0.len();
-        self.0[index].lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0[Worker::current().0 % self.0.len()])
     }
+}
+
+fn locked<T>(value: &Mutex<T>) -> MutexGuard<'_, T> {
+    value.lock().unwrap_or_else(PoisonError::into_inner)
 }

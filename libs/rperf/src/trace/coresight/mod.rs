@@ -101,7 +101,7 @@ impl Recording {
 
     /// Fails if decoding could not read a fixture's file, or if [`Backend::Native`] was asked for and has met
     /// trace that it does not cover.
-    pub(crate) fn check_backend(&self) -> Result<(), Error> {
+    pub(crate) fn check_decoding(&self) -> Result<(), Error> {
         self.check_files()?;
         let refusal = self.coresight().and_then(|front_end| front_end.refusal.get());
         refusal.map_or(Ok(()), |problem| Err(self.unusable(problem.clone())))
