@@ -6,6 +6,7 @@ mod meter;
 mod notices;
 mod plan;
 mod sampler;
+mod search;
 mod skipped;
 mod slice;
 mod steps;

@@ -6,6 +6,7 @@ use rperf_flow::{Address, Branch, BranchFlags, MapId, Step, Ticks, Transfer, Vis
 
 use super::Synthesizer;
 use super::expansions::Expansions;
+use super::search::{self, gallop};
 use super::skipped::Leave;
 use super::slice::Note;
 use super::stretch::Stretch;
@@ -60,8 +61,7 @@ impl Synthesizer<'_> {
     #[inline]
     fn read_ticks_before(&mut self, stretch: &mut Stretch<'_>, step: usize) {
         if stretch.ticks.first().is_some_and(|first| first.steps as usize <= step) {
-            let (read, rest) =
-                stretch.ticks.split_at(gallop(stretch.ticks, |tick| tick.steps as usize <= step));
+            let (read, rest) = stretch.ticks.split_at(search::ticks_up_to(stretch.ticks, step));
             (self.clock, stretch.ticks) = (read[read.len() - 1].clock, rest);
             self.sampler.read_clock(self.clock);
             if let Some(meter) = &mut self.meter {
@@ -259,14 +259,4 @@ fn within(steps: &[Step], most: u64) -> (usize, u64) {
         (count, left) = (count + 1, rest);
     }
     (count, most - left)
-}
-
-/// Like `partition_point`, but quick if the point is near the start.
-#[inline]
-fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
-    let mut end = 1;
-    while items.get(end - 1).is_some_and(&is_before) {
-        end *= 2;
-    }
-    end / 2 + items[end / 2..end.min(items.len())].partition_point(is_before)
 }
