@@ -11,8 +11,8 @@ use rperf::fixture::{self, Document, Entry};
 use crate::digest::{Digester, Stretch, StretchId};
 use crate::{Error, Execution, Thread, branches};
 
-/// The name of its file.
-pub(crate) const EXPECTED: &str = "expected.ini";
+/// The file in a fixture's folder that holds its expected results.
+pub const EXPECTED: &str = "expected.ini";
 pub(crate) const TOTALS: [&str; 3] = ["instructions", "taken branches", "errors"];
 const ORIGINS: [(&str, bool); 2] = [("decoder", false), ("execution", true)];
 

@@ -28,6 +28,7 @@ pub use against::Decoder;
 pub use branches::{Branch, Thread};
 pub use bundle::{Bundle, Bundled, Cut, Execution};
 pub use error::Error;
+pub use expected::EXPECTED;
 pub use scratch::remove_temporary_folders;
 pub use spot::TraceSpan;
 pub use suite::{Line, Mode, Outcome, Verdict, assert_all, find, run, run_within};

@@ -7,7 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rperf::Recording;
-use rperf::fixture::Fixture;
+use rperf::fixture::{Fixture, MANIFEST};
+use rperf_regress::EXPECTED;
 
 use super::replacement::Replacement;
 use crate::input::Input;
@@ -26,7 +27,7 @@ impl Destination {
             _ if path == "-" => duplicate(io::stdout())?,
             Ok(found) if found.is_file() => {
                 refuse_input(&found, input, recording)?;
-                refuse_code(path, input)?;
+                refuse_code(path)?;
                 return Replacement::new(path.canonicalize()?).map(Self::File);
             }
             Ok(_) => File::options().write(true).open(path)?,
@@ -91,21 +92,21 @@ fn end_of_links(path: &Path) -> PathBuf {
 }
 
 /// Binaries and debug files are opened only when they are needed, so none may be replaced.
-fn refuse_code(path: &Path, input: &Input) -> io::Result<()> {
-    let (given, mut start) = (input.paths().0, [0; 4]);
-    if File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == ELF_MAGIC {
-        Err(io::Error::other("it is an ELF file; give -o another name"))
-    } else if Fixture::is_at(given) && path.canonicalize()?.starts_with(given.canonicalize()?) {
-        Err(io::Error::other("it is a part of the input"))
-    } else {
-        Ok(())
-    }
+fn refuse_code(path: &Path) -> io::Result<()> {
+    let mut start = [0; 4];
+    let is_elf =
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == ELF_MAGIC;
+    if is_elf { Err(io::Error::other("it is an ELF file; give -o another name")) } else { Ok(()) }
 }
 
 /// Compares files and not names, so that no link or spelling gets past it.
 fn refuse_input(output: &Metadata, input: &Input, recording: &Recording) -> io::Result<()> {
     let (given, images) = input.paths();
     let mut paths: Vec<_> = images.map(Path::to_owned).chain(input.files_read()).collect();
+    if let Ok(fixture) = Fixture::open(given) {
+        let stored = fixture.manifest().files.iter().map(|file| file.stored.as_path());
+        paths.extend(stored.chain([MANIFEST, EXPECTED].map(Path::new)).map(|name| given.join(name)));
+    }
     let mut standard_input = None;
     match recording.perf_data() {
         _ if given == "-" => standard_input = duplicate(io::stdin()).and_then(|file| file.metadata()).ok(),

@@ -194,6 +194,9 @@ fn no_binary_is_overwritten() {
         assert_eq!(run(command_in(folder.path(), arguments).args(["-o", file])).status, 1, "{arguments}");
         assert_eq!(fs::read(folder.path().join(file)).unwrap(), before);
     }
+    fs::write(folder.path().join("fixture/own"), "older").unwrap();
+    printed(&mut command_in(folder.path(), "export -i fixture --format folded -o fixture/own"));
+    assert_ne!(fs::read(folder.path().join("fixture/own")).unwrap(), b"older");
 }
 
 #[test]
