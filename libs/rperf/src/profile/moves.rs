@@ -98,6 +98,12 @@ impl Move {
         self.packed & 1 == 0
     }
 
+    /// Likewise, by the other bit.
+    #[inline]
+    pub(super) fn is_call_or_return(self) -> bool {
+        self.packed & 2 == 0
+    }
+
     /// Where it leads, if it leads anywhere.
     #[inline]
     pub(super) fn to(self) -> Spot {

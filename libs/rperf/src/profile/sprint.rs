@@ -3,7 +3,7 @@
 use rperf_flow::Address;
 use rperf_thread_stack::CallStack;
 
-use super::moves::{Kind, Move};
+use super::moves::Move;
 use super::stopwatch::Stopwatch;
 use super::tree::{Branching, Position, Tree};
 
@@ -74,13 +74,13 @@ fn run(
     let (mut callers, mut position, mut rest) = (std::mem::take(all_callers), *here, moves);
     let (floor, mut view) = (callers.len(), tree.view());
     while let [step, later @ ..] = rest {
-        let (kind, to) = (step.kind(), step.to());
+        let (is_plain, to) = (step.is_call_or_return(), step.to());
         let next = if step.enters() {
-            let parent = if kind == Kind::Call && callers.len() < CallStack::MAX_DEPTH {
+            let parent = if is_plain && callers.len() < CallStack::MAX_DEPTH {
                 callers.push(Caller { position, return_to: step.address });
                 position
             } else if let Some(caller) =
-                callers.last().filter(|_| kind == Kind::Jump && (has_caller || callers.len() > floor))
+                callers.last().filter(|_| !is_plain && (has_caller || callers.len() > floor))
             {
                 caller.position
             } else {
@@ -94,9 +94,9 @@ fn run(
                     callee
                 }
             };
-            view.nodes[callee.node() as usize].calls += u64::from((kind == Kind::Call) | to.is_start);
+            view.nodes[callee.node() as usize].calls += u64::from(is_plain | to.is_start);
             callee
-        } else if kind == Kind::Return
+        } else if is_plain
             && callers.len() > floor
             && let Some(caller) = callers.pop_if(|caller| {
                 caller.return_to == step.address && caller.position.function() == to.function
