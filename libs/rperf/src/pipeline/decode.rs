@@ -239,6 +239,9 @@ impl<F: FrontEnd> Paths for Scheduler<'_, '_, F> {
         let lane = &mut self.lanes[stream];
         lane.state = Some((index + 1, attempt.end));
         lane.totals.add(&attempt.decoded.totals);
+        if index + 1 == lane.count {
+            self.job.chunk(stream, index).release_rest();
+        }
         self.under_way -= 1;
         self.count_progress(stream, 1);
         self.look_ahead();

@@ -8,6 +8,9 @@ use rperf_flow::{Decoded, Graph, Ticks, TraceOffset};
 
 use crate::{Options, Recording, Stream};
 
+/// Each release of pages interrupts all other threads.
+const CHUNKS_AT_A_TIME: usize = 4;
+
 /// One part of a stream. What it covers depends on the data and on `size` alone.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Chunk<'a> {
@@ -23,13 +26,24 @@ pub(crate) struct Chunk<'a> {
 impl Chunk<'_> {
     /// Lets the pages of the trace before this chunk go, as they count as resident memory.
     pub(crate) fn release_earlier(&self) {
-        // Each release interrupts all other threads, and a read brings back some pages before its own.
-        const CHUNKS_AT_A_TIME: usize = 8;
         if self.index.is_multiple_of(CHUNKS_AT_A_TIME) {
-            let offset = |index: usize| TraceOffset((index as u64).saturating_mul(self.size));
-            let range = offset(self.index.saturating_sub(8 * CHUNKS_AT_A_TIME))..offset(self.index);
-            self.stream.release(&self.recording.input, range);
+            self.release_up_to(self.offset(self.index));
         }
+    }
+
+    /// Likewise for all that is left of a stream whose last chunk this is.
+    pub(crate) fn release_rest(&self) {
+        self.release_up_to(self.stream.end());
+    }
+
+    fn release_up_to(&self, end: TraceOffset) {
+        // A read brings back some pages before its own.
+        let start = self.offset(self.index.saturating_sub(16 * CHUNKS_AT_A_TIME));
+        self.stream.release(&self.recording.input, start..end);
+    }
+
+    fn offset(&self, index: usize) -> TraceOffset {
+        TraceOffset((index as u64).saturating_mul(self.size))
     }
 }
 

@@ -85,6 +85,20 @@ impl Stream {
 
     /// Lets the pages of `range` go, as they count as resident memory.
     pub(crate) fn release(&self, input: &Input, range: Range<TraceOffset>) {
-        self.parts(input, range).for_each(|part| input.release(part));
+        self.parts(input, range.clone()).for_each(|part| input.release(part));
+        // A read can map much of the next buffer in the file too, which is another stream's.
+        let record = |offset| match self
+            .extents
+            .get(self.extents.partition_point(|extent| extent.end < offset))?
+            .origin
+        {
+            Origin::Record(record) | Origin::Sample(record) => Some(record),
+            Origin::File(_) => None,
+        };
+        if let (Some(data), Some(first), Some(last)) =
+            (input.perf_data(), record(range.start), record(range.end))
+        {
+            data.release_range(first..last);
+        }
     }
 }
