@@ -26,7 +26,7 @@ pub(crate) struct Plan<'r> {
     first_carry: Carry,
     /// A branch with any of these flags gives a sample.
     pub branch_filter: BranchFlags,
-    /// Whether every branch gives a sample, and nothing else depends on the steps.
+    /// Whether branches give samples, and nothing else depends on the steps.
     pub lists_branches: bool,
     pub offsets: bool,
     pub tracks_calls: bool,
@@ -105,7 +105,7 @@ impl<'r> Plan<'r> {
             },
             stack_switchers: recording.machine().images().iter().map(|_| OnceLock::new()).collect(),
         };
-        plan.lists_branches = branch_filter.contains(BranchFlags::BRANCH)
+        plan.lists_branches = !branch_filter.is_empty()
             && sampler == Sampler::Never
             && !(plan.tracks_calls || plan.attaches_stacks || plan.history > 0);
         Ok(Some(plan))

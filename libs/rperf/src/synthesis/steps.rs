@@ -164,6 +164,12 @@ impl Synthesizer<'_> {
         /// Few enough for their branches to stay in the first cache.
         const MOST_STEPS: usize = 128;
         let end = stretch.ticks.first().map_or(stretch.steps.len(), |tick| tick.steps as usize);
+        if !self.plan.branch_filter.contains(BranchFlags::BRANCH) {
+            for index in (start..end).filter(|&index| stretch.steps[index].summary.has_call_or_return()) {
+                self.take_branches(stretch, index, expansions);
+            }
+            return end;
+        }
         let end = end.min(start + MOST_STEPS);
         self.branches.clear();
         expansions.append(stretch, start..end, &mut self.branches);
