@@ -11,14 +11,14 @@ const SHARDS: usize = 64;
 
 /// A block in one mapping, and so an address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Place {
+pub struct BlockRef {
     /// The block that starts there.
     pub block: BlockId,
     /// The mapping that holds it.
     pub map: MapId,
 }
 
-impl Place {
+impl BlockRef {
     /// As one word, with the block in the low half, for loops that are short of registers.
     #[inline]
     pub const fn pack(self) -> u64 {
@@ -75,14 +75,14 @@ impl Graph {
         context: Context,
         address: Address,
         set: InstructionSet,
-    ) -> Result<Place, Fault> {
+    ) -> Result<BlockRef, Fault> {
         let map = code.find(context, address).ok_or(Fault::Unmapped)?;
         let mapping = code.mapping(map);
         if mapping.bytes.is_none() {
             return Err(Fault::MissingImage(map));
         }
         let block = self.find_or_read(&mapping, address.since(mapping.start), set);
-        Ok(Place { block: block.ok_or(Fault::Unreadable(map))?, map })
+        Ok(BlockRef { block: block.ok_or(Fault::Unreadable(map))?, map })
     }
 
     /// The block that an edge leads to, if it lies in the same mapping. Any other needs [`Self::locate`].

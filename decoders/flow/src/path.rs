@@ -60,11 +60,11 @@ pub enum Event {
 
 /// An [`Event`] with its place in a [`Piece`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark {
+pub struct PathEvent {
     /// How many steps come before it.
     pub steps: u32,
-    /// How many ticks come before it.
-    pub ticks: u32,
+    /// How many timestamps come before it.
+    pub timestamps: u32,
     /// Where the step before it led.
     pub reached: Address,
     /// The time of the event and of what follows it.
@@ -72,13 +72,13 @@ pub struct Mark {
     /// About where the trace tells of it.
     pub offset: TraceOffset,
     /// What happened.
-    pub event: Event,
+    pub kind: Event,
 }
 
-impl Mark {
+impl PathEvent {
     /// An [`Event::Restart`], to go before all else in a piece.
     pub fn restart(time: Ticks, offset: TraceOffset) -> Self {
-        Self { steps: 0, ticks: 0, reached: Address::NONE, time, offset, event: Event::Restart }
+        Self { steps: 0, timestamps: 0, reached: Address::NONE, time, offset, kind: Event::Restart }
     }
 }
 
@@ -87,7 +87,7 @@ impl Mark {
 /// The trace reports time along with branches, so samples take it over at the next branch that
 /// [needs the trace](crate::Transfer::needs_trace). It never turns their time back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tick {
+pub struct Timestamp {
     /// How many steps come before it.
     pub steps: u32,
     /// The reading.
@@ -96,7 +96,7 @@ pub struct Tick {
 
 /// The state of the flow at the start of a [`Piece`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Head {
+pub struct StartState {
     /// The time of a sample here.
     pub time: Ticks,
     /// The last reading of the clock.
@@ -111,15 +111,15 @@ pub struct Head {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Piece {
     /// The state at its start.
-    pub head: Head,
+    pub start: StartState,
     /// Where in its stream it starts, if that is known.
     pub offset: Option<TraceOffset>,
     /// The flow.
     pub steps: Vec<Step>,
     /// Readings of the clock, in order.
-    pub ticks: Vec<Tick>,
+    pub timestamps: Vec<Timestamp>,
     /// Events, in order.
-    pub marks: Vec<Mark>,
+    pub events: Vec<PathEvent>,
     /// The data of its notices.
     pub data: Vec<Datum>,
     /// Where the last step led.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Address, Block, BlockId, BranchFlags, Edge, Graph, Place, Transfer};
+use crate::{Address, Block, BlockId, BlockRef, BranchFlags, Edge, Graph, Transfer};
 
 /// The effect of a [`Step`], packed so that a decoder can copy it from its tables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,7 +56,7 @@ impl Summary {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Step {
     /// Where it starts.
-    pub start: Place,
+    pub start: BlockRef,
     /// The block that the call it leaves open will return to, or [`BlockId::NONE`].
     pub open_call: BlockId,
     /// How many instructions ran.

@@ -3,8 +3,8 @@
 use std::mem;
 
 use crate::{
-    Address, Block, BlockId, Datum, Event, Head, Loss, Mark, Piece, Place, Span, Step, Summary, Tick, Ticks,
-    Totals, TraceOffset, Transfer,
+    Address, Block, BlockId, BlockRef, Datum, Event, Loss, PathEvent, Piece, Span, StartState, Step, Summary,
+    Ticks, Timestamp, Totals, TraceOffset, Transfer,
 };
 
 /// Room for the steps that a decoder writes before it sees that the piece is full.
@@ -31,7 +31,7 @@ impl Decoded {
 pub struct PathWriter {
     keeps_path: bool,
     piece_length: usize,
-    /// The open piece. A decoder's inner loop appends steps and ticks itself, and then calls [`Self::count`].
+    /// The open piece. A decoder's inner loop appends steps and timestamps itself, and then calls [`Self::count`].
     pub piece: Piece,
     /// The counts so far.
     pub totals: Totals,
@@ -39,12 +39,12 @@ pub struct PathWriter {
 }
 
 impl PathWriter {
-    /// By default, a piece is [full](Self::is_full) once its steps, ticks or marks number this many.
+    /// By default, a piece is [full](Self::is_full) once its steps, timestamps or events number this many.
     pub const PIECE_LENGTH: usize = 1024;
 
-    /// Starts at `head`. Unless it `keeps_path`, it only counts.
-    pub fn new(keeps_path: bool, head: Head) -> Self {
-        let piece = Piece { head, ..Piece::default() };
+    /// Starts at `start`. Unless it `keeps_path`, it only counts.
+    pub fn new(keeps_path: bool, start: StartState) -> Self {
+        let piece = Piece { start, ..Piece::default() };
         Self {
             keeps_path,
             piece_length: Self::PIECE_LENGTH,
@@ -54,13 +54,13 @@ impl PathWriter {
         }
     }
 
-    /// Makes pieces of `length` steps or ticks. Long ones suit a reader that skips most steps.
+    /// Makes pieces of `length` steps or timestamps. Long ones suit a reader that skips most steps.
     #[must_use]
     pub fn with_piece_length(self, length: usize) -> Self {
         Self { piece_length: length.max(1), ..self }
     }
 
-    /// Gives the open piece, which must not be [full](Self::is_full), spare capacity for steps and ticks.
+    /// Gives the open piece, which must not be [full](Self::is_full), spare capacity for steps and timestamps.
     pub fn make_room(&mut self) {
         fn grow<T>(items: &mut Vec<T>, most: usize) {
             if items.len() == items.capacity() {
@@ -68,10 +68,10 @@ impl PathWriter {
             }
         }
         grow(&mut self.piece.steps, self.piece_length + SLACK);
-        grow(&mut self.piece.ticks, self.piece_length + SLACK);
+        grow(&mut self.piece.timestamps, self.piece_length + SLACK);
     }
 
-    /// Whether steps, ticks and marks are wanted.
+    /// Whether steps, timestamps and events are wanted.
     #[inline]
     pub fn keeps_path(&self) -> bool {
         self.keeps_path
@@ -87,14 +87,14 @@ impl PathWriter {
     }
 
     /// The first `count` instructions of the block at `start` ran, and none of them branched.
-    pub fn run(&mut self, start: Place, count: u8) {
+    pub fn run(&mut self, start: BlockRef, count: u8) {
         if count > 0 {
             self.step(Step { start, instructions: count.into(), ..Step::default() });
         }
     }
 
     /// All of `block` ran. It must not end with a call or a return: see [`Self::call`], and [`Event::Branch`].
-    pub fn block(&mut self, start: Place, block: &Block, is_taken: bool) {
+    pub fn block(&mut self, start: BlockRef, block: &Block, is_taken: bool) {
         debug_assert!(!matches!(block.transfer, Transfer::Call | Transfer::IndirectCall | Transfer::Return));
         self.step(Step {
             start,
@@ -106,7 +106,7 @@ impl PathWriter {
     }
 
     /// All of `block` ran, and its call will come back to the block `return_to` of the same mapping.
-    pub fn call(&mut self, start: Place, block: &Block, return_to: BlockId) {
+    pub fn call(&mut self, start: BlockRef, block: &Block, return_to: BlockId) {
         let summary = Summary::default().with(block, true, false);
         self.step(Step {
             start,
@@ -126,21 +126,23 @@ impl PathWriter {
 
     /// The clock was read.
     #[inline]
-    pub fn tick(&mut self, clock: Ticks) {
+    pub fn timestamp(&mut self, clock: Ticks) {
         if self.keeps_path {
-            let tick = Tick { steps: self.piece.steps.len() as u32, clock };
-            let ticks = &mut self.piece.ticks;
-            let marked = self.piece.marks.last().map_or(0, |mark| mark.ticks as usize);
+            let timestamp = Timestamp { steps: self.piece.steps.len() as u32, clock };
+            let timestamps = &mut self.piece.timestamps;
+            let before_event = self.piece.events.last().map_or(0, |event| event.timestamps as usize);
             // Nothing can see a reading that another follows at once, and an idle CPU makes millions.
-            if ticks.len() > marked && ticks.last().is_some_and(|last| last.steps == tick.steps) {
-                ticks.pop();
+            if timestamps.len() > before_event
+                && timestamps.last().is_some_and(|last| last.steps == timestamp.steps)
+            {
+                timestamps.pop();
             }
-            ticks.push(tick);
+            timestamps.push(timestamp);
         }
     }
 
     /// `event` happened at `time`, after the flow had `reached` an address. `offset` is its place in the trace.
-    pub fn mark(&mut self, reached: Address, time: Ticks, offset: TraceOffset, event: Event) {
+    pub fn event(&mut self, reached: Address, time: Ticks, offset: TraceOffset, event: Event) {
         match event {
             Event::Branch(branch) if branch.length > 0 => {
                 self.count(1, 0);
@@ -155,12 +157,12 @@ impl PathWriter {
             _ => {}
         }
         if self.keeps_path {
-            let (steps, ticks) = (self.piece.steps.len() as u32, self.piece.ticks.len() as u32);
-            self.piece.marks.push(Mark { steps, ticks, reached, time, offset, event });
+            let (steps, timestamps) = (self.piece.steps.len() as u32, self.piece.timestamps.len() as u32);
+            self.piece.events.push(PathEvent { steps, timestamps, reached, time, offset, kind: event });
         }
     }
 
-    /// Keeps the data of a notice that is about to be marked.
+    /// Keeps the data of a notice that is about to be written.
     pub fn store(&mut self, data: &[Datum]) -> Span {
         if self.keeps_path { Span::store(data, &mut self.piece.data) } else { Span::default() }
     }
@@ -168,17 +170,17 @@ impl PathWriter {
     /// Whether it is time to [`Self::cut`].
     #[inline]
     pub fn is_full(&self) -> bool {
-        let Piece { steps, ticks, marks, .. } = &self.piece;
-        steps.len().max(ticks.len()) >= self.piece_length || marks.len() >= Self::PIECE_LENGTH
+        let Piece { steps, timestamps, events, .. } = &self.piece;
+        steps.len().max(timestamps.len()) >= self.piece_length || events.len() >= Self::PIECE_LENGTH
     }
 
-    /// Ends the open piece, whose last step `reached` an address, and starts the next at `head`.
-    pub fn cut(&mut self, reached: Address, head: Head) {
+    /// Ends the open piece, whose last step `reached` an address, and starts the next at `start`.
+    pub fn cut(&mut self, reached: Address, start: StartState) {
         // The next piece will be much like this one.
         let room = |length: usize| (length + length / 4).min(self.piece_length + SLACK);
         let steps = Vec::with_capacity(room(self.piece.steps.len()));
-        let ticks = Vec::with_capacity(room(self.piece.ticks.len()));
-        let full = mem::replace(&mut self.piece, Piece { head, steps, ticks, ..Piece::default() });
+        let timestamps = Vec::with_capacity(room(self.piece.timestamps.len()));
+        let full = mem::replace(&mut self.piece, Piece { start, steps, timestamps, ..Piece::default() });
         self.pieces.push(Piece { end: reached, ..full });
     }
 

@@ -1,7 +1,8 @@
 //! Decodes one window: ordinary branches into steps, and all else into events.
 
 use rperf_flow::{
-    Address, Branch, BranchFlags, Decoded, Event, Fault, Graph, Head, Loss, PathWriter, Step, TraceOffset,
+    Address, Branch, BranchFlags, Decoded, Event, Fault, Graph, Loss, PathWriter, StartState, Step,
+    TraceOffset,
 };
 
 use crate::memo::{Entry, Memo};
@@ -23,7 +24,7 @@ pub(crate) struct Run<'a> {
     walk: Walk<'a>,
     out: PathWriter,
     /// Its flags hold the prediction of every branch in a step. A branch with the other one becomes an event.
-    head: Head,
+    start: StartState,
     /// The target of the last record.
     reached: Address,
     /// The place of the present record.
@@ -41,15 +42,15 @@ impl<'a> Run<'a> {
         let voters = || config.format.records(window.bytes).take(VOTERS);
         let is_predicted = 2 * voters().filter(|record| record.is_predicted).count() > voters().len();
         let flags = Record { is_predicted, ..Record::default() }.prediction();
-        let head = Head { context: window.context, flags, ..Head::default() };
-        let (walk, out) = (Walk::new(graph, window), PathWriter::new(keeps_path, head));
-        Self { config: *config, graph, memo, window, walk, out, head, reached, offset: window.start }
+        let start = StartState { context: window.context, flags, ..StartState::default() };
+        let (walk, out) = (Walk::new(graph, window), PathWriter::new(keeps_path, start));
+        Self { config: *config, graph, memo, window, walk, out, start, reached, offset: window.start }
     }
 
     pub(crate) fn finish(mut self) -> (Decoded, Address) {
         let format = self.config.format;
         for record in format.records(self.window.bytes) {
-            match self.memo.get(self.head.context.space, self.reached, record.from) {
+            match self.memo.get(self.start.context.space, self.reached, record.from) {
                 Some(&Entry { target, lead, last, .. }) if self.leads_to(target, record) => {
                     if lead.instructions > 0 {
                         self.write(lead);
@@ -61,7 +62,7 @@ impl<'a> Run<'a> {
             }
             self.offset = self.offset.plus(format.size() as u64);
             if self.out.is_full() {
-                self.out.cut(self.reached, self.head);
+                self.out.cut(self.reached, self.start);
             }
         }
         if let rest @ 1.. = self.window.bytes.len() % format.size() {
@@ -88,7 +89,7 @@ impl<'a> Run<'a> {
     /// Writes the step that ends with the branch of `record`.
     #[inline]
     fn write_last(&mut self, step: Step, record: Record) {
-        if record.prediction() == self.head.flags || !self.out.keeps_path() {
+        if record.prediction() == self.start.flags || !self.out.keeps_path() {
             self.write(step);
             self.reached = record.to;
         } else {
@@ -143,7 +144,7 @@ impl<'a> Run<'a> {
     fn take_steps(&mut self, record: Record, target: Address, is_whole: bool) {
         let Some(last) = self.walk.steps.pop() else { return };
         if is_whole && self.walk.steps.len() <= 1 {
-            let (start, space) = (self.reached, self.head.context.space);
+            let (start, space) = (self.reached, self.start.context.space);
             let lead = self.walk.steps.first().copied().unwrap_or_default();
             self.memo.insert(Entry { start, from: record.from, space, target, lead, last });
         }
@@ -175,7 +176,7 @@ impl<'a> Run<'a> {
         }
         self.out.totals.taken_branches += u64::from(self.config.is_kernel(from) == self.config.is_kernel(to));
         self.tell(record, BranchFlags::empty(), 0);
-        self.mark(Event::Found(to));
+        self.event(Event::Found(to));
     }
 
     fn write_passed(&mut self) {
@@ -190,16 +191,16 @@ impl<'a> Run<'a> {
 
     fn tell(&mut self, record: Record, flags: BranchFlags, length: u8) {
         let Record { from, to, .. } = record;
-        self.mark(Event::Branch(Branch { from, to, flags: flags | record.prediction(), length, set: None }));
+        self.event(Event::Branch(Branch { from, to, flags: flags | record.prediction(), length, set: None }));
         self.reached = to;
     }
 
     fn lose(&mut self, fault: Fault, address: Address, bytes: usize) {
-        self.mark(Event::Gap { fault, address, has_instruction: false });
+        self.event(Event::Gap { fault, address, has_instruction: false });
         self.out.totals.lose(fault, Loss { bytes: bytes as u64, ..Loss::default() });
     }
 
-    fn mark(&mut self, event: Event) {
-        self.out.mark(self.reached, 0, self.offset, event);
+    fn event(&mut self, event: Event) {
+        self.out.event(self.reached, 0, self.offset, event);
     }
 }

@@ -1,6 +1,6 @@
 //! Walks straight through the code, as the CPU did between two records.
 
-use rperf_flow::{Address, Block, BlockId, BranchFlags, Edge, Fault, Graph, Place, Step, Transfer};
+use rperf_flow::{Address, Block, BlockId, BlockRef, BranchFlags, Edge, Fault, Graph, Step, Transfer};
 
 use crate::Window;
 
@@ -13,7 +13,7 @@ const FULL_OUTCOMES: u8 = 1 << 7;
 /// The instruction at which a walk has arrived.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrival<'a> {
-    pub place: Place,
+    pub place: BlockRef,
     pub block: &'a Block,
     /// The start of the mapping.
     pub base: Address,
@@ -69,7 +69,7 @@ impl<'a> Walk<'a> {
         self.enter(place, code.mapping(map).start)
     }
 
-    fn enter(&self, place: Place, base: Address) -> Result<Arrival<'a>, Fault> {
+    fn enter(&self, place: BlockRef, base: Address) -> Result<Arrival<'a>, Fault> {
         let block = self.graph.block(place.block);
         if block.count == 0 {
             Err(Fault::Unreadable(place.map))
@@ -104,7 +104,7 @@ impl<'a> Walk<'a> {
             let linked = self.graph.follow(self.window.code, place.map, block, Edge::Next);
             self.is_linked = linked.is_some();
             here = linked
-                .map_or_else(|| self.locate(next), |block| self.enter(Place { block, ..place }, base))?;
+                .map_or_else(|| self.locate(next), |block| self.enter(BlockRef { block, ..place }, base))?;
         }
     }
 
@@ -120,7 +120,7 @@ impl<'a> Walk<'a> {
         open_call.map(|open_call| self.add(place, block, true).open_call = open_call).is_some()
     }
 
-    fn add(&mut self, place: Place, block: &Block, is_taken: bool) -> &mut Step {
+    fn add(&mut self, place: BlockRef, block: &Block, is_taken: bool) -> &mut Step {
         // A step without a taken branch passes any number of others. One with it needs an outcome for each
         // conditional branch, and cannot pass a system call.
         let has_room = |step: &Step| {

@@ -28,10 +28,10 @@ fn decode(format: RecordFormat, code: &[u8], windows: &[&[u8]]) -> (Vec<Decoded>
 fn instructions(decoded: &[Decoded], graph: &Graph) -> Vec<Ran> {
     let (mut all, prediction) = (Vec::new(), |flags: BranchFlags| flags.contains(BranchFlags::PREDICTED));
     for piece in decoded.iter().flat_map(|decoded| &decoded.pieces) {
-        let mut marks = piece.marks.iter().peekable();
+        let mut marks = piece.events.iter().peekable();
         for index in 0..=piece.steps.len() {
             while let Some(mark) = marks.next_if(|mark| mark.steps as usize == index) {
-                if let Event::Branch(branch) = mark.event
+                if let Event::Branch(branch) = mark.kind
                     && branch.length > 0
                 {
                     all.push((branch.from, Some(prediction(branch.flags))));
@@ -40,7 +40,7 @@ fn instructions(decoded: &[Decoded], graph: &Graph) -> Vec<Ran> {
             for visit in piece.steps.get(index).into_iter().flat_map(|step| step.visits(graph)) {
                 all.extend((0..visit.count).map(|number| {
                     let is_taken = visit.is_taken && number + 1 == visit.count;
-                    (visit.block.instruction(BASE, number), is_taken.then(|| prediction(piece.head.flags)))
+                    (visit.block.instruction(BASE, number), is_taken.then(|| prediction(piece.start.flags)))
                 }));
             }
         }
@@ -131,7 +131,7 @@ proptest! {
         let record = |&[from, to]: &[u64; 2]| Record { from: address(from), to: address(to), is_predicted: false };
         let (decoded, _) = decode(RecordFormat::Bits64, &code, &[&encode(RecordFormat::Bits64, ends.iter().map(record))]);
         let pieces = &decoded[0].pieces;
-        let told = pieces.iter().flat_map(|piece| &piece.marks).filter(|mark| matches!(mark.event, Event::Branch(_)));
+        let told = pieces.iter().flat_map(|piece| &piece.events).filter(|mark| matches!(mark.kind, Event::Branch(_)));
         let branches = told.count() as u64 + pieces.iter().map(|piece| piece.branches).sum::<u64>();
         prop_assert_eq!(branches, ends.iter().filter(|&&ends| ends != [0, 0]).count() as u64);
     }

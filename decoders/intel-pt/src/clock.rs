@@ -2,7 +2,7 @@
 //!
 //! The arithmetic, down to its floating-point rounding, gives the times that perf prints.
 
-use rperf_flow::{Tick, Ticks};
+use rperf_flow::{Ticks, Timestamp};
 
 use crate::Timing;
 use crate::packet::{BlockContext, Packet};
@@ -216,9 +216,9 @@ impl Clock {
     }
 
     /// Replaces the beats in `ticks`, which must not fall, by the time [after](Self::after_beats) them.
-    pub(crate) fn turn_into_time(&self, ticks: &mut [Tick], timing: &Timing) {
+    pub(crate) fn turn_into_time(&self, ticks: &mut [Timestamp], timing: &Timing) {
         const FAR: u64 = 1 << 62;
-        let is_near = |last: &Tick| {
+        let is_near = |last: &Timestamp| {
             self.cycles.max(last.clock) < FAR
                 && self.after_beats(last.clock, timing).is_some_and(|time| time < FAR)
         };

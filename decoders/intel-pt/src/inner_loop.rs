@@ -5,7 +5,7 @@
 
 use std::hint::{cold_path, select_unpredictable};
 
-use rperf_flow::{Address, Piece, Place, Step, Tick};
+use rperf_flow::{Address, BlockRef, Piece, Step, Timestamp};
 
 use crate::cursor::Cursor;
 use crate::ip_forms::{IP_FORMS, TIP_SIZES};
@@ -25,7 +25,7 @@ pub(crate) const NEVER: u64 = u64::MAX;
 pub(crate) struct Registers {
     pub at: usize,
     pub stop: usize,
-    pub place: Place,
+    pub place: BlockRef,
     /// What is left of the last TNT packet. While the loop runs, what it was when the present steps began.
     pub bits: u8,
     pub last_ip: Address,
@@ -95,11 +95,11 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
     Tables { memo, targets, returns }: Tables<'_>,
     piece: &mut Piece,
 ) -> Exit {
-    let (Place { mut block, mut map }, mut bits) = (registers.place, usize::from(registers.bits));
+    let (BlockRef { mut block, mut map }, mut bits) = (registers.place, usize::from(registers.bits));
     let (memo, targets, stack, mut depth) = (memo.view(), targets.view(), &mut returns.recent, returns.depth);
     let mut packets = Cursor::new(bytes, registers.at, registers.stop);
     let mut steps = Room::of(&mut piece.steps, Tally::MOST_STEPS);
-    let mut ticks = Room::of(&mut piece.ticks, usize::MAX);
+    let mut ticks = Room::of(&mut piece.timestamps, usize::MAX);
     let (mut tally, mut tally_at_beat, mut steps_left) = (Tally::default(), Tally::NEVER, Tally::MOST_STEPS);
     let (done, mut last_step) = (usize::from(DONE), None);
 
@@ -120,7 +120,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                 let returns = entry.descent < 0;
                 // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
                 let caller = stack[depth % SLOTS];
-                stack[depth % SLOTS + 1] = Place { block: entry.step.open_call, map };
+                stack[depth % SLOTS + 1] = BlockRef { block: entry.step.open_call, map };
                 depth = depth.wrapping_add_signed(entry.descent.into());
                 if depth > Returns::MAX_DEPTH {
                     cold_path();
@@ -157,7 +157,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                 cold_path();
                 break $exit Exit::Unusual;
             }
-            if KEEPS_PATH && ticks.push(&Tick { steps: steps.len() as u32, clock: beats }).is_none() {
+            if KEEPS_PATH && ticks.push(&Timestamp { steps: steps.len() as u32, clock: beats }).is_none() {
                 cold_path();
                 break $exit Exit::NoRoom;
             }
@@ -216,7 +216,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                 cold_path();
                 break Exit::NoPlace;
             };
-            Place { block, map } = found;
+            BlockRef { block, map } = found;
         } else {
             cold_path();
             if bits != done {
@@ -240,7 +240,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
     }
     registers.instructions += tally.instructions();
     registers.branches += tally.branches();
-    (registers.at, registers.place) = (packets.at(), Place { block, map });
+    (registers.at, registers.place) = (packets.at(), BlockRef { block, map });
     registers.bits = bits as u8 & !THEN_TARGET;
     exit
 }

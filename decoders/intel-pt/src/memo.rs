@@ -1,6 +1,6 @@
 //! Remembers where a block and a packet's worth of outcomes lead, so that many branches cost one lookup.
 
-use rperf_flow::{Address, Block, BlockId, Code, Edge, Graph, MapId, Place, Step, Summary, Transfer};
+use rperf_flow::{Address, Block, BlockId, BlockRef, Code, Edge, Graph, MapId, Step, Summary, Transfer};
 
 use crate::packet::Tnt;
 use crate::tally::Tally;
@@ -102,7 +102,7 @@ pub(crate) fn is_emulated_write(code: &dyn Code, map: MapId, block: &Block) -> b
 
 impl Planner<'_> {
     /// The longest step from `start` that `bits` allow. `None` if the first block needs the careful path.
-    pub(crate) fn plan(&self, start: Place, bits: u8) -> Option<Planned> {
+    pub(crate) fn plan(&self, start: BlockRef, bits: u8) -> Option<Planned> {
         let step = Step { start, outcomes: DONE, ..Step::default() };
         let mut entry = Planned { step, next: start.block, rest: bits };
         while entry.rest != DONE
@@ -116,12 +116,12 @@ impl Planner<'_> {
         // The inner loop has no guard against an endless loop, so it gets no step that might be in one.
         let seeks_target = entry.rest == DONE | THEN_TARGET && !entry.step.summary.returns();
         let is_safe = (entry.step.summary.is_traced() && !seeks_target)
-            || self.soon_needs_trace(Place { block: entry.next, ..start });
+            || self.soon_needs_trace(BlockRef { block: entry.next, ..start });
         (entry.step.instructions > 0 && is_safe).then_some(entry)
     }
 
     /// `entry` with its next block added, if a step can hold that.
-    fn extend(&self, mut entry: Planned, start: Place) -> Option<Planned> {
+    fn extend(&self, mut entry: Planned, start: BlockRef) -> Option<Planned> {
         let block = Some(self.graph.block(entry.next))
             .filter(|block| block.count > 0 && !self.is_special(start.map, block))?;
         let follow = |edge| self.graph.follow(self.code, start.map, block, edge);
@@ -163,7 +163,7 @@ impl Planner<'_> {
             || (self.finds_emulated_writes && is_emulated_write(self.code, map, block))
     }
 
-    fn soon_needs_trace(&self, start: Place) -> bool {
+    fn soon_needs_trace(&self, start: BlockRef) -> bool {
         let successor = |block: &&Block| {
             let edge = if block.transfer == Transfer::None { Edge::Next } else { Edge::Taken };
             let is_free = block.count > 0 && !block.transfer.needs_trace();

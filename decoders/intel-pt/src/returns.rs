@@ -1,6 +1,6 @@
 //! The return addresses that compressed returns go back to.
 
-use rperf_flow::{Address, Place};
+use rperf_flow::{Address, BlockRef};
 
 /// Slots for recent calls. Slot 0 stays empty.
 pub(crate) const SLOTS: usize = 256;
@@ -12,7 +12,7 @@ const MOST_OLDER: usize = 256;
 #[derive(Debug)]
 pub(crate) struct Returns {
     /// The inner loop writes above the newest whether it calls or not.
-    pub recent: [Place; SLOTS + 1],
+    pub recent: [BlockRef; SLOTS + 1],
     /// The slot of the newest place.
     pub depth: usize,
     older: Vec<Address>,
@@ -23,7 +23,7 @@ impl Returns {
     pub(crate) const MAX_DEPTH: usize = SLOTS - 1;
 
     pub(crate) fn new(older: Vec<Address>) -> Self {
-        Self { recent: [Place::default(); SLOTS + 1], depth: 0, older }
+        Self { recent: [BlockRef::default(); SLOTS + 1], depth: 0, older }
     }
 
     pub(crate) fn clear(&mut self) {
@@ -35,8 +35,8 @@ impl Returns {
     pub(crate) fn push(
         &mut self,
         address: Address,
-        place: Option<Place>,
-        address_of: impl Fn(Place) -> Address,
+        place: Option<BlockRef>,
+        address_of: impl Fn(BlockRef) -> Address,
     ) {
         match place {
             Some(place) if self.depth < Self::MAX_DEPTH => {
@@ -50,7 +50,7 @@ impl Returns {
         }
     }
 
-    pub(crate) fn pop(&mut self, address_of: impl Fn(Place) -> Address) -> Option<Address> {
+    pub(crate) fn pop(&mut self, address_of: impl Fn(BlockRef) -> Address) -> Option<Address> {
         if self.depth == 0 {
             return self.older.pop();
         }
@@ -59,13 +59,13 @@ impl Returns {
     }
 
     /// Turns every place into its address.
-    pub(crate) fn forget_places(&mut self, address_of: impl Fn(Place) -> Address) {
+    pub(crate) fn forget_places(&mut self, address_of: impl Fn(BlockRef) -> Address) {
         self.older.extend(self.recent[1..=self.depth].iter().copied().map(address_of));
         self.older.drain(..self.older.len().saturating_sub(MOST_OLDER));
         self.depth = 0;
     }
 
-    pub(crate) fn take_addresses(&mut self, address_of: impl Fn(Place) -> Address) -> Vec<Address> {
+    pub(crate) fn take_addresses(&mut self, address_of: impl Fn(BlockRef) -> Address) -> Vec<Address> {
         self.forget_places(address_of);
         std::mem::take(&mut self.older)
     }
@@ -79,10 +79,10 @@ mod tests {
 
     #[test]
     fn the_newest_returns_come_back_in_order_however_they_are_held() {
-        let address_of = |place: Place| Address(place.block.0.into());
+        let address_of = |place: BlockRef| Address(place.block.0.into());
         let mut returns = Returns::new(Vec::new());
         for number in 1..=2000 {
-            let place = Place { block: BlockId(number), ..Place::default() };
+            let place = BlockRef { block: BlockId(number), ..BlockRef::default() };
             returns.push(Address(number.into()), Some(place).filter(|_| number % 990 != 0), address_of);
         }
         for number in (1937..=2000).rev() {

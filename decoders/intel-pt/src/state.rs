@@ -1,6 +1,6 @@
 //! All that a decoder carries from one packet to the next.
 
-use rperf_flow::{Address, BranchFlags, Context, Fault, Head, InstructionSet, Ticks, TraceOffset};
+use rperf_flow::{Address, BranchFlags, Context, Fault, InstructionSet, StartState, Ticks, TraceOffset};
 
 use crate::clock::Clock;
 use crate::packet::{BlockContext, Tnt};
@@ -127,7 +127,12 @@ impl State {
         (self.set, self.masked, self.in_guest) == (self.next_set, self.next_masked, self.next_in_guest)
     }
 
-    pub(crate) fn head(&self) -> Head {
-        Head { time: self.time, clock: self.clock.now(), context: self.context, flags: self.shared_flags() }
+    pub(crate) fn start_state(&self) -> StartState {
+        StartState {
+            time: self.time,
+            clock: self.clock.now(),
+            context: self.context,
+            flags: self.shared_flags(),
+        }
     }
 }

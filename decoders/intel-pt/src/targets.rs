@@ -1,6 +1,6 @@
 //! Remembers the places of recent indirect targets.
 
-use rperf_flow::{Address, BlockId, InstructionSet, Place, SpaceId};
+use rperf_flow::{Address, BlockId, BlockRef, InstructionSet, SpaceId};
 
 const INDEX_BITS: u32 = 13;
 
@@ -19,7 +19,7 @@ impl View {
 struct Slot {
     address: Address,
     view: View,
-    place: Place,
+    place: BlockRef,
 }
 
 /// A direct-mapped cache in front of [`Graph::locate`](rperf_flow::Graph::locate).
@@ -43,7 +43,7 @@ pub(crate) struct TargetsView<'a>(&'a [Slot; 1 << INDEX_BITS]);
 
 impl TargetsView<'_> {
     #[inline]
-    pub(crate) fn get(self, view: View, address: Address) -> Option<Place> {
+    pub(crate) fn get(self, view: View, address: Address) -> Option<BlockRef> {
         let slot = &self.0[index(view, address)];
         (slot.address == address && slot.view == view).then_some(slot.place)
     }
@@ -54,7 +54,7 @@ impl Targets {
         TargetsView(&self.0)
     }
 
-    pub(crate) fn insert(&mut self, view: View, address: Address, place: Place) {
+    pub(crate) fn insert(&mut self, view: View, address: Address, place: BlockRef) {
         debug_assert_ne!(place.block, BlockId::NONE);
         self.0[index(view, address)] = Slot { address, view, place };
     }

@@ -48,42 +48,36 @@
 //! [`Source::raw`] opens a bare trace. The crates `rperf-intel-pt`, `rperf-cs-etm` and `rperf-intel-bts` also work
 //! alone, on bytes of trace and code, and open no file.
 
-mod batch;
-mod callchains;
-mod code;
+// The stages, in order. Each imports only from those above it.
 mod error;
-pub mod fixture;
-mod focus;
-pub mod inject;
+mod request;
+mod workers;
+
 mod input;
-mod itrace;
-mod options;
-mod pebs;
-mod pipeline;
-pub mod profile;
-mod raw_data;
-mod recording;
-mod sample;
-mod side_band;
-mod synthesis;
-mod synthetic;
+
+mod index;
 mod trace;
 
-pub use batch::{Batch, Item, Recorded, Renderer, Stacks};
-pub use callchains::Callchains;
+mod recording;
+mod sample;
+mod synthesis;
+
+mod merge;
+pub mod profile;
+
+pub mod fixture;
+pub mod inject;
+
 pub use error::Error;
-pub use focus::Focus;
 pub use input::{RawFormat, Source};
-pub use itrace::{Itrace, ItraceError, Period};
-pub use options::Options;
-pub use pebs::Pebs;
+pub use merge::{Batch, Callchains, Item, Recorded, Renderer, Stacks};
 pub use recording::Recording;
+pub use request::{Filter, Itrace, ItraceError, Options, Period};
 pub use rperf_cs_etm as cs_etm;
 pub use rperf_flow as flow;
 pub use rperf_intel_bts::RecordFormat;
 pub use rperf_machine as machine;
 pub use rperf_perf_data as perf_data;
-pub use sample::{Sample, SampleKind};
+pub use sample::{Pebs, Sample, SampleKind, SyntheticEvents};
 pub use synthesis::Ipc;
-pub use synthetic::SyntheticEvents;
-pub use trace::{Abilities, Format, Stream, Trace};
+pub use trace::{Capabilities, Format, Stream, Trace};

@@ -1,6 +1,6 @@
 //! Remembers where a block and a packet's atoms lead, so that many branches cost one lookup.
 
-use rperf_flow::{Address, Block, BlockId, Code, Edge, Graph, MapId, Place, Step, Summary, Transfer};
+use rperf_flow::{Address, Block, BlockId, BlockRef, Code, Edge, Graph, MapId, Step, Summary, Transfer};
 
 use super::atoms::Atoms;
 use super::waypoint::Waypoint;
@@ -43,7 +43,7 @@ impl Entry {
     #[inline]
     pub(super) fn step(&self, map: MapId) -> Step {
         Step {
-            start: Place { block: self.start, map },
+            start: BlockRef { block: self.start, map },
             open_call: BlockId(self.call_and_outcomes & ((1 << BlockId::BITS) - 1)),
             instructions: self.instructions,
             outcomes: (self.call_and_outcomes >> BlockId::BITS) as u8,
@@ -89,7 +89,7 @@ impl Memo {
     }
 
     /// Makes sure that it has the entry for `atoms` at `start`, unless the first of them needs the careful path.
-    pub(super) fn learn(&mut self, graph: &Graph, code: &dyn Code, start: Place, atoms: Atoms) -> bool {
+    pub(super) fn learn(&mut self, graph: &Graph, code: &dyn Code, start: BlockRef, atoms: Atoms) -> bool {
         self.view().get(start.block, atoms).is_some()
             || plan(graph, code, start, atoms)
                 .map(|entry| self.0[index(start.block, atoms)] = entry)
@@ -98,7 +98,7 @@ impl Memo {
 }
 
 /// The longest step from `start` that `atoms` allow.
-fn plan(graph: &Graph, code: &dyn Code, start: Place, mut atoms: Atoms) -> Option<Entry> {
+fn plan(graph: &Graph, code: &dyn Code, start: BlockRef, mut atoms: Atoms) -> Option<Entry> {
     let mapping = code.mapping(start.map);
     let bytes = mapping.bytes?;
     let bytes = &bytes[..mapping.size.min(bytes.len() as u64) as usize];

@@ -1,6 +1,6 @@
 //! The fast way through atoms and addresses, which are nearly all of a trace.
 
-use rperf_flow::{Address, BlockId, InstructionSet, MapId, PathWriter, Place};
+use rperf_flow::{Address, BlockId, BlockRef, InstructionSet, MapId, PathWriter};
 
 use super::Session;
 use super::atoms::{Atoms, FIRST_HEADER};
@@ -15,7 +15,7 @@ struct Position {
     packet: usize,
     at: usize,
     /// Its block is [`BlockId::NONE`] while an indirect branch waits for its target.
-    place: Place,
+    place: BlockRef,
     atoms: Atoms,
     history: History,
     /// The newest step, and its mapping.

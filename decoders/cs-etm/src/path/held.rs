@@ -1,6 +1,6 @@
 //! What is held back until its target is known, and how it is written then.
 
-use rperf_flow::{Address, Block, Branch, BranchFlags, Edge, Event, InstructionSet, Place, Transfer};
+use rperf_flow::{Address, Block, BlockRef, Branch, BranchFlags, Edge, Event, InstructionSet, Transfer};
 
 use super::{Exception, Path};
 
@@ -12,7 +12,7 @@ const TRAP: BranchFlags = BranchFlags::BRANCH.union(BranchFlags::CALL).union(Bra
 /// The first `count` instructions of a block, at the end of a range or inside it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tail<'a> {
-    place: Place,
+    place: BlockRef,
     block: &'a Block,
     count: u8,
     /// The address and length of the last instruction.
@@ -25,7 +25,7 @@ pub(super) struct Tail<'a> {
 impl<'a> Tail<'a> {
     /// The part of the block at `start` that lies before `end`, and whether it reaches that.
     #[inline]
-    pub(super) fn new(place: Place, block: &'a Block, start: Address, end: Address) -> (Self, bool) {
+    pub(super) fn new(place: BlockRef, block: &'a Block, start: Address, end: Address) -> (Self, bool) {
         let (base, size) = (Address(start.since(block.start(Address(0)))), end.since(start));
         let (mut count, (mut last, mut length)) = (block.count, block.last(base));
         while count > 1 && last.since(start) >= size {
@@ -150,7 +150,7 @@ impl<'a> Path<'a> {
                 self.branch(tail, Address::NONE, flags | end);
             }
             Some(Held::Exception { from, flags, set }) => {
-                self.mark(Event::Branch(Branch {
+                self.event(Event::Branch(Branch {
                     from,
                     to: Address::NONE,
                     flags: flags | end,
@@ -169,7 +169,7 @@ impl<'a> Path<'a> {
             Held::Tail(tail) if tail.taken.is_empty() => self.pass(tail),
             Held::Tail(tail) => self.take(tail, to, set),
             Held::Exception { from, flags, set } => {
-                self.mark(Event::Branch(Branch { from, to, flags, length: 0, set: Some(set) }))
+                self.event(Event::Branch(Branch { from, to, flags, length: 0, set: Some(set) }))
             }
         }
         self.reached = to;
@@ -217,7 +217,7 @@ impl<'a> Path<'a> {
     fn branch(&mut self, tail: Tail<'_>, to: Address, flags: BranchFlags) {
         self.out.run(tail.place, tail.count - 1);
         self.reached = tail.last;
-        self.mark(Event::Branch(Branch {
+        self.event(Event::Branch(Branch {
             from: tail.last,
             to,
             flags,

@@ -10,8 +10,8 @@ mod steps;
 use std::ops::ControlFlow;
 
 use rperf_flow::{
-    Address, Branch, BranchFlags, Context, Decoded, Event, Fault, Head, InstructionSet, Loss, PathWriter,
-    Ticks, TraceOffset,
+    Address, Branch, BranchFlags, Context, Decoded, Event, Fault, InstructionSet, Loss, PathWriter,
+    StartState, Ticks, TraceOffset,
 };
 
 use self::held::{Held, Tail};
@@ -72,7 +72,7 @@ pub(crate) struct Path<'a> {
 impl<'a> Path<'a> {
     pub(crate) fn new(sight: Sight<'a>, chunk: &Chunk, start: TraceOffset, keeps_path: bool) -> Self {
         Self {
-            out: PathWriter::new(keeps_path, Head { context: sight.context, ..Head::default() }),
+            out: PathWriter::new(keeps_path, StartState { context: sight.context, ..StartState::default() }),
             held: None,
             loss: None,
             time: 0,
@@ -200,39 +200,45 @@ impl<'a> Path<'a> {
         if held.is_none() && set.is_some() {
             self.end_loss();
             let flags = BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN;
-            self.mark(Event::Branch(Branch { from: Address::NONE, to: target, flags, length: 0, set: None }));
+            self.event(Event::Branch(Branch {
+                from: Address::NONE,
+                to: target,
+                flags,
+                length: 0,
+                set: None,
+            }));
         }
         if self.out.is_full() {
-            self.out.cut(self.reached, self.head());
+            self.out.cut(self.reached, self.start_state());
         }
     }
 
     fn show_changes(&mut self) {
         self.show_time();
         if std::mem::replace(&mut self.shown.1, self.sight.context) != self.sight.context {
-            self.mark(Event::Context(self.sight.context));
+            self.event(Event::Context(self.sight.context));
         }
         if std::mem::replace(&mut self.shown.2, self.in_transaction) != self.in_transaction {
-            self.mark(Event::Transaction(self.in_transaction));
+            self.event(Event::Transaction(self.in_transaction));
         }
     }
 
     #[inline]
     fn show_time(&mut self) {
         if std::mem::replace(&mut self.shown.0, self.time) != self.time {
-            self.out.tick(self.time);
+            self.out.timestamp(self.time);
         }
     }
 
-    fn mark(&mut self, event: Event) {
+    fn event(&mut self, event: Event) {
         self.show_time();
-        self.out.mark(self.reached, self.time, self.start.plus(self.offset), event);
+        self.out.event(self.reached, self.time, self.start.plus(self.offset), event);
     }
 
-    fn head(&self) -> Head {
+    fn start_state(&self) -> StartState {
         let (time, context, in_transaction) = self.shown;
         let flags = if in_transaction { BranchFlags::IN_TX } else { BranchFlags::empty() };
-        Head { time, clock: time, context, flags }
+        StartState { time, clock: time, context, flags }
     }
 
     /// One gap stands for a whole stretch that is lost for one cause.
@@ -240,7 +246,7 @@ impl<'a> Path<'a> {
         if self.loss.is_none_or(|(cause, _)| cause != fault) {
             self.end_loss();
             self.loss = Some((fault, self.offset));
-            self.mark(Event::Gap { fault, address, has_instruction: false });
+            self.event(Event::Gap { fault, address, has_instruction: false });
         }
     }
 
@@ -264,18 +270,20 @@ impl<'a> Path<'a> {
     fn take_over(&mut self) {
         self.seam_before = None;
         self.loss = self.loss.map(|(fault, _)| (fault, self.offset));
-        self.out = PathWriter::new(self.out.keeps_path(), self.head());
+        self.out = PathWriter::new(self.out.keeps_path(), self.start_state());
     }
 }
 
 /// Gives the first timestamp to all that came before it.
 fn date_start(decoded: &mut Decoded) {
     let first = |piece: &rperf_flow::Piece| {
-        Some(piece.head.time).filter(|&time| time > 0).or(piece.ticks.first().map(|tick| tick.clock))
+        Some(piece.start.time)
+            .filter(|&time| time > 0)
+            .or(piece.timestamps.first().map(|timestamp| timestamp.clock))
     };
     let Some(time) = decoded.pieces.iter().find_map(first) else { return };
-    for piece in decoded.pieces.iter_mut().take_while(|piece| piece.head.time == 0) {
-        (piece.head.time, piece.head.clock) = (time, time);
-        piece.marks.iter_mut().for_each(|mark| mark.time = mark.time.max(time));
+    for piece in decoded.pieces.iter_mut().take_while(|piece| piece.start.time == 0) {
+        (piece.start.time, piece.start.clock) = (time, time);
+        piece.events.iter_mut().for_each(|event| event.time = event.time.max(time));
     }
 }

@@ -1,7 +1,7 @@
 //! The code that the running thread sees.
 
 use rperf_flow::{
-    Address, BlockId, Code, Context, Fault, Graph, InstructionSet, MapId, Mapping, Place, Ticks,
+    Address, BlockId, BlockRef, Code, Context, Fault, Graph, InstructionSet, MapId, Mapping, Ticks,
 };
 
 use crate::{Identity, Threads};
@@ -14,7 +14,7 @@ struct Slot {
     /// The address space and the exception level. Zero matches none.
     view: u64,
     /// Its block is [`BlockId::NONE`] until the instruction set is known.
-    place: Place,
+    place: BlockRef,
     set: InstructionSet,
 }
 
@@ -95,7 +95,7 @@ impl<'a> Sight<'a> {
         let slot = &mut self.places.0[index(address, self.view)];
         if slot.address != address || slot.view != self.view {
             let place =
-                Place { map: self.threads.find(self.context, self.level, address)?, block: BlockId::NONE };
+                BlockRef { map: self.threads.find(self.context, self.level, address)?, block: BlockId::NONE };
             *slot = Slot { address, view: self.view, place, set: InstructionSet::A64 };
         }
         Some(slot)
@@ -103,7 +103,7 @@ impl<'a> Sight<'a> {
 
     /// The place of an address that holds an instruction, or why it holds none.
     #[inline]
-    pub(crate) fn place(&mut self, address: Address, set: InstructionSet) -> Result<Place, Fault> {
+    pub(crate) fn place(&mut self, address: Address, set: InstructionSet) -> Result<BlockRef, Fault> {
         let (graph, code, context) = (self.graph, self.code, self.context);
         let slot = self.slot(address).ok_or(Fault::Unmapped)?;
         if slot.place.block == BlockId::NONE || slot.set != set {
@@ -118,14 +118,14 @@ impl<'a> Sight<'a> {
 
     /// The place of A64 code, if [`Self::place`] has lately found it.
     #[inline]
-    pub(crate) fn recent_place(&self, address: Address) -> Option<Place> {
+    pub(crate) fn recent_place(&self, address: Address) -> Option<BlockRef> {
         let slot = self.places.0.get(index(address, self.view))?;
         let is_known = slot.place.block != BlockId::NONE && slot.set == InstructionSet::A64;
         (slot.address == address && slot.view == self.view && is_known).then_some(slot.place)
     }
 
     /// The address of a place.
-    pub(crate) fn address(&self, place: Place) -> Address {
+    pub(crate) fn address(&self, place: BlockRef) -> Address {
         self.graph.block(place.block).start(self.code.mapping(place.map).start)
     }
 

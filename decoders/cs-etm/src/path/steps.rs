@@ -1,6 +1,6 @@
 //! Lets a decoder write a run of whole steps itself, between two ranges.
 
-use rperf_flow::{Address, Edge, InstructionSet, Place, Step, Transfer};
+use rperf_flow::{Address, BlockRef, Edge, InstructionSet, Step, Transfer};
 
 use super::Path;
 use super::held::{Held, Tail};
@@ -23,7 +23,7 @@ impl Path<'_> {
     }
 
     /// A step from `start` is about to be written.
-    pub(crate) fn before_step(&mut self, start: Place) {
+    pub(crate) fn before_step(&mut self, start: BlockRef) {
         if self.held.is_some() || self.out.is_full() {
             let address = self.sight.address(start);
             match self.held.take() {
@@ -31,7 +31,7 @@ impl Path<'_> {
                 None => self.reached = address,
             }
             if self.out.is_full() {
-                self.out.cut(address, self.head());
+                self.out.cut(address, self.start_state());
             }
         }
     }
@@ -47,12 +47,12 @@ impl Path<'_> {
         out.piece.branches -= branches;
         out.totals.taken_branches -= branches;
 
-        let (graph, code, Place { mut block, map }) = (self.sight.graph, self.sight.code, last.start);
+        let (graph, code, BlockRef { mut block, map }) = (self.sight.graph, self.sight.code, last.start);
         let (base, mut end) = (code.mapping(map).start, Address::NONE);
         for visit in last.visits(graph) {
             let start = visit.block.start(base);
             end = start.plus(4 * u64::from(visit.count));
-            let (tail, _) = Tail::new(Place { block, map }, visit.block, start, end);
+            let (tail, _) = Tail::new(BlockRef { block, map }, visit.block, start, end);
             if let Some(held) = self.held {
                 self.settle(held, start, Some(InstructionSet::A64));
             }

@@ -102,7 +102,7 @@ impl Bench {
 
     fn describe(&self, graph: &Graph, piece: &Piece, outcome: &mut Outcome) {
         let base = |index: usize| self.mapping(piece.steps[index].start.map).start;
-        let (mut time, mut marks) = (piece.head.time, piece.marks.iter().peekable());
+        let (mut time, mut marks) = (piece.start.time, piece.events.iter().peekable());
         let mut add = |time, line| {
             outcome.lines.push(line);
             outcome.times.push(time);
@@ -112,7 +112,7 @@ impl Bench {
                 time = mark.time;
                 add(
                     time,
-                    match mark.event {
+                    match mark.kind {
                         Event::Branch(branch) => line(branch.flags, branch.from, branch.to),
                         Event::Context(context) => format!("thread {}", context.space.0),
                         Event::Gap { fault, address, .. } => format!("{fault:?} {address:x}"),
@@ -125,7 +125,7 @@ impl Bench {
                 piece.steps.get(index + 1).map(|next| graph.block(next.start.block).start(base(index + 1)));
             let marked =
                 marks.peek().filter(|mark| mark.steps as usize == index + 1).map(|mark| mark.reached);
-            let ticked = piece.ticks.iter().rfind(|tick| tick.steps as usize <= index);
+            let ticked = piece.timestamps.iter().rfind(|tick| tick.steps as usize <= index);
             time = time.max(ticked.map_or(0, |tick| tick.clock));
             for visit in step.visits(graph).filter(|visit| visit.is_taken) {
                 add(

@@ -35,7 +35,7 @@ impl Run<'_> {
             self.place = None;
         }
         if std::mem::replace(&mut self.state.context, context) != context {
-            self.mark(Event::Context(context));
+            self.event(Event::Context(context));
         }
     }
 

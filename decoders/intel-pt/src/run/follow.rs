@@ -250,7 +250,7 @@ impl Run<'_> {
         let branch = Branch { from, to: to.unwrap_or_default(), flags, length: 0, set: None };
         if !self.config.walks_code() {
             self.catch_up();
-            self.mark(Event::Seen(branch));
+            self.event(Event::Seen(branch));
         }
         self.report_branch(branch);
         if let Some(to) = to {

@@ -12,7 +12,7 @@ mod sprint;
 mod sync;
 mod walk;
 
-use rperf_flow::{Address, Code, Decoded, Event, Fault, Graph, PathWriter, Place, Step, TraceOffset};
+use rperf_flow::{Address, BlockRef, Code, Decoded, Event, Fault, Graph, PathWriter, Step, TraceOffset};
 
 use crate::clock::LOOKAHEAD;
 use crate::inner_loop::OVF;
@@ -43,7 +43,7 @@ pub(crate) struct Run<'a> {
     packet_at: usize,
     stop: usize,
     /// The place of `state.ip`, if it has been looked up.
-    place: Option<Place>,
+    place: Option<BlockRef>,
     /// If set, this step has the last instruction, and not `state.last_flags`.
     last_step: Option<Step>,
     /// The instruction total at the last reading of the clock.
@@ -52,7 +52,7 @@ pub(crate) struct Run<'a> {
     lost_at: usize,
 }
 
-fn address_of(graph: &Graph, code: &dyn Code, place: Place) -> Address {
+fn address_of(graph: &Graph, code: &dyn Code, place: BlockRef) -> Address {
     graph.block(place.block).start(code.mapping(place.map).start)
 }
 
@@ -83,7 +83,7 @@ impl<'a> Run<'a> {
             memo: &mut decoder.memo,
             targets: &mut decoder.targets,
             window,
-            out: PathWriter::new(keeps_path, state.head()).with_piece_length(decoder.piece_length),
+            out: PathWriter::new(keeps_path, state.start_state()).with_piece_length(decoder.piece_length),
             returns: Returns::new(std::mem::take(&mut state.returns)),
             at,
             packet_at: at,
@@ -98,7 +98,7 @@ impl<'a> Run<'a> {
 
     pub(crate) fn finish(mut self) -> (Decoded, State) {
         if std::mem::take(&mut self.state.restarts) {
-            self.mark(Event::Restart);
+            self.event(Event::Restart);
             self.set_transaction(false);
         }
         while self.at < self.stop {
@@ -121,7 +121,7 @@ impl<'a> Run<'a> {
 
     fn cut_if_full(&mut self) {
         if self.out.is_full() {
-            self.out.cut(self.state.ip, self.state.head());
+            self.out.cut(self.state.ip, self.state.start_state());
         }
     }
 
@@ -136,12 +136,12 @@ impl<'a> Run<'a> {
         self.measure_cycles();
         let Some(packet) = self.read_packet()? else { return Ok(()) };
         if self.state.clock.read(packet, &self.config.timing, self.window.reference) {
-            self.tick();
+            self.timestamp();
         }
         self.state.pending.follows_mode &= matches!(packet, Packet::Fup(_));
         match (packet, self.state.phase) {
             (Packet::Cyc(cycles), _) if self.config.reports_cycles => {
-                self.mark(Event::Cycles(if self.state.is_enabled { cycles } else { 0 }));
+                self.event(Event::Cycles(if self.state.is_enabled { cycles } else { 0 }));
                 Ok(())
             }
             (Packet::Cyc(_) | Packet::Mtc(_) | Packet::Tsc(_) | Packet::Tma { .. }, _) => Ok(()),
@@ -253,7 +253,7 @@ impl<'a> Run<'a> {
     }
 
     /// The place of `state.ip`.
-    fn locate(&mut self) -> Result<Place, Fault> {
+    fn locate(&mut self) -> Result<BlockRef, Fault> {
         let (view, State { ip, set, context, .. }) = (self.view(), &self.state);
         let place = match self.place.or_else(|| self.targets.view().get(view, *ip)) {
             Some(place) => place,

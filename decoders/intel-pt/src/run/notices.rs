@@ -84,7 +84,7 @@ impl Run<'_> {
 
     pub(super) fn report_notice(&mut self, notice: Notice, shown: Branch) {
         let data = self.out.store(&self.state.pending.take_data(notice));
-        self.mark(Event::Notice { notice, data, shown });
+        self.event(Event::Notice { notice, data, shown });
     }
 
     /// Writes all that has waited for this place, and the clock ratio if it is news.
@@ -132,20 +132,20 @@ impl Run<'_> {
         };
         if block.count > 1 || (block.count == 1 && block.transfer == Transfer::None) {
             let length = block.length(0);
-            self.mark(Event::Instruction(Branch { length, set: Some(block.set), ..shown }));
+            self.event(Event::Instruction(Branch { length, set: Some(block.set), ..shown }));
             self.land(shown.from.plus(length.into()));
         }
     }
 
     pub(super) fn set_transaction(&mut self, is_inside: bool) {
         if std::mem::replace(&mut self.state.in_transaction, is_inside) != is_inside {
-            self.mark(Event::Transaction(is_inside));
+            self.event(Event::Transaction(is_inside));
         }
     }
 
     pub(super) fn set_masked(&mut self, masked: bool) {
         if std::mem::replace(&mut self.state.masked, masked) != masked {
-            self.mark(Event::InterruptsDisabled(masked));
+            self.event(Event::InterruptsDisabled(masked));
         }
     }
 

@@ -37,7 +37,7 @@ impl Run<'_> {
     pub(super) fn report_seen(&mut self) {
         if self.config.depth != Depth::Full && !self.state.ip.is_none() {
             let flags = self.state.shared_flags();
-            self.mark(Event::Seen(Branch {
+            self.event(Event::Seen(Branch {
                 from: self.state.ip,
                 to: Address::NONE,
                 flags,

@@ -8,17 +8,17 @@ use crate::pending::Pending;
 use crate::state::Phase;
 
 impl Run<'_> {
-    pub(super) fn tick(&mut self) {
+    pub(super) fn timestamp(&mut self) {
         self.ticked_at = self.out.totals.instructions;
-        self.out.tick(self.state.clock.now());
+        self.out.timestamp(self.state.clock.now());
     }
 
     pub(super) fn instructions_since_tick(&self) -> u64 {
         self.out.totals.instructions.wrapping_sub(self.ticked_at)
     }
 
-    pub(super) fn mark(&mut self, event: Event) {
-        self.out.mark(self.state.ip, self.state.time, self.offset(self.packet_at), event);
+    pub(super) fn event(&mut self, event: Event) {
+        self.out.event(self.state.ip, self.state.time, self.offset(self.packet_at), event);
     }
 
     pub(super) fn set_last_flags(&mut self, flags: BranchFlags) {
@@ -83,11 +83,11 @@ impl Run<'_> {
         if crosses && branch.from.is_none() {
             self.update_context(branch);
         } else if crosses && !branch.to.is_none() && !branch.flags.contains(BranchFlags::CONDITIONAL) {
-            self.mark(Event::Branch(Branch { to: Address::NONE, ..branch }));
+            self.event(Event::Branch(Branch { to: Address::NONE, ..branch }));
             self.cross_guest_border();
             (branch.from, branch.length) = (Address::NONE, 0);
         }
-        self.mark(Event::Branch(branch));
+        self.event(Event::Branch(branch));
     }
 
     pub(super) fn report_trace_begin(&mut self, to: Address, more: BranchFlags) {
@@ -106,7 +106,7 @@ impl Run<'_> {
             if shown.from.is_none() {
                 shown.flags = BranchFlags::empty();
             }
-            self.mark(Event::Frequency { ratio, shown });
+            self.event(Event::Frequency { ratio, shown });
         }
     }
 
@@ -127,13 +127,13 @@ impl Run<'_> {
             let before = self.state.time;
             self.state.time =
                 self.state.clock.estimate(self.state.clock.now(), instructions, &self.config.timing);
-            self.mark(Event::Gap { fault, address: self.state.ip, has_instruction });
+            self.event(Event::Gap { fault, address: self.state.ip, has_instruction });
             // perf is silent about a file that it has already missed, so the estimate must not reach later samples.
             if matches!(fault, Fault::MissingImage(_)) {
                 self.state.time = before;
             }
         } else {
-            self.mark(Event::Gap { fault, address: self.state.ip, has_instruction });
+            self.event(Event::Gap { fault, address: self.state.ip, has_instruction });
         }
         self.ticked_at = self.ticked_at.wrapping_sub(has_instruction.into());
         // A MODE.TSX holds even if its place was not reached.
@@ -168,7 +168,7 @@ impl Run<'_> {
     }
 
     pub(super) fn overflow(&mut self) -> Derailed {
-        self.tick();
+        self.timestamp();
         self.report_gap(Fault::Overflow, false);
         self.set_transaction(false);
         self.land(Address::NONE);

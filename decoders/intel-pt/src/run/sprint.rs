@@ -59,7 +59,7 @@ impl<'a> Run<'a> {
             && state.reported_ratio == Some(state.clock.ratio());
         let (true, Some(last_ip)) = (is_steady, state.last_ip) else { return bits };
         let Ok(place) = self.locate() else { return bits };
-        let first_tick = self.out.piece.ticks.len();
+        let first_tick = self.out.piece.timestamps.len();
         let mut registers = Registers {
             at: self.at,
             stop,
@@ -141,7 +141,7 @@ impl<'a> Run<'a> {
         if registers.instructions_at_beat == NEVER {
             return;
         }
-        let (before, ticks) = (*clock, &mut self.out.piece.ticks);
+        let (before, ticks) = (*clock, &mut self.out.piece.timestamps);
         if clock.add_beats(registers.beats, timing) {
             self.ticked_at = self.out.totals.instructions + registers.instructions_at_beat;
             before.turn_into_time(&mut ticks[first_tick..], timing);

@@ -95,7 +95,7 @@ impl Run<'_> {
         };
         let clock = &self.state.clock;
         self.set_time(if clock.last_tsc() == 0 { clock.now() } else { clock.last_tsc() }, shown);
-        self.mark(Event::Sync { offset, shown });
+        self.event(Event::Sync { offset, shown });
         self.report_frequency(shown);
         if after == Approach::Lost && resume.is_none() {
             (self.state.phase, self.state.last_ip) = (Phase::Lost, None);

@@ -1,6 +1,6 @@
 //! Walks the code one block at a time, up to the place that a packet speaks of.
 
-use rperf_flow::{Address, Block, Branch, BranchFlags, Edge, Event, Fault, Place, Transfer};
+use rperf_flow::{Address, Block, BlockRef, Branch, BranchFlags, Edge, Event, Fault, Transfer};
 
 use super::{Outcome, Run, address_of};
 use crate::Errata;
@@ -11,7 +11,7 @@ const MOST_DIRECT_BRANCHES: u32 = 100_000;
 /// The block at the decoder's position. None of it has been written yet.
 #[derive(Clone, Copy)]
 pub(super) struct Here<'graph> {
-    pub place: Place,
+    pub place: BlockRef,
     pub block: &'graph Block,
     pub base: Address,
 }
@@ -112,7 +112,7 @@ impl<'a> Run<'a> {
                     self.pass_branch(here);
                 } else {
                     let call = self.reach_branch(here, target);
-                    self.mark(Event::Branch(call));
+                    self.event(Event::Branch(call));
                 }
                 self.move_along(here, Edge::Taken);
             }
@@ -135,9 +135,9 @@ impl<'a> Run<'a> {
         (self.state.ip, self.place) = (here.target(edge), self.neighbour(here, edge));
     }
 
-    fn neighbour(&self, here: Here<'_>, edge: Edge) -> Option<Place> {
+    fn neighbour(&self, here: Here<'_>, edge: Edge) -> Option<BlockRef> {
         let block = self.graph.follow(self.window.code, here.place.map, here.block, edge)?;
-        Some(Place { block, ..here.place })
+        Some(BlockRef { block, ..here.place })
     }
 
     /// Writes the block up to its branch, and describes that.

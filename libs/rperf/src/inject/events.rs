@@ -3,7 +3,7 @@
 use rperf_perf_data::{Attr, AttrFlags, Event, PerfData, SampleType};
 use rustc_hash::FxHashSet;
 
-use crate::synthetic::add_branch_stack;
+use crate::sample::synthetic::add_branch_stack;
 use crate::{Itrace, Recording, SampleKind, SyntheticEvents, Trace};
 
 const SOFTWARE_DUMMY: u64 = 9;

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, BranchFlags, Context, Event, Graph, Mark, Place, Step, Ticks};
+use rperf_flow::{Address, BlockRef, Branch, BranchFlags, Context, Event, Graph, PathEvent, Step, Ticks};
 use rustc_hash::FxHashMap;
 
 use super::counts::Tally;
@@ -12,7 +12,7 @@ use super::fragments::{Fragment, Leftovers, Run};
 use super::sites::Maps;
 use super::table::{HalfLine, Key, StepTable, Value};
 use super::turns::{Reader, Stretch};
-use super::{Runner, Site};
+use super::{CodeLocation, NamedThread};
 use crate::Recording;
 
 /// Keeps the count of any one step inside 32 bits.
@@ -23,7 +23,7 @@ const MOST_STEPS: u64 = 1 << 31;
 struct State {
     tally: usize,
     /// The first instruction, and whether a return led there.
-    run: (Site, bool),
+    run: (CodeLocation, bool),
 }
 
 impl State {
@@ -50,17 +50,17 @@ pub(super) struct Counter<'r> {
     maps: Maps,
     table: StepTable<Entry>,
     /// What the table holds: each step with its state, and the place that it led to.
-    distinct: Vec<(u32, Step, Place)>,
+    distinct: Vec<(u32, Step, BlockRef)>,
     steps: u64,
     states: Vec<State>,
     state_numbers: FxHashMap<State, u32>,
     tallies: Vec<Tally>,
-    tally_numbers: FxHashMap<Runner<'r>, usize>,
+    tally_numbers: FxHashMap<NamedThread<'r>, usize>,
     context: Context,
     tally: usize,
     run: Option<Run>,
     /// Where the flow stands.
-    next: Option<Site>,
+    next: Option<CodeLocation>,
     leftovers: Leftovers,
 }
 
@@ -87,7 +87,7 @@ impl<'r> Counter<'r> {
     }
 
     /// The tallies of all that ran anything.
-    pub(super) fn finish(mut self) -> Vec<(Runner<'r>, Tally)> {
+    pub(super) fn finish(mut self) -> Vec<(NamedThread<'r>, Tally)> {
         self.empty_table();
         let all = self
             .tally_numbers
@@ -110,16 +110,16 @@ impl<'r> Counter<'r> {
         self.state_numbers.clear();
     }
 
-    fn site_of(&self, graph: &Graph, place: Place) -> Site {
-        let base = Site::base(self.recording, place.map);
+    fn site_of(&self, graph: &Graph, place: BlockRef) -> CodeLocation {
+        let base = CodeLocation::base(self.recording, place.map);
         base.at(graph.block(place.block).start(base.address))
     }
 
-    fn find(&mut self, address: Address) -> Option<Site> {
+    fn find(&mut self, address: Address) -> Option<CodeLocation> {
         self.maps.site(self.recording, self.context, address)
     }
 
-    fn number_of(&mut self, run: (Site, bool)) -> u32 {
+    fn number_of(&mut self, run: (CodeLocation, bool)) -> u32 {
         let state = State { tally: self.tally, run };
         *self.state_numbers.entry(state).or_insert_with(|| {
             self.states.push(state);
@@ -147,9 +147,9 @@ impl<'r> Counter<'r> {
     }
 
     #[cold]
-    fn learn(&mut self, graph: &Graph, step: &Step, next: Place, state: u32) -> u32 {
+    fn learn(&mut self, graph: &Graph, step: &Step, next: BlockRef, state: u32) -> u32 {
         let next_state = step.visits(graph).filter(|visit| visit.is_taken).last().map_or(state, |last| {
-            let base = Site::base(self.recording, step.start.map);
+            let base = CodeLocation::base(self.recording, step.start.map);
             let target =
                 last.next.map_or(self.site_of(graph, next), |block| base.at(block.start(base.address)));
             self.number_of((target, last.block.flags.contains(BranchFlags::RETURN)))
@@ -160,8 +160,8 @@ impl<'r> Counter<'r> {
     }
 
     /// Counts what is in a step that led to `end`.
-    fn walk(&mut self, graph: &Graph, step: &Step, end: Option<Site>, times: u64) {
-        let base = Site::base(self.recording, step.start.map);
+    fn walk(&mut self, graph: &Graph, step: &Step, end: Option<CodeLocation>, times: u64) {
+        let base = CodeLocation::base(self.recording, step.start.map);
         for visit in step.visits(graph) {
             let first = base.at(visit.block.start(base.address));
             let last = base.at(visit.block.instruction(base.address, visit.count - 1));
@@ -176,14 +176,14 @@ impl<'r> Counter<'r> {
         self.next = end;
     }
 
-    fn pass(&mut self, code: RangeInclusive<Site>, lengths: u64, times: u64) {
+    fn pass(&mut self, code: RangeInclusive<CodeLocation>, lengths: u64, times: u64) {
         let (first, last) = code.into_inner();
         *self.tallies[self.tally].blocks.entry((first, lengths)).or_default() += times;
         self.run.get_or_insert(Run { first, follows_return: false, is_loose: true, last: None }).last =
             Some(last);
     }
 
-    fn branch(&mut self, from: Site, to: Option<Site>, flags: BranchFlags, times: u64) {
+    fn branch(&mut self, from: CodeLocation, to: Option<CodeLocation>, flags: BranchFlags, times: u64) {
         let (tally, kind) =
             (&mut self.tallies[self.tally], flags - BranchFlags::STATE - BranchFlags::PREDICTED);
         *tally.branches.entry((from, to, kind.bits())).or_default() += times;
@@ -196,7 +196,7 @@ impl<'r> Counter<'r> {
     }
 
     /// Leaves the present run to be joined with one that starts at `next`.
-    fn cut(&mut self, next: Option<Site>) {
+    fn cut(&mut self, next: Option<CodeLocation>) {
         self.leftovers.fragments.extend(self.run.take().map(|run| Fragment { run, next }));
     }
 
@@ -232,7 +232,8 @@ impl Reader for Counter<'_> {
     }
 
     fn start(&mut self, context: Context, _: Ticks) {
-        let runner = if self.by_thread { Runner::of(self.recording, context) } else { Runner::default() };
+        let runner =
+            if self.by_thread { NamedThread::of(self.recording, context) } else { NamedThread::default() };
         self.context = context;
         self.tally = *self.tally_numbers.entry(runner).or_insert_with(|| {
             self.tallies.push(Tally::default());
@@ -259,8 +260,8 @@ impl Reader for Counter<'_> {
         }
     }
 
-    fn take_mark(&mut self, mark: &Mark) {
-        match mark.event {
+    fn take_mark(&mut self, mark: &PathEvent) {
+        match mark.kind {
             Event::Branch(branch) => self.take_told(branch, true),
             Event::Instruction(instruction) => self.take_told(instruction, false),
             Event::Gap { .. } | Event::Restart => self.leftovers.is_lost = true,

@@ -6,7 +6,7 @@ use std::ops::AddAssign;
 use rperf_flow::BranchFlags;
 use rustc_hash::FxHashMap;
 
-use super::Site;
+use super::CodeLocation;
 
 /// How often each piece of code ran. Each list is in order of its sites.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,7 +25,7 @@ pub struct Counts {
 #[non_exhaustive]
 pub struct InstructionCount {
     /// Where it lies.
-    pub site: Site,
+    pub site: CodeLocation,
     /// How often it ran.
     pub count: u64,
 }
@@ -35,9 +35,9 @@ pub struct InstructionCount {
 #[non_exhaustive]
 pub struct BranchCount {
     /// The branch instruction.
-    pub from: Site,
+    pub from: CodeLocation,
     /// The target, unless nothing was mapped there.
-    pub to: Option<Site>,
+    pub to: Option<CodeLocation>,
     /// Its kind.
     pub flags: BranchFlags,
     /// How often it was taken.
@@ -54,9 +54,9 @@ pub struct BranchCount {
 #[non_exhaustive]
 pub struct RangeCount {
     /// The first instruction.
-    pub first: Site,
+    pub first: CodeLocation,
     /// The last instruction.
-    pub last: Site,
+    pub last: CodeLocation,
     /// Whether a return led to the first.
     pub follows_return: bool,
     /// How often it ran.
@@ -67,10 +67,10 @@ pub struct RangeCount {
 #[derive(Default)]
 pub(super) struct Tally {
     /// By the first instruction and the lengths of all: four bits each, the first one lowest.
-    pub blocks: FxHashMap<(Site, u64), u64>,
+    pub blocks: FxHashMap<(CodeLocation, u64), u64>,
     /// The flags are without those of the CPU's state, and without `PREDICTED`.
-    pub branches: FxHashMap<(Site, Option<Site>, u32), u64>,
-    pub ranges: FxHashMap<(Site, Site, bool), u64>,
+    pub branches: FxHashMap<(CodeLocation, Option<CodeLocation>, u32), u64>,
+    pub ranges: FxHashMap<(CodeLocation, CodeLocation, bool), u64>,
 }
 
 impl Tally {

@@ -6,6 +6,7 @@ use rperf_flow::{Address, BranchFlags, Context, Fault, Ticks, Totals};
 use rperf_perf_data::{Aux, Body, RecordType, TimeConversion};
 use rustc_hash::FxHashMap;
 
+use super::digest::digest;
 use super::functions::Functions;
 use super::mover::Mover;
 use super::moves::{Turn, Way};
@@ -13,8 +14,7 @@ use super::timeline::Narrator;
 use super::track::{Stage, Track};
 use super::tree::Tree;
 use super::turns::{self, Owner};
-use super::{Change, Runner};
-use crate::pipeline::digest;
+use super::{Change, NamedThread};
 use crate::trace::Clock;
 use crate::{Error, Options, Recording};
 
@@ -102,7 +102,8 @@ impl<'f, 'r> Follower<'f, 'r> {
             matches!(last, Some(Way::Branch(branch)) if branch.flags.contains(BranchFlags::TRACE_END));
         let running = self.running.remove(&stream);
         if turn.moves.len() > usize::from(restarts) {
-            let (owner, runner) = (Owner::of(recording, context, stream), Runner::of(recording, context));
+            let (owner, runner) =
+                (Owner::of(recording, context, stream), NamedThread::of(recording, context));
             let number = *self.track_numbers.entry(owner).or_insert_with(|| {
                 self.tracks.push(Track::new(recording, owner, runner, self.tree.root(runner)));
                 self.tracks.len() - 1

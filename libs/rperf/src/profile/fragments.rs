@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::counts::Tally;
 use super::turns::Owner;
-use super::{Runner, Site};
+use super::{CodeLocation, NamedThread};
 
 /// How many cut runs of a thread wait for it to come back. Only nested interrupts and signals leave more than one.
 const MOST_WAITING: usize = 16;
@@ -12,12 +12,12 @@ const MOST_WAITING: usize = 16;
 /// Instructions that ran straight through.
 #[derive(Clone, Copy)]
 pub(super) struct Run {
-    pub first: Site,
+    pub first: CodeLocation,
     pub follows_return: bool,
     /// Whether no branch is known to have led to it, so that it may be the rest of an earlier one.
     pub is_loose: bool,
     /// `None` until an instruction has run.
-    pub last: Option<Site>,
+    pub last: Option<CodeLocation>,
 }
 
 impl Run {
@@ -32,7 +32,7 @@ impl Run {
 pub(super) struct Fragment {
     pub run: Run,
     /// Where it would go on, unless a branch has ended it.
-    pub next: Option<Site>,
+    pub next: Option<CodeLocation>,
 }
 
 /// What a worker cannot count of one turn.
@@ -45,8 +45,8 @@ pub(super) struct Leftovers {
 
 #[derive(Default)]
 pub(super) struct Joiner<'r> {
-    waiting: BTreeMap<Owner, Vec<(Runner<'r>, Fragment)>>,
-    tallies: BTreeMap<Runner<'r>, Tally>,
+    waiting: BTreeMap<Owner, Vec<(NamedThread<'r>, Fragment)>>,
+    tallies: BTreeMap<NamedThread<'r>, Tally>,
 }
 
 impl<'r> Joiner<'r> {
@@ -54,7 +54,7 @@ impl<'r> Joiner<'r> {
     pub(super) fn take(
         &mut self,
         owner: Owner,
-        runner: Runner<'r>,
+        runner: NamedThread<'r>,
         Leftovers { fragments, is_lost }: Leftovers,
     ) {
         let waiting = self.waiting.entry(owner).or_default();
@@ -81,7 +81,7 @@ impl<'r> Joiner<'r> {
         }
     }
 
-    pub(super) fn finish(mut self) -> BTreeMap<Runner<'r>, Tally> {
+    pub(super) fn finish(mut self) -> BTreeMap<NamedThread<'r>, Tally> {
         for (runner, fragment) in self.waiting.into_values().flatten() {
             fragment.run.count(self.tallies.entry(runner).or_default(), 1);
         }

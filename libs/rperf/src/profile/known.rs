@@ -1,6 +1,6 @@
 //! Remembers the moves of each distinct step, so that a step costs one lookup.
 
-use rperf_flow::{Place, Step};
+use rperf_flow::{BlockRef, Step};
 
 use super::moves::{Move, Turn, Way};
 use super::table::{Key, StepTable, Value, WholeLine};
@@ -45,7 +45,7 @@ impl KnownSteps {
     }
 
     /// `step` began after `done` instructions, led to `next`, and made these moves.
-    pub(super) fn insert(&mut self, step: &Step, next: Place, done: u64, moves: &[Move], ways: &[Way]) {
+    pub(super) fn insert(&mut self, step: &Step, next: BlockRef, done: u64, moves: &[Move], ways: &[Way]) {
         let own = moves.iter().map(|new| new.later(done.wrapping_neg()));
         let mut entry = Entry::default();
         if moves.len() <= entry.moves.len() && ways.is_empty() {

@@ -16,6 +16,7 @@
 
 mod counter;
 mod counts;
+mod digest;
 mod follower;
 mod fragments;
 mod functions;
@@ -37,28 +38,28 @@ use rperf_flow::{Context, ThreadId, Totals};
 
 use self::counter::Counter;
 pub use self::counts::{BranchCount, Counts, InstructionCount, RangeCount};
+use self::digest::digest;
 use self::follower::Follower;
 use self::fragments::Joiner;
 pub use self::functions::Function;
 use self::functions::Functions;
-pub use self::sites::Site;
+pub use self::sites::CodeLocation;
 use self::timeline::Narrator;
 pub use self::timeline::{Change, Happening};
 pub use self::tree::{CallTree, Node};
-use crate::pipeline::digest;
 use crate::{Error, Options, Recording};
 
 /// A thread under one of its names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
-pub struct Runner<'r> {
+pub struct NamedThread<'r> {
     /// The thread, if it is known.
     pub thread: Option<ThreadId>,
     /// What perf prints in the `comm` field, as safe text.
     pub name: Option<&'r str>,
 }
 
-impl<'r> Runner<'r> {
+impl<'r> NamedThread<'r> {
     fn of(recording: &'r Recording, context: Context) -> Self {
         Self { thread: context.thread, name: recording.comm(context) }
     }
@@ -81,7 +82,7 @@ impl Recording {
     pub fn counts_by_thread(
         &self,
         options: &Options,
-    ) -> Result<(BTreeMap<Runner<'_>, Counts>, Totals), Error> {
+    ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
         self.count_by(options, true)
     }
 
@@ -115,10 +116,10 @@ impl Recording {
         &self,
         options: &Options,
         by_thread: bool,
-    ) -> Result<(BTreeMap<Runner<'_>, Counts>, Totals), Error> {
+    ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
         let mut joiner = Joiner::default();
         let join = |stream, _, (context, leftovers)| {
-            let runner = if by_thread { Runner::of(self, context) } else { Runner::default() };
+            let runner = if by_thread { NamedThread::of(self, context) } else { NamedThread::default() };
             joiner.take(turns::Owner::of(self, context, stream), runner, leftovers);
             Ok::<_, Error>(())
         };

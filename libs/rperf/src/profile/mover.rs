@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, Context, Event, Graph, MapId, Mark, Place, Step, Ticks};
+use rperf_flow::{Address, BlockRef, Branch, Context, Event, Graph, MapId, PathEvent, Step, Ticks};
 use rperf_perf_data::TimeConversion;
 use rperf_thread_stack::CallStack;
 use rustc_hash::FxHashMap;
@@ -66,7 +66,7 @@ impl<'f, 'r> Mover<'f, 'r> {
         *self.spots.entry((map, address)).or_insert_with(|| self.functions.spot(map, address))
     }
 
-    fn locate(&mut self, graph: &Graph, place: Place) -> (Address, Spot) {
+    fn locate(&mut self, graph: &Graph, place: BlockRef) -> (Address, Spot) {
         let address = graph.block(place.block).start(self.recording.machine().map(place.map).start);
         (address, self.spot(place.map, address))
     }
@@ -123,7 +123,7 @@ impl<'f, 'r> Mover<'f, 'r> {
     }
 
     #[cold]
-    fn learn(&mut self, graph: &Graph, step: &Step, next: Place) {
+    fn learn(&mut self, graph: &Graph, step: &Step, next: BlockRef) {
         let (moves, ways, done) = (self.turn.moves.len(), self.turn.ways.len(), self.turn.instructions);
         let end = self.locate(graph, next);
         self.function = Some(self.locate(graph, step.start).1.function);
@@ -196,8 +196,8 @@ impl Reader for Mover<'_, '_> {
         self.walk(graph, last, (stretch.reached, end));
     }
 
-    fn take_mark(&mut self, mark: &Mark) {
-        match mark.event {
+    fn take_mark(&mut self, mark: &PathEvent) {
+        match mark.kind {
             Event::Branch(branch) => {
                 if branch.length > 0 {
                     self.take_instruction(branch);

@@ -12,14 +12,14 @@ const MOST_ADDRESSES: usize = 1 << 17;
 ///
 /// Of all maps that show the same part of the same image, the first stands for the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Site {
+pub struct CodeLocation {
     /// A map that shows it.
     pub map: MapId,
     /// Its address in that map.
     pub address: Address,
 }
 
-impl Site {
+impl CodeLocation {
     /// The start of the map that stands for `map`.
     pub(super) fn base(recording: &Recording, map: MapId) -> Self {
         let map = MapId(recording.code.mapping(map).region);
@@ -51,9 +51,14 @@ impl Maps {
         *self.0.entry((context.space, address)).or_insert_with(|| recording.find_map(context, address))
     }
 
-    pub(super) fn site(&mut self, recording: &Recording, context: Context, address: Address) -> Option<Site> {
+    pub(super) fn site(
+        &mut self,
+        recording: &Recording,
+        context: Context,
+        address: Address,
+    ) -> Option<CodeLocation> {
         let map = self.find(recording, context, address)?;
-        let base = Site::base(recording, map);
+        let base = CodeLocation::base(recording, map);
         Some(base.at(base.address.plus(address.since(recording.machine().map(map).start))))
     }
 }

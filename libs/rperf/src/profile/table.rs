@@ -1,6 +1,6 @@
 //! A hash table of whole steps. It is asked once for each step of a trace, so a hit reads one cache line.
 
-use rperf_flow::{Place, Step};
+use rperf_flow::{BlockRef, Step};
 
 const FIRST_BITS: u32 = 12;
 /// The most memory that the slots take before the table is [full](StepTable::is_full).
@@ -20,7 +20,7 @@ pub(super) struct Key {
 
 impl Key {
     #[inline]
-    pub(super) fn new(step: &Step, next: Place, state: u32) -> Self {
+    pub(super) fn new(step: &Step, next: BlockRef, state: u32) -> Self {
         let shape = u64::from(step.shape());
         Self { start: step.start.pack(), next: next.pack(), rest: shape | u64::from(state) << 32 }
     }

@@ -4,7 +4,7 @@ use rperf_flow::{Address, Fault};
 
 use super::functions::Functions;
 use super::tree::Tree;
-use super::{Function, Runner};
+use super::{Function, NamedThread};
 
 /// What has happened to a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub struct Happening<'r> {
     /// Numbers the stacks from zero. Each thread has one; the idle thread and unknown ones have one in each stream.
     pub track: usize,
     /// Who ran.
-    pub runner: Runner<'r>,
+    pub runner: NamedThread<'r>,
     /// Nanoseconds on perf's clock; in a trace [without that](crate::Trace::is_timed), the instructions that the
     /// track has run. It never falls within a track.
     pub time: u64,
@@ -51,7 +51,7 @@ enum Told {
 #[derive(Default)]
 pub(super) struct Narrator<'r> {
     pub track: usize,
-    pub runner: Runner<'r>,
+    pub runner: NamedThread<'r>,
     untold: Vec<(u64, Told)>,
 }
 

@@ -11,9 +11,9 @@ use super::stopwatch::Stopwatch;
 use super::timeline::Narrator;
 use super::tree::Tree;
 use super::turns::Owner;
-use super::{Change, Runner};
+use super::{Change, NamedThread};
 use crate::Recording;
-use crate::pipeline::is_retpoline;
+use crate::merge::is_retpoline;
 use crate::synthesis::STACK_SWITCHERS;
 
 /// What a track works with during one turn.
@@ -48,7 +48,7 @@ impl Stage<'_, '_> {
 
 pub(super) struct Track<'r> {
     pub owner: Owner,
-    pub runner: Runner<'r>,
+    pub runner: NamedThread<'r>,
     pub time: u64,
     /// The stream that it was last in, and how many restarts that had made by then.
     pub last_seen: Option<(usize, u64)>,
@@ -68,7 +68,7 @@ pub(super) struct Track<'r> {
 }
 
 impl<'r> Track<'r> {
-    pub(super) fn new(recording: &Recording, owner: Owner, runner: Runner<'r>, root: u32) -> Self {
+    pub(super) fn new(recording: &Recording, owner: Owner, runner: NamedThread<'r>, root: u32) -> Self {
         Self {
             owner,
             runner,
@@ -87,7 +87,7 @@ impl<'r> Track<'r> {
     }
 
     /// Catches up with an exec or a new name.
-    pub(super) fn enter(&mut self, stage: &mut Stage<'_, 'r>, runner: Runner<'r>) {
+    pub(super) fn enter(&mut self, stage: &mut Stage<'_, 'r>, runner: NamedThread<'r>) {
         let execs =
             runner.thread.map_or(&[][..], |thread| stage.recording.machine().thread_info(thread).execs());
         let execs = execs.partition_point(|&exec| exec <= Moment(stage.context.moment));

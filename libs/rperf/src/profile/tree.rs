@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::functions::Functions;
-use super::{Function, Runner};
+use super::{Function, NamedThread};
 
 const RECENT_BITS: u32 = 16;
 
@@ -19,7 +19,7 @@ pub struct CallTree<'r> {
     /// The functions that they name.
     pub functions: Vec<Function<'r>>,
     /// The threads that they name.
-    pub runners: Vec<Runner<'r>>,
+    pub runners: Vec<NamedThread<'r>>,
 }
 
 /// One call stack of one thread. Its weights leave out those of its children.
@@ -125,14 +125,14 @@ pub(super) struct Tree<'r> {
     recent: Vec<Recent>,
     /// By the parent, in the high half, and the function.
     children: FxHashMap<u64, u32>,
-    roots: FxHashMap<Runner<'r>, u32>,
+    roots: FxHashMap<NamedThread<'r>, u32>,
 }
 
 impl<'r> Tree<'r> {
     /// The parent and the function of a root.
     pub(super) const NONE: u32 = u32::MAX;
 
-    pub(super) fn root(&mut self, runner: Runner<'r>) -> u32 {
+    pub(super) fn root(&mut self, runner: NamedThread<'r>) -> u32 {
         self.recent.resize(1 << RECENT_BITS, Recent { key: u64::MAX, node: 0 });
         *self.roots.entry(runner).or_insert_with(|| {
             self.nodes.push(Branching { parent: Self::NONE, function: Self::NONE, ..Branching::default() });

@@ -5,11 +5,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, BranchFlags, Context, Event, Graph, Mark, Step, ThreadId, Tick, Ticks};
+use rperf_flow::{Address, BranchFlags, Context, Event, Graph, PathEvent, Step, ThreadId, Ticks, Timestamp};
 
 use crate::Recording;
-use crate::pipeline::Path;
 use crate::trace::Clock;
+use crate::trace::Path;
 
 /// Whose turns follow on from one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,7 +30,7 @@ impl Owner {
 pub(super) struct Stretch<'a> {
     pub steps: &'a [Step],
     /// They count steps from the start of the piece, in which the stretch starts at `first`.
-    pub ticks: &'a [Tick],
+    pub ticks: &'a [Timestamp],
     pub first: u32,
     /// Where the last step led.
     pub reached: Address,
@@ -49,7 +49,7 @@ pub(super) trait Reader {
 
     fn take_stretch(&mut self, graph: &Graph, stretch: &Stretch<'_>);
 
-    fn take_mark(&mut self, mark: &Mark);
+    fn take_mark(&mut self, mark: &PathEvent);
 
     /// `None` if nothing has happened.
     fn finish(&mut self) -> Option<Self::Turn>;
@@ -65,8 +65,8 @@ struct Dating {
 
 impl Dating {
     /// Returns the time after the `steps` of a piece, which began at `time`.
-    fn pass(&mut self, time: Ticks, steps: Range<u32>, ticks: &[Tick]) -> Ticks {
-        let after = |ticks: &[Tick]| ticks.last().map_or(time, |tick| tick.clock.max(time));
+    fn pass(&mut self, time: Ticks, steps: Range<u32>, ticks: &[Timestamp]) -> Ticks {
+        let after = |ticks: &[Timestamp]| ticks.last().map_or(time, |tick| tick.clock.max(time));
         if self.inner.is_none() && !steps.is_empty() {
             let (before, later) = ticks.split_at(ticks.partition_point(|tick| tick.steps <= steps.start));
             self.first.get_or_insert(after(before));
@@ -78,7 +78,7 @@ impl Dating {
 
 /// The turns of a path, each with its place in time.
 pub(super) fn read<R: Reader>(reader: &mut R, path: Path) -> Vec<(Ticks, (Context, R::Turn))> {
-    let Some(head) = path.pieces.first().map(|piece| piece.head) else { return Vec::new() };
+    let Some(head) = path.pieces.first().map(|piece| piece.start) else { return Vec::new() };
     let (mut context, mut time, mut dating) = (head.context, head.time.max(head.clock), Dating::default());
     let mut turns = Vec::new();
     let mut finish = |reader: &mut R, context, time| {
@@ -89,21 +89,21 @@ pub(super) fn read<R: Reader>(reader: &mut R, path: Path) -> Vec<(Ticks, (Contex
     reader.start(context, time);
     for piece in &path.pieces {
         let (mut steps, mut ticks) = (0..0, 0..0);
-        for mark in piece.marks.iter().map(Some).chain([None]) {
+        for mark in piece.events.iter().map(Some).chain([None]) {
             steps = steps.end..mark.map_or(piece.steps.len() as u32, |mark| mark.steps);
-            ticks = ticks.end..mark.map_or(piece.ticks.len(), |mark| mark.ticks as usize);
+            ticks = ticks.end..mark.map_or(piece.timestamps.len(), |mark| mark.timestamps as usize);
             let stretch = Stretch {
                 steps: &piece.steps[steps.start as usize..steps.end as usize],
-                ticks: &piece.ticks[ticks.clone()],
+                ticks: &piece.timestamps[ticks.clone()],
                 first: steps.start,
                 reached: mark.map_or(piece.end, |mark| mark.reached),
             };
             time = dating.pass(time, steps.clone(), stretch.ticks);
             reader.take_stretch(&path.graph, &stretch);
             let Some(mark) = mark else { break };
-            time = if mark.event == Event::Restart { mark.time } else { time.max(mark.time) };
+            time = if mark.kind == Event::Restart { mark.time } else { time.max(mark.time) };
             reader.take_mark(mark);
-            let next = match mark.event {
+            let next = match mark.kind {
                 Event::Context(next) => next,
                 Event::Branch(branch) if branch.flags.contains(BranchFlags::TRACE_END) => context,
                 Event::Gap { .. } | Event::Restart => context,

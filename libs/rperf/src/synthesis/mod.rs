@@ -2,7 +2,7 @@
 
 mod expansions;
 mod history;
-mod meter;
+mod ipc;
 mod notices;
 mod plan;
 mod sampler;
@@ -14,13 +14,15 @@ mod stretch;
 
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, BranchFlags, Context, Datum, Event, Fault, Graph, Mark, Piece, Ticks};
+use rperf_flow::{
+    Address, Branch, BranchFlags, Context, Datum, Event, Fault, Graph, PathEvent, Piece, Ticks,
+};
 use rperf_thread_stack::CallStack;
 
 use self::expansions::Expansions;
 pub(crate) use self::history::History;
-pub use self::meter::Ipc;
-use self::meter::{Meter, Reader};
+pub use self::ipc::Ipc;
+use self::ipc::{IpcCounter, Reader};
 pub(crate) use self::plan::{Plan, STACK_SWITCHERS};
 use self::sampler::Sampler;
 use self::skipped::Skipped;
@@ -33,7 +35,7 @@ use crate::SampleKind;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Carry {
     sampler: Sampler,
-    meter: Option<Meter>,
+    meter: Option<IpcCounter>,
 }
 
 impl Carry {
@@ -47,7 +49,7 @@ struct Synthesizer<'a> {
     plan: &'a Plan<'a>,
     out: SliceWriter<'a>,
     sampler: Sampler,
-    meter: Option<Meter>,
+    meter: Option<IpcCounter>,
     /// The last reading of the clock.
     clock: Ticks,
     context: Context,
@@ -117,23 +119,23 @@ pub(crate) fn slice(
 
 impl Synthesizer<'_> {
     fn take_piece(&mut self, graph: &Graph, piece: &Piece, expansions: &mut Expansions) {
-        (self.clock, self.flags) = (piece.head.clock, piece.head.flags);
-        self.out.set_time(piece.head.time);
-        self.set_context(piece.head.context);
+        (self.clock, self.flags) = (piece.start.clock, piece.start.flags);
+        self.out.set_time(piece.start.time);
+        self.set_context(piece.start.context);
         piece.offset.inspect(|&offset| self.out.offset(offset));
         let machine = self.plan.recording.machine();
         let (mut steps, mut ticks) = (0, 0);
-        for mark in piece.marks.iter().map(Some).chain([None]) {
+        for mark in piece.events.iter().map(Some).chain([None]) {
             let (start, first_tick) = (steps, ticks);
-            (steps, ticks) = mark.map_or((piece.steps.len(), piece.ticks.len()), |mark| {
-                (mark.steps as usize, mark.ticks as usize)
+            (steps, ticks) = mark.map_or((piece.steps.len(), piece.timestamps.len()), |mark| {
+                (mark.steps as usize, mark.timestamps as usize)
             });
             let stretch = Stretch {
                 graph,
                 machine,
                 steps: &piece.steps[..steps],
                 start,
-                ticks: &piece.ticks[first_tick..ticks],
+                ticks: &piece.timestamps[first_tick..ticks],
                 reached: mark.map_or(piece.end, |mark| mark.reached),
                 flags: self.flags,
             };
@@ -147,15 +149,15 @@ impl Synthesizer<'_> {
         self.out.set_context(context);
     }
 
-    fn take_mark(&mut self, mark: &Mark, data: &[Datum]) {
+    fn take_mark(&mut self, mark: &PathEvent, data: &[Datum]) {
         self.out.offset(mark.offset);
-        if let Event::Gap { fault, address, has_instruction } = mark.event {
+        if let Event::Gap { fault, address, has_instruction } = mark.kind {
             return self.take_gap(fault, address, has_instruction, mark.time);
         }
-        if mark.event != Event::Restart {
+        if mark.kind != Event::Restart {
             self.out.set_time(mark.time);
         }
-        match mark.event {
+        match mark.kind {
             Event::Branch(branch) => self.take_told_branch(branch),
             Event::Context(context) => {
                 self.set_context(context);

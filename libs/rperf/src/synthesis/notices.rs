@@ -3,7 +3,7 @@
 use rperf_flow::{Address, Branch, BranchFlags, Datum, Notice};
 
 use super::Synthesizer;
-use super::meter::Reader;
+use super::ipc::Reader;
 use crate::{Pebs, SampleKind};
 
 impl Synthesizer<'_> {
@@ -28,7 +28,7 @@ impl Synthesizer<'_> {
     }
 
     fn take_pebs(&mut self, record: Pebs<'_>, is_32_bit: bool, shown: Branch) {
-        let events = &self.plan.trace.abilities.pebs_events;
+        let events = &self.plan.trace.capabilities.pebs_events;
         let is_own = |&&(_, counters): &&(usize, u64)| counters & record.counters() != 0;
         let unnamed = events.first().filter(|_| !events.iter().any(|event| is_own(&event)));
         for &(event, _) in events.iter().filter(is_own).chain(unnamed) {

@@ -7,10 +7,10 @@ use rperf_flow::{BranchFlags, Event, Fault, FileOffset, MapId, Piece, Ticks};
 use rperf_perf_data::RecordType;
 use rustc_hash::FxHashMap;
 
-use super::meter::Meter;
+use super::ipc::IpcCounter;
 use super::{Carry, Sampler};
-use crate::focus::Inheritance;
 use crate::trace::Clock;
+use crate::trace::Inheritance;
 use crate::{Error, Format, Itrace, Options, Period, Recording, Trace};
 
 /// Room for the branches between an event and its sample, when those are traced too.
@@ -80,9 +80,9 @@ impl<'r> Plan<'r> {
         // A late sample leaves out the newest entries: a trace end, or the whole way through the kernel.
         let crosses_kernel = itrace.late_branch_stack.is_some() && trace.has_kernel;
         let meter = (options.counts_cycles() && trace.format == Format::IntelPt)
-            .then(|| Meter::new(itrace.approximates_ipc));
-        let has_data = (itrace.pebs && !trace.abilities.pebs_events.is_empty())
-            || (itrace.interrupts && trace.abilities.control_flow_events);
+            .then(|| IpcCounter::new(itrace.approximates_ipc));
+        let has_data = (itrace.pebs && !trace.capabilities.pebs_events.is_empty())
+            || (itrace.interrupts && trace.capabilities.control_flow_events);
         let mut plan = Self {
             recording,
             trace,
@@ -149,14 +149,14 @@ impl<'r> Plan<'r> {
 
     /// About how often the stacks must be whole in a piece.
     fn stops(&self, piece: &Piece) -> u64 {
-        piece.instructions / self.first_carry.sampler.period() + piece.marks.len() as u64 + 1
+        piece.instructions / self.first_carry.sampler.period() + piece.events.len() as u64 + 1
     }
 
     /// Whether the merge must be told of all code that a stream runs after `pieces`.
     pub(crate) fn begins_to_tell_places(&self, pieces: &[Piece]) -> bool {
-        let mut marks = pieces.iter().flat_map(|piece| &piece.marks);
+        let mut marks = pieces.iter().flat_map(|piece| &piece.events);
         self.tracks_calls
-            && marks.any(|mark| matches!(mark.event, Event::Gap { fault, .. } if leaves_a_place(fault)))
+            && marks.any(|mark| matches!(mark.kind, Event::Gap { fault, .. } if leaves_a_place(fault)))
     }
 
     /// Whether it must be told from the start, as the kernel has dropped trace, which no path shows.

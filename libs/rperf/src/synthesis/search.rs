@@ -1,6 +1,6 @@
 //! Searches in long lists that are not in the core's cache, so that each look costs.
 
-use rperf_flow::Tick;
+use rperf_flow::Timestamp;
 
 /// Like `partition_point`, but quick if the point is near the start.
 #[inline]
@@ -14,8 +14,8 @@ pub(super) fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
 
 /// How many of `ticks` come before the step with this index. They are as a rule spread evenly over the steps.
 #[inline]
-pub(super) fn ticks_up_to(ticks: &[Tick], step: usize) -> usize {
-    let is_before = |tick: &Tick| tick.steps as usize <= step;
+pub(super) fn ticks_up_to(ticks: &[Timestamp], step: usize) -> usize {
+    let is_before = |tick: &Timestamp| tick.steps as usize <= step;
     let [first, _, _, near, .., last] = ticks else { return gallop(ticks, is_before) };
     if !is_before(near) {
         return gallop(ticks, is_before);
@@ -41,7 +41,7 @@ mod tests {
         for (spread, count) in
             spreads.into_iter().flat_map(|spread| [0, 1, 5, 40].map(|count| (spread, count)))
         {
-            let ticks: Vec<_> = (0..count).map(|n| Tick { steps: spread(n), clock: 0 }).collect();
+            let ticks: Vec<_> = (0..count).map(|n| Timestamp { steps: spread(n), clock: 0 }).collect();
             for step in 0..1600 {
                 assert_eq!(
                     ticks_up_to(&ticks, step),

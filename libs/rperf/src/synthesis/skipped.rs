@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use rperf_flow::{BlockId, BranchFlags, Place};
+use rperf_flow::{BlockId, BlockRef, BranchFlags};
 
 use super::expansions::Expansions;
 use super::slice::{Note, SliceWriter};
@@ -55,7 +55,7 @@ impl Skipped {
             let Some(inner) = depth.checked_sub(returns.into()) else { break };
             if step.outcomes & trusted_outcomes | u8::from(!returns) == 0 {
                 let call = &steps[open_calls[inner] as usize];
-                let return_to = Place { block: call.open_call, ..call.start };
+                let return_to = BlockRef { block: call.open_call, ..call.start };
                 if stretch.steps.get(index + 1).is_none_or(|next| next.start != return_to) {
                     break;
                 }

@@ -1,6 +1,6 @@
 //! The steps between two marks of a piece, and the branches in them.
 
-use rperf_flow::{Address, Branch, BranchFlags, Graph, Step, Tick, Visit};
+use rperf_flow::{Address, Branch, BranchFlags, Graph, Step, Timestamp, Visit};
 use rperf_machine::Machine;
 
 /// Steps that follow one another without an event.
@@ -12,7 +12,7 @@ pub(super) struct Stretch<'a> {
     pub steps: &'a [Step],
     pub start: usize,
     /// The readings of the clock in the stretch.
-    pub ticks: &'a [Tick],
+    pub ticks: &'a [Timestamp],
     /// Where the last step led.
     pub reached: Address,
     /// Flags that all its samples have.

@@ -5,8 +5,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rperf_flow::{Decoded, Graph, Ticks, TraceOffset};
+use rperf_machine::Machine;
 
-use crate::{Options, Recording, Stream};
+use super::Stream;
+use crate::index::MachineCode;
+use crate::input::Input;
+use crate::request::Options;
 
 /// Each release of pages interrupts all other threads.
 const CHUNKS_AT_A_TIME: usize = 4;
@@ -14,7 +18,8 @@ const CHUNKS_AT_A_TIME: usize = 4;
 /// One part of a stream. What it covers depends on the data and on `size` alone.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Chunk<'a> {
-    pub recording: &'a Recording,
+    pub input: &'a Input,
+    pub code: &'a MachineCode,
     pub stream: &'a Stream,
     pub stream_index: usize,
     /// Its number in the stream.
@@ -39,7 +44,7 @@ impl Chunk<'_> {
     fn release_up_to(&self, end: TraceOffset) {
         // A read brings back some pages before its own.
         let start = self.offset(self.index.saturating_sub(16 * CHUNKS_AT_A_TIME));
-        self.stream.release(&self.recording.input, start..end);
+        self.stream.release(self.input, start..end);
     }
 
     fn offset(&self, index: usize) -> TraceOffset {
@@ -60,7 +65,7 @@ pub(crate) trait FrontEnd: Debug + Send + Sync + 'static {
     /// What a guess has assumed.
     type Guess: Send;
 
-    fn decoder(&self, recording: &Recording, options: &Options, graph: Arc<Graph>) -> Self::Decoder;
+    fn decoder(&self, machine: &Machine, options: &Options, graph: Arc<Graph>) -> Self::Decoder;
 
     /// The most bytes that a chunk should have if its path is kept.
     fn path_chunk_size(&self) -> u64 {

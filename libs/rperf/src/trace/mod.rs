@@ -1,12 +1,14 @@
 //! A recording's hardware trace, and the front end that knows its format.
 
-mod abilities;
+mod capabilities;
 mod coresight;
+mod filter;
 mod front_end;
 mod intel_bts;
 mod intel_pt;
 mod records;
 mod schedule;
+mod scheduler;
 mod stream;
 
 use std::fmt;
@@ -16,14 +18,16 @@ use rperf_intel_bts::RecordFormat;
 use rperf_machine::Overlay;
 use rperf_perf_data::TimeConversion;
 
-pub use self::abilities::Abilities;
+pub use self::capabilities::Capabilities;
 pub(crate) use self::coresight::is_snapshot;
-pub(crate) use self::front_end::{Chunk, FrontEnd};
+pub(crate) use self::filter::Inheritance;
+use self::front_end::{Chunk, FrontEnd};
 use self::records::TraceRecords;
+use self::scheduler::AnyFrontEnd;
+pub(crate) use self::scheduler::{Job, Path, Paths};
 pub use self::stream::Stream;
+use crate::index::Timebase;
 use crate::input::{self, Input};
-use crate::pipeline::AnyFrontEnd;
-use crate::side_band::Timebase;
 use crate::{Error, RawFormat, Source};
 
 /// A kind of hardware trace.
@@ -77,7 +81,7 @@ pub struct Trace {
     pub(crate) bus_clock: (u8, u32),
     /// What was lost before it reached the file.
     pub(crate) dropped: Totals,
-    pub(crate) abilities: Abilities,
+    pub(crate) capabilities: Capabilities,
     pub(crate) front_end: Box<dyn AnyFrontEnd>,
 }
 
@@ -113,8 +117,8 @@ impl Trace {
     }
 
     /// The events beside the flow that it was set up to hold.
-    pub fn abilities(&self) -> &Abilities {
-        &self.abilities
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.capabilities
     }
 
     /// How it was recorded, as names and values for people to read.

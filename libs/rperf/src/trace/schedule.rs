@@ -5,8 +5,8 @@ use rperf_machine::Moment;
 use rperf_perf_data::Aux;
 
 use super::records::{Buffer, TraceRecords};
-use crate::code::MachineCode;
-use crate::side_band::Timebase;
+use crate::index::MachineCode;
+use crate::index::Timebase;
 
 /// Where a stream's thread comes from.
 #[derive(Clone, Copy, Debug)]

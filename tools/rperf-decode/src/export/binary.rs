@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
-use rperf::profile::{Counts, Site};
+use rperf::profile::{CodeLocation, Counts};
 use rperf_flow::{FileOffset, MapId};
 use rperf_machine::{BuildId, Image, ImageId, ImageSearch, Machine, Problem};
 
@@ -30,13 +30,13 @@ pub struct Binary<'r> {
 
 impl Binary<'_> {
     /// Where a site lies in the file, if it does.
-    pub fn offset(&self, site: Site) -> Option<FileOffset> {
+    pub fn offset(&self, site: CodeLocation) -> Option<FileOffset> {
         let map = self.machine.map(site.map);
         self.images.contains(&map.image).then(|| map.file_offset(site.address))
     }
 
     /// The address that the ELF file has for a site, if that lies in it.
-    pub fn address(&self, site: Site) -> Option<u64> {
+    pub fn address(&self, site: CodeLocation) -> Option<u64> {
         self.offset(site).map(|_| self.machine.elf_address(site.map, site.address).0)
     }
 }

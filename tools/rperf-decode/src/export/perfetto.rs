@@ -3,7 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::io::{self, Write};
 
-use rperf::profile::{Change, Function, Happening, Runner};
+use rperf::profile::{Change, Function, Happening, NamedThread};
 use rperf::{Options, Recording, Trace};
 use rperf_flow::{FileOffset, Totals};
 use rperf_machine::{ImageId, Machine};
@@ -32,7 +32,7 @@ enum Label<'r> {
 
 #[derive(Default)]
 struct Track<'r> {
-    runner: Option<Runner<'r>>,
+    runner: Option<NamedThread<'r>>,
     open: Vec<Slice<'r>>,
     /// How many of those have been begun in the output. The others may yet prove too short.
     written: usize,
@@ -123,7 +123,7 @@ impl<'r, W: Write> Timeline<'r, W> {
         Ok(())
     }
 
-    fn describe(&mut self, number: usize, runner: Runner<'_>, is_new: bool) -> io::Result<()> {
+    fn describe(&mut self, number: usize, runner: NamedThread<'_>, is_new: bool) -> io::Result<()> {
         let name = runner.name.unwrap_or("unknown thread");
         let Some(thread) =
             runner.thread.map(|id| self.machine.thread_info(id)).filter(|thread| thread.tid() > 0)

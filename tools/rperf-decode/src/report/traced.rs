@@ -1,7 +1,7 @@
 //! The tables of a trace: every instruction, and every call.
 
 use rperf::Recording;
-use rperf::profile::{self, BranchCount, CallTree, Runner, Site};
+use rperf::profile::{self, BranchCount, CallTree, CodeLocation, NamedThread};
 use rperf_flow::{BranchFlags, Totals};
 use rperf_machine::{CpuMode, ImageId, Machine};
 use rustc_hash::FxHashMap;
@@ -22,7 +22,7 @@ pub fn profile(
         (Table::new("instructions", true, options.children), Table::new("calls", true, false));
     let (by_thread, totals) = recording.counts_by_thread(pass)?;
     for (runner, counts) in by_thread {
-        let add = |table: &mut Table, Site { map, address }, count| {
+        let add = |table: &mut Table, CodeLocation { map, address }, count| {
             let spot = Spot { map: Some(map), address, mode: mode(machine, Some(machine.map(map).image)) };
             let row =
                 table.row(machine, options, comm(&runner), who(&runner), &Place::at(machine, spot, options));
@@ -44,11 +44,11 @@ pub fn profile(
     Ok(totals)
 }
 
-fn comm<'r>(runner: &Runner<'r>) -> &'r str {
+fn comm<'r>(runner: &NamedThread<'r>) -> &'r str {
     runner.name.unwrap_or(":-1")
 }
 
-fn who(runner: &Runner<'_>) -> Who {
+fn who(runner: &NamedThread<'_>) -> Who {
     Who { thread: runner.thread, cpu: None }
 }
 
@@ -101,8 +101,8 @@ enum Step {
 }
 
 /// The target of a call, or of a jump from another function to a function's start: a tail call, or a stub's.
-fn called(machine: &Machine, branch: &BranchCount) -> Option<Site> {
-    let function = |site: Site| {
+fn called(machine: &Machine, branch: &BranchCount) -> Option<CodeLocation> {
+    let function = |site: CodeLocation| {
         let (map, start) = (machine.map(site.map), machine.symbol(site.map, site.address)?.start);
         Some(((map.image, map.file_offset(start)), start == site.address))
     };

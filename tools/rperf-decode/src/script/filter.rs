@@ -3,7 +3,6 @@
 use std::ops::RangeInclusive;
 
 use clap::Args;
-use rperf::Focus;
 
 use super::line::Who;
 use super::time_ranges::TimeRanges;
@@ -59,9 +58,9 @@ impl<'a> Filter<'a> {
     }
 
     /// Tells the library which trace it need not decode.
-    pub fn narrow(&self, focus: &mut Focus) {
+    pub fn narrow(&self, wanted: &mut rperf::Filter) {
         let FilterOptions { cpu, pid, tid, .. } = self.options;
-        (focus.cpus, focus.pids, focus.tids, focus.times) =
+        (wanted.cpus, wanted.pids, wanted.tids, wanted.times) =
             (cpu.clone(), pid.clone(), tid.clone(), self.times.clone());
     }
 

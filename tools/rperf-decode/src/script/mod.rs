@@ -92,7 +92,7 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
         spare_pages: Default::default(),
     };
 
-    printer.filter.narrow(&mut pass.focus);
+    printer.filter.narrow(&mut pass.filter);
 
     let has_notes =
         !options.json && printer.layouts.iter().any(|layout| layout.fields.contains(Fields::SRCCODE));

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use rperf_cs_etm::{Buffer, DecodeError, Decoder, Identity, Input, ThreadSource, Threads};
-use rperf_flow::{Address, Code, Context, Decoded, Fault, Graph, Loss, MapId, Mark, Ticks};
-use rperf_machine::{CpuMode, Moment};
+use rperf_flow::{Address, Code, Context, Decoded, Fault, Graph, Loss, MapId, PathEvent, Ticks};
+use rperf_machine::{CpuMode, Machine, Moment};
 
 use super::CoreSight;
-use crate::Recording;
-use crate::code::MachineCode;
+use crate::index::MachineCode;
 use crate::trace::{Chunk, FrontEnd};
 
 /// Who ran in one block.
@@ -46,7 +45,7 @@ impl FrontEnd for CoreSight {
     type State = ();
     type Guess = ();
 
-    fn decoder(&self, _: &Recording, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
+    fn decoder(&self, _: &Machine, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
         Decoder::new(graph, self.checks_images).with_backend(self.backend)
     }
 
@@ -69,22 +68,21 @@ impl FrontEnd for CoreSight {
     }
 
     fn decode(&self, decoder: &mut Decoder, chunk: Chunk<'_>, (): &mut (), keeps_path: bool) -> Decoded {
-        let Chunk { recording, stream, stream_index, index, .. } = chunk;
+        let Chunk { input, code, stream, stream_index, index, .. } = chunk;
         let layout = &self.layouts[stream_index];
         let (block_index, chunk) = &layout.chunks[index];
         let (range, block) = &layout.blocks[*block_index];
         let (owner_cpu, owner) = block.owner;
         let threads = &Runners {
-            code: &recording.code,
+            code,
             source: chunk.unit.thread_source(),
             owner: owner.filter(|_| block.is_per_thread || owner_cpu == Some(stream.cpu())),
             is_timed: self.is_timed,
             end: block.moment,
         };
-        let (bytes, release) =
-            (recording.trace_bytes(stream, range.clone()), |part: &[u8]| recording.input.release(part));
+        let (bytes, release) = (stream.read(input, range.clone()), |part: &[u8]| input.release(part));
         let buffer = Buffer::new(&bytes, block.is_formatted).releasing(&release);
-        let input = Input { buffer, chunk, start: range.start, code: &recording.code, threads };
+        let input = Input { buffer, chunk, start: range.start, code, threads };
         let mut decoded = decoder.decode(input, keeps_path).unwrap_or_else(|error| {
             // OpenCSD has taken each unit when the input was opened, so it can only have run out of memory.
             if let DecodeError::Uncovered(_) = error {
@@ -102,13 +100,13 @@ impl FrontEnd for CoreSight {
             && index > 0
             && let Some(first) = decoded.pieces.first_mut()
         {
-            first.marks.insert(0, Mark::restart(first.head.time, range.start));
+            first.events.insert(0, PathEvent::restart(first.start.time, range.start));
         }
         // A block too short to hold a timestamp has the time of its AUX record.
-        for piece in decoded.pieces.iter_mut().filter(|piece| self.is_timed && piece.head.time == 0) {
+        for piece in decoded.pieces.iter_mut().filter(|piece| self.is_timed && piece.start.time == 0) {
             let time = if block.moment == Moment::END { 0 } else { block.moment.0 };
-            (piece.head.time, piece.head.clock) = (time, time);
-            piece.marks.iter_mut().for_each(|mark| mark.time = time);
+            (piece.start.time, piece.start.clock) = (time, time);
+            piece.events.iter_mut().for_each(|event| event.time = time);
         }
         decoded
     }

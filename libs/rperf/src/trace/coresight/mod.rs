@@ -17,8 +17,8 @@ pub(super) use self::recorded::{AUXTRACE_KIND, recorded};
 pub(crate) use self::snapshot::is_snapshot;
 pub(super) use self::snapshot::snapshot;
 use super::{Clock, Format, Trace};
+use crate::Source;
 use crate::input::{Input, Origin};
-use crate::{Error, Recording, Source};
 
 #[derive(Debug)]
 struct CoreSight {
@@ -83,7 +83,7 @@ fn trace(layouts: Layouts, clock: Clock, source: &Source) -> Result<Trace, Strin
         settings: Vec::new(),
         bus_clock: (0, 0),
         dropped: Totals::default(),
-        abilities: Default::default(),
+        capabilities: Default::default(),
         front_end: Box::new(CoreSight {
             layouts,
             is_timed: matches!(clock, Clock::Kernel(_)),
@@ -94,48 +94,37 @@ fn trace(layouts: Layouts, clock: Clock, source: &Source) -> Result<Trace, Strin
     })
 }
 
-impl Recording {
+impl Trace {
     fn coresight(&self) -> Option<&CoreSight> {
-        (&*self.trace()?.front_end as &dyn std::any::Any).downcast_ref()
+        (&*self.front_end as &dyn std::any::Any).downcast_ref()
     }
 
-    /// Fails if decoding could not read a fixture's file, or if [`Backend::Native`] was asked for and has met
-    /// trace that it does not cover.
-    pub(crate) fn check_decoding(&self) -> Result<(), Error> {
-        self.check_files()?;
-        let refusal = self.coresight().and_then(|front_end| front_end.refusal.get());
-        refusal.map_or(Ok(()), |problem| Err(self.unusable(problem.clone())))
+    /// Why [`Backend::Native`], if it was asked for, has given up some of the trace.
+    pub(crate) fn refusal(&self) -> Option<&String> {
+        self.coresight()?.refusal.get()
     }
 
-    /// Calls `visit` for each packet of the CoreSight stream with this index, with its place, its trace id, its
-    /// bytes and OpenCSD's description of it. Any other stream has no such packets.
-    ///
-    /// A place is that of the packet's buffer in the stream, plus the bytes of its source before it there.
-    ///
-    /// # Errors
-    /// If OpenCSD cannot read the packets, or `visit` fails.
-    pub fn coresight_packets<E: From<Error>>(
+    /// See [`Recording::coresight_packets`](crate::Recording::coresight_packets).
+    pub(crate) fn coresight_packets<E>(
         &self,
+        input: &Input,
         stream: usize,
         mut visit: impl FnMut(TraceOffset, Option<u8>, &[u8], &str) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let found = self
-            .trace()
-            .and_then(|trace| trace.streams.get(stream).zip(self.coresight()?.layouts.get(stream)));
-        let Some((stream, layout)) = found else { return Ok(()) };
+    ) -> Result<Result<(), E>, String> {
+        let layout = self.coresight().and_then(|front_end| front_end.layouts.get(stream));
+        let Some((stream, layout)) = self.streams.get(stream).zip(layout) else { return Ok(Ok(())) };
         for (block, chunk) in &layout.chunks {
             let (range, block) = &layout.blocks[*block];
-            let (bytes, release) =
-                (self.trace_bytes(stream, range.clone()), |part: &[u8]| self.input.release(part));
+            let (bytes, release) = (stream.read(input, range.clone()), |part: &[u8]| input.release(part));
             let buffer = rperf_cs_etm::Buffer::new(&bytes, block.is_formatted).releasing(&release);
             let listed = rperf_cs_etm::list_packets(buffer, chunk, |offset, bytes, text| {
                 visit(range.start.plus(offset), chunk.trace_id, bytes, text)
                     .map_or_else(ControlFlow::Break, ControlFlow::Continue)
             });
-            if let ControlFlow::Break(error) = listed.map_err(|error| self.unusable(error.to_string()))? {
-                return Err(error);
+            if let ControlFlow::Break(error) = listed.map_err(|error| error.to_string())? {
+                return Ok(Err(error));
             }
         }
-        Ok(())
+        Ok(Ok(()))
     }
 }

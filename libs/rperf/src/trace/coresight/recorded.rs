@@ -9,11 +9,11 @@ use rperf_perf_data::{AttrFlags, Aux, PerfData, Warning};
 
 use super::apart;
 use super::layout::{Block, Layouts, Writer};
+use crate::index::Timebase;
 use crate::input::Origin;
-use crate::side_band::Timebase;
 use crate::trace::records::{Buffer, TraceRecords};
 use crate::trace::{Clock, Trace};
-use crate::{Source, pipeline};
+use crate::{Source, workers};
 
 /// Its number in an AUXTRACE_INFO record.
 pub(in crate::trace) const AUXTRACE_KIND: u32 = 3;
@@ -99,7 +99,7 @@ pub(in crate::trace) fn recorded(
         let owner = block.owner.0.and_then(|cpu| u32::try_from(cpu).ok());
         sources.find(owner, id).map(|cpu| Writer { cpu: cpu.number.cast_signed(), unit: cpu.unit })
     };
-    let splits = pipeline::map(source.jobs, &blocks, |(_, bytes, range, block): &(_, &[u8], _, _)| {
+    let splits = workers::map(source.jobs, &blocks, |(_, bytes, range, block): &(_, &[u8], _, _)| {
         block.split(&bytes[range.clone()], &|part| data.release(part), |id| writer(block, id))
     });
     let mut layouts = Layouts::default();

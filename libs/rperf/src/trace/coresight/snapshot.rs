@@ -9,8 +9,8 @@ use rperf_machine::{ImageSearch, Overlay, Placement};
 use super::apart;
 use super::ini::{Ini, Section, open};
 use super::layout::{Block, Layouts, Writer};
+use crate::index::Timebase;
 use crate::input::{self, Input, Origin};
-use crate::side_band::Timebase;
 use crate::trace::{Opened, Trace};
 use crate::{Error, Source};
 

@@ -3,13 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Decoded, Graph, InstructionSet, Mark, Ticks, TraceOffset};
+use rperf_flow::{Address, Decoded, Graph, InstructionSet, PathEvent, Ticks, TraceOffset};
 use rperf_intel_bts::{Config, Decoder, RecordFormat, Window};
-use rperf_machine::Moment;
+use rperf_machine::{Machine, Moment};
 
 use super::IntelBts;
 use super::layout::{Part, Seam};
-use crate::Recording;
 use crate::trace::{Chunk, FrontEnd};
 
 impl IntelBts {
@@ -35,8 +34,8 @@ impl FrontEnd for IntelBts {
     type State = Address;
     type Guess = Address;
 
-    fn decoder(&self, recording: &Recording, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
-        Decoder::new(Config { format: self.format, kernel_start: recording.machine().kernel_start() }, graph)
+    fn decoder(&self, machine: &Machine, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
+        Decoder::new(Config { format: self.format, kernel_start: machine.kernel_start() }, graph)
     }
 
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
@@ -54,8 +53,7 @@ impl FrontEnd for IntelBts {
     fn guess(&self, _: &mut Decoder, chunk: Chunk<'_>) -> Option<(Address, Address)> {
         let (_, range) = self.ranges(chunk).next()?;
         let before = TraceOffset(range.start.0.checked_sub(self.format.size() as u64)?);
-        let record =
-            self.format.records(&chunk.recording.trace_bytes(chunk.stream, before..range.start)).next()?;
+        let record = self.format.records(&chunk.stream.read(chunk.input, before..range.start)).next()?;
         Some((record.to, record.to))
     }
 
@@ -70,8 +68,7 @@ impl FrontEnd for IntelBts {
         reached: &mut Address,
         keeps_path: bool,
     ) -> Decoded {
-        let Chunk { recording, stream, .. } = chunk;
-        let (code, machine) = (&recording.code, recording.machine());
+        let (code, machine) = (chunk.code, &chunk.code.machine);
         let set_of = &|map| match machine.image(machine.map(map).image).is_64_bit() {
             Some(true) => InstructionSet::X86Bits64,
             None if self.format == RecordFormat::Bits64 => InstructionSet::X86Bits64,
@@ -85,13 +82,13 @@ impl FrontEnd for IntelBts {
             }
             let thread = machine.thread(part.tid, part.moment).filter(|_| part.tid != -1);
             let (context, _) = code.context(thread, part.moment, Moment(part.moment.0.saturating_add(1)));
-            let bytes = recording.trace_bytes(stream, range.clone());
+            let bytes = chunk.stream.read(chunk.input, range.clone());
             let window = Window { bytes: &bytes, start: range.start, context, code, set_of };
             let mut decoded = decoder.decode(window, reached, keeps_path);
             if seam == Seam::Restart
                 && let Some(first) = decoded.pieces.first_mut()
             {
-                first.marks.insert(0, Mark::restart(0, range.start));
+                first.events.insert(0, PathEvent::restart(0, range.start));
             }
             decoded.starts_at(range.start);
             all.pieces.append(&mut decoded.pieces);

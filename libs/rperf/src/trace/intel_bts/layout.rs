@@ -8,8 +8,8 @@ use rperf_machine::Moment;
 use rperf_perf_data::{Aux, PerfData};
 
 use crate::Stream;
+use crate::index::Timebase;
 use crate::input::Origin;
-use crate::side_band::Timebase;
 use crate::trace::records::{Buffer, TraceRecords};
 
 const FORMAT: RecordFormat = RecordFormat::Bits64;

@@ -46,7 +46,7 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords) -> Result<Trace,
         has_kernel: !excludes(AttrFlags::EXCLUDE_KERNEL),
         settings: vec![("traced", traced.to_owned()), ("mode", mode.to_owned())],
         dropped: records.dropped(),
-        abilities: Default::default(),
+        capabilities: Default::default(),
         ..trace(
             streams,
             TimeConversion { shift: shift as u16, mult: (mult as u32).max(1), ..TimeConversion::default() },
@@ -79,7 +79,7 @@ fn trace(streams: Vec<Stream>, clock: TimeConversion, front_end: IntelBts) -> Tr
         settings: Vec::new(),
         bus_clock: (0, 0),
         dropped: Totals::default(),
-        abilities: Default::default(),
+        capabilities: Default::default(),
         front_end: Box::new(front_end),
     }
 }

@@ -16,11 +16,12 @@ use std::sync::Arc;
 use rperf_flow::{Address, Decoded, Graph, Ticks, TraceOffset};
 use rperf_intel_pt::packet::{PSB, Packet, Packets, find_psb};
 use rperf_intel_pt::{Config, Decoder, Depth, State, Window, full_tsc};
+use rperf_machine::Machine;
 
 use super::{IntelPt, Layout};
+use crate::request::Options;
 use crate::trace::schedule::StreamSchedule;
 use crate::trace::{Chunk, FrontEnd};
-use crate::{Options, Recording};
 
 /// Enough for a few MTC packets, after which the clock no longer depends on what came before the PSB.
 const WARM_UP: u64 = 2048;
@@ -41,7 +42,7 @@ impl<'a> Slot<'a> {
     }
 
     fn read(self, start: TraceOffset, length: u64) -> Cow<'a, [u8]> {
-        self.0.recording.trace_bytes(self.0.stream, start..start.plus(length))
+        self.0.stream.read(self.0.input, start..start.plus(length))
     }
 
     fn first_psb(self) -> Option<TraceOffset> {
@@ -82,10 +83,10 @@ impl IntelPt {
         stop: TraceOffset,
         keeps_path: bool,
     ) -> Decoded {
-        let (layout, recording) = (&self.layouts[slot.0.stream_index], slot.0.recording);
-        let (code, mut decoded) = (&recording.code, Decoded::default());
+        let layout = &self.layouts[slot.0.stream_index];
+        let (code, mut decoded) = (slot.0.code, Decoded::default());
         let schedule = &StreamSchedule(&layout.attribution, code);
-        let excludes = |context, address| self.filter.excludes(recording, context, address);
+        let excludes = |context, address| self.filter.excludes(code, context, address);
         let filter = (!self.filter.is_empty()).then_some(&excludes as _);
         while state.offset() < stop {
             let start = state.offset();
@@ -110,8 +111,7 @@ impl IntelPt {
 }
 
 /// The address of the function in which Linux changes to another thread's stack.
-fn switch_ip(recording: &Recording) -> Option<Address> {
-    let machine = recording.machine();
+fn switch_ip(machine: &Machine) -> Option<Address> {
     let mut kernel_maps =
         machine.maps().iter().filter(|map| machine.image(map.image).name() == "[kernel.kallsyms]");
     let first = kernel_maps.clone().next()?;
@@ -125,12 +125,12 @@ impl FrontEnd for IntelPt {
     type State = State;
     type Guess = State;
 
-    fn decoder(&self, recording: &Recording, options: &Options, graph: Arc<Graph>) -> Decoder {
+    fn decoder(&self, machine: &Machine, options: &Options, graph: Arc<Graph>) -> Decoder {
         let asked = [Depth::Full, Depth::Addresses, Depth::SyncPoints][options.itrace.quick.min(2) as usize];
         let depth = self.config.depth.max(asked);
         let config = Config {
-            kernel_start: recording.machine().kernel_start(),
-            switch_ip: (self.sees_switches && depth == Depth::Full).then(|| switch_ip(recording)).flatten(),
+            kernel_start: machine.kernel_start(),
+            switch_ip: (self.sees_switches && depth == Depth::Full).then(|| switch_ip(machine)).flatten(),
             depth,
             finds_emulated_writes: options.itrace.writes,
             reports_cycles: options.counts_cycles() && self.config.timing.has_cycles,

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use rperf_flow::{Address, Context};
+use rperf_flow::{Address, Code, Context};
 
-use crate::Recording;
+use crate::index::MachineCode;
 
 /// One of `filter`, `start`, `stop` or `tracestop`, as `perf record` has resolved it.
 #[derive(Debug, PartialEq, Eq)]
@@ -47,9 +47,9 @@ impl Filter {
     }
 
     /// Whether tracing stops when the flow goes to `address`.
-    pub(super) fn excludes(&self, recording: &Recording, context: Context, address: Address) -> bool {
-        let machine = recording.machine();
-        let (file, place) = match recording.find_map(context, address).map(|map| machine.map(map)) {
+    pub(super) fn excludes(&self, code: &MachineCode, context: Context, address: Address) -> bool {
+        let machine = &code.machine;
+        let (file, place) = match code.find(context, address).map(|map| machine.map(map)) {
             _ if address >= machine.kernel_start() => (None, address.0),
             Some(map) => (Some(machine.image(map.image).name()), map.file_offset(address).0),
             None => (Some(""), 0),

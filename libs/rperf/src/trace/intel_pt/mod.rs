@@ -15,10 +15,10 @@ use self::info::{Info, Switches};
 use self::joining::{Joined, Mode};
 use super::records::TraceRecords;
 use super::schedule::{Anchor, Attribution, Runner, Stretch};
-use super::{Abilities, Clock, Format, Stream, Trace, abilities};
+use super::{Capabilities, Clock, Format, Stream, Trace, capabilities};
 use crate::Source;
+use crate::index::Timebase;
 use crate::input::Origin;
-use crate::side_band::Timebase;
 
 /// Its number in an AUXTRACE_INFO record.
 pub(super) const AUXTRACE_KIND: u32 = 1;
@@ -93,11 +93,11 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source)
         settings: info.settings(),
         bus_clock: (info.config.timing.nominal_ratio, info.kilohertz_per_ratio),
         dropped: records.dropped(),
-        abilities: Abilities {
+        capabilities: Capabilities {
             power_events: info.has_power_events,
             control_flow_events: info.has_control_flow_events,
             interrupt_flag: info.config.has_event_trace,
-            pebs_events: abilities::pebs_events(data),
+            pebs_events: capabilities::pebs_events(data),
         },
         front_end: Box::new(IntelPt {
             config: info.config,
@@ -128,7 +128,11 @@ pub(super) fn raw(length: usize, source: &Source) -> Trace {
         settings: Vec::new(),
         bus_clock: (0, 0),
         dropped: Totals::default(),
-        abilities: Abilities { power_events: true, control_flow_events: true, ..Abilities::default() },
+        capabilities: Capabilities {
+            power_events: true,
+            control_flow_events: true,
+            ..Capabilities::default()
+        },
         front_end: Box::new(IntelPt {
             config,
             filter: Filter::default(),

@@ -79,8 +79,8 @@ impl<'a> Dlfilter<'a> {
     fn widen(&self, pass: &mut rperf::Options) {
         pass.ipc = true;
         if self.library.filter_event_early.is_some() {
-            let times = std::mem::take(&mut pass.focus).times;
-            pass.focus.times = if self.time_comes_first { times } else { Vec::new() };
+            let times = std::mem::take(&mut pass.filter).times;
+            pass.filter.times = if self.time_comes_first { times } else { Vec::new() };
         }
     }
 

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::fmt::Debug;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rperf_flow::{Decoded, Graph, Piece, Ticks, Totals};
 
-use super::queues::Worker;
-use super::workers::{Local, Task, Workers};
-use crate::focus::Inheritance;
-use crate::trace::{Chunk, FrontEnd};
-use crate::{Options, Recording, Trace};
+use super::{Chunk, FrontEnd, Inheritance, Trace};
+use crate::index::MachineCode;
+use crate::input::Input;
+use crate::request::Options;
+use crate::workers::{Local, Task, Worker, Workers};
 
 /// A graph with more blocks, about 100 MB, is left to the chunks that use it, and a new one is begun.
 const MOST_BLOCKS: usize = 1 << 20;
@@ -48,8 +48,11 @@ pub(crate) trait AnyFrontEnd: std::any::Any + Debug + Send + Sync {
 /// What to decode.
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'s> {
-    recording: &'s Recording,
+    input: &'s Input,
+    code: &'s MachineCode,
     trace: &'s Trace,
+    /// About how many bytes are done.
+    progress: &'s AtomicU64,
     options: &'s Options,
     chunk_size: u64,
     /// What the samples inherit; `None` if there are to be none, and the trace is only counted.
@@ -58,16 +61,20 @@ pub(crate) struct Job<'s> {
 
 impl<'s> Job<'s> {
     pub(crate) fn new(
-        recording: &'s Recording,
+        input: &'s Input,
+        code: &'s MachineCode,
         trace: &'s Trace,
+        progress: &'s AtomicU64,
         options: &'s Options,
         samples: Option<Inheritance>,
     ) -> Self {
         let usual = (ALL_CHUNKS / trace.streams.len().max(1) as u64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
-        recording.decoded_bytes.store(0, Ordering::Relaxed);
+        progress.store(0, Ordering::Relaxed);
         Self {
-            recording,
+            input,
+            code,
             trace,
+            progress,
             options,
             chunk_size: options.chunk_bytes.map_or(usual, |size| size.get() as u64),
             samples,
@@ -76,7 +83,7 @@ impl<'s> Job<'s> {
 
     fn chunk(self, stream_index: usize, index: usize) -> Chunk<'s> {
         let stream = &self.trace.streams[stream_index];
-        Chunk { recording: self.recording, stream, stream_index, index, size: self.chunk_size }
+        Chunk { input: self.input, code: self.code, stream, stream_index, index, size: self.chunk_size }
     }
 }
 
@@ -96,7 +103,7 @@ struct Lane<'s, F: FrontEnd> {
     time: Ticks,
     /// The state before the chunk with this index, unless a task has taken it.
     state: Option<(usize, F::State)>,
-    /// Each with its chunk's index. Chunks that are out of focus have none.
+    /// Each with its chunk's index. Chunks that are filtered out have none.
     tasks: VecDeque<(usize, Task<'s, Option<Attempt<F>>>)>,
     totals: Totals,
 }
@@ -154,7 +161,7 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
             let mut mine = decoders.mine();
             mine.take_if(|(known, _)| !Arc::ptr_eq(known, &graph));
             let (_, decoder) = mine.get_or_insert_with(|| {
-                (Arc::clone(&graph), front_end.decoder(chunk.recording, options, Arc::clone(&graph)))
+                (Arc::clone(&graph), front_end.decoder(&chunk.code.machine, options, Arc::clone(&graph)))
             });
             let (guess, mut state) = match state {
                 Some(state) => (None, state),
@@ -165,28 +172,28 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
         })
     }
 
-    fn is_out_of_focus(&self, chunk: Chunk<'_>, count: usize) -> bool {
-        let (Some(inheritance), focus) = (self.job.samples, &self.job.options.focus) else { return false };
+    fn is_filtered_out(&self, chunk: Chunk<'_>, count: usize) -> bool {
+        let (Some(inheritance), filter) = (self.job.samples, &self.job.options.filter) else { return false };
         let excludes =
-            |span| focus.excludes(chunk.recording.machine(), self.job.trace, chunk.stream, span, inheritance);
+            |span| filter.excludes(&chunk.code.machine, self.job.trace, chunk.stream, span, inheritance);
         // The next chunk must be able to start without this one.
         let next = Chunk { index: chunk.index + 1, ..chunk };
-        focus.excludes_stream(chunk.stream, inheritance)
-            || (focus.may_exclude_stretches()
+        filter.excludes_stream(chunk.stream, inheritance)
+            || (filter.may_exclude_chunks()
                 && self.front_end.time_span(chunk).is_some_and(excludes)
                 && (next.index == count || self.front_end.time_span(next).is_some()))
     }
 
     fn count_progress(&self, stream: usize, chunks: usize) {
         let share = self.job.trace.streams[stream].bytes() / self.lanes[stream].count.max(1) as u64;
-        self.job.recording.decoded_bytes.fetch_add(share * chunks as u64, Ordering::Relaxed);
+        self.job.progress.fetch_add(share * chunks as u64, Ordering::Relaxed);
     }
 
     /// Starts the next chunk of a stream, if it has one.
     fn start(&mut self, stream: usize) {
         let Lane { started, count, .. } = self.lanes[stream];
         let index =
-            (started..count).find(|&index| !self.is_out_of_focus(self.job.chunk(stream, index), count));
+            (started..count).find(|&index| !self.is_filtered_out(self.job.chunk(stream, index), count));
         self.count_progress(stream, index.unwrap_or(count) - started);
         let lane = &mut self.lanes[stream];
         lane.started = index.map_or(count, |index| index + 1);

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use rperf_flow::{Ticks, Totals};
 
-use super::decode::{Job, Path};
-use super::workers::{Task, Workers};
-use crate::focus::Inheritance;
+use crate::trace::{Inheritance, Path};
+use crate::workers::{Task, Workers};
 use crate::{Error, Itrace, Options, Recording};
 
 /// The results of one stream, each with its place in time.
@@ -45,9 +44,11 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
     let Some(trace) = recording.trace() else { return Ok(Default::default()) };
     let options =
         Options { jobs: options.jobs, chunk_bytes: options.chunk_bytes, ..Options::new(Itrace::default()) };
-    let job = Job::new(recording, trace, &options, Some(Inheritance::Everything));
-    let result = Workers::run(&options, |workers| -> Result<_, E> {
-        let (mut paths, locals) = (trace.front_end.paths(job, workers), Arc::new(workers.local()));
+    let result = Workers::run(options.jobs, |workers| -> Result<_, E> {
+        let (mut paths, locals) = (
+            recording.paths(trace, &options, Some(Inheritance::Everything), workers),
+            Arc::new(workers.local()),
+        );
         let window = (workers.window() / trace.streams.len().max(1)).max(workers.window().clamp(1, 2));
         let mut lanes: Vec<Lane<'_, T>> =
             trace.streams.iter().map(|_| Lane { ready: VecDeque::new(), tasks: VecDeque::new() }).collect();
@@ -68,7 +69,7 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
             );
         }
         let last: Vec<_> =
-            locals.take_all().into_iter().map(|value| workers.spawn(move || finish(value))).collect();
+            locals.drain().into_iter().map(|value| workers.spawn(move || finish(value))).collect();
         Ok((last.into_iter().map(Task::wait).collect(), paths.finish()))
     })??;
     recording.check_decoding()?;

@@ -8,8 +8,8 @@ use rperf_perf_data::{Attr, Body, Record, SampleType, Switch};
 use rperf_thread_stack::{Call, CallStack};
 use rustc_hash::FxHashMap;
 
+use super::batch::{Attachment, StackStore};
 use super::ring::Ring;
-use crate::batch::{Attachment, StackStore};
 use crate::synthesis::{Note, Plan, Slice};
 use crate::{Options, Recording, SampleKind};
 

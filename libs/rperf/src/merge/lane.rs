@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use rperf_flow::{Graph, Piece};
 
-use super::decode::{Path, Paths};
-use super::queues::Worker;
-use super::workers::{Local, Task, Workers};
 use crate::synthesis::{self, Caches, Carry, Group, Plan, Slice};
+use crate::trace::{Path, Paths};
+use crate::workers::{Local, Task, Worker, Workers};
 
 /// About how many samples a slice has, so that it stays in a core's cache.
 const SLICE_SAMPLES: u64 = 1 << 12;

@@ -1,8 +1,5 @@
 //! Reads what a recording says of threads and mappings into a machine.
 
-mod bpf;
-mod counters;
-
 use rperf_flow::{Address, FileOffset};
 use rperf_machine::{BuildId, CpuMode, JitTime, MachineBuilder, Mapping, Moment};
 use rperf_perf_data::{
@@ -11,8 +8,8 @@ use rperf_perf_data::{
 };
 use rustc_hash::FxHashMap;
 
-use self::bpf::BpfCode;
-use self::counters::Readings;
+use super::bpf::BpfCode;
+use super::counters::Readings;
 
 /// How records are placed on the machine's line of moments.
 #[derive(Clone, Copy, Debug)]
@@ -87,7 +84,7 @@ pub(crate) struct SideBand {
     pub is_streamed: bool,
     /// The `sched_switch` event and its field for the next thread, if there are no switch records.
     next_thread: Option<(usize, TracepointField)>,
-    readings: Readings,
+    pub readings: Readings,
     first_damage: Option<RecordError>,
     damaged_records: u64,
     /// What kept the rest of the file from being read.

@@ -1,5 +1,11 @@
 //! A sample that was made from a trace.
 
+mod pebs;
+pub(crate) mod raw_data;
+pub(crate) mod synthetic;
+
+pub use self::pebs::Pebs;
+pub use self::synthetic::SyntheticEvents;
 use rperf_flow::{Address, BranchFlags, Context, Fault, InstructionSet, Notice, TraceOffset};
 
 /// What a [`Sample`] tells of.

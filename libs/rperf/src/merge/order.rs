@@ -12,12 +12,12 @@ use rperf_machine::{ImageId, Moment};
 use rperf_perf_data::{Aux, Body, Record, RecordType};
 use rustc_hash::FxHashMap;
 
-use super::decode::Paths;
+use super::batch::Attachment;
 use super::lane::Lane;
 use super::threads::Threads;
-use super::workers::Workers;
-use crate::batch::Attachment;
 use crate::synthesis::{Note, Plan};
+use crate::trace::Paths;
+use crate::workers::Workers;
 use crate::{Batch, Options, Recording, Sample, SampleKind};
 
 /// Batches of items, in order.
@@ -48,7 +48,7 @@ impl<'a, 's> Merge<'a, 's> {
         recording: &'s Recording,
         options: &'s Options,
         workers: Workers<'a, 's>,
-        trace: Option<(&'s Plan<'s>, Box<dyn Paths + 'a>)>,
+        plan: Option<&'s Plan<'s>>,
     ) -> Self {
         let records = recording.perf_data().into_iter().flat_map(|data| data.ordered_records().flatten());
         // Like the machine, this takes a record that comes too late as if it came on time.
@@ -57,7 +57,8 @@ impl<'a, 's> Merge<'a, 's> {
             Some((*now, record))
         });
         let records = (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable();
-        let traced = trace.map(|(plan, mut paths)| {
+        let traced = plan.map(|plan| {
+            let mut paths = recording.paths(plan.trace, options, Some(plan.inheritance()), workers);
             let count = plan.trace.streams.len();
             let window = workers.window().min(2.max(workers.window() / count.max(1)));
             let caches = Arc::new(workers.local());

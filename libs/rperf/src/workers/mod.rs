@@ -1,12 +1,17 @@
 //! Runs work on a pool of threads, or on demand if there is to be only one.
 
+mod queues;
+
+use std::num::NonZeroUsize;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rayon::{ScopeFifo, ThreadPoolBuilder};
 
-use super::queues::{Queues, Worker};
-use crate::{Error, Options};
+use self::queues::Queues;
+pub(crate) use self::queues::Worker;
+use crate::error::Error;
+use crate::request::Options;
 
 /// Work whose result will be needed.
 pub(crate) enum Task<'s, T> {
@@ -33,9 +38,9 @@ pub(crate) struct Workers<'a, 's> {
 }
 
 impl<'s> Workers<'_, 's> {
-    /// Calls `lead` on this thread, with as many workers as the options ask for.
-    pub(crate) fn run<T>(options: &Options, lead: impl FnOnce(Workers<'_, 's>) -> T) -> Result<T, Error> {
-        let count = options.jobs.get();
+    /// Calls `lead` on this thread, with so many workers.
+    pub(crate) fn run<T>(jobs: NonZeroUsize, lead: impl FnOnce(Workers<'_, 's>) -> T) -> Result<T, Error> {
+        let count = jobs.get();
         if count == 1 {
             return Ok(lead(Workers { pool: None, count }));
         }
@@ -75,10 +80,23 @@ impl<'s> Workers<'_, 's> {
         Task::Spawned(result)
     }
 
-    /// Room for a value of each worker's own.
+    /// A slot for a value of each worker's own.
     pub(crate) fn local<T>(self) -> Local<T> {
         Local((0..self.count).map(|_| Mutex::new(None)).collect())
     }
+}
+
+/// What `work` makes of each item, on up to `jobs` threads.
+pub(crate) fn map<T: Sync, R: Send>(
+    jobs: NonZeroUsize,
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Result<Vec<R>, Error> {
+    let jobs = jobs.min(NonZeroUsize::new(items.len()).unwrap_or(NonZeroUsize::MIN));
+    Workers::run(jobs, |workers| {
+        let tasks: Vec<_> = items.iter().map(|item| workers.spawn(|| work(item))).collect();
+        tasks.into_iter().map(|task| task.wait()).collect()
+    })
 }
 
 /// A value for each worker, made when it is first needed.
@@ -86,7 +104,7 @@ pub(crate) struct Local<T>(Vec<Mutex<Option<T>>>);
 
 impl<T> Local<T> {
     /// The values of all workers, which must be done.
-    pub(crate) fn take_all(&self) -> Vec<T> {
+    pub(crate) fn drain(&self) -> Vec<T> {
         self.0.iter().filter_map(|value| locked(value).take()).collect()
     }
 

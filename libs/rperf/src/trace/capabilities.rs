@@ -5,7 +5,7 @@ use rperf_perf_data::{AttrFlags, Body, PerfData, RecordType};
 /// The events beside the flow that a trace was set up to hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Abilities {
+pub struct Capabilities {
     /// The sleeping and waking of cores.
     pub power_events: bool,
     /// Interrupts and like events.

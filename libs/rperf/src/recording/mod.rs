@@ -1,19 +1,21 @@
-//! An open recording, and the passes over it.
+//! An open recording. Later stages add their passes to it.
+
+mod packets;
+mod paths;
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rperf_flow::{Address, Block, Code, Context, Fault, MapId, Totals, TraceOffset};
+use rperf_flow::{Address, Code, Context, Fault, MapId, Totals, TraceOffset};
 use rperf_machine::{ImageId, Machine, MachineBuilder, Missing, Moment, Symbol};
 use rperf_perf_data::PerfData;
 use rustc_hash::FxHashMap;
 
-use crate::code::MachineCode;
+use crate::index::{MachineCode, SideBand, Timebase};
 use crate::input::Input;
-use crate::side_band::{SideBand, Timebase};
-use crate::{Batch, Error, Item, Options, Renderer, Source, Stream, Trace, fixture, pipeline, trace};
+use crate::{Error, Source, Stream, Trace, fixture, trace};
 
 /// A recording with its machine and its trace. Threads can share it.
 #[derive(Debug)]
@@ -25,7 +27,7 @@ pub struct Recording {
     pub(crate) side_band: SideBand,
     trace: Option<Trace>,
     warnings: Vec<String>,
-    pub(crate) decoded_bytes: AtomicU64,
+    decoded_bytes: AtomicU64,
 }
 
 impl Recording {
@@ -163,74 +165,11 @@ impl Recording {
         if knew_machine && !machine.image(image).is_kernel() { 2 } else { 1 }
     }
 
-    /// Decodes the whole trace, and only counts. Of the options it heeds those that say how to run.
-    ///
-    /// # Errors
-    /// If the worker threads cannot be started, the CoreSight back end that was chosen does not cover the trace,
-    /// or [a fixture's file](Self::check_files) cannot be read.
-    pub fn totals(&self, options: &Options) -> Result<Totals, Error> {
-        let totals = pipeline::count(self, options)?;
-        self.check_decoding().and(Ok(totals))
-    }
-
-    /// Decodes the whole trace, and calls `visit` for each block of code that this reads, with a map that shows it.
-    ///
-    /// # Errors
-    /// As for [`Self::totals`].
-    pub fn for_each_block(&self, mut visit: impl FnMut(MapId, &Block)) -> Result<(), Error> {
-        pipeline::graphs(self, |graph| graph.for_each_block(|region, block| visit(MapId(region), block)))?;
-        self.check_files()
-    }
-
-    /// Renders all items on the worker threads, and hands the outputs to `deliver` in order, on this thread.
-    /// Returns the totals of the trace, which are empty if the options do not need it decoded.
-    ///
-    /// # Errors
-    /// If the recording cannot give what the options ask for, or `deliver` fails.
-    pub fn render<R: Renderer, E: From<Error>>(
-        &self,
-        options: &Options,
-        renderer: &R,
-        mut deliver: impl FnMut(R::Output) -> Result<(), E>,
-    ) -> Result<Totals, E> {
-        let totals = pipeline::render(self, options, renderer, |output| {
-            self.check_decoding()?;
-            deliver(output)
-        })?;
-        Ok(self.check_decoding().and(Ok(totals))?)
-    }
-
-    /// Like [`Self::render`], but calls `visit` for each item, in order and on this thread.
-    ///
-    /// # Errors
-    /// If the recording cannot give what the options ask for.
-    pub fn for_each(&self, options: &Options, mut visit: impl FnMut(Item<'_>)) -> Result<Totals, Error> {
-        self.try_for_each(options, |item| {
-            visit(item);
-            Ok(())
-        })
-    }
-
-    /// Like [`Self::for_each`], but stops at the first error of `visit`.
-    ///
-    /// # Errors
-    /// If the recording cannot give what the options ask for, or `visit` fails.
-    pub fn try_for_each<E: From<Error>>(
-        &self,
-        options: &Options,
-        mut visit: impl FnMut(Item<'_>) -> Result<(), E>,
-    ) -> Result<Totals, E> {
-        let totals = pipeline::batches(self, options, |batch: Batch<'_>| {
-            self.check_decoding()?;
-            let mut failure = None;
-            batch.for_each(|item| {
-                if failure.is_none() {
-                    failure = visit(item).err();
-                }
-            });
-            failure.map_or(Ok(()), Err)
-        })?;
-        Ok(self.check_decoding().and(Ok(totals))?)
+    /// Fails if decoding could not read a file that it was promised, or has met trace that the chosen CoreSight
+    /// back end does not cover.
+    pub(crate) fn check_decoding(&self) -> Result<(), Error> {
+        self.check_files()?;
+        self.trace().and_then(Trace::refusal).map_or(Ok(()), |problem| Err(self.unusable(problem.clone())))
     }
 
     pub(crate) fn unusable(&self, problem: String) -> Error {

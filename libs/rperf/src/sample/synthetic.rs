@@ -79,7 +79,7 @@ impl Synthetic {
     }
 
     fn exists(self, trace: &Trace, itrace: &Itrace) -> bool {
-        let abilities = trace.abilities();
+        let capabilities = trace.capabilities();
         match self {
             Self::Branches => itrace.branches,
             Self::Instructions => itrace.instructions.is_some(),
@@ -88,9 +88,9 @@ impl Synthetic {
             Self::Transactions => itrace.transactions,
             Self::Write => itrace.writes,
             Self::Cbr | Self::Psb => itrace.power,
-            Self::ControlFlow => itrace.interrupts && abilities.control_flow_events,
-            Self::InterruptFlag => itrace.interrupts && abilities.interrupt_flag,
-            _ => itrace.power && abilities.power_events,
+            Self::ControlFlow => itrace.interrupts && capabilities.control_flow_events,
+            Self::InterruptFlag => itrace.interrupts && capabilities.interrupt_flag,
+            _ => itrace.power && capabilities.power_events,
         }
     }
 

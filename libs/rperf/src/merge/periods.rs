@@ -1,30 +1,10 @@
-//! Samples that carry counter values, as those of `perf record -e '{a,b}:S'` do.
-//!
-//! The values only grow, so what a sample stands for shows against the last one with the same counters.
+//! What one of a recording's own samples counts for.
 
-use rperf_perf_data::{AttrFlags, Body, Counter, PerfData, RecordOffset, Sample, SampleId};
-use rustc_hash::FxHashMap;
+use rperf_perf_data::{Body, Counter, Sample};
 
-use crate::{Recorded, Recording};
-
-#[derive(Debug, Default)]
-pub(super) struct Readings {
-    /// By the id of the first counter, and the thread if each has counters of its own.
-    latest: FxHashMap<(u64, Option<i32>), RecordOffset>,
-    previous: FxHashMap<RecordOffset, RecordOffset>,
-}
-
-impl Readings {
-    pub(super) fn note(&mut self, data: &PerfData, at: RecordOffset, id: &SampleId, sample: &Sample<'_>) {
-        let Some(group) = group_of(sample) else { return };
-        let thread = id.tid.filter(|_| data.events()[id.event].attr.flags.contains(AttrFlags::INHERIT));
-        self.previous.extend(self.latest.insert((group, thread), at).map(|previous| (at, previous)));
-    }
-}
-
-fn group_of(sample: &Sample<'_>) -> Option<u64> {
-    sample.counters.iter().next()?.id
-}
+use super::batch::Recorded;
+use crate::index::group_of;
+use crate::recording::Recording;
 
 impl Recording {
     /// The events that one of its own samples counts for, each by its index and with its period. That is the

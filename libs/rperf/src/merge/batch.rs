@@ -8,7 +8,7 @@ use rperf_machine::{CpuMode, Moment};
 use rperf_perf_data::{Branch as Entry, Record, SampleId};
 
 use crate::synthesis::History;
-use crate::{Ipc, Pebs, Recording, Sample, SampleKind, side_band};
+use crate::{Ipc, Pebs, Recording, Sample, SampleKind, index};
 
 /// The stacks of a sample, and its other rare parts. Each part is empty unless the [options](crate::Options) ask for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,7 +59,7 @@ pub struct Recorded<'a> {
 impl Recorded<'_> {
     /// Whose addresses the record means.
     pub fn mode(&self) -> CpuMode {
-        side_band::cpu_mode(self.record.misc())
+        index::cpu_mode(self.record.misc())
     }
 }
 
@@ -249,8 +249,7 @@ impl<'a> Batch<'a> {
                 Run::Record(record, moment, attachment) => {
                     let id = record.sample_id().unwrap_or_default();
                     let mut context = self.recording.context(id.tid, *moment);
-                    if matches!(side_band::cpu_mode(record.misc()), CpuMode::GuestKernel | CpuMode::GuestUser)
-                    {
+                    if matches!(index::cpu_mode(record.misc()), CpuMode::GuestKernel | CpuMode::GuestUser) {
                         context = self.recording.code.guest(context);
                     }
                     let stacks = self.stacks.stacks(attachment);

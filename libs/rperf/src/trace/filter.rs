@@ -1,34 +1,17 @@
-//! The part of a recording that a caller wants, so that the rest of the trace need not be decoded.
+//! Finds the trace that a [`Filter`] lets the decoders pass over.
 
 use std::ops::RangeInclusive;
 
 use rperf_flow::{ThreadId, Ticks};
 use rperf_machine::{Machine, Moment};
 
-use crate::trace::Clock;
-use crate::{Stream, Trace};
+use super::{Clock, Stream, Trace};
+use crate::request::Filter;
 
 /// How far a sample's estimated time may lie from the trace's own timestamps around it.
 const SLACK: Ticks = 1 << 20;
 
-/// The samples that a caller will keep. An empty list keeps all.
-///
-/// It is a hint: trace is passed over where it holds none of them and none of them depends on it, but other
-/// samples may still be yielded. What is passed over is not counted.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Focus {
-    /// CPUs.
-    pub cpus: Vec<RangeInclusive<i32>>,
-    /// Processes.
-    pub pids: Vec<i32>,
-    /// Threads.
-    pub tids: Vec<i32>,
-    /// Times, in nanoseconds.
-    pub times: Vec<RangeInclusive<u64>>,
-}
-
-/// What samples inherit from trace that is out of focus.
+/// What samples inherit from trace that the filter leaves out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Inheritance {
     Nothing,
@@ -38,18 +21,18 @@ pub(crate) enum Inheritance {
     Everything,
 }
 
-impl Focus {
+impl Filter {
     pub(crate) fn excludes_stream(&self, stream: &Stream, inheritance: Inheritance) -> bool {
         let is_other_cpu =
             !self.cpus.is_empty() && !self.cpus.iter().any(|cpus| cpus.contains(&stream.cpu()));
         is_other_cpu && stream.cpu() >= 0 && inheritance < Inheritance::Everything
     }
 
-    pub(crate) fn may_exclude_stretches(&self) -> bool {
+    pub(crate) fn may_exclude_chunks(&self) -> bool {
         !(self.times.is_empty() && self.pids.is_empty() && self.tids.is_empty())
     }
 
-    /// Whether a stretch of a stream, which lies within `span`, can be passed over.
+    /// Whether a chunk of a stream, which lies within `span`, can be passed over.
     pub(crate) fn excludes(
         &self,
         machine: &Machine,

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use rperf_flow::PathWriter;
 use rperf_perf_data::RecordType;
 
-use crate::{Focus, Itrace, Period};
+use super::{Filter, Itrace, Period};
 
 /// The settings of one pass over a recording.
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub struct Options {
     /// Whether branch and instruction samples need their [instructions per cycle](crate::Stacks::ipc).
     pub ipc: bool,
     /// The samples that the caller will keep.
-    pub focus: Focus,
+    pub filter: Filter,
     /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped,
     /// and callchains never take that start for a return, as perf does inside a recursion.
     pub join_gaps: bool,
@@ -59,7 +59,7 @@ impl Options {
             records: |kind| kind == RecordType::SAMPLE,
             call_depth: false,
             ipc: false,
-            focus: Focus::default(),
+            filter: Filter::default(),
             join_gaps: false,
             offsets: false,
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),

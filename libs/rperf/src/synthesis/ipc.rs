@@ -21,7 +21,7 @@ pub(super) enum Reader {
 
 /// One stream's counts. Cycles come from CYC packets or, without those, from the clock and its ratio.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Meter {
+pub(crate) struct IpcCounter {
     is_approximate: bool,
     instructions: u64,
     /// All cycles that the trace has told, and those of them that the flow has caught up with.
@@ -38,7 +38,7 @@ pub(crate) struct Meter {
     last_read: [Ipc; 3],
 }
 
-impl Meter {
+impl IpcCounter {
     /// One that `is_approximate` gives every sample the latest count, though that may be an earlier event's.
     pub(super) fn new(is_approximate: bool) -> Self {
         Self { is_approximate, ..Self::default() }
