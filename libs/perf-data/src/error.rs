@@ -21,12 +21,9 @@ pub struct OpenError {
 #[derive(Debug, Error)]
 #[non_exhaustive]
 pub enum OpenCause {
-    /// The input cannot be read.
+    /// The input cannot be read, or a temporary copy of it cannot be written.
     #[error("{0}")]
     Io(#[from] io::Error),
-    /// A stream or compressed records cannot be stored.
-    #[error("cannot write a temporary file in {} (TMPDIR chooses the folder): {}", std::env::temp_dir().display(), .0)]
-    Spool(io::Error),
     /// The input has no bytes.
     #[error("the input is empty")]
     Empty,

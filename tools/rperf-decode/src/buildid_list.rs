@@ -4,11 +4,11 @@ use std::fs::File;
 use std::path::Path;
 
 use clap::Args;
-use memmap2::Mmap;
 use rperf::Itrace;
 use rperf::inject::list_build_ids;
 use rperf_flow::Totals;
 use rperf_machine::BuildId;
+use rperf_mapped_file::MappedFile;
 
 use crate::failure::Failure;
 use crate::input::Input;
@@ -54,8 +54,7 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
 }
 
 /// Opens nothing but a regular file, as a pipe can be read only once.
-fn map_elf(path: &Path) -> Option<Mmap> {
+fn map_elf(path: &Path) -> Option<MappedFile> {
     let file = File::open(Some(path).filter(|path| *path != "-" && path.is_file())?).ok()?;
-    // SAFETY: The map is only read, and like any input the file must not change meanwhile.
-    unsafe { Mmap::map(&file) }.ok().filter(|bytes| bytes.starts_with(b"\x7fELF"))
+    MappedFile::new(&file).ok().filter(|bytes| bytes.starts_with(b"\x7fELF"))
 }

@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use memmap2::Mmap;
+use rperf_mapped_file::MappedFile;
 
 use crate::{BuildId, Problem};
 
@@ -16,16 +16,14 @@ const LARGEST_UNPACKED: u64 = 2 << 30;
 /// The bytes of a binary.
 #[derive(Debug)]
 pub(crate) enum Contents {
-    Mapped(Mmap),
+    Mapped(MappedFile),
     Copied(Vec<u8>),
     Part(Arc<Contents>, Range<usize>),
 }
 
 impl Contents {
     pub fn map(file: &File) -> Result<Self, Problem> {
-        // SAFETY: the mapping is only read. As for any tool that maps binaries, nobody may rewrite the
-        // file in place meanwhile; linkers and package managers replace it instead.
-        Ok(Self::Mapped(unsafe { Mmap::map(file) }?))
+        Ok(Self::Mapped(MappedFile::new(file)?))
     }
 
     /// Takes off the gzip, xz or zstd compression that a module may have.

@@ -5,6 +5,7 @@ use std::io::Read;
 
 use object::elf;
 use rperf_flow::{Address, ElfAddress, FileOffset};
+use rperf_mapped_file::MappedFile;
 
 use super::defined::{names_an_address, start_of};
 use super::demangle;
@@ -36,7 +37,7 @@ pub enum SymbolFileError {
     /// What can be wrong with any binary or list.
     #[error(transparent)]
     File(#[from] Problem),
-    /// It is a stream with more bytes than are kept in memory.
+    /// It is a stream with more bytes than are copied.
     #[error("is a stream of 1 GiB or more; give it as a file")]
     TooLong,
     /// It is an ELF file, and this part is not in it.
@@ -88,9 +89,7 @@ impl SymbolFile {
     /// # Errors
     /// If it cannot be read or has no symbols, or if it is a list whose addresses are hidden.
     pub fn read(file: &File) -> Result<Self, SymbolFileError> {
-        // Pipes and the files of /proc cannot be mapped.
-        let mapped = Contents::map(file).ok().filter(|contents| !contents.is_empty());
-        let bytes = mapped.map_or_else(|| copy(file), Ok)?.unpacked()?;
+        let bytes = if MappedFile::can_map(file) { Contents::map(file)? } else { copy(file)? }.unpacked()?;
         match *bytes {
             [0x7f, b'E', b'L', b'F', ..] => of_elf(&bytes),
             _ if bytes.starts_with(b"!<arch>") || bytes.starts_with(b"!<thin>") => {
@@ -105,9 +104,8 @@ impl SymbolFile {
 }
 
 fn copy(file: &File) -> Result<Contents, SymbolFileError> {
-    let (mut stream, mut bytes) = (file.take(LARGEST_LIST), Vec::new());
-    stream.read_to_end(&mut bytes).map_err(Problem::from)?;
-    if stream.limit() == 0 { Err(SymbolFileError::TooLong) } else { Ok(Contents::Copied(bytes)) }
+    let copy = MappedFile::spool(file.take(LARGEST_LIST)).map_err(Problem::from)?;
+    if copy.len() as u64 == LARGEST_LIST { Err(SymbolFileError::TooLong) } else { Ok(Contents::Mapped(copy)) }
 }
 
 fn sorted<A: Copy + Ord>(mut symbols: Vec<ListedSymbol<A>>) -> Result<Vec<ListedSymbol<A>>, Problem> {

@@ -1,10 +1,12 @@
 //! Replaces the compressed records of `perf record -z` with the records inside them.
 
+use std::io::{self, Write};
 use std::ops::Range;
 
+use rperf_mapped_file::Spool;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
-use super::storage::{Spool, Storage, Sweep};
+use super::storage::{Storage, Sweep};
 use crate::record::frame::{Frame, Frames};
 use crate::{ByteOrder, Damage, OpenCause, RecordError, RecordOffset, RecordType};
 
@@ -28,6 +30,12 @@ pub(super) enum Stop {
     Failed(OpenCause),
 }
 
+impl From<io::Error> for Stop {
+    fn from(cause: io::Error) -> Self {
+        Self::Failed(cause.into())
+    }
+}
+
 /// Expands the records in `data`, unless none of them is compressed.
 pub(super) fn expand(
     source: &Storage,
@@ -44,9 +52,9 @@ pub(super) fn expand(
     let fault = match expander.append(source, data.clone()) {
         Ok(()) => None,
         // The copy is cut short too, and reports that itself.
-        Err(Stop::CutPayload(at)) => expander.spool.write(&source[at..data.end]).map(|()| None)?,
+        Err(Stop::CutPayload(at)) => expander.spool.write_all(&source[at..data.end]).map(|()| None)?,
         Err(Stop::Damaged(_, damage)) => {
-            Some(RecordError { offset: RecordOffset(expander.spool.len), damage })
+            Some(RecordError { offset: RecordOffset(expander.spool.written()), damage })
         }
         Err(Stop::Failed(cause)) => return Err(cause),
     };
@@ -70,7 +78,7 @@ impl Expander {
     /// `size` is that of all files to come.
     pub fn new(header: &[u8], size: u64, order: ByteOrder) -> Result<Self, OpenCause> {
         let (mut spool, limit) = (Spool::new()?, size.saturating_mul(MAX_RATIO).max(ALWAYS_ALLOWED));
-        spool.write(header)?;
+        spool.write_all(header)?;
         Ok(Self {
             order,
             decoder: Decoder::new()?,
@@ -84,7 +92,7 @@ impl Expander {
     /// Adds the records that lie at `data` in one file.
     pub fn append(&mut self, source: &Storage, data: Range<usize>) -> Result<(), Stop> {
         self.pending.clear();
-        self.decoder.reinit().map_err(|cause| Stop::Failed(cause.into()))?;
+        self.decoder.reinit()?;
         let mut sweep = Sweep::default();
         for (at, frame) in Frames::new(&source[..data.end], data.start, self.order) {
             sweep.reach(source, at);
@@ -98,7 +106,7 @@ impl Expander {
                     self.feed(body.u64().and_then(|size| body.take(size)).map_err(damaged)?)?
                 }
                 _ if frame.payload_is_cut => return Err(Stop::CutPayload(at)),
-                _ => self.spool.write(&source[at..at + frame.len()]).map_err(Stop::Failed)?,
+                _ => self.spool.write_all(&source[at..at + frame.len()])?,
             }
         }
         source.release(data);
@@ -106,7 +114,7 @@ impl Expander {
     }
 
     pub fn finish(self) -> Result<Storage, OpenCause> {
-        self.spool.finish()
+        Ok(Storage::Mapped(self.spool.finish()?))
     }
 
     fn feed(&mut self, compressed: &[u8]) -> Result<(), Stop> {
@@ -137,10 +145,10 @@ impl Expander {
                 Err(damage) => break Err(Stop::Damaged(self.at, damage)),
             }
         };
-        if self.spool.len + whole as u64 > self.limit {
+        if self.spool.written() + whole as u64 > self.limit {
             return Err(Stop::Failed(OpenCause::ExpansionLimit(self.limit)));
         }
-        self.spool.write(&self.pending[..whole]).map_err(Stop::Failed)?;
+        self.spool.write_all(&self.pending[..whole])?;
         self.pending.drain(..whole);
         outcome
     }

@@ -57,9 +57,7 @@ impl PerfData {
         let path = path.as_ref();
         let folder = path.is_dir().then_some(path);
         let path = folder.map_or_else(|| path.to_owned(), |folder| folder.join("data"));
-        let storage = File::open(&path).map_err(OpenCause::Io).and_then(|file| {
-            if file.metadata()?.is_file() { Ok(Storage::map(&file)?) } else { Storage::spool(file) }
-        });
+        let storage = File::open(&path).map_err(OpenCause::Io).and_then(Storage::read);
         Self::new(path, storage, folder)
     }
 
@@ -214,9 +212,8 @@ impl PerfData {
 
     /// Like [`release_range`](Self::release_range), for bytes that a record lent. Other slices are left alone.
     pub fn release(&self, lent: &[u8]) {
-        if self.storage.as_ptr_range().contains(&lent.as_ptr()) {
-            let start = lent.as_ptr().addr() - self.storage.as_ptr().addr();
-            self.storage.release(start..start + lent.len());
+        if let Storage::Mapped(file) = &self.storage {
+            file.release_slice(lent);
         }
     }
 

@@ -8,6 +8,8 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use rperf_mapped_file::MappedFile;
+
 use super::expand::{Expander, Stop};
 use super::storage::Storage;
 use crate::{ByteOrder, Damage, OpenCause, RecordError, RecordOffset, Warning};
@@ -25,8 +27,8 @@ impl ThreadFiles {
             if let Some(number) = number.filter(|_| path.is_file()) {
                 let named =
                     |cause: io::Error| io::Error::new(cause.kind(), format!("data.{number}: {cause}"));
-                let records = File::open(&path).and_then(|file| Storage::map(&file)).map_err(named)?;
-                files.push((number, path, records));
+                let records = File::open(&path).and_then(|file| MappedFile::new(&file)).map_err(named)?;
+                files.push((number, path, Storage::Mapped(records)));
             }
         }
         files.sort_by_key(|&(number, ..)| number);

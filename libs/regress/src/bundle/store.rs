@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::io::{self, Read, Write};
-use std::ops::Deref;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use memmap2::Mmap;
 use rperf::Recording;
 use rperf::fixture::{Excerpt, StoredFile};
 use rperf::machine::{BuildId, Image, ImageId, ImageSearch};
+use rperf_mapped_file::MappedFile;
 
 use super::footprint::Footprint;
 use super::{elf, symbol_list};
@@ -51,7 +50,7 @@ pub(super) struct Store<'a> {
 
 /// One file, with all the places and names that it has.
 struct Copies<'a> {
-    bytes: Bytes,
+    bytes: MappedFile,
     paths: Vec<&'a Path>,
     names: Vec<PathBuf>,
 }
@@ -62,24 +61,14 @@ enum Form {
     Lines(Vec<u8>),
 }
 
-/// The contents of a file.
-type Bytes = Box<dyn Deref<Target = [u8]>>;
-
-pub(crate) fn map(search: &ImageSearch, path: &Path) -> Result<Bytes, Error> {
-    let mut file = search.open_file(path).map_err(|problem| {
+pub(crate) fn map(search: &ImageSearch, path: &Path) -> Result<MappedFile, Error> {
+    let file = search.open_file(path).map_err(|problem| {
         match search.only.as_ref().and_then(|files| files.failure()) {
             Some((stored, cause)) => Error::unfit(stored, cause.to_string()),
             None => Error::unfit(path, problem.to_string()),
         }
     })?;
-    // The files of /proc claim to be empty, and cannot be mapped.
-    if file.metadata().map_err(Error::at(path))?.len() == 0 {
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(Error::at(path))?;
-        return Ok(Box::new(bytes));
-    }
-    // SAFETY: The map is only read, and the files of a recording must not change while it is open.
-    Ok(Box::new(unsafe { Mmap::map(&file) }.map_err(Error::at(path))?))
+    MappedFile::read(&file).map_err(Error::at(path))
 }
 
 impl Store<'_> {
@@ -143,7 +132,7 @@ impl Store<'_> {
             let bytes = map(self.search, path)?;
             let is_same = |known: &Copies<'_>| {
                 known.paths.contains(&path.as_path())
-                    || (**known.bytes == **bytes && BuildId::of_elf(&bytes).is_some())
+                    || (*known.bytes == *bytes && BuildId::of_elf(&bytes).is_some())
             };
             let index = all.iter().position(is_same).unwrap_or(all.len());
             all.extend((index == all.len()).then(|| Copies { bytes, paths: Vec::new(), names: Vec::new() }));

@@ -5,8 +5,8 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use memmap2::{Mmap, UncheckedAdvice};
 use rperf_machine::{ImageSearch, KernelSearch, Overlay};
+use rperf_mapped_file::MappedFile;
 use rperf_perf_data::{Body, PerfData, RecordOffset};
 
 use crate::Error;
@@ -112,25 +112,12 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 /// Maps a file of trace bytes. A pipe is first copied to an unlinked temporary file.
-pub(crate) fn map_file(path: &Path) -> Result<Mmap, Error> {
-    let spool = |stream: &mut dyn io::Read| {
-        let mut copy = tempfile::tempfile()?;
-        io::copy(stream, &mut copy).map(|_| copy)
+pub(crate) fn map_file(path: &Path) -> Result<MappedFile, Error> {
+    let mapped = match is_stdin(path) {
+        true => MappedFile::spool(io::stdin().lock()),
+        false => File::open(path).and_then(|file| MappedFile::read(&file)),
     };
-    let mapped = || {
-        let file = match (!is_stdin(path)).then(|| File::open(path)).transpose()? {
-            Some(file) if file.metadata()?.is_file() => file,
-            Some(mut pipe) => spool(&mut pipe)?,
-            None => spool(&mut io::stdin().lock())?,
-        };
-        map(&file)
-    };
-    mapped().map_err(|cause| Error::Read { path: path.into(), cause })
-}
-
-pub(crate) fn map(file: &File) -> io::Result<Mmap> {
-    // SAFETY: The map is only read, and `Recording::open` states that its files must not change.
-    unsafe { Mmap::map(file) }
+    mapped.map_err(|cause| Error::Read { path: path.into(), cause })
 }
 
 /// Names some trace bytes of an [`Input`].
@@ -155,7 +142,7 @@ pub(crate) fn sampled_trace(data: &PerfData, sample: RecordOffset) -> &[u8] {
 #[derive(Debug)]
 pub(crate) enum Input {
     Perf(Box<PerfData>),
-    Files(Vec<Mmap>),
+    Files(Vec<MappedFile>),
 }
 
 impl Input {
@@ -181,15 +168,7 @@ impl Input {
     pub(crate) fn release(&self, lent: &[u8]) {
         match self {
             Self::Perf(data) => data.release(lent),
-            Self::Files(files) => {
-                for file in files.iter().filter(|file| file.as_ptr_range().contains(&lent.as_ptr())) {
-                    let start = lent.as_ptr().addr() - file.as_ptr().addr();
-                    // SAFETY: The range lies in a shared, read-only map of a file, so no borrowed byte changes.
-                    // A failure only leaves the pages resident.
-                    let _ =
-                        unsafe { file.unchecked_advise_range(UncheckedAdvice::DontNeed, start, lent.len()) };
-                }
-            }
+            Self::Files(files) => files.iter().for_each(|file| file.release_slice(lent)),
         }
     }
 }

@@ -5,12 +5,13 @@ use std::path::Path;
 use rperf_cs_etm::{Core, Etm3Registers, Etm4Registers, Protocol, TraceUnit};
 use rperf_flow::{Address, FileOffset};
 use rperf_machine::{ImageSearch, Overlay, Placement};
+use rperf_mapped_file::MappedFile;
 
 use super::apart;
 use super::ini::{Ini, Section, open};
 use super::layout::{Block, Layouts, Writer};
 use crate::index::Timebase;
-use crate::input::{self, Input, Origin};
+use crate::input::{Input, Origin};
 use crate::trace::{Opened, Trace};
 use crate::{Error, Source};
 
@@ -52,7 +53,7 @@ pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
         let writers = snapshot.writers(&name, &mut settings).map_err(unusable)?;
         if !writers.is_empty() {
             let path = source.path.join(file);
-            let mapped = open(&source.search, &path).and_then(|file| input::map(&file));
+            let mapped = open(&source.search, &path).and_then(|file| MappedFile::new(&file));
             files.push(mapped.map_err(|cause| Error::Read { path, cause })?);
             blocks.push((Block::alone(is_formatted), writers));
         }
