@@ -54,12 +54,12 @@ impl<'a> Reader<'a> {
             let stride = (wanted + wanted / 8).next_multiple_of(64 * FRAME).min(self.buffer.bytes.len());
             let (part, start) = (self.buffer.bytes.split_off(..stride).unwrap_or_default(), out.len());
             if let Some(wanted) = self.trace_id {
-                let take = |id, run: &[u8]| {
+                let append = |id, run: &[u8]| {
                     if id == wanted {
                         out.extend_from_slice(run);
                     }
                 };
-                if frames::unpack(part, &mut self.frame_id, take).is_some() {
+                if frames::unpack(part, &mut self.frame_id, append).is_some() {
                     self.buffer.bytes = &[];
                 }
             } else {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rperf_flow::{Code, Decoded, Graph, TraceOffset};
 
-use crate::path::{Path, Places, Sight};
+use crate::path::{BlockCache, CodeView, Path};
 use crate::{Backend, Buffer, Chunk, DecodeError, Threads, TraceUnit, native, opencsd, window};
 
 /// One chunk, with all that it takes to decode it.
@@ -28,8 +28,8 @@ pub struct Input<'a> {
 #[derive(Debug)]
 pub struct Decoder {
     graph: Arc<Graph>,
-    places: Places,
-    memo: native::Memo,
+    blocks: BlockCache,
+    step_cache: native::StepCache,
     checks_images: bool,
     backend: Backend,
 }
@@ -39,8 +39,8 @@ impl Decoder {
     ///
     /// If it `checks_images`, code that the trace cannot have run is a mismatch, and is not followed.
     pub fn new(graph: Arc<Graph>, checks_images: bool) -> Self {
-        let (places, memo) = Default::default();
-        Self { graph, places, memo, checks_images, backend: Backend::Auto }
+        let (blocks, step_cache) = Default::default();
+        Self { graph, blocks, step_cache, checks_images, backend: Backend::Auto }
     }
 
     /// Uses `backend` in place of [`Backend::Auto`].
@@ -70,10 +70,10 @@ impl Decoder {
         let checks_images = self.checks_images;
         if self.backend != Backend::OpenCsd {
             let decoded = native::Features::new(chunk.unit, checks_images).and_then(|features| {
-                let sight = Sight::new(&self.graph, code, threads, &mut self.places);
-                let path = Path::new(sight, chunk, start, keeps_path);
+                let view = CodeView::new(&self.graph, code, threads, &mut self.blocks);
+                let path = Path::new(view, chunk, start, keeps_path);
                 window::decode(buffer, chunk, checks_images, path, |offset, window, follower| {
-                    native::decode_from(offset, window, follower, features, &mut self.memo)
+                    native::decode_from(offset, window, follower, features, &mut self.step_cache)
                 })
             });
             if decoded.is_ok() || self.backend == Backend::Native {
@@ -81,7 +81,7 @@ impl Decoder {
             }
         }
         let path =
-            Path::new(Sight::new(&self.graph, code, threads, &mut self.places), chunk, start, keeps_path);
+            Path::new(CodeView::new(&self.graph, code, threads, &mut self.blocks), chunk, start, keeps_path);
         Ok(window::decode(buffer, chunk, checks_images, path, opencsd::decode_from)?)
     }
 }

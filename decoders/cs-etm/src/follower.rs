@@ -1,4 +1,6 @@
 //! Gives either back end its code, and passes its elements on to a path.
+//!
+//! Both back ends give the same elements at the same offsets, so every rule about the flow is here or in the path.
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -212,7 +214,7 @@ fn is_thumb_range(element: Element) -> bool {
 impl Client for Follower<'_> {
     #[inline]
     fn read(&mut self, address: u64) -> Option<u32> {
-        let word = self.path.sight.word(Address(address))?;
+        let word = self.path.view.word(Address(address))?;
         self.reads += 1;
         // No A64 instruction has an upper half of zeros.
         if self.reads > LONGEST_WALK || (self.checks_images && self.is_64_bit && word >> 16 == 0) {

@@ -17,14 +17,14 @@ pub(crate) fn is_source(id: u8) -> bool {
     (1..0x70).contains(&id)
 }
 
-/// Hands each run of bytes to `take` with its source, starting with the source `id` and leaving that current.
+/// Hands each run of bytes to `visit` with its source, starting with the source `id` and leaving that current.
 /// It stops at a barrier, and then gives the length up to that barrier's end.
 #[inline]
-pub(crate) fn unpack(frames: &[u8], id: &mut u8, mut take: impl FnMut(u8, &[u8])) -> Option<usize> {
+pub(crate) fn unpack(frames: &[u8], id: &mut u8, mut visit: impl FnMut(u8, &[u8])) -> Option<usize> {
     for (index, frame) in frames.as_chunks::<FRAME>().0.iter().enumerate() {
         let (word, flags) = (u128::from_le_bytes(*frame), frame[15]);
         if word & ID_BITS == 0 {
-            take(*id, &(word | spread(flags)).to_le_bytes()[..15]);
+            visit(*id, &(word | spread(flags)).to_le_bytes()[..15]);
             continue;
         }
         if word == BARRIER {
@@ -34,11 +34,11 @@ pub(crate) fn unpack(frames: &[u8], id: &mut u8, mut take: impl FnMut(u8, &[u8])
         for (slot, pair) in frame[..15].chunks(2).enumerate() {
             let (flag, odd) = (flags >> slot & 1, &pair[1..]);
             if pair[0] & 1 == 0 {
-                take(*id, &[pair[0] | flag]);
-                take(*id, odd);
+                visit(*id, &[pair[0] | flag]);
+                visit(*id, odd);
             } else {
                 let before = std::mem::replace(id, pair[0] >> 1);
-                take(if flag == 1 { before } else { *id }, odd);
+                visit(if flag == 1 { before } else { *id }, odd);
             }
         }
     }

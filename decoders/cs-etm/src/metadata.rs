@@ -80,16 +80,16 @@ impl Metadata {
 
 fn read_cpu(version: u64, index: u32, words: &mut &[u64]) -> Result<Cpu, MetadataError> {
     let short = MetadataError::Short(index);
-    let mut take = |count: u64| words.split_off(..usize::try_from(count).unwrap_or(usize::MAX)).ok_or(short);
-    let (magic, number) = (take(1)?[0], take(1)?[0] as u32);
+    let mut read = |count: u64| words.split_off(..usize::try_from(count).unwrap_or(usize::MAX)).ok_or(short);
+    let (magic, number) = (read(1)?[0], read(1)?[0] as u32);
     let registers = match magic {
         ETM3_MAGIC => 4,
         ETM4_MAGIC => 7,
         ETE_MAGIC => 8,
         _ => return Err(MetadataError::Magic(index, magic)),
     };
-    let count = if version == 0 { registers as u64 } else { take(1)?[0] };
-    let (values, more) = take(count)?.split_at_checked(registers).ok_or(short)?;
+    let count = if version == 0 { registers as u64 } else { read(1)?[0] };
+    let (values, more) = read(count)?.split_at_checked(registers).ok_or(short)?;
     let register = |index: usize| values[index] as u32;
     let etm4 = |devarch| Etm4Registers {
         configr: register(0),

@@ -46,7 +46,7 @@ pub(crate) enum Packet {
     /// An overflow or a discard.
     Discard,
     /// What leaves the flow alone, such as a cycle count.
-    Note,
+    Other,
 }
 
 /// Why there is no packet.
@@ -75,12 +75,12 @@ pub(crate) struct Shape {
 struct Cursor<'a>(&'a [u8]);
 
 impl<'a> Cursor<'a> {
-    fn take(&mut self, count: usize) -> Result<&'a [u8], Stop> {
+    fn bytes(&mut self, count: usize) -> Result<&'a [u8], Stop> {
         self.0.split_off(..count).ok_or(Stop::Cut)
     }
 
     fn byte(&mut self) -> Result<u8, Stop> {
-        Ok(self.take(1)?[0])
+        Ok(self.bytes(1)?[0])
     }
 
     /// A number with seven bits in each byte, but eight in a ninth; and how many bits it has.
@@ -104,7 +104,7 @@ impl<'a> Cursor<'a> {
 
     fn short_address(&mut self) -> Result<&'a [u8], Stop> {
         let more = self.byte()? >> 7;
-        self.take(more.into())
+        self.bytes(more.into())
     }
 }
 
@@ -167,20 +167,20 @@ impl Shape {
                 let first = rest.byte()?;
                 // A reset and a failed transaction have one byte in place of an address.
                 let lacks_address = self.is_ete && matches!(first >> 1 & 31, 0 | 0x18);
-                rest.take((lacks_address || first >= 0x80).into())?;
+                rest.bytes((lacks_address || first >= 0x80).into())?;
                 if lacks_address {
-                    Packet::Note
+                    Packet::Other
                 } else {
                     Packet::NeedsAddress { is_also_target: first & 0x41 == 0x40 }
                 }
             }
-            0x05 | 0x07 | 0x0a | 0x0b | 0x10..=0x1f | 0x70..=0x7f | 0x88 => Packet::Note,
-            0x09 => rest.take(9).and(Ok(Packet::Note))?,
-            0x0c | 0x0d => rest.take(1).and(Ok(Packet::Note))?,
+            0x05 | 0x07 | 0x0a | 0x0b | 0x10..=0x1f | 0x70..=0x7f | 0x88 => Packet::Other,
+            0x09 => rest.bytes(9).and(Ok(Packet::Other))?,
+            0x0c | 0x0d => rest.bytes(1).and(Ok(Packet::Other))?,
             0x0e | 0x0f => {
                 self.cycle_counts_commit.then(|| rest.count()).transpose()?;
                 (!is_odd).then(|| rest.count()).transpose()?;
-                Packet::Note
+                Packet::Other
             }
             0x2d => rest.count().and(Ok(Packet::Commit))?,
             0x2e | 0x2f => Packet::Correction { atoms: 0, cancels: rest.count()?, mispredicts: is_odd },
@@ -196,22 +196,22 @@ impl Shape {
             0x80 => Packet::Context { is_whole: false },
             0x81 => Packet::Context { is_whole: self.context(rest)? },
             0x82 | 0x83 | 0x85 | 0x86 => {
-                rest.take(if header < 0x85 { 4 } else { 8 })?;
+                rest.bytes(if header < 0x85 { 4 } else { 8 })?;
                 Packet::LongAddress { has_whole_context: self.context(rest)? }
             }
             0x95 | 0x96 => rest.short_address().and(Ok(Packet::ShortAddress))?,
-            0x9a | 0x9b => rest.take(4).and(Ok(plain_address))?,
-            0x9d | 0x9e => rest.take(8).and(Ok(plain_address))?,
+            0x9a | 0x9b => rest.bytes(4).and(Ok(plain_address))?,
+            0x9d | 0x9e => rest.bytes(8).and(Ok(plain_address))?,
             // Q elements
             0xa0..=0xa2 => rest.count().and(Ok(Packet::Waypoint))?,
             0xa5 | 0xa6 => rest.short_address().and_then(|_| rest.count()).and(Ok(Packet::Waypoint))?,
-            0xaa | 0xab => rest.take(4).and_then(|_| rest.count()).and(Ok(Packet::Waypoint))?,
+            0xaa | 0xab => rest.bytes(4).and_then(|_| rest.count()).and(Ok(Packet::Waypoint))?,
             0xac => rest.count().and(Ok(Packet::NeedsAddress { is_also_target: false }))?,
             0xaf => Packet::NeedsAddress { is_also_target: false },
             // Source addresses
             0xb0..=0xb2 => Packet::Waypoint,
             0xb4 | 0xb5 => rest.short_address().and(Ok(Packet::Waypoint))?,
-            0xb6..=0xb9 => rest.take(if header < 0xb8 { 4 } else { 8 }).and(Ok(Packet::Waypoint))?,
+            0xb6..=0xb9 => rest.bytes(if header < 0xb8 { 4 } else { 8 }).and(Ok(Packet::Waypoint))?,
             _ => return Err(Stop::Bad),
         })
     }
@@ -220,7 +220,7 @@ impl Shape {
     fn context(self, rest: &mut Cursor<'_>) -> Result<bool, Stop> {
         let first = rest.byte()?;
         for (bit, bytes) in [(0x40, self.vmid_bytes), (0x80, self.context_id_bytes)] {
-            rest.take(if first & bit == 0 { 0 } else { bytes })?;
+            rest.bytes(if first & bit == 0 { 0 } else { bytes })?;
         }
         Ok(!first & self.traced_ids == 0)
     }
@@ -240,7 +240,7 @@ pub(crate) fn atom_count(header: u8) -> u32 {
 fn extension(rest: &mut Cursor<'_>) -> Result<Packet, Stop> {
     match rest.byte()? {
         0x03 | 0x05 => Ok(Packet::Discard),
-        0x00 => match rest.take(A_SYNC.len() - 2)? {
+        0x00 => match rest.bytes(A_SYNC.len() - 2)? {
             tail if tail == &A_SYNC[2..] => Ok(Packet::Sync),
             tail if tail.iter().all(|&byte| byte == 0) => Err(Stop::Padding),
             _ => Err(Stop::Bad),

@@ -66,7 +66,7 @@ impl Scanner {
                         return (at, Stop::Bad);
                     }
                 }
-                Packet::Sync | Packet::Commit | Packet::Context { .. } | Packet::Note => {}
+                Packet::Sync | Packet::Commit | Packet::Context { .. } | Packet::Other => {}
             }
             at += length;
         }

@@ -1,4 +1,6 @@
 //! Leads either back end through the bytes of a chunk, from one A-Sync to the next that it needs.
+//!
+//! Only a window of the chunk is in memory, and each offset counts the bytes of one source.
 
 use rperf_flow::{Decoded, Fault};
 

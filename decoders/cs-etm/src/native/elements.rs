@@ -90,7 +90,7 @@ impl Session<'_, '_> {
         self.commit()?;
         while self.backlog.has_context && !self.walker.needs_address && atoms != Atoms::NONE {
             if self.walker.follower.starts.is_empty() {
-                atoms = self.sprint(bytes, atoms);
+                atoms = self.run_fast_path(bytes, atoms);
             }
             if let Some(is_e) = atoms.pop().filter(|_| !self.walker.needs_address) {
                 go_on(self.walker.atom(self.packet, is_e))?;

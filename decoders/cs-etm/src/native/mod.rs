@@ -1,15 +1,15 @@
 //! Decodes ETMv4 and ETE trace of A64 code without OpenCSD.
 //!
-//! [`sprint`] turns atoms and addresses into whole steps. Everything else takes the careful path, which gives the
+//! [`fast_path`] turns atoms and addresses into whole steps. Everything else takes the slow path, which gives the
 //! same elements as OpenCSD to the same [`Follower`]. At whatever it does not cover, it gives the chunk up.
 
 mod atoms;
 mod elements;
+mod fast_path;
 mod features;
 mod history;
-mod memo;
 mod packets;
-mod sprint;
+mod step_cache;
 mod walker;
 mod waypoint;
 
@@ -21,7 +21,7 @@ use rperf_opencsd_sys::{Client, Element, Unsynced};
 use self::elements::{Backlog, Phase};
 pub(crate) use self::features::Features;
 use self::history::History;
-pub(crate) use self::memo::Memo;
+pub(crate) use self::step_cache::StepCache;
 use self::walker::Walker;
 use crate::Uncovered;
 use crate::follower::Follower;
@@ -43,7 +43,7 @@ fn go_on(flow: ControlFlow<()>) -> Result<(), Halt> {
 /// The state of decoding since an A-Sync.
 struct Session<'s, 'a> {
     features: Features,
-    memo: &'s mut Memo,
+    step_cache: &'s mut StepCache,
     walker: Walker<'s, 'a>,
     /// The offset of the bytes at hand, and the place of the next packet in them.
     start: u64,
@@ -68,13 +68,13 @@ pub(crate) fn decode_from(
     window: &mut Window<'_>,
     follower: &mut Follower<'_>,
     features: Features,
-    memo: &mut Memo,
+    step_cache: &mut StepCache,
 ) -> Result<Option<u64>, Uncovered> {
     follower.start(offset);
     let _ = follower.element(offset, Element::Unsynced(Unsynced::Other));
     let mut session = Session {
         features,
-        memo,
+        step_cache,
         walker: Walker::new(follower, features),
         start: offset,
         at: 0,

@@ -1,4 +1,4 @@
-//! The careful path: it reads one instruction at a time, and gives the elements that OpenCSD would.
+//! The slow path: it reads one instruction at a time, and gives the elements that OpenCSD would.
 
 use std::ops::ControlFlow::{self, Continue};
 

@@ -1,10 +1,10 @@
 //! Turns what a trace tells into a path. It does not know which decoder has read the packets.
 //!
 //! The trace tells where a branch went only with what ran next, and that it was the last only when it ends. So
-//! the last block of each range, and each exception, is held back until the flow arrives somewhere or stops.
+//! the last basic block of each range, and each exception, is pending until the flow arrives somewhere or stops.
 
-mod held;
-mod sight;
+mod code_view;
+mod pending;
 mod steps;
 
 use std::ops::ControlFlow;
@@ -14,8 +14,8 @@ use rperf_flow::{
     StartState, Ticks, TraceOffset,
 };
 
-use self::held::{Held, Tail};
-pub(crate) use self::sight::{Places, Sight};
+pub(crate) use self::code_view::{BlockCache, CodeView};
+use self::pending::{Pending, Tail};
 use crate::{Chunk, Identity};
 
 /// How far past a seam the chunks on both sides of it look for the first range.
@@ -47,10 +47,10 @@ pub(crate) enum Exception {
 
 /// Writes the path of one chunk.
 pub(crate) struct Path<'a> {
-    pub sight: Sight<'a>,
+    pub view: CodeView<'a>,
     pub out: PathWriter,
     /// `None` while the flow is not known.
-    held: Option<Held<'a>>,
+    pending: Option<Pending<'a>>,
     /// Why the flow was lost, and since which offset.
     loss: Option<(Fault, u64)>,
     time: Ticks,
@@ -70,21 +70,21 @@ pub(crate) struct Path<'a> {
 }
 
 impl<'a> Path<'a> {
-    pub(crate) fn new(sight: Sight<'a>, chunk: &Chunk, start: TraceOffset, keeps_path: bool) -> Self {
+    pub(crate) fn new(view: CodeView<'a>, chunk: &Chunk, start: TraceOffset, keeps_path: bool) -> Self {
         Self {
-            out: PathWriter::new(keeps_path, StartState { context: sight.context, ..StartState::default() }),
-            held: None,
+            out: PathWriter::new(keeps_path, StartState { context: view.context, ..StartState::default() }),
+            pending: None,
             loss: None,
             time: 0,
             in_transaction: false,
-            shown: (0, sight.context, false),
+            shown: (0, view.context, false),
             reached: Address::NONE,
             offset: chunk.offset,
             start,
             seam_before: chunk.seam_before,
             seam_after: chunk.seam_after,
             is_handed_over: false,
-            sight,
+            view,
         }
     }
 
@@ -96,8 +96,8 @@ impl<'a> Path<'a> {
     #[inline]
     pub(crate) fn advance(&mut self, offset: u64) {
         if self.seam_before.is_some_and(|seam| offset >= seam + SEAM_MARGIN) {
-            self.held = None;
-            self.take_over();
+            self.pending = None;
+            self.pass_seam();
         }
         self.offset = offset;
     }
@@ -108,7 +108,7 @@ impl<'a> Path<'a> {
         let mut address = range.start;
         self.arrive(address, Some(range.set));
         loop {
-            let place = match self.sight.place(address, range.set) {
+            let place = match self.view.place(address, range.set) {
                 Ok(place) => place,
                 Err(fault) => {
                     self.reached = address;
@@ -116,11 +116,11 @@ impl<'a> Path<'a> {
                     break;
                 }
             };
-            let (tail, is_last) = Tail::new(place, self.sight.graph.block(place.block), address, range.end);
+            let (tail, is_last) = Tail::new(place, self.view.graph.block(place.block), address, range.end);
             if is_last {
                 self.reached = address;
-                self.held =
-                    Some(Held::Tail(if range.is_taken { tail.taken(range.is_conditional) } else { tail }));
+                self.pending =
+                    Some(Pending::Tail(if range.is_taken { tail.taken(range.is_conditional) } else { tail }));
                 break;
             }
             self.pass(tail);
@@ -131,14 +131,14 @@ impl<'a> Path<'a> {
 
     /// The flow has reached an address without code. `fault` tells why, if the images do not.
     pub(crate) fn unreadable(&mut self, address: Address, fault: Option<Fault>) -> ControlFlow<()> {
-        let fault = fault.unwrap_or_else(|| self.sight.fault(address));
+        let fault = fault.unwrap_or_else(|| self.view.fault(address));
         self.arrive(address, None);
         self.lose(fault, address);
         self.cross_seams()
     }
 
     pub(crate) fn context(&mut self, identity: Identity) {
-        self.sight.enter(identity, self.time);
+        self.view.enter(identity, self.time);
     }
 
     pub(crate) fn timestamp(&mut self, time: Ticks) {
@@ -157,7 +157,7 @@ impl<'a> Path<'a> {
 
     /// The trace has lost what ran from here on.
     pub(crate) fn gap(&mut self, fault: Fault) {
-        let address = self.held.map_or(Address::NONE, |held| held.source());
+        let address = self.pending.map_or(Address::NONE, |pending| pending.source());
         self.end_flow();
         self.lose(fault, address);
     }
@@ -184,20 +184,22 @@ impl<'a> Path<'a> {
         decoded
     }
 
-    /// Writes what was held back, now that the flow is at `target`: in code of a `set`, or where there is none.
+    /// Writes the pending branch, now that the flow is at `target`: in code of a `set`, or where there is none.
     #[inline]
     fn arrive(&mut self, target: Address, set: Option<InstructionSet>) {
-        if self.sight.context.thread != self.shown.1.thread && self.held.is_some_and(|held| held.is_taken()) {
+        if self.view.context.thread != self.shown.1.thread
+            && self.pending.is_some_and(|pending| pending.is_taken())
+        {
             self.end_flow();
         }
-        let held = self.held.take();
-        if let Some(held) = held {
-            self.settle(held, target, set);
+        let pending = self.pending.take();
+        if let Some(pending) = pending {
+            self.settle(pending, target, set);
         }
-        if (self.time, self.sight.context, self.in_transaction) != self.shown {
+        if (self.time, self.view.context, self.in_transaction) != self.shown {
             self.show_changes();
         }
-        if held.is_none() && set.is_some() {
+        if pending.is_none() && set.is_some() {
             self.end_loss();
             let flags = BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN;
             self.event(Event::Branch(Branch {
@@ -215,8 +217,8 @@ impl<'a> Path<'a> {
 
     fn show_changes(&mut self) {
         self.show_time();
-        if std::mem::replace(&mut self.shown.1, self.sight.context) != self.sight.context {
-            self.event(Event::Context(self.sight.context));
+        if std::mem::replace(&mut self.shown.1, self.view.context) != self.view.context {
+            self.event(Event::Context(self.view.context));
         }
         if std::mem::replace(&mut self.shown.2, self.in_transaction) != self.in_transaction {
             self.event(Event::Transaction(self.in_transaction));
@@ -260,14 +262,14 @@ impl<'a> Path<'a> {
     #[inline]
     fn cross_seams(&mut self) -> ControlFlow<()> {
         if self.seam_before.is_some_and(|seam| self.offset >= seam) {
-            self.take_over();
+            self.pass_seam();
         }
         self.is_handed_over = self.seam_after.is_some_and(|seam| self.offset >= seam);
         if self.is_handed_over { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     #[cold]
-    fn take_over(&mut self) {
+    fn pass_seam(&mut self) {
         self.seam_before = None;
         self.loss = self.loss.map(|(fault, _)| (fault, self.offset));
         self.out = PathWriter::new(self.out.keeps_path(), self.start_state());

@@ -3,31 +3,31 @@
 use rperf_flow::{Address, BlockRef, Edge, InstructionSet, Step, Transfer};
 
 use super::Path;
-use super::held::{Held, Tail};
+use super::pending::{Pending, Tail};
 
 impl Path<'_> {
     /// The offset up to which packets may become steps, if any may now.
     ///
     /// Steps tell of nothing but branches, so nothing else may be waiting to be shown. And as a step's jumps and
-    /// calls keep the time from before a tick, what is held back must be a branch that takes the tick over.
+    /// calls keep the time from before a tick, the pending branch must be a branch that takes the tick over.
     #[inline]
-    pub(crate) fn room_for_steps(&self) -> Option<u64> {
-        let Some(held @ Held::Tail(tail)) = &self.held else { return None };
+    pub(crate) fn fast_path_limit(&self) -> Option<u64> {
+        let Some(pending @ Pending::Tail(tail)) = &self.pending else { return None };
         let takes_tick = match tail.transfer() {
             Transfer::Conditional => true,
             Transfer::None | Transfer::Jump => false,
-            _ => held.is_taken(),
+            _ => pending.is_taken(),
         };
-        let is_shown = (self.time, self.sight.context, self.in_transaction) == self.shown;
+        let is_shown = (self.time, self.view.context, self.in_transaction) == self.shown;
         (takes_tick && is_shown && self.seam_before.is_none()).then(|| self.seam_after.unwrap_or(u64::MAX))
     }
 
     /// A step from `start` is about to be written.
     pub(crate) fn before_step(&mut self, start: BlockRef) {
-        if self.held.is_some() || self.out.is_full() {
-            let address = self.sight.address(start);
-            match self.held.take() {
-                Some(held) => self.settle(held, address, Some(InstructionSet::A64)),
+        if self.pending.is_some() || self.out.is_full() {
+            let address = self.view.address(start);
+            match self.pending.take() {
+                Some(pending) => self.settle(pending, address, Some(InstructionSet::A64)),
                 None => self.reached = address,
             }
             if self.out.is_full() {
@@ -37,7 +37,7 @@ impl Path<'_> {
     }
 
     /// Ends a run of steps. What comes next may change how the `last` one's branch is told, so that step is written
-    /// again block by block, and its last block is held back. Gives the address after that block.
+    /// again block by block, and its last block is pending. Gives the address after that block.
     pub(crate) fn end_steps(&mut self, last: Step) -> Address {
         let (out, instructions, branches) =
             (&mut self.out, u64::from(last.instructions), u64::from(last.summary.branches()));
@@ -47,17 +47,17 @@ impl Path<'_> {
         out.piece.branches -= branches;
         out.totals.taken_branches -= branches;
 
-        let (graph, code, BlockRef { mut block, map }) = (self.sight.graph, self.sight.code, last.start);
+        let (graph, code, BlockRef { mut block, map }) = (self.view.graph, self.view.code, last.start);
         let (base, mut end) = (code.mapping(map).start, Address::NONE);
         for visit in last.visits(graph) {
             let start = visit.block.start(base);
             end = start.plus(4 * u64::from(visit.count));
             let (tail, _) = Tail::new(BlockRef { block, map }, visit.block, start, end);
-            if let Some(held) = self.held {
-                self.settle(held, start, Some(InstructionSet::A64));
+            if let Some(pending) = self.pending {
+                self.settle(pending, start, Some(InstructionSet::A64));
             }
             self.reached = start;
-            self.held = Some(Held::Tail(if visit.is_taken { tail.taken(false) } else { tail }));
+            self.pending = Some(Pending::Tail(if visit.is_taken { tail.taken(false) } else { tail }));
             if visit.next.is_some() {
                 let edge = if visit.is_taken { Edge::Taken } else { Edge::Next };
                 block = graph.follow(code, map, visit.block, edge).unwrap_or_default();

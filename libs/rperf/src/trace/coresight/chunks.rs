@@ -11,7 +11,7 @@ use crate::index::MachineCode;
 use crate::trace::{Chunk, FrontEnd};
 
 /// Who ran in one block.
-struct Runners<'a> {
+struct NamedThreads<'a> {
     code: &'a MachineCode,
     source: ThreadSource,
     /// The thread to take where the trace names none that is known.
@@ -20,7 +20,7 @@ struct Runners<'a> {
     end: Moment,
 }
 
-impl Threads for Runners<'_> {
+impl Threads for NamedThreads<'_> {
     fn context(&self, identity: Identity, time: Ticks) -> Context {
         let at = if self.is_timed && time > 0 { Moment(time) } else { self.end };
         let mut tids = self.source.tid(identity).into_iter().chain(self.owner);
@@ -73,7 +73,7 @@ impl FrontEnd for CoreSight {
         let (block_index, chunk) = &layout.chunks[index];
         let (range, block) = &layout.blocks[*block_index];
         let (owner_cpu, owner) = block.owner;
-        let threads = &Runners {
+        let threads = &NamedThreads {
             code,
             source: chunk.unit.thread_source(),
             owner: owner.filter(|_| block.is_per_thread || owner_cpu == Some(stream.cpu())),

@@ -12,25 +12,25 @@ const INDEX_BITS: u32 = 13;
 struct Slot {
     address: Address,
     /// The address space and the exception level. Zero matches none.
-    view: u64,
+    scope: u64,
     /// Its block is [`BlockId::NONE`] until the instruction set is known.
     place: BlockRef,
     set: InstructionSet,
 }
 
-/// A direct-mapped cache of the places of addresses.
+/// A direct-mapped cache of the blocks of addresses.
 #[derive(Debug)]
-pub(crate) struct Places(Vec<Slot>);
+pub(crate) struct BlockCache(Vec<Slot>);
 
-impl Default for Places {
+impl Default for BlockCache {
     fn default() -> Self {
         Self(vec![Slot::default(); 1 << INDEX_BITS])
     }
 }
 
 #[inline]
-fn index(address: Address, view: u64) -> usize {
-    (((address.0 ^ view) as u32).wrapping_mul(0x9e37_79b1) >> (32 - INDEX_BITS)) as usize
+fn index(address: Address, scope: u64) -> usize {
+    (((address.0 ^ scope) as u32).wrapping_mul(0x9e37_79b1) >> (32 - INDEX_BITS)) as usize
 }
 
 /// Code in which the mapping of the address in question has already been found.
@@ -47,56 +47,56 @@ impl Code for Found<'_> {
 }
 
 /// Finds blocks and bytes for the context that the trace gave last.
-pub(crate) struct Sight<'a> {
+pub(crate) struct CodeView<'a> {
     pub graph: &'a Graph,
     pub code: &'a dyn Code,
     threads: &'a dyn Threads,
-    places: &'a mut Places,
+    blocks: &'a mut BlockCache,
     pub context: Context,
     level: Option<u8>,
-    view: u64,
+    scope: u64,
     /// The mapping that was read last, with its start and its bytes.
     open: (Option<MapId>, Address, &'a [u8]),
     last_read: Address,
 }
 
-impl<'a> Sight<'a> {
+impl<'a> CodeView<'a> {
     pub(crate) fn new(
         graph: &'a Graph,
         code: &'a dyn Code,
         threads: &'a dyn Threads,
-        places: &'a mut Places,
+        blocks: &'a mut BlockCache,
     ) -> Self {
         let (context, open) = (Context::default(), (None, Address::NONE, &[][..]));
-        let mut sight = Self {
+        let mut view = Self {
             graph,
             code,
             threads,
-            places,
+            blocks,
             context,
             level: None,
-            view: 0,
+            scope: 0,
             open,
             last_read: Address::NONE,
         };
-        sight.enter(Identity::default(), 0);
-        sight
+        view.enter(Identity::default(), 0);
+        view
     }
 
     pub(crate) fn enter(&mut self, identity: Identity, time: Ticks) {
         (self.context, self.level) = (self.threads.context(identity, time), identity.level);
-        self.view =
+        self.scope =
             u64::from(self.context.space.0) << 16 | identity.level.map_or(1, |level| u64::from(level) + 2);
         self.open = (None, Address::NONE, &[]);
     }
 
     #[inline]
     fn slot(&mut self, address: Address) -> Option<&mut Slot> {
-        let slot = &mut self.places.0[index(address, self.view)];
-        if slot.address != address || slot.view != self.view {
+        let slot = &mut self.blocks.0[index(address, self.scope)];
+        if slot.address != address || slot.scope != self.scope {
             let place =
                 BlockRef { map: self.threads.find(self.context, self.level, address)?, block: BlockId::NONE };
-            *slot = Slot { address, view: self.view, place, set: InstructionSet::A64 };
+            *slot = Slot { address, scope: self.scope, place, set: InstructionSet::A64 };
         }
         Some(slot)
     }
@@ -119,9 +119,9 @@ impl<'a> Sight<'a> {
     /// The place of A64 code, if [`Self::place`] has lately found it.
     #[inline]
     pub(crate) fn recent_place(&self, address: Address) -> Option<BlockRef> {
-        let slot = self.places.0.get(index(address, self.view))?;
+        let slot = self.blocks.0.get(index(address, self.scope))?;
         let is_known = slot.place.block != BlockId::NONE && slot.set == InstructionSet::A64;
-        (slot.address == address && slot.view == self.view && is_known).then_some(slot.place)
+        (slot.address == address && slot.scope == self.scope && is_known).then_some(slot.place)
     }
 
     /// The address of a place.

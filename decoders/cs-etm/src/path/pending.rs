@@ -1,4 +1,4 @@
-//! What is held back until its target is known, and how it is written then.
+//! The pending branch: the last basic block or exception, which is written once its target is known.
 
 use rperf_flow::{Address, Block, BlockRef, Branch, BranchFlags, Edge, Event, InstructionSet, Transfer};
 
@@ -9,7 +9,7 @@ const EXCEPTION_RETURN: BranchFlags =
 const SYSTEM_CALL: BranchFlags = BranchFlags::BRANCH.union(BranchFlags::CALL).union(BranchFlags::SYSCALL);
 const TRAP: BranchFlags = BranchFlags::BRANCH.union(BranchFlags::CALL).union(BranchFlags::INTERRUPT);
 
-/// The first `count` instructions of a block, at the end of a range or inside it.
+/// The first `count` instructions of a basic block, at the end of a range or inside it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Tail<'a> {
     place: BlockRef,
@@ -71,7 +71,7 @@ impl<'a> Tail<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Held<'a> {
+pub(super) enum Pending<'a> {
     Tail(Tail<'a>),
     /// An exception that no instruction asked for.
     Exception {
@@ -81,7 +81,7 @@ pub(super) enum Held<'a> {
     },
 }
 
-impl Held<'_> {
+impl Pending<'_> {
     #[inline]
     pub(super) fn is_taken(&self) -> bool {
         !matches!(self, Self::Tail(tail) if tail.taken.is_empty())
@@ -104,21 +104,21 @@ impl Held<'_> {
 impl<'a> Path<'a> {
     /// An exception was taken. Its target comes with the next range.
     pub(crate) fn exception(&mut self, cause: Exception, return_address: Option<Address>) {
-        let Some(held) = self.held.take() else { return };
-        let next = match held {
-            Held::Tail(tail) if tail.taken.is_empty() => {
+        let Some(pending) = self.pending.take() else { return };
+        let next = match pending {
+            Pending::Tail(tail) if tail.taken.is_empty() => {
                 let is_call = matches!(cause, Exception::Call | Exception::SupervisorCall);
                 if is_call && [SYSTEM_CALL, TRAP].contains(&tail.flags()) {
-                    self.held = Some(Held::Tail(tail.taken(false)));
+                    self.pending = Some(Pending::Tail(tail.taken(false)));
                     return;
                 }
                 Some(tail.end())
             }
-            Held::Tail(tail) => tail.fixed_target(),
-            Held::Exception { .. } => None,
+            Pending::Tail(tail) => tail.fixed_target(),
+            Pending::Exception { .. } => None,
         };
         let next = return_address.or(next);
-        self.settle(held, next.unwrap_or_default(), None);
+        self.settle(pending, next.unwrap_or_default(), None);
         let flags = match cause {
             Exception::SupervisorCall => SYSTEM_CALL,
             Exception::Call | Exception::Synchronous => TRAP,
@@ -127,29 +127,30 @@ impl<'a> Path<'a> {
         };
         // An interrupt can come before the first instruction at a new exception level.
         self.show_changes();
-        self.held = Some(Held::Exception { from: next.unwrap_or(held.source()), flags, set: held.set() });
+        self.pending =
+            Some(Pending::Exception { from: next.unwrap_or(pending.source()), flags, set: pending.set() });
     }
 
     /// The last branch returned from an exception. On an M-profile core, any return can.
     pub(crate) fn exception_return(&mut self) {
-        if let Some(Held::Tail(tail)) = &mut self.held
+        if let Some(Pending::Tail(tail)) = &mut self.pending
             && !tail.taken.is_empty()
         {
             tail.taken = EXCEPTION_RETURN;
         }
     }
 
-    /// Writes what was held back as the last that the trace shows for now.
+    /// Writes the pending branch as the last that the trace shows for now.
     pub(crate) fn end_flow(&mut self) {
         let end = BranchFlags::BRANCH | BranchFlags::TRACE_END;
-        match self.held.take() {
-            Some(Held::Tail(tail)) => {
+        match self.pending.take() {
+            Some(Pending::Tail(tail)) => {
                 // As in perf, a branch that was not taken still lends its flags. A call that was not made does not.
                 let flags =
                     if tail.taken.is_empty() { tail.flags() & BranchFlags::CONDITIONAL } else { tail.taken };
                 self.branch(tail, Address::NONE, flags | end);
             }
-            Some(Held::Exception { from, flags, set }) => {
+            Some(Pending::Exception { from, flags, set }) => {
                 self.event(Event::Branch(Branch {
                     from,
                     to: Address::NONE,
@@ -162,13 +163,13 @@ impl<'a> Path<'a> {
         }
     }
 
-    /// Writes what was held back, which led to `to`: to code of a `set`, if that is known.
+    /// Writes the pending branch, which led to `to`: to code of a `set`, if that is known.
     #[inline]
-    pub(super) fn settle(&mut self, held: Held<'a>, to: Address, set: Option<InstructionSet>) {
-        match held {
-            Held::Tail(tail) if tail.taken.is_empty() => self.pass(tail),
-            Held::Tail(tail) => self.take(tail, to, set),
-            Held::Exception { from, flags, set } => {
+    pub(super) fn settle(&mut self, pending: Pending<'a>, to: Address, set: Option<InstructionSet>) {
+        match pending {
+            Pending::Tail(tail) if tail.taken.is_empty() => self.pass(tail),
+            Pending::Tail(tail) => self.follow_branch(tail, to, set),
+            Pending::Exception { from, flags, set } => {
                 self.event(Event::Branch(Branch { from, to, flags, length: 0, set: Some(set) }))
             }
         }
@@ -186,7 +187,7 @@ impl<'a> Path<'a> {
     }
 
     #[inline]
-    fn take(&mut self, tail: Tail<'_>, to: Address, set: Option<InstructionSet>) {
+    fn follow_branch(&mut self, tail: Tail<'_>, to: Address, set: Option<InstructionSet>) {
         let goes_as_coded = tail.fixed_target() == Some(to);
         let is_step = match tail.transfer() {
             // Where a trace gives only the sources of taken branches, OpenCSD calls every last branch taken.
@@ -209,11 +210,11 @@ impl<'a> Path<'a> {
 
     fn follows_system_call(&mut self, address: Address, set: InstructionSet) -> bool {
         let before = Address(address.since(Address(if set == InstructionSet::T32 { 2 } else { 4 })));
-        let block = self.sight.place(before, set).map(|place| self.sight.graph.block(place.block));
+        let block = self.view.place(before, set).map(|place| self.view.graph.block(place.block));
         block.is_ok_and(|block| block.count == 1 && block.flags == SYSTEM_CALL)
     }
 
-    /// Writes the instructions, the last as a branch told in full.
+    /// Writes the instructions, the last as an explicit branch.
     fn branch(&mut self, tail: Tail<'_>, to: Address, flags: BranchFlags) {
         self.out.run(tail.place, tail.count - 1);
         self.reached = tail.last;

@@ -1,12 +1,14 @@
-//! The fast way through atoms and addresses, which are nearly all of a trace.
+//! The fast path: atoms and addresses, which are nearly all of a trace, become whole steps.
+//!
+//! It writes only what the slow path would, and stops before any packet that it cannot finish.
 
 use rperf_flow::{Address, BlockId, BlockRef, InstructionSet, MapId, PathWriter};
 
 use super::Session;
 use super::atoms::{Atoms, FIRST_HEADER};
 use super::history::History;
-use super::memo::{Entry, MemoView};
-use crate::path::Sight;
+use super::step_cache::{Entry, StepCacheView};
+use crate::path::CodeView;
 
 /// What the inner loop changes.
 #[derive(Clone, Copy)]
@@ -24,21 +26,21 @@ struct Position {
 
 /// What the inner loop reads.
 #[derive(Clone, Copy)]
-struct Track<'a> {
+struct Tables<'a> {
     bytes: &'a [u8],
-    memo: MemoView<'a>,
-    sight: &'a Sight<'a>,
+    step_cache: StepCacheView<'a>,
+    view: &'a CodeView<'a>,
     skips_cycle_counts: bool,
 }
 
 impl Session<'_, '_> {
     /// Turns `atoms`, and as many of the packets after them as it can, into steps. Gives the atoms that are left.
-    pub(super) fn sprint(&mut self, bytes: &[u8], atoms: Atoms) -> Atoms {
+    pub(super) fn run_fast_path(&mut self, bytes: &[u8], atoms: Atoms) -> Atoms {
         let path = &mut self.walker.follower.path;
-        let Some(limit) = path.room_for_steps().filter(|&limit| self.packet < limit) else { return atoms };
-        let Ok(place) = path.sight.place(self.walker.address, InstructionSet::A64) else { return atoms };
-        let (graph, code) = (path.sight.graph, path.sight.code);
-        if !self.memo.learn(graph, code, place, atoms) {
+        let Some(limit) = path.fast_path_limit().filter(|&limit| self.packet < limit) else { return atoms };
+        let Ok(place) = path.view.place(self.walker.address, InstructionSet::A64) else { return atoms };
+        let (graph, code) = (path.view.graph, path.view.code);
+        if !self.step_cache.learn(graph, code, place, atoms) {
             return atoms;
         }
         path.advance(self.packet);
@@ -49,20 +51,21 @@ impl Session<'_, '_> {
         let mut position = Position { packet: at - 1, at, place, atoms, history: self.history, last };
         let skips_cycle_counts = !self.features.shape.cycle_counts_commit;
         loop {
-            let track = Track { bytes, memo: self.memo.view(), sight: &path.sight, skips_cycle_counts };
+            let tables =
+                Tables { bytes, step_cache: self.step_cache.view(), view: &path.view, skips_cycle_counts };
             let unknown = if path.out.keeps_path() {
-                run::<true>(track, &mut position, &mut path.out)
+                run::<true>(tables, &mut position, &mut path.out)
             } else {
-                run::<false>(track, &mut position, &mut path.out)
+                run::<false>(tables, &mut position, &mut path.out)
             };
             let Position { place, atoms, .. } = position;
             if let Some(address) = unknown {
-                if path.sight.place(address, InstructionSet::A64).is_err() {
+                if path.view.place(address, InstructionSet::A64).is_err() {
                     break;
                 }
             } else if atoms != Atoms::NONE
                 && place.block != BlockId::NONE
-                && self.memo.learn(graph, code, place, atoms)
+                && self.step_cache.learn(graph, code, place, atoms)
             {
                 path.before_step(place);
             } else {
@@ -72,30 +75,31 @@ impl Session<'_, '_> {
 
         let end = path.end_steps(position.last.0.step(position.last.1));
         self.walker.needs_address = position.place.block == BlockId::NONE;
-        self.walker.address =
-            if self.walker.needs_address { end } else { path.sight.address(position.place) };
+        self.walker.address = if self.walker.needs_address { end } else { path.view.address(position.place) };
         (self.packet, self.at, self.history) =
             (self.start + position.packet as u64, position.at, position.history);
         position.atoms
     }
 }
 
-/// Runs until the piece is full, the memo lacks an entry or a packet needs care. If it stops at an address whose
+/// Runs until the piece is full, the cache lacks an entry or a packet needs care. If it stops at an address whose
 /// place is not at hand, it gives that. It calls nothing, so that its state stays in registers.
 #[inline(never)]
 fn run<const KEEPS_PATH: bool>(
-    track: Track<'_>,
+    tables: Tables<'_>,
     position: &mut Position,
     out: &mut PathWriter,
 ) -> Option<Address> {
-    let Track { bytes, memo, .. } = track;
+    let Tables { bytes, step_cache, .. } = tables;
     let Position { mut packet, mut at, mut place, mut atoms, .. } = *position;
     let (mut instructions, mut branches, mut last) = (0, 0, None);
     let steps = &mut out.piece.steps;
     let unknown = 'packets: loop {
         while atoms != Atoms::NONE {
             let has_room = !KEEPS_PATH || steps.len() < PathWriter::PIECE_LENGTH;
-            let Some(entry) = memo.get(place.block, atoms).filter(|_| has_room) else { break 'packets None };
+            let Some(entry) = step_cache.get(place.block, atoms).filter(|_| has_room) else {
+                break 'packets None;
+            };
             if KEEPS_PATH {
                 steps.push(entry.step(place.map));
             }
@@ -114,7 +118,7 @@ fn run<const KEEPS_PATH: bool>(
         let length = match position.history.read(header, payload) {
             // Lower headers bring a context along.
             Some((address, length)) if header >= 0x90 => {
-                let Some(target) = track.sight.recent_place(address) else { break Some(address) };
+                let Some(target) = tables.view.recent_place(address) else { break Some(address) };
                 if place.block != BlockId::NONE && place != target {
                     break None;
                 }
@@ -123,8 +127,8 @@ fn run<const KEEPS_PATH: bool>(
                 length
             }
             _ => match header {
-                0x10..=0x1f if track.skips_cycle_counts => 1,
-                0x0c | 0x0d if track.skips_cycle_counts => 2,
+                0x10..=0x1f if tables.skips_cycle_counts => 1,
+                0x0c | 0x0d if tables.skips_cycle_counts => 2,
                 _ => break None,
             },
         };

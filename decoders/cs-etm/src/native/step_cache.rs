@@ -1,4 +1,6 @@
-//! Remembers where a block and a packet's atoms lead, so that many branches cost one lookup.
+//! Remembers where a basic block and a packet's atoms lead, so that many branches cost one lookup.
+//!
+//! An entry depends on the code alone, so it holds in every process and is never invalidated.
 
 use rperf_flow::{Address, Block, BlockId, BlockRef, Code, Edge, Graph, MapId, Step, Summary, Transfer};
 
@@ -54,9 +56,9 @@ impl Entry {
 
 /// A direct-mapped table of entries.
 #[derive(Debug)]
-pub(crate) struct Memo(Box<[Entry; ENTRIES]>);
+pub(crate) struct StepCache(Box<[Entry; ENTRIES]>);
 
-impl Default for Memo {
+impl Default for StepCache {
     fn default() -> Self {
         Self(
             vec![Entry::empty(); ENTRIES]
@@ -72,23 +74,23 @@ fn index(block: BlockId, atoms: Atoms) -> usize {
     (block.0 as usize ^ usize::from(atoms.0)) % ENTRIES
 }
 
-/// A [`Memo`] with one pointer less to follow.
+/// A [`StepCache`] with one pointer less to follow.
 #[derive(Clone, Copy)]
-pub(super) struct MemoView<'a>(&'a [Entry; ENTRIES]);
+pub(super) struct StepCacheView<'a>(&'a [Entry; ENTRIES]);
 
-impl<'a> MemoView<'a> {
+impl<'a> StepCacheView<'a> {
     #[inline]
     pub(super) fn get(self, block: BlockId, atoms: Atoms) -> Option<&'a Entry> {
         Some(&self.0[index(block, atoms)]).filter(|entry| entry.start == block)
     }
 }
 
-impl Memo {
-    pub(super) fn view(&self) -> MemoView<'_> {
-        MemoView(&self.0)
+impl StepCache {
+    pub(super) fn view(&self) -> StepCacheView<'_> {
+        StepCacheView(&self.0)
     }
 
-    /// Makes sure that it has the entry for `atoms` at `start`, unless the first of them needs the careful path.
+    /// Makes sure that it has the entry for `atoms` at `start`, unless the first of them needs the slow path.
     pub(super) fn learn(&mut self, graph: &Graph, code: &dyn Code, start: BlockRef, atoms: Atoms) -> bool {
         self.view().get(start.block, atoms).is_some()
             || plan(graph, code, start, atoms)
