@@ -88,6 +88,10 @@ impl<'file> Elf<'file> {
         self.endian == Endianness::Little
     }
 
+    pub fn address_size(&self) -> u8 {
+        if self.is_64_bit { 8 } else { 4 }
+    }
+
     pub fn section(&self, name: &str) -> Option<&Section<'file>> {
         self.sections.iter().find(|section| section.name == name.as_bytes())
     }

@@ -91,12 +91,72 @@ impl InstructionSet {
         })
     }
 
+    /// Whether the bytes before `offset` can be a call, so that `offset` can be a return address.
+    ///
+    /// For A64 and A32 that is certain. In x86 and T32, the end of other instructions may look like a call.
+    pub fn follows_call(self, code: &[u8], offset: usize) -> bool {
+        let lengths: &[u8] = match self {
+            // Without its prefixes, a near call is one too. The commonest lengths come first.
+            Self::X86Bits16 | Self::X86Bits32 | Self::X86Bits64 => &[5, 2, 3, 6, 4, 7],
+            Self::A64 | Self::A32 => &[4],
+            Self::T32 => &[4, 2],
+        };
+        let is_x86 = matches!(self, Self::X86Bits16 | Self::X86Bits32 | Self::X86Bits64);
+        lengths.iter().any(|&length| {
+            let Some(bytes) = offset.checked_sub(length.into()).and_then(|start| code.get(start..offset))
+            else {
+                return false;
+            };
+            // Setting up the x86 decoder costs far more than this look at the opcode.
+            (!is_x86 || matches!(bytes[0], 0xe8 | 0xff))
+                && self.instructions(bytes).next().is_some_and(|found| {
+                    found.length == length
+                        && found.flags == BranchFlags::BRANCH | BranchFlags::CALL
+                        && !(is_x86 && found.transfer == Transfer::Far)
+                })
+        })
+    }
+
     /// Cuts a computed address to the width of this set's addresses.
     pub const fn wrap(self, address: Address) -> Address {
         match self {
             Self::X86Bits64 | Self::A64 => address,
             // Traces hold linear addresses, which are 32 bits wide in 16-bit code too.
             Self::X86Bits16 | Self::X86Bits32 | Self::A32 | Self::T32 => Address(address.0 as u32 as u64),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::InstructionSet::{A32, A64, T32, X86Bits64};
+
+    #[test]
+    fn only_calls_come_before_a_return_address() {
+        let cases: [(&str, _, &[u8], bool); 19] = [
+            ("call .+6", X86Bits64, &[0xe8, 1, 0, 0, 0], true),
+            ("addr32 call .+6", X86Bits64, &[0x67, 0xe8, 0, 0, 0, 0], true),
+            ("call *%r11", X86Bits64, &[0x41, 0xff, 0xd3], true),
+            ("call *8(%rax)", X86Bits64, &[0xff, 0x50, 8], true),
+            ("call *8(%rsp)", X86Bits64, &[0xff, 0x54, 0x24, 8], true),
+            ("call *1(%rip)", X86Bits64, &[0xff, 0x15, 1, 0, 0, 0], true),
+            ("call *1(,%rax,8)", X86Bits64, &[0xff, 0x14, 0xc5, 1, 0, 0, 0], true),
+            ("call *%rax; nop", X86Bits64, &[0xff, 0xd0, 0x90], false),
+            ("jmp *%rax", X86Bits64, &[0xff, 0xe0], false),
+            ("lcall *(%rax)", X86Bits64, &[0xff, 0x18], false),
+            ("syscall", X86Bits64, &[0x0f, 0x05], false),
+            ("bl .+4", A64, &[1, 0, 0, 0x94], true),
+            ("blr x8", A64, &[0, 1, 0x3f, 0xd6], true),
+            ("svc #0", A64, &[1, 0, 0, 0xd4], false),
+            ("b .+4", A64, &[1, 0, 0, 0x14], false),
+            ("blx .+8", A32, &[0, 0, 0, 0xfa], true),
+            ("bl .", T32, &[0xff, 0xf7, 0xfe, 0xff], true),
+            ("blx r3", T32, &[0x98, 0x47], true),
+            ("bx r3", T32, &[0x18, 0x47], false),
+        ];
+        for (text, set, code, is_call) in cases {
+            assert_eq!(set.follows_call(code, code.len()), is_call, "{text}");
+            assert!(!set.follows_call(code, 0) && !set.follows_call(code, code.len() + 1), "{text}");
         }
     }
 }

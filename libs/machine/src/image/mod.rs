@@ -27,7 +27,7 @@ use crate::kernel::{KernelPart, Module};
 use crate::source::{DebugInfo, LineTable};
 use crate::symbols::Symbols;
 use crate::text::printable_path;
-use crate::unwind::{Architecture, DebugTable, EhTable};
+use crate::unwind::{Architecture, DebugTable, EhTable, LandingPads};
 
 /// Names one image. The same path with another build id is another image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -78,6 +78,7 @@ pub struct Image {
     table: OnceLock<Option<Box<LineTable>>>,
     eh_frame: OnceLock<Option<Box<EhTable>>>,
     debug_frame: OnceLock<Option<Box<DebugTable>>>,
+    landing_pads: OnceLock<Option<LandingPads>>,
 }
 
 #[derive(Debug)]
@@ -124,6 +125,7 @@ impl Image {
             table: OnceLock::new(),
             eh_frame: OnceLock::new(),
             debug_frame: OnceLock::new(),
+            landing_pads: OnceLock::new(),
         }
     }
 
@@ -204,6 +206,10 @@ impl Image {
 
     pub(crate) fn debug_frame(&self) -> Option<&DebugTable> {
         self.debug_frame.get_or_init(|| self.read_debug_file(DebugTable::read).map(Box::new)).as_deref()
+    }
+
+    pub(crate) fn landing_pads(&self) -> Option<&LandingPads> {
+        self.landing_pads.get_or_init(|| LandingPads::read(self.bytes().ok()?, self.eh_frame()?)).as_ref()
     }
 
     /// Whether an ELF symbol table was found for it.

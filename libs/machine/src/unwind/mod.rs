@@ -3,6 +3,8 @@
 //! All general registers are followed: the dynamic linker, signal frames and realigned stacks keep their
 //! frame's address in others than the stack and frame pointers.
 
+mod functions;
+mod landing_pads;
 mod registers;
 mod rule;
 mod table;
@@ -13,6 +15,7 @@ use gimli::UnwindContext;
 use rperf_flow::{Address, FileOffset, MapId, ThreadId};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::landing_pads::LandingPads;
 pub use self::registers::Architecture;
 use self::registers::{Registers, Stack};
 use self::rule::Rule;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::{fmt, iter};
 
 use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, RegisterRule, SectionId, UnwindContext,
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, Pointer, RegisterRule, SectionId, UnwindContext,
     UnwindSection, Vendor,
 };
 use object::elf::EM_AARCH64;
@@ -22,10 +22,20 @@ pub(crate) type DebugTable = Table<DebugFrame<Reader>>;
 pub(crate) struct Table<S> {
     section: S,
     bases: BaseAddresses,
-    /// Each function's start, and the place of its entry. Static programs have no such index of their own.
-    functions: Vec<(ElfAddress, usize)>,
+    /// By address. Static programs have no such index of their own.
+    functions: Vec<Function>,
     /// Procedure linkage tables, which some linkers do not describe.
     stubs: Vec<Range<ElfAddress>>,
+    /// Whether the same file has a `.debug_frame`, so that no other need be searched for.
+    pub(super) has_debug_frame: bool,
+}
+
+/// What one frame description entry (FDE) covers.
+struct Function {
+    code: Range<ElfAddress>,
+    /// The place of the entry in its section.
+    entry: usize,
+    lsda: Option<ElfAddress>,
 }
 
 /// Opcodes from 0x2d up mean other things on AArch64.
@@ -37,7 +47,7 @@ impl EhTable {
     pub fn read(file: &Arc<Contents>) -> Option<Self> {
         let sections = Sections::new(file)?;
         let mut section = EhFrame::from(sections.get(SectionId::EhFrame).ok()?);
-        section.set_address_size(8);
+        section.set_address_size(sections.elf.address_size());
         section.set_vendor(vendor(&sections));
         Some(Self::new(section, &sections))
     }
@@ -47,7 +57,7 @@ impl DebugTable {
     pub fn read(file: &Arc<Contents>) -> Option<Self> {
         let sections = Sections::new(file)?;
         let mut section = DebugFrame::from(sections.get(SectionId::DebugFrame).ok()?);
-        section.set_address_size(8);
+        section.set_address_size(sections.elf.address_size());
         section.set_vendor(vendor(&sections));
         Some(Self::new(section, &sections)).filter(|table| !table.functions.is_empty())
     }
@@ -61,17 +71,37 @@ impl<S: UnwindSection<Reader>> Table<S> {
         let functions = iter::from_fn(|| entries.next().ok()?).filter_map(|entry| {
             let CieOrFde::Fde(entry) = entry else { return None };
             let entry = entry.parse(S::cie_from_offset).ok()?;
+            let code = ElfAddress(entry.initial_address())..ElfAddress(entry.end_address());
+            let lsda = match entry.lsda() {
+                Some(Pointer::Direct(address)) if address != 0 => Some(ElfAddress(address)),
+                _ => None,
+            };
             // A linker leaves the entries of discarded functions at address zero.
-            (entry.initial_address() != 0 && entry.len() != 0)
-                .then(|| (ElfAddress(entry.initial_address()), entry.offset()))
+            (code.start.0 != 0 && !code.is_empty()).then(|| Function { code, entry: entry.offset(), lsda })
         });
         let mut functions: Vec<_> = functions.collect();
-        functions.sort();
+        functions.sort_by_key(|function| function.code.start);
         let stubs = [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| {
             let stubs = file.elf.section(name)?;
             Some(ElfAddress(stubs.address)..ElfAddress(stubs.address).plus(stubs.size))
         });
-        Self { stubs: stubs.collect(), section, bases, functions }
+        let has_debug_frame = file.elf.section(".debug_frame").is_some();
+        Self { stubs: stubs.collect(), section, bases, functions, has_debug_frame }
+    }
+
+    fn function(&self, address: ElfAddress) -> Option<&Function> {
+        let started = self.functions.partition_point(|function| function.code.start <= address);
+        self.functions[..started].last().filter(|function| address < function.code.end)
+    }
+
+    /// The code that the entry for `address` covers.
+    pub(super) fn extent(&self, address: ElfAddress) -> Option<Range<ElfAddress>> {
+        Some(self.function(address)?.code.clone())
+    }
+
+    /// The code of each function that has language-specific data, and the address of that.
+    pub(super) fn lsdas(&self) -> impl Iterator<Item = (Range<ElfAddress>, ElfAddress)> {
+        self.functions.iter().filter_map(|function| Some((function.code.clone(), function.lsda?)))
     }
 
     pub(super) fn is_stub(&self, address: ElfAddress) -> bool {
@@ -80,8 +110,7 @@ impl<S: UnwindSection<Reader>> Table<S> {
 
     pub(super) fn rule(&self, address: ElfAddress, context: &mut UnwindContext<usize>) -> Option<Rule> {
         let (section, bases) = (&self.section, &self.bases);
-        let &(_, at) =
-            self.functions[..self.functions.partition_point(|&(start, _)| start <= address)].last()?;
+        let at = self.function(address)?.entry;
         let entry = section.fde_from_offset(bases, at.into(), S::cie_from_offset).ok()?;
         let row = entry.unwind_info_for_address(section, bases, context, address.0).ok()?;
         let formula = |expression: gimli::UnwindExpression<usize>| {

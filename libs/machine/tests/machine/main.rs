@@ -2,6 +2,7 @@
 
 mod architectures;
 mod elf_writer;
+mod exceptions;
 mod guests;
 mod images;
 mod jit;

@@ -31,8 +31,9 @@ impl Stop {
     }
 }
 
-fn witness(root: &Root, options: &str) -> (Machine, Vec<Stop>) {
-    let (source, program) = (root.write("witness.cpp", include_bytes!("witness.cpp")), root.path("witness"));
+/// Builds and runs a C++ program that writes its mappings to standard error. Gives those, and its output.
+pub fn run(root: &Root, source: &[u8], options: &str) -> (Machine, Vec<u8>) {
+    let (source, program) = (root.write("witness.cpp", source), root.path("witness"));
     let mut compiler = Command::new("c++");
     assert!(
         compiler.args(options.split(' ')).arg(source).arg("-o").arg(&program).status().unwrap().success()
@@ -52,7 +53,12 @@ fn witness(root: &Root, options: &str) -> (Machine, Vec<Stop>) {
             builder.map(Moment(1), 1, 1, CpuMode::User, &mapping);
         }
     }
-    let mut rest = &output.stdout[..];
+    (builder.finish(), output.stdout)
+}
+
+fn witness(root: &Root, options: &str) -> (Machine, Vec<Stop>) {
+    let (machine, output) = run(root, include_bytes!("witness.cpp"), options);
+    let mut rest = &output[..];
     let mut list = || {
         let count = u64::from_le_bytes(rest.split_off(..8)?.try_into().unwrap());
         rest.split_off(..8 * count as usize).map(<[u8]>::to_vec)
@@ -60,7 +66,7 @@ fn witness(root: &Root, options: &str) -> (Machine, Vec<Stop>) {
     let words = |bytes: Vec<u8>| bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
     let stop =
         || Some(Stop { registers: words(list()?), stack: list()?, code: list()?, frames: words(list()?) });
-    (builder.finish(), std::iter::from_fn(stop).collect())
+    (machine, std::iter::from_fn(stop).collect())
 }
 
 #[test]
