@@ -1,4 +1,4 @@
-//! A run of instructions that ends at its first branch.
+//! A basic block: a run of instructions that ends at its first branch.
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

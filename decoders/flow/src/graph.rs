@@ -1,4 +1,7 @@
 //! Every block that a trace has reached, disassembled once and linked to its successors.
+//!
+//! A block never changes, and a link, once set, stays and never leaves its region. So whatever has been worked out
+//! from the graph holds for good, in every mapping of that region.
 
 use std::hash::BuildHasher;
 use std::sync::{Mutex, PoisonError};

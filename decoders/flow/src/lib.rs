@@ -1,6 +1,6 @@
 //! What hardware trace decoders share: code access, the block graph and decoded paths.
 //!
-//! A decoder reads [`Code`] through a [`Graph`], which disassembles each block once, and writes what ran to
+//! A decoder reads [`Code`] through a [`Graph`], which disassembles each basic block once, and writes what ran to
 //! a [`PathWriter`]. The resulting [`Piece`]s hold no object for an instruction, nor for most branches:
 //! whoever needs those walks a [`Step`] again.
 //!
@@ -19,8 +19,10 @@
 
 mod address;
 mod block;
+mod block_cache;
 mod branch;
 mod code;
+mod direct_mapped;
 mod fault;
 mod graph;
 mod isa;
@@ -32,8 +34,10 @@ mod writer;
 
 pub use address::{Address, ElfAddress, FileOffset, MapId, SpaceId, ThreadId, TraceOffset};
 pub use block::{Block, BlockId, Edge};
+pub use block_cache::{BlockCache, View};
 pub use branch::{Branch, BranchFlags};
 pub use code::{Code, Context, FixedCode, Mapping, Schedule, Ticks};
+pub use direct_mapped::DirectMapped;
 pub use fault::Fault;
 pub use graph::{BlockRef, Graph};
 pub use isa::{Instruction, InstructionSet, Transfer};

@@ -6,7 +6,7 @@ use crate::{Address, Branch, BranchFlags, Context, Datum, Fault, Notice, Span, S
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Event {
-    /// A branch told in full. If its length is not zero, it is also an instruction that ran.
+    /// An explicit branch, which no step holds. If its length is not zero, it is also an instruction that ran.
     Branch(Branch),
     /// Another thread runs from here on, or its address space has changed.
     Context(Context),
@@ -14,7 +14,7 @@ pub enum Event {
     Transaction(bool),
     /// From here on interrupts are, or are not, disabled.
     InterruptsDisabled(bool),
-    /// An instruction that is no branch, told in full for the sake of its flags.
+    /// An instruction that is no branch, made explicit for the sake of its flags.
     Instruction(Branch),
     /// A decoder that walks no code has seen that an instruction ran. It is not counted.
     Seen(Branch),

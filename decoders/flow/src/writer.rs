@@ -1,4 +1,6 @@
 //! Collects what a decoder finds: always its totals, and its path if that is wanted.
+//!
+//! The totals are the same either way. A piece may be cut between any two steps.
 
 use std::mem;
 
@@ -7,7 +9,7 @@ use crate::{
     Ticks, Timestamp, Totals, TraceOffset, Transfer,
 };
 
-/// Room for the steps that a decoder writes before it sees that the piece is full.
+/// Spare capacity for the steps that a decoder writes before it sees that the piece is full.
 const SLACK: usize = 64;
 
 /// The result of decoding a stretch of trace.
@@ -31,7 +33,7 @@ impl Decoded {
 pub struct PathWriter {
     keeps_path: bool,
     piece_length: usize,
-    /// The open piece. A decoder's inner loop appends steps and timestamps itself, and then calls [`Self::count`].
+    /// The open piece. A decoder's fast path appends steps and timestamps itself, and then calls [`Self::count`].
     pub piece: Piece,
     /// The counts so far.
     pub totals: Totals,
@@ -95,7 +97,7 @@ impl PathWriter {
 
     /// All of `block` ran. It must not end with a call or a return: see [`Self::call`], and [`Event::Branch`].
     pub fn block(&mut self, start: BlockRef, block: &Block, is_taken: bool) {
-        debug_assert!(!matches!(block.transfer, Transfer::Call | Transfer::IndirectCall | Transfer::Return));
+        debug_assert!(!block.transfer.is_call() && block.transfer != Transfer::Return);
         self.step(Step {
             start,
             open_call: BlockId::NONE,

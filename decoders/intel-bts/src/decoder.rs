@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use rperf_flow::{Address, Code, Context, Decoded, Graph, InstructionSet, MapId, TraceOffset};
+use rperf_flow::{Address, BlockCache, Code, Context, Decoded, Graph, InstructionSet, MapId, TraceOffset};
 
 use crate::RecordFormat;
-use crate::memo::Memo;
 use crate::run::Run;
+use crate::step_cache::StepCache;
 
 /// What a trace does not say of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,18 +50,19 @@ pub struct Window<'a> {
     pub set_of: &'a dyn Fn(MapId) -> InstructionSet,
 }
 
-/// Turns records into flow. It holds a cache, so keep one for each thread and use it for many windows.
+/// Turns records into flow. It holds caches, so keep one for each thread and use it for many windows.
 #[derive(Debug)]
 pub struct Decoder {
     pub(crate) config: Config,
     pub(crate) graph: Arc<Graph>,
-    pub(crate) memo: Memo,
+    pub(crate) step_cache: StepCache,
+    pub(crate) block_cache: BlockCache,
 }
 
 impl Decoder {
     /// A decoder that adds to `graph`. All windows of one graph must have the same code.
     pub fn new(config: Config, graph: Arc<Graph>) -> Self {
-        Self { config, graph, memo: Memo::default() }
+        Self { config, graph, step_cache: StepCache::default(), block_cache: BlockCache::default() }
     }
 
     /// Decodes a window. Unless it `keeps_path`, it only counts.

@@ -24,9 +24,9 @@
 //! ```
 
 mod decoder;
-mod memo;
 mod record;
 mod run;
+mod step_cache;
 mod walk;
 
 pub use decoder::{Config, Decoder, Window};

@@ -1,11 +1,13 @@
 //! Decodes one window: ordinary branches into steps, and all else into events.
+//!
+//! Only the last target crosses from one record to the next. A record from the step cache gives what a walk would.
 
 use rperf_flow::{
     Address, Branch, BranchFlags, Decoded, Event, Fault, Graph, Loss, PathWriter, StartState, Step,
     TraceOffset,
 };
 
-use crate::memo::{Entry, Memo};
+use crate::step_cache::{Entry, StepCache};
 use crate::walk::{Arrival, Walk};
 use crate::{Config, Decoder, Record, Window};
 
@@ -19,7 +21,7 @@ const INTERRUPT: BranchFlags = SOFTWARE_INTERRUPT.union(BranchFlags::ASYNC);
 pub(crate) struct Run<'a> {
     config: Config,
     graph: &'a Graph,
-    memo: &'a mut Memo,
+    step_cache: &'a mut StepCache,
     window: Window<'a>,
     walk: Walk<'a>,
     out: PathWriter,
@@ -38,19 +40,19 @@ impl<'a> Run<'a> {
         reached: Address,
         keeps_path: bool,
     ) -> Self {
-        let Decoder { config, graph, memo } = decoder;
+        let Decoder { config, graph, step_cache, block_cache } = decoder;
         let voters = || config.format.records(window.bytes).take(VOTERS);
         let is_predicted = 2 * voters().filter(|record| record.is_predicted).count() > voters().len();
         let flags = Record { is_predicted, ..Record::default() }.prediction();
         let start = StartState { context: window.context, flags, ..StartState::default() };
-        let (walk, out) = (Walk::new(graph, window), PathWriter::new(keeps_path, start));
-        Self { config: *config, graph, memo, window, walk, out, start, reached, offset: window.start }
+        let (walk, out) = (Walk::new(graph, block_cache, window), PathWriter::new(keeps_path, start));
+        Self { config: *config, graph, step_cache, window, walk, out, start, reached, offset: window.start }
     }
 
     pub(crate) fn finish(mut self) -> (Decoded, Address) {
         let format = self.config.format;
         for record in format.records(self.window.bytes) {
-            match self.memo.get(self.start.context.space, self.reached, record.from) {
+            match self.step_cache.get(self.start.context.space, self.reached, record.from) {
                 Some(&Entry { target, lead, last, .. }) if self.leads_to(target, record) => {
                     if lead.instructions > 0 {
                         self.write(lead);
@@ -58,7 +60,7 @@ impl<'a> Run<'a> {
                     self.write_last(last, record);
                 }
                 _ if record.is_padding() => {}
-                _ => self.take(record),
+                _ => self.walk_to(record),
             }
             self.offset = self.offset.plus(format.size() as u64);
             if self.out.is_full() {
@@ -102,31 +104,30 @@ impl<'a> Run<'a> {
         if step.instructions > 1 {
             self.write(Step { start: step.start, instructions: step.instructions - 1, ..Step::default() });
         }
-        self.tell(record, block.flags, block.length(block.count - 1));
+        self.write_explicit(record, block.flags, block.length(block.count - 1));
     }
 
-    /// Takes a record that the memo does not know.
+    /// Takes a record that the cache does not know.
     #[inline(never)]
-    fn take(&mut self, record: Record) {
+    fn walk_to(&mut self, record: Record) {
         let (Record { from, to, .. }, config) = (record, self.config);
         if from.is_none() {
-            return self.tell(record, BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN, 0);
+            return self.write_explicit(record, BranchFlags::BRANCH | BranchFlags::TRACE_BEGIN, 0);
         }
         if config.enters_kernel(self.reached, from) && !config.is_kernel(to) && !to.is_none() {
-            return self.take_return_from_untraced_kernel(record);
+            return self.leave_untraced_kernel(record);
         }
         let start = if self.reached.is_none() { from } else { self.reached };
         let walked = self.walk.go(start, from);
         let arrival = match walked.or_else(|_| self.walk.locate(from)) {
             Ok(arrival) if arrival.explains(to) || to.is_none() || config.is_kernel(to) => arrival,
-            other => return self.take_unexplained(record, other.err().unwrap_or(Fault::Mismatch)),
+            other => return self.write_unexplained(record, other.err().unwrap_or(Fault::Mismatch)),
         };
         if let Err(fault) = walked {
             self.lose(fault, start, config.format.size());
         }
-        if arrival.explains(to) && self.leads_to(arrival.target(), record) && self.walk.take_branch(&arrival)
-        {
-            return self.take_steps(record, arrival.target(), walked.is_ok());
+        if arrival.explains(to) && self.leads_to(arrival.target(), record) && self.walk.add_taken(&arrival) {
+            return self.write_steps(record, arrival.target(), walked.is_ok());
         }
         self.write_walk(&arrival);
         let (flags, length) = match arrival.flags() {
@@ -137,16 +138,16 @@ impl<'a> Run<'a> {
             flags if arrival.explains(to) && !config.enters_kernel(from, to) => (flags, arrival.length()),
             _ => (INTERRUPT, 0),
         };
-        self.tell(record, flags, length);
+        self.write_explicit(record, flags, length);
     }
 
     /// Writes a walk that ends with the branch of `record`, and remembers it if it `is_whole`.
-    fn take_steps(&mut self, record: Record, target: Address, is_whole: bool) {
+    fn write_steps(&mut self, record: Record, target: Address, is_whole: bool) {
         let Some(last) = self.walk.steps.pop() else { return };
         if is_whole && self.walk.steps.len() <= 1 {
             let (start, space) = (self.reached, self.start.context.space);
             let lead = self.walk.steps.first().copied().unwrap_or_default();
-            self.memo.insert(Entry { start, from: record.from, space, target, lead, last });
+            self.step_cache.insert(Entry { start, from: record.from, space, target, lead, last });
         }
         self.write_passed();
         self.write_last(last, record);
@@ -154,7 +155,7 @@ impl<'a> Run<'a> {
 
     /// With the kernel excluded, the CPU records the way out of it but not the way in. The thread goes on where
     /// it had got to, unless a signal has come.
-    fn take_return_from_untraced_kernel(&mut self, record: Record) {
+    fn leave_untraced_kernel(&mut self, record: Record) {
         if !self.reached.is_none() {
             match self.walk.go(self.reached, record.to) {
                 Ok(arrival) => self.write_walk(&arrival),
@@ -162,20 +163,20 @@ impl<'a> Run<'a> {
             }
         }
         match self.walk.locate(record.from).ok().filter(|exit| exit.explains(record.to)) {
-            Some(exit) => self.tell(record, exit.flags(), exit.length()),
-            None => self.tell(record, BranchFlags::empty(), 0),
+            Some(exit) => self.write_explicit(record, exit.flags(), exit.length()),
+            None => self.write_explicit(record, BranchFlags::empty(), 0),
         }
     }
 
     /// The code is missing or is another, so nothing is known of the branch but that it was taken.
-    fn take_unexplained(&mut self, record: Record, fault: Fault) {
+    fn write_unexplained(&mut self, record: Record, fault: Fault) {
         let Record { from, to, .. } = record;
         self.lose(fault, from, self.config.format.size());
         if to.is_none() {
-            return self.tell(record, BranchFlags::BRANCH | BranchFlags::TRACE_END, 0);
+            return self.write_explicit(record, BranchFlags::BRANCH | BranchFlags::TRACE_END, 0);
         }
         self.out.totals.taken_branches += u64::from(self.config.is_kernel(from) == self.config.is_kernel(to));
-        self.tell(record, BranchFlags::empty(), 0);
+        self.write_explicit(record, BranchFlags::empty(), 0);
         self.event(Event::Found(to));
     }
 
@@ -189,7 +190,7 @@ impl<'a> Run<'a> {
         self.out.run(arrival.place, arrival.index);
     }
 
-    fn tell(&mut self, record: Record, flags: BranchFlags, length: u8) {
+    fn write_explicit(&mut self, record: Record, flags: BranchFlags, length: u8) {
         let Record { from, to, .. } = record;
         self.event(Event::Branch(Branch { from, to, flags: flags | record.prediction(), length, set: None }));
         self.reached = to;

@@ -1,6 +1,8 @@
 //! Walks straight through the code, as the CPU did between two records.
 
-use rperf_flow::{Address, Block, BlockId, BlockRef, BranchFlags, Edge, Fault, Graph, Step, Transfer};
+use rperf_flow::{
+    Address, Block, BlockCache, BlockId, BlockRef, BranchFlags, Edge, Fault, Graph, Step, Transfer, View,
+};
 
 use crate::Window;
 
@@ -49,6 +51,7 @@ impl Arrival<'_> {
 
 pub(crate) struct Walk<'a> {
     graph: &'a Graph,
+    cache: &'a mut BlockCache,
     window: Window<'a>,
     /// The whole blocks that the last walk has passed.
     pub steps: Vec<Step>,
@@ -57,16 +60,18 @@ pub(crate) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub(crate) fn new(graph: &'a Graph, window: Window<'a>) -> Self {
-        Self { graph, window, steps: Vec::new(), is_linked: false }
+    pub(crate) fn new(graph: &'a Graph, cache: &'a mut BlockCache, window: Window<'a>) -> Self {
+        Self { graph, cache, window, steps: Vec::new(), is_linked: false }
     }
 
     /// The instruction at `address`.
-    pub(crate) fn locate(&self, address: Address) -> Result<Arrival<'a>, Fault> {
+    pub(crate) fn locate(&mut self, address: Address) -> Result<Arrival<'a>, Fault> {
         let Window { code, context, set_of, .. } = self.window;
-        let map = code.find(context, address).ok_or(Fault::Unmapped)?;
-        let place = self.graph.locate(code, context, address, set_of(map))?;
-        self.enter(place, code.mapping(map).start)
+        let place = self.cache.get_or_locate(View::new(context.space, None), address, || {
+            let map = code.find(context, address).ok_or(Fault::Unmapped)?;
+            self.graph.locate(code, context, address, set_of(map))
+        })?;
+        self.enter(place, code.mapping(place.map).start)
     }
 
     fn enter(&self, place: BlockRef, base: Address) -> Result<Arrival<'a>, Fault> {
@@ -103,16 +108,18 @@ impl<'a> Walk<'a> {
             self.add(place, block, false);
             let linked = self.graph.follow(self.window.code, place.map, block, Edge::Next);
             self.is_linked = linked.is_some();
-            here = linked
-                .map_or_else(|| self.locate(next), |block| self.enter(BlockRef { block, ..place }, base))?;
+            here = match linked {
+                Some(block) => self.enter(BlockRef { block, ..place }, base)?,
+                None => self.locate(next)?,
+            };
         }
     }
 
     /// Adds the block of `arrival` with its branch taken. False, with nothing changed, if no step can hold that.
-    pub(crate) fn take_branch(&mut self, &Arrival { place, block, .. }: &Arrival<'a>) -> bool {
+    pub(crate) fn add_taken(&mut self, &Arrival { place, block, .. }: &Arrival<'a>) -> bool {
         let open_call = match block.transfer {
             Transfer::Far => None,
-            Transfer::Call | Transfer::IndirectCall => {
+            transfer if transfer.is_call() => {
                 self.graph.follow(self.window.code, place.map, block, Edge::Next)
             }
             _ => Some(BlockId::NONE),

@@ -127,7 +127,7 @@ impl Clock {
         match packet {
             Packet::Cyc(cycles) if timing.has_cycles => {
                 self.follows_cyc = true;
-                self.add_beats(cycles, timing)
+                self.add_delta(cycles, timing)
             }
             Packet::Mtc(mtc) => {
                 let Some(crystal) = &mut self.crystal else { return false };
@@ -191,21 +191,21 @@ impl Clock {
         });
     }
 
-    /// Takes *beats*: the cycles of CYC packets or, in a trace without those, the periods of MTC packets. True if
-    /// they set the time.
-    pub(crate) fn add_beats(&mut self, beats: u64, timing: &Timing) -> bool {
-        let time = self.after_beats(beats, timing);
+    /// Takes a *clock delta*: the cycles of CYC packets or, in a trace without those, the periods of MTC packets. True if
+    /// it sets the time.
+    pub(crate) fn add_delta(&mut self, delta: u64, timing: &Timing) -> bool {
+        let time = self.after_delta(delta, timing);
         match &mut self.crystal {
-            Some(crystal) if !timing.has_cycles => crystal.pass(beats, timing),
-            _ => self.cycles = self.cycles.wrapping_add(beats),
+            Some(crystal) if !timing.has_cycles => crystal.pass(delta, timing),
+            _ => self.cycles = self.cycles.wrapping_add(delta),
         }
         self.now = time.unwrap_or(self.now);
         time.is_some()
     }
 
-    /// The time after `more` beats, if they can be turned into time.
+    /// The time after a delta of `more`, if that can be turned into time.
     #[inline]
-    pub(crate) fn after_beats(&self, more: u64, timing: &Timing) -> Option<Ticks> {
+    pub(crate) fn after_delta(&self, more: u64, timing: &Timing) -> Option<Ticks> {
         if !timing.has_cycles {
             let mut crystal = self.crystal?;
             crystal.pass(more, timing);
@@ -215,12 +215,12 @@ impl Clock {
         Some(self.now.max((self.cycle_base as f64 + elapsed) as Ticks))
     }
 
-    /// Replaces the beats in `ticks`, which must not fall, by the time [after](Self::after_beats) them.
+    /// Replaces the deltas in `ticks`, which must not fall, by the time [after](Self::after_delta) them.
     pub(crate) fn turn_into_time(&self, ticks: &mut [Timestamp], timing: &Timing) {
         const FAR: u64 = 1 << 62;
         let is_near = |last: &Timestamp| {
             self.cycles.max(last.clock) < FAR
-                && self.after_beats(last.clock, timing).is_some_and(|time| time < FAR)
+                && self.after_delta(last.clock, timing).is_some_and(|time| time < FAR)
         };
         match self.cycle_length(timing) {
             // There may be a CYC for each step, and the CPU converts only signed numbers quickly.
@@ -233,7 +233,7 @@ impl Clock {
             }
             _ => ticks
                 .iter_mut()
-                .for_each(|tick| tick.clock = self.after_beats(tick.clock, timing).unwrap_or(0)),
+                .for_each(|tick| tick.clock = self.after_delta(tick.clock, timing).unwrap_or(0)),
         }
     }
 
@@ -250,8 +250,8 @@ impl Clock {
         }
     }
 
-    /// How many more beats surely leave the time before `deadline`, whatever their length turns out to be.
-    pub(crate) fn beats_before(&self, deadline: Ticks, timing: &Timing) -> u64 {
+    /// A delta below which the time surely stays before `deadline`, however long a cycle turns out to be.
+    pub(crate) fn delta_before(&self, deadline: Ticks, timing: &Timing) -> u64 {
         if !timing.has_cycles {
             let Some(crystal) = self.crystal.filter(|crystal| !crystal.is_fresh) else { return 0 };
             let longest = crystal_to_tsc(1 << timing.mtc_shift, timing) + 1;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use rperf_flow::{Address, Code, Context, Decoded, Graph, PathWriter, Schedule, Ticks, TraceOffset};
+use rperf_flow::{
+    Address, BlockCache, Code, Context, Decoded, Graph, PathWriter, Schedule, Ticks, TraceOffset,
+};
 
-use crate::memo::Memo;
 use crate::run::Run;
-use crate::targets::Targets;
+use crate::step_cache::StepCache;
 use crate::{Config, Errata, State, clock};
 
 /// A part of one CPU's or thread's trace.
@@ -43,8 +44,8 @@ impl Window<'_> {
 pub struct Decoder {
     pub(crate) config: Config,
     pub(crate) graph: Arc<Graph>,
-    pub(crate) memo: Memo,
-    pub(crate) targets: Targets,
+    pub(crate) step_cache: StepCache,
+    pub(crate) block_cache: BlockCache,
     pub(crate) piece_length: usize,
     pub(crate) resumes_early: bool,
 }
@@ -58,8 +59,8 @@ impl Decoder {
         Self {
             config,
             graph,
-            memo: Memo::default(),
-            targets: Targets::default(),
+            step_cache: StepCache::default(),
+            block_cache: BlockCache::default(),
             piece_length,
             resumes_early: false,
         }

@@ -1,19 +1,18 @@
-//! The loop that nearly all of a trace goes through.
+//! The fast path's loop, which nearly all of a trace goes through.
 //!
 //! It takes only short TNT, TIP, PAD and the commonest timing packets, only from its tables, and only adds the
-//! clock's beats up. For anything else it returns, so that its state can stay in the CPU's registers.
+//! clock's deltas up. For anything else it returns, so that its state can stay in the CPU's registers.
 
 use std::hint::{cold_path, select_unpredictable};
 
-use rperf_flow::{Address, BlockRef, Piece, Step, Timestamp};
+use rperf_flow::{Address, BlockCache, BlockRef, Piece, Step, Timestamp, View};
 
 use crate::cursor::Cursor;
 use crate::ip_forms::{IP_FORMS, TIP_SIZES};
-use crate::memo::{DONE, Memo, THEN_TARGET};
 use crate::returns::{Returns, SLOTS};
-use crate::room::Room;
+use crate::spare_capacity::SpareCapacity;
+use crate::step_cache::{self, DONE, StepCache, THEN_TARGET};
 use crate::tally::Tally;
-use crate::targets::{Targets, View};
 
 const MTC: u8 = 0x59;
 pub(crate) const OVF: [u8; 2] = [0x02, 0xf3];
@@ -35,32 +34,32 @@ pub(crate) struct Registers {
     /// The last step, but for its map.
     pub last_step: Step,
     /// The cycles of CYC packets or, in a trace without those, the periods of MTC packets.
-    pub beats: u64,
-    /// `beats` stays below this.
-    pub beat_budget: u64,
+    pub delta: u64,
+    /// `delta` stays below this.
+    pub delta_budget: u64,
     pub last_mtc: u8,
     /// The end of the last CYC packet and of any padding after it.
     pub after_cyc: usize,
-    pub instructions_at_beat: u64,
-    /// `beats` at the last branch that needed the trace.
-    pub beats_at_branch: u64,
+    pub instructions_at_delta: u64,
+    /// `delta` at the last branch that needed the trace.
+    pub delta_at_branch: u64,
 }
 
 pub(crate) struct Tables<'a> {
-    pub memo: &'a Memo,
-    pub targets: &'a Targets,
+    pub step_cache: &'a StepCache,
+    pub block_cache: &'a BlockCache,
     pub returns: &'a mut Returns,
 }
 
 pub(crate) enum Exit {
-    /// It is at its stop, or what comes next needs the careful path.
+    /// It is at its stop, or what comes next needs the slow path.
     Unusual,
     /// The piece's steps or ticks have no spare capacity, or the tally has none.
-    NoRoom,
-    /// The memo has no step from `place` with these bits.
+    Full,
+    /// The cache has no step from `place` with these bits.
     NoStep(u8),
     /// A branch went to `last_ip`, whose place is not in the cache.
-    NoPlace,
+    NoBlock,
 }
 
 pub(crate) const fn is_short_tnt(byte: u8) -> bool {
@@ -72,14 +71,14 @@ const fn is_cyc(byte: u8) -> bool {
 }
 
 /// Whether the loop may take a packet that starts with `byte`.
-pub(crate) const fn takes(byte: u8) -> bool {
+pub(crate) const fn handles(byte: u8) -> bool {
     is_short_tnt(byte) || TIP_SIZES[byte as usize] != 0 || is_cyc(byte)
 }
 
 pub(crate) type Loop = fn(&mut Registers, &[u8], Tables<'_>, &mut Piece) -> Exit;
 
 /// The loop for a trace with or without CYC packets. If it `keeps_path`, it fills the spare capacity of the
-/// piece's steps and ticks. Those ticks hold beats, not time.
+/// piece's steps and ticks. Those ticks hold deltas, not time.
 pub(crate) fn specialized(has_cycles: bool, keeps_path: bool) -> Loop {
     match (has_cycles, keeps_path) {
         (false, false) => run::<false, false>,
@@ -92,28 +91,29 @@ pub(crate) fn specialized(has_cycles: bool, keeps_path: bool) -> Loop {
 fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
     registers: &mut Registers,
     bytes: &[u8],
-    Tables { memo, targets, returns }: Tables<'_>,
+    Tables { step_cache, block_cache, returns }: Tables<'_>,
     piece: &mut Piece,
 ) -> Exit {
     let (BlockRef { mut block, mut map }, mut bits) = (registers.place, usize::from(registers.bits));
-    let (memo, targets, stack, mut depth) = (memo.view(), targets.view(), &mut returns.recent, returns.depth);
+    let (step_cache, block_cache, stack, mut depth) =
+        (&**step_cache, block_cache, &mut returns.recent, returns.depth);
     let mut packets = Cursor::new(bytes, registers.at, registers.stop);
-    let mut steps = Room::of(&mut piece.steps, Tally::MOST_STEPS);
-    let mut ticks = Room::of(&mut piece.timestamps, usize::MAX);
-    let (mut tally, mut tally_at_beat, mut steps_left) = (Tally::default(), Tally::NEVER, Tally::MOST_STEPS);
+    let mut steps = SpareCapacity::of(&mut piece.steps, Tally::MOST_STEPS);
+    let mut ticks = SpareCapacity::of(&mut piece.timestamps, usize::MAX);
+    let (mut tally, mut tally_at_delta, mut steps_left) = (Tally::default(), Tally::NEVER, Tally::MOST_STEPS);
     let (done, mut last_step) = (usize::from(DONE), None);
 
     // Takes steps until nothing is left of `bits`.
-    macro_rules! take_steps {
+    macro_rules! run_steps {
         ($exit:lifetime) => {{
             registers.bits = bits as u8;
             let stop = loop {
                 let is_full = if KEEPS_PATH { steps.is_full() } else { steps_left == 0 };
                 if is_full {
                     cold_path();
-                    break Some(Exit::NoRoom);
+                    break Some(Exit::Full);
                 }
-                let Some(entry) = memo.get(block, bits) else {
+                let Some(entry) = step_cache::get(step_cache, block, bits) else {
                     cold_path();
                     break Some(Exit::NoStep(bits as u8));
                 };
@@ -142,26 +142,26 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
             };
             if let Some(stop) = stop {
                 if bits != usize::from(registers.bits) {
-                    registers.beats_at_branch = registers.beats;
+                    registers.delta_at_branch = registers.delta;
                 }
                 break $exit stop;
             }
-            registers.beats_at_branch = registers.beats;
+            registers.delta_at_branch = registers.delta;
         }};
     }
 
-    macro_rules! beat {
+    macro_rules! add_delta {
         ($more:expr, $exit:lifetime) => {{
-            let beats = registers.beats + $more;
-            if beats >= registers.beat_budget {
+            let delta = registers.delta + $more;
+            if delta >= registers.delta_budget {
                 cold_path();
                 break $exit Exit::Unusual;
             }
-            if KEEPS_PATH && ticks.push(&Timestamp { steps: steps.len() as u32, clock: beats }).is_none() {
+            if KEEPS_PATH && ticks.push(&Timestamp { steps: steps.len() as u32, clock: delta }).is_none() {
                 cold_path();
-                break $exit Exit::NoRoom;
+                break $exit Exit::Full;
             }
-            (registers.beats, tally_at_beat) = (beats, tally);
+            (registers.delta, tally_at_delta) = (delta, tally);
         }};
     }
 
@@ -170,14 +170,14 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
         let Some(&[byte, ref payload @ ..]) = packets.peek() else {
             cold_path();
             if bits != done {
-                take_steps!('packets);
+                run_steps!('packets);
             }
             break Exit::Unusual;
         };
         // A short TNT, a PAD (0) or an extended opcode (2).
         if byte & 1 == 0 {
             if bits != done {
-                take_steps!('packets);
+                run_steps!('packets);
             }
             if byte > 2 {
                 bits = usize::from(byte >> 1);
@@ -193,7 +193,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
             packets.pass(1);
         } else if HAS_CYCLES && is_cyc(byte) {
             if bits != done {
-                take_steps!('packets);
+                run_steps!('packets);
             }
             let is_long = byte >> 2 & 1;
             let second = payload[0] & is_long.wrapping_neg();
@@ -202,30 +202,30 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                 cold_path();
                 break Exit::Unusual;
             }
-            beat!(u64::from(byte >> 3) | u64::from(second) << 4, 'packets);
+            add_delta!(u64::from(byte >> 3) | u64::from(second) << 4, 'packets);
             packets.pass(1 + is_long);
             registers.after_cyc = packets.at();
         } else if let size @ 1.. = TIP_SIZES[usize::from(byte)] {
             bits |= usize::from(THEN_TARGET);
-            take_steps!('packets);
+            run_steps!('packets);
             let target =
                 IP_FORMS[usize::from(byte >> 5)].expand(u64::from_le_bytes(*payload), registers.last_ip);
             registers.last_ip = target;
             packets.pass(size);
-            let Some(found) = targets.get(registers.view, target) else {
+            let Some(found) = block_cache.get(registers.view, target) else {
                 cold_path();
-                break Exit::NoPlace;
+                break Exit::NoBlock;
             };
             BlockRef { block, map } = found;
         } else {
             cold_path();
             if bits != done {
-                take_steps!('packets);
+                run_steps!('packets);
             }
             if HAS_CYCLES || byte != MTC {
                 break Exit::Unusual;
             }
-            beat!(u64::from(payload[0].wrapping_sub(registers.last_mtc).wrapping_sub(1)) + 1, 'packets);
+            add_delta!(u64::from(payload[0].wrapping_sub(registers.last_mtc).wrapping_sub(1)) + 1, 'packets);
             registers.last_mtc = payload[0];
             packets.pass(2);
         }
@@ -235,8 +235,8 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
         registers.last_step = last;
     }
     ticks.finish();
-    if tally_at_beat != Tally::NEVER {
-        registers.instructions_at_beat = registers.instructions + tally_at_beat.instructions();
+    if tally_at_delta != Tally::NEVER {
+        registers.instructions_at_delta = registers.instructions + tally_at_delta.instructions();
     }
     registers.instructions += tally.instructions();
     registers.branches += tally.branches();

@@ -35,15 +35,14 @@ mod decoder;
 mod errata;
 mod inner_loop;
 mod ip_forms;
-mod memo;
 pub mod packet;
 mod pending;
 mod returns;
-mod room;
 mod run;
+mod spare_capacity;
 mod state;
+mod step_cache;
 mod tally;
-mod targets;
 
 pub use clock::full_tsc;
 pub use config::{Config, Depth, Timing};
@@ -60,9 +59,4 @@ impl From<packet::ExecMode> for InstructionSet {
             packet::ExecMode::Bits64 => Self::X86Bits64,
         }
     }
-}
-
-/// A table that is too large to be built on the stack.
-fn boxed_array<T: Clone + Default, const N: usize>() -> Box<[T; N]> {
-    vec![T::default(); N].try_into().unwrap_or_else(|_| unreachable!("the vector has N items"))
 }

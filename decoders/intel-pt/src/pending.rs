@@ -56,7 +56,7 @@ impl Pending {
     }
 
     /// In order of rank.
-    pub(crate) fn take_notices(&mut self) -> Vec<Notice> {
+    pub(crate) fn drain_notices(&mut self) -> Vec<Notice> {
         std::mem::take(&mut self.notices)
     }
 
@@ -73,7 +73,7 @@ impl Pending {
     }
 
     /// The data that go with a notice.
-    pub(crate) fn take_data(&mut self, notice: Notice) -> Vec<Datum> {
+    pub(crate) fn drain_data(&mut self, notice: Notice) -> Vec<Datum> {
         match notice {
             Notice::Pebs { .. } => {
                 self.pebs_block = (0, false);

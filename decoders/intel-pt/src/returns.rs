@@ -44,7 +44,7 @@ impl Returns {
                 self.recent[self.depth] = place;
             }
             _ => {
-                self.forget_places(address_of);
+                self.keep_addresses(address_of);
                 self.older.push(address);
             }
         }
@@ -59,14 +59,14 @@ impl Returns {
     }
 
     /// Turns every place into its address.
-    pub(crate) fn forget_places(&mut self, address_of: impl Fn(BlockRef) -> Address) {
+    pub(crate) fn keep_addresses(&mut self, address_of: impl Fn(BlockRef) -> Address) {
         self.older.extend(self.recent[1..=self.depth].iter().copied().map(address_of));
         self.older.drain(..self.older.len().saturating_sub(MOST_OLDER));
         self.depth = 0;
     }
 
-    pub(crate) fn take_addresses(&mut self, address_of: impl Fn(BlockRef) -> Address) -> Vec<Address> {
-        self.forget_places(address_of);
+    pub(crate) fn drain_addresses(&mut self, address_of: impl Fn(BlockRef) -> Address) -> Vec<Address> {
+        self.keep_addresses(address_of);
         std::mem::take(&mut self.older)
     }
 }

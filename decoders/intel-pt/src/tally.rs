@@ -2,7 +2,7 @@
 
 use rperf_flow::Step;
 
-use crate::memo::MOST_INSTRUCTIONS;
+use crate::step_cache::MOST_INSTRUCTIONS;
 
 /// The branches, above 32 bits of instructions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

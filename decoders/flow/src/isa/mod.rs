@@ -50,6 +50,12 @@ pub enum Transfer {
 }
 
 impl Transfer {
+    /// Whether it is a call that a return will come back from. System calls and interrupts are not.
+    #[inline]
+    pub const fn is_call(self) -> bool {
+        matches!(self, Self::Call | Self::IndirectCall)
+    }
+
     /// Whether the code alone does not tell where the flow goes next.
     pub const fn needs_trace(self) -> bool {
         !matches!(self, Self::None | Self::Jump | Self::Call)

@@ -31,7 +31,7 @@ impl Run<'_> {
     fn set_context(&mut self, context: Context) {
         if context.space != self.state.context.space {
             let (graph, code) = (self.graph, self.window.code);
-            self.returns.forget_places(|place| address_of(graph, code, place));
+            self.returns.keep_addresses(|place| address_of(graph, code, place));
             self.place = None;
         }
         if std::mem::replace(&mut self.state.context, context) != context {

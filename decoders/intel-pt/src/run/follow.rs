@@ -5,25 +5,25 @@ use rperf_flow::{Address, Branch, BranchFlags, Edge, Event, Fault, Transfer};
 use super::walk::Here;
 use super::{Outcome, Run, flow_packets};
 use crate::Errata;
-use crate::memo::is_emulated_write;
 use crate::packet::{CompressedIp, Packet, Tnt, Transaction};
 use crate::state::Phase;
+use crate::step_cache::is_emulated_write;
 
 impl Run<'_> {
     pub(super) fn follow(&mut self, packet: Packet) -> Outcome {
-        if self.state.has_overflowed && self.take_after_overflow(packet) {
+        if self.state.has_overflowed && self.recover_from_overflow(packet) {
             return Ok(());
         }
         match packet {
-            Packet::ShortTnt(outcomes) | Packet::LongTnt(outcomes) => return self.take_outcomes(outcomes),
+            Packet::ShortTnt(outcomes) | Packet::LongTnt(outcomes) => return self.follow_outcomes(outcomes),
             Packet::Tip(ip) => {
                 let to = self.expand(ip);
                 let here = self.walk(|_| false)?;
-                return self.take_target(here, to, BranchFlags::empty());
+                return self.follow_indirect(here, to, BranchFlags::empty());
             }
             Packet::TipPgd(ip) => return self.disable(ip),
             Packet::TipPge(ip) => self.enable(ip),
-            Packet::Fup(ip) => return self.take_source(ip),
+            Packet::Fup(ip) => return self.follow_fup(ip),
             Packet::Psb => return self.approach_header(),
             _ => self.announce(packet),
         }
@@ -43,7 +43,7 @@ impl Run<'_> {
     }
 
     /// After an overflow, the flow is found at a FUP or a TIP.PGE. False unless an erratum changes that.
-    fn take_after_overflow(&mut self, packet: Packet) -> bool {
+    fn recover_from_overflow(&mut self, packet: Packet) -> bool {
         let has = |errata| self.config.errata.intersects(errata);
         match packet {
             Packet::ShortTnt(_) | Packet::LongTnt(_) if has(Errata::SKD010) => {}
@@ -57,9 +57,9 @@ impl Run<'_> {
         true
     }
 
-    pub(super) fn take_outcomes(&mut self, mut outcomes: Tnt) -> Outcome {
+    pub(super) fn follow_outcomes(&mut self, mut outcomes: Tnt) -> Outcome {
         loop {
-            outcomes = self.sprint_through_outcomes(outcomes);
+            outcomes = self.try_fast_outcomes(outcomes);
             let mut rest = outcomes;
             let Some(is_taken) = rest.pop() else { return Ok(()) };
             let (code, finds_writes) = (self.window.code, self.config.finds_emulated_writes);
@@ -67,16 +67,16 @@ impl Run<'_> {
                 self.walk(|here| finds_writes && is_emulated_write(code, here.place.map, here.block))?;
             match here.block.transfer {
                 Transfer::Jump => {
-                    self.take_emulated_write(here, outcomes);
+                    self.follow_emulated_write(here, outcomes);
                     continue;
                 }
-                Transfer::Conditional if is_taken => self.take_branch(here, here.target(Edge::Taken)),
+                Transfer::Conditional if is_taken => self.follow_taken(here, here.target(Edge::Taken)),
                 Transfer::Conditional => {
                     self.leave(here, Edge::Next);
                     self.catch_up();
                 }
                 Transfer::Return => match self.pop_return() {
-                    Some(to) if is_taken && self.config.compresses_returns => self.take_branch(here, to),
+                    Some(to) if is_taken && self.config.compresses_returns => self.follow_taken(here, to),
                     _ => return self.mismatch(here),
                 },
                 // The CPU may hold a TIP back until the TNT packet that was being filled is out.
@@ -89,7 +89,7 @@ impl Run<'_> {
         }
     }
 
-    fn take_branch(&mut self, here: Here<'_>, to: Address) {
+    fn follow_taken(&mut self, here: Here<'_>, to: Address) {
         let branch = self.reach_branch(here, to);
         self.report_branch(branch);
         (self.state.ip, self.place) = (to, None);
@@ -101,15 +101,15 @@ impl Run<'_> {
         if let Packet::Tip(ip) = packet
             && let Some(to) = self.expand(ip)
         {
-            self.take_target(here, Some(to), BranchFlags::empty())?;
-            return self.take_outcomes(rest);
+            self.follow_indirect(here, Some(to), BranchFlags::empty())?;
+            return self.follow_outcomes(rest);
         }
         self.at = self.packet_at;
         self.mismatch(here)
     }
 
     /// Takes the indirect branch that ends the block.
-    fn take_target(&mut self, here: Here<'_>, to: Option<Address>, more: BranchFlags) -> Outcome {
+    fn follow_indirect(&mut self, here: Here<'_>, to: Option<Address>, more: BranchFlags) -> Outcome {
         match here.block.transfer {
             Transfer::Conditional => return self.mismatch(here),
             Transfer::Return => _ = self.pop_return(),
@@ -145,19 +145,19 @@ impl Run<'_> {
         let here = self.walk(|here| exit(here).is_some())?;
         match exit(here) {
             Some(target) => self.branch_to(here, Some(target), BranchFlags::TRACE_END),
-            None => self.take_target(here, to, BranchFlags::TRACE_END)?,
+            None => self.follow_indirect(here, to, BranchFlags::TRACE_END)?,
         }
         self.state.is_enabled = false;
         Ok(())
     }
 
-    fn take_source(&mut self, ip: CompressedIp) -> Outcome {
+    fn follow_fup(&mut self, ip: CompressedIp) -> Outcome {
         let Some(source) = self.expand(ip) else {
             (self.state.pending.binds_fup, self.state.pending.follows_mode) = (false, false);
             return Ok(());
         };
         if !self.state.is_enabled || !self.config.has_branches {
-            self.take_untraced_source(source);
+            self.follow_untraced_fup(source);
             return Ok(());
         }
         let is_abort = self.state.pending.transaction == Some(Transaction::Aborted);
@@ -176,7 +176,7 @@ impl Run<'_> {
     }
 
     /// Takes a FUP that no walk leads to.
-    fn take_untraced_source(&mut self, source: Address) {
+    fn follow_untraced_fup(&mut self, source: Address) {
         let has_notices = self.state.pending.has_notices();
         if std::mem::take(&mut self.state.has_overflowed) && !has_notices && !self.state.is_enabled {
             self.state.is_enabled = true;
@@ -231,7 +231,7 @@ impl Run<'_> {
             Packet::TipPge(ip) => (ip, Address::NONE, BranchFlags::TRACE_BEGIN),
             _ => {
                 self.at = self.packet_at;
-                return Err(self.derail(Fault::Mismatch, false));
+                return Err(self.desync(Fault::Mismatch, false));
             }
         };
         let to = self.expand(ip);

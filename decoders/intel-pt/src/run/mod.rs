@@ -1,39 +1,41 @@
 //! One pass over a window: reads each packet and hands it to the phase that the decoder is in.
 //!
-//! The modules below are the careful path, which takes one block at a time and can do anything.
-//! [`sprint`] takes over for as long as the packets are ordinary.
+//! The modules below are the slow path, which takes one block at a time and can do anything.
+//! [`fast_path`] takes over for as long as the packets are ordinary. Which of the two takes a packet never changes
+//! the flow, its times or the [`State`]; only how the flow is divided into steps and explicit branches.
 
 mod context;
+mod fast_path;
 mod follow;
 mod notices;
 mod quick;
 mod report;
-mod sprint;
 mod sync;
 mod walk;
 
-use rperf_flow::{Address, BlockRef, Code, Decoded, Event, Fault, Graph, PathWriter, Step, TraceOffset};
+use rperf_flow::{
+    Address, BlockCache, BlockRef, Code, Decoded, Event, Fault, Graph, PathWriter, Step, TraceOffset, View,
+};
 
 use crate::clock::LOOKAHEAD;
 use crate::inner_loop::OVF;
-use crate::memo::Memo;
 use crate::packet::{CompressedIp, ExecMode, Packet, PacketError, Packets};
 use crate::returns::Returns;
 use crate::state::Phase;
-use crate::targets::{Targets, View};
+use crate::step_cache::StepCache;
 use crate::{Config, Decoder, Depth, Errata, State, Window};
 
 /// The flow was lost. The gap has been written, and the phase is set for what comes next.
-struct Derailed;
+struct Desync;
 
-type Outcome<T = ()> = Result<T, Derailed>;
+type Outcome<T = ()> = Result<T, Desync>;
 
 pub(crate) struct Run<'a> {
     config: Config,
     resumes_early: bool,
     graph: &'a Graph,
-    memo: &'a mut Memo,
-    targets: &'a mut Targets,
+    step_cache: &'a mut StepCache,
+    block_cache: &'a mut BlockCache,
     window: Window<'a>,
     state: State,
     out: PathWriter,
@@ -80,8 +82,8 @@ impl<'a> Run<'a> {
             config: decoder.config,
             resumes_early: decoder.resumes_early,
             graph: &decoder.graph,
-            memo: &mut decoder.memo,
-            targets: &mut decoder.targets,
+            step_cache: &mut decoder.step_cache,
+            block_cache: &mut decoder.block_cache,
             window,
             out: PathWriter::new(keeps_path, state.start_state()).with_piece_length(decoder.piece_length),
             returns: Returns::new(std::mem::take(&mut state.returns)),
@@ -110,7 +112,7 @@ impl<'a> Run<'a> {
         self.measure_cycles();
         self.count_lost_bytes(self.at);
         let (graph, code) = (self.graph, self.window.code);
-        self.state.returns = self.returns.take_addresses(|place| address_of(graph, code, place));
+        self.state.returns = self.returns.drain_addresses(|place| address_of(graph, code, place));
         self.state.last_flags = self.last_flags();
         self.state.offset = self.offset(self.at);
         // Nothing reads the count in a trace without time, and there it would keep two states from ever agreeing.
@@ -130,7 +132,7 @@ impl<'a> Run<'a> {
         if self.state.phase == Phase::Searching {
             return self.search();
         }
-        if self.state.phase == Phase::Following && self.sprint_through_packets()? {
+        if self.state.phase == Phase::Following && self.try_fast_packets()? {
             return Ok(());
         }
         self.measure_cycles();
@@ -193,7 +195,7 @@ impl<'a> Run<'a> {
             }
             Err(PacketError::Malformed(_)) => {
                 self.at += 1;
-                Err(self.derail(Fault::BadPacket, false))
+                Err(self.desync(Fault::BadPacket, false))
             }
         }
     }
@@ -249,19 +251,17 @@ impl<'a> Run<'a> {
     }
 
     fn view(&self) -> View {
-        View::new(self.state.context.space, self.state.set)
+        View::new(self.state.context.space, Some(self.state.set))
     }
 
     /// The place of `state.ip`.
     fn locate(&mut self) -> Result<BlockRef, Fault> {
         let (view, State { ip, set, context, .. }) = (self.view(), &self.state);
-        let place = match self.place.or_else(|| self.targets.view().get(view, *ip)) {
+        let place = match self.place {
             Some(place) => place,
-            None => {
-                let place = self.graph.locate(self.window.code, *context, *ip, *set)?;
-                self.targets.insert(view, *ip, place);
-                place
-            }
+            None => self
+                .block_cache
+                .get_or_locate(view, *ip, || self.graph.locate(self.window.code, *context, *ip, *set))?,
         };
         self.place = Some(place);
         Ok(place)

@@ -83,13 +83,13 @@ impl Run<'_> {
     }
 
     pub(super) fn report_notice(&mut self, notice: Notice, shown: Branch) {
-        let data = self.out.store(&self.state.pending.take_data(notice));
+        let data = self.out.store(&self.state.pending.drain_data(notice));
         self.event(Event::Notice { notice, data, shown });
     }
 
     /// Writes all that has waited for this place, and the clock ratio if it is news.
     pub(super) fn report_pending(&mut self, shown: Branch) {
-        for notice in self.state.pending.take_notices() {
+        for notice in self.state.pending.drain_notices() {
             if rank(notice) > FREQUENCY_RANK {
                 self.report_frequency(shown);
             }
@@ -150,7 +150,7 @@ impl Run<'_> {
     }
 
     /// Goes through the jump that starts an emulated PTWRITE. The next 64 outcomes are its payload.
-    pub(super) fn take_emulated_write(&mut self, here: Here<'_>, outcomes: Tnt) {
+    pub(super) fn follow_emulated_write(&mut self, here: Here<'_>, outcomes: Tnt) {
         self.leave(here, Edge::Taken);
         let later = flow_packets(self.ahead()).flatten().map_while(|packet| match packet {
             Packet::ShortTnt(more) | Packet::LongTnt(more) => Some(more),

@@ -2,7 +2,7 @@
 
 use rperf_flow::{Address, Branch, BranchFlags, Event, Fault, Loss, Notice, Ticks};
 
-use super::{Derailed, Run};
+use super::{Desync, Run};
 use crate::packet::{BlockContext, Transaction};
 use crate::pending::Pending;
 use crate::state::Phase;
@@ -145,7 +145,7 @@ impl Run<'_> {
     }
 
     /// Gives up the flow at `state.ip`, where the decoder may have reached an instruction.
-    pub(super) fn derail(&mut self, fault: Fault, has_instruction: bool) -> Derailed {
+    pub(super) fn desync(&mut self, fault: Fault, has_instruction: bool) -> Desync {
         self.report_gap(fault, has_instruction);
         let phase = if self.config.has_branches { Phase::Lost } else { Phase::Following };
         (self.state.losing, self.state.phase) = (Some(fault), phase);
@@ -164,10 +164,10 @@ impl Run<'_> {
                 self.state.last_ip = None;
             }
         }
-        Derailed
+        Desync
     }
 
-    pub(super) fn overflow(&mut self) -> Derailed {
+    pub(super) fn overflow(&mut self) -> Desync {
         self.timestamp();
         self.report_gap(Fault::Overflow, false);
         self.set_transaction(false);
@@ -175,7 +175,7 @@ impl Run<'_> {
         self.returns.clear();
         (self.state.phase, self.state.is_enabled, self.state.has_overflowed) =
             (Phase::Following, false, true);
-        Derailed
+        Desync
     }
 
     /// The flow is known again from this packet on.

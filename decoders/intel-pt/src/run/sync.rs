@@ -77,7 +77,7 @@ impl Run<'_> {
                 self.state.clock.lose_crystal();
                 self.at = self.packet_at;
                 if after != Approach::Following {
-                    return Err(self.derail(Fault::Mismatch, false));
+                    return Err(self.desync(Fault::Mismatch, false));
                 }
                 self.state.phase = Phase::Following;
             }

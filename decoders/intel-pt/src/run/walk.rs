@@ -89,9 +89,9 @@ impl<'a> Run<'a> {
     }
 
     fn here(&mut self) -> Outcome<Here<'a>> {
-        let place = self.locate().map_err(|fault| self.derail(fault, false))?;
+        let place = self.locate().map_err(|fault| self.desync(fault, false))?;
         match self.graph.block(place.block) {
-            block if block.count == 0 => Err(self.derail(Fault::Unreadable(place.map), false)),
+            block if block.count == 0 => Err(self.desync(Fault::Unreadable(place.map), false)),
             block => Ok(Here { place, block, base: self.window.code.mapping(place.map).start }),
         }
     }
@@ -104,7 +104,7 @@ impl<'a> Run<'a> {
             _ if guard.is_stuck_at(target) => {
                 self.reach_branch(here, target);
                 self.state.ip = target;
-                return Err(self.derail(Fault::EndlessLoop, true));
+                return Err(self.desync(Fault::EndlessLoop, true));
             }
             Transfer::Call => {
                 if let Some(next) = self.neighbour(here, Edge::Next) {
@@ -158,7 +158,7 @@ impl<'a> Run<'a> {
     /// Remembers the block's branch, and where a call returns to.
     fn pass_branch(&mut self, here: Here<'_>) {
         self.set_last_flags(here.block.flags);
-        if matches!(here.block.transfer, Transfer::Call | Transfer::IndirectCall) {
+        if here.block.transfer.is_call() {
             let (graph, code, next) = (self.graph, self.window.code, self.neighbour(here, Edge::Next));
             self.returns.push(here.target(Edge::Next), next, |place| address_of(graph, code, place));
         }
@@ -172,6 +172,6 @@ impl<'a> Run<'a> {
     /// The block's branch cannot be what the packet speaks of.
     pub(super) fn mismatch<T>(&mut self, here: Here<'_>) -> Outcome<T> {
         self.reach_branch(here, Address::NONE);
-        Err(self.derail(Fault::Mismatch, true))
+        Err(self.desync(Fault::Mismatch, true))
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Buffer {
 
 /// An AUX record: the kernel has added a stretch of trace to a ring buffer.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Stretch {
+pub(crate) struct AuxRange {
     pub record: RecordOffset,
     pub id: SampleId,
     pub aux: Aux,
@@ -35,7 +35,7 @@ pub(crate) struct TraceRecords {
     pub time_conversion: Option<TimeConversion>,
     /// The buffers of each ring, in order.
     pub buffers: BTreeMap<u32, Vec<Buffer>>,
-    pub stretches: Vec<Stretch>,
+    pub ranges: Vec<AuxRange>,
     /// The samples that hold the newest trace of a ring, by ring. Their `reference` is their time.
     pub samples: BTreeMap<u32, Vec<Buffer>>,
     /// The ring of each event id.
@@ -76,7 +76,7 @@ impl TraceRecords {
                     found.hardware_ids.extend(record.sample_id().map(|id| (id, hw_id)));
                 }
                 Ok(Body::Aux(aux)) => {
-                    found.stretches.extend(record.sample_id().map(|id| Stretch {
+                    found.ranges.extend(record.sample_id().map(|id| AuxRange {
                         record: record.offset(),
                         id,
                         aux,
@@ -100,19 +100,19 @@ impl TraceRecords {
         self.samples.entry(index).or_default().push(buffer);
     }
 
-    /// The stretches in the ring that `buffer` was copied from.
-    pub(crate) fn stretches_of(&self, buffer: Buffer) -> impl Iterator<Item = &Stretch> {
-        self.stretches.iter().filter(move |stretch| match buffer.cpu {
-            -1 => stretch.id.tid == Some(buffer.tid),
-            cpu => stretch.id.cpu == Some(cpu),
+    /// The ranges in the ring that `buffer` was copied from.
+    pub(crate) fn ranges_of(&self, buffer: Buffer) -> impl Iterator<Item = &AuxRange> {
+        self.ranges.iter().filter(move |range| match buffer.cpu {
+            -1 => range.id.tid == Some(buffer.tid),
+            cpu => range.id.cpu == Some(cpu),
         })
     }
 
     /// The gaps that the kernel has reported.
     pub(crate) fn dropped(&self) -> Totals {
         let mut totals = Totals::default();
-        for stretch in self.stretches.iter().filter(|stretch| stretch.aux.flags & Aux::TRUNCATED != 0) {
-            let first_offset = rperf_flow::TraceOffset(stretch.aux.offset).plus(stretch.aux.size);
+        for range in self.ranges.iter().filter(|range| range.aux.flags & Aux::TRUNCATED != 0) {
+            let first_offset = rperf_flow::TraceOffset(range.aux.offset).plus(range.aux.size);
             totals.lose(Fault::LostData, Loss { gaps: 1, first_offset, ..Loss::default() });
         }
         if self.lost_records > 0 {

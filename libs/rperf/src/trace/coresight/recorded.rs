@@ -50,7 +50,7 @@ pub(in crate::trace) fn recorded(
         .warnings()
         .iter()
         .any(|warning| matches!(warning, Warning::Unfinished | Warning::CutShort { .. }));
-    for stretch in records.stretches.iter().filter(|stretch| stretch.aux.size > 0) {
+    for stretch in records.ranges.iter().filter(|stretch| stretch.aux.size > 0) {
         let (Aux { offset, size, flags }, id) = (stretch.aux, stretch.id);
         let ring = id.cpu.and_then(|cpu| rings.get(&(cpu, -1))).or_else(|| rings.get(&(-1, id.tid?)));
         let (is_formatted, is_snapshot) = (flags & RAW_FORMAT == 0, flags & Aux::OVERWRITE != 0);
@@ -88,7 +88,7 @@ pub(in crate::trace) fn recorded(
             dropped.lose(Fault::LostData, loss);
         }
     }
-    if records.stretches.is_empty() && !rings.is_empty() {
+    if records.ranges.is_empty() && !rings.is_empty() {
         warnings.push("it has no AUX records, so each buffer is read whole, as formatter frames".into());
         for (buffer, bytes) in rings.values().flatten() {
             let owner = (Some(buffer.cpu), Some(buffer.tid).filter(|&tid| tid != -1));

@@ -104,11 +104,11 @@ pub(super) fn join(
 fn announcements(data: &PerfData, records: &TraceRecords, buffer: Buffer) -> Vec<Announcement> {
     let timebase = Timebase::of_records(data);
     let usual = if buffer.cpu == -1 { Seam::Nothing } else { Seam::Switch };
-    let all = records.stretches_of(buffer).map(|stretch| Announcement {
-        end: stretch.aux.offset.saturating_add(stretch.aux.size),
-        tid: stretch.id.tid,
-        moment: timebase.moment(stretch.record, stretch.id.time),
-        seam: if stretch.aux.flags & Aux::TRUNCATED == 0 { usual } else { Seam::Restart },
+    let all = records.ranges_of(buffer).map(|range| Announcement {
+        end: range.aux.offset.saturating_add(range.aux.size),
+        tid: range.id.tid,
+        moment: timebase.moment(range.record, range.id.time),
+        seam: if range.aux.flags & Aux::TRUNCATED == 0 { usual } else { Seam::Restart },
     });
     let mut all: Vec<_> = all.collect();
     all.sort_by_key(|announcement| announcement.end);

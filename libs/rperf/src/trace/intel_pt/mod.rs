@@ -14,7 +14,7 @@ use self::filter::Filter;
 use self::info::{Info, Switches};
 use self::joining::{Joined, Mode};
 use super::records::TraceRecords;
-use super::schedule::{Anchor, Attribution, Runner, Stretch};
+use super::schedule::{Anchor, AnchoredRange, Attribution, ThreadSource};
 use super::{Capabilities, Clock, Format, Stream, Trace, capabilities};
 use crate::Source;
 use crate::index::Timebase;
@@ -56,28 +56,28 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source)
     let (mut streams, mut layouts, timebase) = (Vec::new(), Vec::new(), Timebase::of_records(data));
     for ring in rings.values() {
         let Joined { stream, buffers, breaks } = joining::join(data, ring, mode);
-        let runner = match (u32::try_from(stream.cpu()), stream.tid()) {
-            (Ok(cpu), tid) if tid == -1 || info.switches != Switches::Nowhere => Runner::Cpu(cpu),
-            (_, -1) => Runner::Unknown,
-            (_, tid) => Runner::Thread(tid),
+        let threads = match (u32::try_from(stream.cpu()), stream.tid()) {
+            (Ok(cpu), tid) if tid == -1 || info.switches != Switches::Nowhere => ThreadSource::Cpu(cpu),
+            (_, -1) => ThreadSource::Unknown,
+            (_, tid) => ThreadSource::Thread(tid),
         };
         let anchor = match mode {
             _ if info.untimed.is_none() => Anchor::Time,
-            Mode::Full => Anchor::by_stretches(records, &buffers, timebase),
+            Mode::Full => Anchor::by_ranges(records, &buffers, timebase),
             // The offsets of a snapshot's AUX records wrap with its ring.
-            Mode::Snapshots => Anchor::Stretches(Vec::new()),
+            Mode::Snapshots => Anchor::Ranges(Vec::new()),
             Mode::Samples => {
                 let ends = buffers.iter().skip(1).map(|&(start, _)| start).chain([stream.end()]);
                 let moments =
                     ring.iter().map(|sample| timebase.moment(sample.record, Some(sample.reference)));
-                let stretch = |(end, moment)| Stretch { end, moment, loss: Moment::END, tid: None };
-                Anchor::Stretches(ends.zip(moments).map(stretch).collect())
+                let range = |(end, moment)| AnchoredRange { end, moment, loss: Moment::END, tid: None };
+                Anchor::Ranges(ends.zip(moments).map(range).collect())
             }
         };
         let in_ticks =
             |time| if mode == Mode::Samples && time != 0 { info.clock.ns_to_ticks(time) } else { time };
         let references = buffers.iter().map(|(start, buffer)| (*start, in_ticks(buffer.reference))).collect();
-        layouts.push(Layout { breaks, references, attribution: Attribution { runner, anchor } });
+        layouts.push(Layout { breaks, references, attribution: Attribution { threads, anchor } });
         streams.push(stream);
     }
     let tells_all_switches = matches!(info.switches, Switches::Tracepoints | Switches::AllRecords);
@@ -114,7 +114,7 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source)
 pub(super) fn raw(length: usize, source: &Source) -> Trace {
     let mut stream = Stream::new(-1, -1);
     stream.append(Origin::File(0), 0..length);
-    let attribution = Attribution { runner: Runner::Unknown, anchor: Anchor::Stretches(Vec::new()) };
+    let attribution = Attribution { threads: ThreadSource::Unknown, anchor: Anchor::Ranges(Vec::new()) };
     let layout = Layout { breaks: Vec::new(), references: Vec::new(), attribution };
     let config = Config { errata: info::errata(source.cpu_model), ..Config::default() };
     let one_tick_a_nanosecond = TimeConversion { mult: 1, ..TimeConversion::default() };

@@ -1,12 +1,12 @@
-//! Runs the inner loop for as long as it gets on, and fills its tables when it misses.
+//! The fast path: runs the inner loop for as long as it gets on, and fills its tables when it misses.
 
 use rperf_flow::Address;
 
 use super::{Outcome, Run, address_of};
 use crate::Config;
 use crate::inner_loop::{self, Exit, NEVER, Registers, Tables};
-use crate::memo::{DONE, Planner};
 use crate::packet::Tnt;
+use crate::step_cache::{self, DONE, Planner};
 
 impl<'a> Run<'a> {
     fn planner(&self) -> Planner<'a> {
@@ -20,29 +20,29 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Decodes ordinary packets. False if the next packet needs the careful path.
-    pub(super) fn sprint_through_packets(&mut self) -> Outcome<bool> {
+    /// Decodes ordinary packets. False if the next packet needs the slow path.
+    pub(super) fn try_fast_packets(&mut self) -> Outcome<bool> {
         let start = self.at;
         let is_plain = self.state.is_enabled
             && self.config.walks_code()
             && !self.state.pending.follows_mode
             && !self.state.block_context.is_open();
-        if !is_plain || !inner_loop::takes(self.window.bytes[start]) {
+        if !is_plain || !inner_loop::handles(self.window.bytes[start]) {
             return Ok(false);
         }
-        let rest = self.sprint(DONE, self.stop);
+        let rest = self.run_fast(DONE, self.stop);
         if rest != DONE {
             self.packet_at = self.at - 1;
-            self.take_outcomes(Tnt::from_bits(rest.into()))?;
+            self.follow_outcomes(Tnt::from_bits(rest.into()))?;
         }
         Ok(self.at > start)
     }
 
     /// Takes as many of `outcomes` as the inner loop can, and returns the rest.
-    pub(super) fn sprint_through_outcomes(&mut self, mut outcomes: Tnt) -> Tnt {
+    pub(super) fn try_fast_outcomes(&mut self, mut outcomes: Tnt) -> Tnt {
         while !outcomes.is_empty() {
             let later = outcomes.len().saturating_sub(Tnt::SHORT_CAPACITY);
-            let rest = self.sprint((outcomes.bits() >> later) as u8, 0);
+            let rest = self.run_fast((outcomes.bits() >> later) as u8, 0);
             outcomes = Tnt::from_bits(u64::from(rest) << later | outcomes.bits() & ((1 << later) - 1));
             if rest != DONE {
                 break;
@@ -52,7 +52,7 @@ impl<'a> Run<'a> {
     }
 
     /// Takes the TNT `bits`, then packets up to `stop`. Returns the bits that it could not take.
-    fn sprint(&mut self, bits: u8, stop: usize) -> u8 {
+    fn run_fast(&mut self, bits: u8, stop: usize) -> u8 {
         let state = &self.state;
         let is_steady = state.is_settled()
             && state.time.max(state.clock.now()) < state.context_until
@@ -67,15 +67,15 @@ impl<'a> Run<'a> {
             bits,
             last_ip,
             view: self.view(),
-            // The careful path finds the very branch at which the context ends.
-            beat_budget: if self.config.reports_cycles {
+            // The slow path finds the very branch at which the context ends.
+            delta_budget: if self.config.reports_cycles {
                 0
             } else {
-                self.state.clock.beats_before(self.state.context_until, &self.config.timing)
+                self.state.clock.delta_before(self.state.context_until, &self.config.timing)
             },
             last_mtc: self.state.clock.last_mtc(),
-            instructions_at_beat: NEVER,
-            beats_at_branch: NEVER,
+            instructions_at_delta: NEVER,
+            delta_at_branch: NEVER,
             after_cyc: if self.state.clock.follows_cyc() { self.at } else { 0 },
             ..Registers::default()
         };
@@ -100,50 +100,53 @@ impl<'a> Run<'a> {
         let (planner, run) =
             (self.planner(), inner_loop::specialized(self.config.timing.has_cycles, self.out.keeps_path()));
         loop {
-            let tables = Tables { memo: self.memo, targets: self.targets, returns: &mut self.returns };
+            let tables = Tables {
+                step_cache: self.step_cache,
+                block_cache: self.block_cache,
+                returns: &mut self.returns,
+            };
             let exit = run(registers, self.window.bytes, tables, &mut self.out.piece);
             match exit {
                 Exit::Unusual => return None,
-                Exit::NoRoom if !self.out.keeps_path() => {}
-                Exit::NoRoom if self.out.is_full() => return None,
-                Exit::NoRoom => self.out.make_room(),
+                Exit::Full if !self.out.keeps_path() => {}
+                Exit::Full if self.out.is_full() => return None,
+                Exit::Full => self.out.make_room(),
                 Exit::NoStep(bits) => match planner.plan(registers.place, bits) {
-                    Some(planned) => self.memo.insert(bits, planned),
+                    Some(planned) => step_cache::insert(self.step_cache, bits, planned),
                     None => return None,
                 },
-                Exit::NoPlace => {
+                Exit::NoBlock => {
                     let (target, state) = (registers.last_ip, &self.state);
-                    let Ok(place) = self.graph.locate(self.window.code, state.context, target, state.set)
-                    else {
+                    let locate = || self.graph.locate(self.window.code, state.context, target, state.set);
+                    let Ok(place) = self.block_cache.get_or_locate(registers.view, target, locate) else {
                         return Some(target);
                     };
-                    self.targets.insert(registers.view, target, place);
                     registers.place = place;
                 }
             }
         }
     }
 
-    /// Turns the beats that the inner loop has only added up into time.
+    /// Turns the clock deltas that the inner loop has only added up into time.
     fn settle_clock(&mut self, registers: &Registers, first_tick: usize, moved: bool) {
         let (ahead, timing) = (self.ahead(), &self.config.timing);
         let (clock, ends_with_cyc) = (&mut self.state.clock, registers.after_cyc == registers.at);
         if moved {
             clock.set_follows_cyc(ends_with_cyc);
         }
-        clock.measure(ahead, registers.beats, timing);
-        if registers.beats_at_branch != NEVER {
+        clock.measure(ahead, registers.delta, timing);
+        if registers.delta_at_branch != NEVER {
             let then = clock
-                .after_beats(registers.beats_at_branch, timing)
-                .filter(|_| registers.beats_at_branch > 0);
+                .after_delta(registers.delta_at_branch, timing)
+                .filter(|_| registers.delta_at_branch > 0);
             self.state.time = self.state.time.max(then.unwrap_or(clock.now()));
         }
-        if registers.instructions_at_beat == NEVER {
+        if registers.instructions_at_delta == NEVER {
             return;
         }
         let (before, ticks) = (*clock, &mut self.out.piece.timestamps);
-        if clock.add_beats(registers.beats, timing) {
-            self.ticked_at = self.out.totals.instructions + registers.instructions_at_beat;
+        if clock.add_delta(registers.delta, timing) {
+            self.ticked_at = self.out.totals.instructions + registers.instructions_at_delta;
             before.turn_into_time(&mut ticks[first_tick..], timing);
         } else {
             ticks.truncate(first_tick);

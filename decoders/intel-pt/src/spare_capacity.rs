@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 /// The spare capacity of a vector. `Vec::push` in its place costs the inner loop its registers.
-pub(crate) struct Room<'a, T> {
+pub(crate) struct SpareCapacity<'a, T> {
     vector: &'a mut Vec<T>,
     /// The vector's next slot and the end of its capacity, copied so that they can stay out of memory.
     spare: Range<*mut T>,
     buffer: *mut T,
 }
 
-impl<'a, T: Copy> Room<'a, T> {
+impl<'a, T: Copy> SpareCapacity<'a, T> {
     /// For at most `most` more items.
     #[inline]
     pub(crate) fn of(vector: &'a mut Vec<T>, most: usize) -> Self {
@@ -29,7 +29,7 @@ impl<'a, T: Copy> Room<'a, T> {
         (self.spare.start.addr() - self.buffer.addr()) / size_of::<T>()
     }
 
-    /// `None` if there is no room.
+    /// `None` if there is no spare.
     #[inline]
     pub(crate) fn push(&mut self, item: &T) -> Option<&mut T> {
         let slot = self.spare.start;
@@ -62,10 +62,10 @@ mod tests {
     fn it_fills_the_capacity_and_no_more() {
         let mut vector = Vec::with_capacity(3);
         vector.push(1);
-        let mut room = Room::of(&mut vector, 5);
-        *room.push(&2).unwrap() += 10;
-        assert_eq!((room.push(&3).copied(), room.push(&4).copied()), (Some(3), None));
-        assert_eq!(room.finish(), [12, 3]);
+        let mut spare = SpareCapacity::of(&mut vector, 5);
+        *spare.push(&2).unwrap() += 10;
+        assert_eq!((spare.push(&3).copied(), spare.push(&4).copied()), (Some(3), None));
+        assert_eq!(spare.finish(), [12, 3]);
         assert_eq!(vector, [1, 12, 3]);
     }
 }

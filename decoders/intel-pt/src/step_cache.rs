@@ -1,6 +1,10 @@
 //! Remembers where a block and a packet's worth of outcomes lead, so that many branches cost one lookup.
+//!
+//! An entry depends on the code alone, not on where or by whom it is mapped, so none is ever invalidated.
 
-use rperf_flow::{Address, Block, BlockId, BlockRef, Code, Edge, Graph, MapId, Step, Summary, Transfer};
+use rperf_flow::{
+    Address, Block, BlockId, BlockRef, Code, DirectMapped, Edge, Graph, MapId, Step, Summary, Transfer,
+};
 
 use crate::packet::Tnt;
 use crate::tally::Tally;
@@ -45,15 +49,7 @@ impl Entry {
     }
 }
 
-/// A direct-mapped table of entries.
-#[derive(Debug)]
-pub(crate) struct Memo(Box<[Entry; ENTRIES]>);
-
-impl Default for Memo {
-    fn default() -> Self {
-        Self(crate::boxed_array())
-    }
-}
+pub(crate) type StepCache = DirectMapped<Entry, ENTRIES>;
 
 /// Block ids are already scattered, so they need no hashing.
 #[inline]
@@ -61,26 +57,14 @@ fn index(block: BlockId, bits: usize) -> usize {
     (block.0 as usize ^ bits) % ENTRIES
 }
 
-/// A [`Memo`] with one pointer less to follow.
-#[derive(Clone, Copy)]
-pub(crate) struct MemoView<'a>(&'a [Entry; ENTRIES]);
-
-impl<'a> MemoView<'a> {
-    #[inline]
-    pub(crate) fn get(self, block: BlockId, bits: usize) -> Option<&'a Entry> {
-        // With the index, the block also tells the bits.
-        Some(&self.0[index(block, bits)]).filter(|entry| entry.step.start.block == block)
-    }
+#[inline]
+pub(crate) fn get(cache: &[Entry; ENTRIES], block: BlockId, bits: usize) -> Option<&Entry> {
+    // With the index, the block also tells the bits.
+    Some(&cache[index(block, bits)]).filter(|entry| entry.step.start.block == block)
 }
 
-impl Memo {
-    pub(crate) fn view(&self) -> MemoView<'_> {
-        MemoView(&self.0)
-    }
-
-    pub(crate) fn insert(&mut self, bits: u8, planned: Planned) {
-        self.0[index(planned.step.start.block, bits.into())] = Entry::of(planned);
-    }
+pub(crate) fn insert(cache: &mut StepCache, bits: u8, planned: Planned) {
+    cache[index(planned.step.start.block, bits.into())] = Entry::of(planned);
 }
 
 /// Works out entries from the graph.
@@ -101,7 +85,7 @@ pub(crate) fn is_emulated_write(code: &dyn Code, map: MapId, block: &Block) -> b
 }
 
 impl Planner<'_> {
-    /// The longest step from `start` that `bits` allow. `None` if the first block needs the careful path.
+    /// The longest step from `start` that `bits` allow. `None` if the first block needs the slow path.
     pub(crate) fn plan(&self, start: BlockRef, bits: u8) -> Option<Planned> {
         let step = Step { start, outcomes: DONE, ..Step::default() };
         let mut entry = Planned { step, next: start.block, rest: bits };
@@ -156,7 +140,7 @@ impl Planner<'_> {
         Some(entry)
     }
 
-    /// Whether the careful path must see this block's branch.
+    /// Whether the slow path must see this block's branch.
     fn is_special(&self, map: MapId, block: &Block) -> bool {
         let is_switch = |switch| switch == block.target(self.code.mapping(map).start, Edge::Taken);
         self.switch_ip.is_some_and(is_switch)

@@ -1,9 +1,6 @@
 //! Remembers the steps from one record's target to the next one's branch.
 
-use rperf_flow::{Address, SpaceId, Step};
-
-const BITS: u32 = 13;
-const SCATTER: u64 = 0x9e37_79b9_7f4a_7c15;
+use rperf_flow::{Address, DirectMapped, SpaceId, Step};
 
 /// The way from `start` through the branch at `from`, in one cache line.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,30 +16,23 @@ pub(crate) struct Entry {
     pub last: Step,
 }
 
-/// A direct-mapped cache.
-#[derive(Debug)]
-pub(crate) struct Memo(Box<[Entry]>);
+#[derive(Debug, Default)]
+pub(crate) struct StepCache(DirectMapped<Entry, { 1 << 13 }>);
 
-impl Default for Memo {
-    fn default() -> Self {
-        Self(vec![Entry::default(); 1 << BITS].into())
-    }
+#[inline]
+fn key(start: Address, from: Address) -> u64 {
+    start.0 ^ from.0.rotate_left(24)
 }
 
-impl Memo {
-    #[inline]
-    fn index(start: Address, from: Address) -> usize {
-        ((start.0 ^ from.0.rotate_left(24)).wrapping_mul(SCATTER) >> (64 - BITS)) as usize
-    }
-
+impl StepCache {
     #[inline]
     pub(crate) fn get(&self, space: SpaceId, start: Address, from: Address) -> Option<&Entry> {
-        let entry = &self.0[Self::index(start, from)];
+        let entry = self.0.slot(key(start, from));
         (entry.start == start && entry.from == from && entry.space == space && entry.last.instructions > 0)
             .then_some(entry)
     }
 
     pub(crate) fn insert(&mut self, entry: Entry) {
-        self.0[Self::index(entry.start, entry.from)] = entry;
+        *self.0.slot_mut(key(entry.start, entry.from)) = entry;
     }
 }
