@@ -2,7 +2,10 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::{Address, BranchFlags, InstructionSet, Transfer};
+use crate::{Address, BranchFlags, Instruction, InstructionSet, StackHints, Transfer};
+
+/// How many instructions after a block count toward its hints.
+const LOOK_AHEAD: usize = 8;
 
 /// Names a block of one [`Graph`](crate::Graph).
 ///
@@ -60,6 +63,8 @@ pub struct Block {
     /// How many instructions it has. Zero says that there is no instruction at its start.
     pub count: u8,
     size: u8,
+    /// What it may do to a call stack, beyond its transfer.
+    pub hints: StackHints,
 }
 
 impl Block {
@@ -78,9 +83,13 @@ impl Block {
             set,
             count: 0,
             size: 0,
+            hints: StackHints::empty(),
         };
         let rest = usize::try_from(offset).ok().and_then(|offset| bytes.get(offset..)).unwrap_or_default();
-        for instruction in set.instructions(rest).take(Self::MAX_INSTRUCTIONS.into()) {
+        let (mut instructions, mut last, mut copies_stack_pointer) = (set.instructions(rest), None, false);
+        for instruction in instructions.by_ref().take(Self::MAX_INSTRUCTIONS.into()) {
+            (last, copies_stack_pointer) =
+                (Some(instruction), copies_stack_pointer | instruction.copies_stack_pointer);
             block.lengths |= u64::from(instruction.length) << (4 * block.count);
             block.count += 1;
             block.size += instruction.length;
@@ -89,6 +98,23 @@ impl Block {
             if block.transfer != Transfer::None || offset + u64::from(block.size) >= size {
                 break;
             }
+        }
+        let Some(last) = last else { return block };
+        // An idiom that the end of a long block cuts in two is still seen.
+        let is_straight = |next: &Instruction| next.transfer == Transfer::None;
+        let mut count = usize::from(block.count);
+        for next in instructions
+            .take(if last.transfer == Transfer::None { LOOK_AHEAD } else { 0 })
+            .take_while(is_straight)
+        {
+            (count, copies_stack_pointer) = (count + 1, copies_stack_pointer | next.copies_stack_pointer);
+        }
+        if copies_stack_pointer || last.transfer == Transfer::IndirectJump {
+            block.hints = StackHints::of_run(set, rest, count, last);
+        }
+        if last.transfer == Transfer::Call {
+            let end = offset as usize + usize::from(block.size);
+            block.hints |= StackHints::of_call(set, bytes, end, last.displacement);
         }
         block
     }

@@ -10,7 +10,8 @@ pub struct Summary(u8);
 
 impl Summary {
     /// The most taken branches that one step can hold.
-    pub const MAX_BRANCHES: u8 = 31;
+    pub const MAX_BRANCHES: u8 = 15;
+    const HINTS: u8 = 1 << 4;
     const CALLS: u8 = 1 << 5;
     const TRACED: u8 = 1 << 6;
     const RETURNS: u8 = 1 << 7;
@@ -21,7 +22,24 @@ impl Summary {
     pub fn with(self, block: &Block, is_taken: bool, returns: bool) -> Self {
         let calls = u8::from(block.flags.contains(BranchFlags::CALL)) * Self::CALLS;
         let traced = u8::from(block.transfer.needs_trace()) * Self::TRACED;
-        Self((self.0 + u8::from(is_taken)) | calls | traced | (u8::from(returns) * Self::RETURNS))
+        Self(
+            (self.0 + u8::from(is_taken))
+                | calls
+                | traced
+                | (u8::from(returns) * Self::RETURNS)
+                | Self::of_part(block).0,
+        )
+    }
+
+    /// The summary of a step that stays inside `block`, short of any branch.
+    pub(crate) fn of_part(block: &Block) -> Self {
+        Self(u8::from(!block.hints.is_empty()) * Self::HINTS)
+    }
+
+    /// Whether any of its blocks has [hints](Block::hints).
+    #[inline]
+    pub const fn has_hints(self) -> bool {
+        self.0 & Self::HINTS != 0
     }
 
     /// Whether any of its branches is a call or a return.
@@ -74,6 +92,8 @@ pub struct Step {
 pub struct Visit<'graph> {
     /// The block.
     pub block: &'graph Block,
+    /// Its id.
+    pub id: BlockId,
     /// How many of its instructions ran.
     pub count: u8,
     /// Whether its branch ran and was taken.
@@ -101,6 +121,7 @@ impl Visit<'_> {
 pub struct Visits<'graph> {
     graph: &'graph Graph,
     block: Option<&'graph Block>,
+    id: BlockId,
     instructions: u16,
     /// The unread outcomes, the next one highest.
     outcomes: u32,
@@ -124,6 +145,7 @@ impl Step {
         Visits {
             graph,
             block: Some(graph.block(self.start.block)),
+            id: self.start.block,
             instructions: self.instructions,
             outcomes: outcomes.wrapping_shl(outcomes.leading_zeros()) << 1,
             return_to: BlockId::NONE,
@@ -137,7 +159,7 @@ impl<'graph> Iterator for Visits<'graph> {
 
     #[inline]
     fn next(&mut self) -> Option<Visit<'graph>> {
-        let block = self.block?;
+        let (block, id) = (self.block?, self.id);
         let count = self.instructions.min(block.count.into()) as u8;
         self.instructions -= u16::from(count);
         let is_taken = count == block.count
@@ -154,8 +176,9 @@ impl<'graph> Iterator for Visits<'graph> {
                 Transfer::Return => (next, self.outcomes) = (self.return_to, self.outcomes << 1),
                 _ => {}
             }
+            self.id = next;
             self.graph.block(next)
         });
-        Some(Visit { block, count, is_taken, next: self.block })
+        Some(Visit { block, id, count, is_taken, next: self.block })
     }
 }

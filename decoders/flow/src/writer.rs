@@ -88,10 +88,15 @@ impl PathWriter {
         self.piece.branches += branches;
     }
 
-    /// The first `count` instructions of the block at `start` ran, and none of them branched.
-    pub fn run(&mut self, start: BlockRef, count: u8) {
+    /// The first `count` instructions of `block` ran, and none of them branched.
+    pub fn run(&mut self, start: BlockRef, block: &Block, count: u8) {
         if count > 0 {
-            self.step(Step { start, instructions: count.into(), ..Step::default() });
+            self.step(Step {
+                start,
+                instructions: count.into(),
+                summary: Summary::of_part(block),
+                ..Step::default()
+            });
         }
     }
 

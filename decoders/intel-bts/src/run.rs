@@ -187,7 +187,7 @@ impl<'a> Run<'a> {
     /// Writes all that ran before `arrival`.
     fn write_walk(&mut self, arrival: &Arrival<'_>) {
         self.write_passed();
-        self.out.run(arrival.place, arrival.index);
+        self.out.run(arrival.place, arrival.block, arrival.index);
     }
 
     fn write_explicit(&mut self, record: Record, flags: BranchFlags, length: u8) {

@@ -182,7 +182,7 @@ impl<'a> Path<'a> {
         if tail.transfer() == Transfer::Conditional {
             self.out.block(tail.place, tail.block, false);
         } else {
-            self.out.run(tail.place, tail.count);
+            self.out.run(tail.place, tail.block, tail.count);
         }
     }
 
@@ -216,7 +216,7 @@ impl<'a> Path<'a> {
 
     /// Writes the instructions, the last as an explicit branch.
     fn branch(&mut self, tail: Tail<'_>, to: Address, flags: BranchFlags) {
-        self.out.run(tail.place, tail.count - 1);
+        self.out.run(tail.place, tail.block, tail.count - 1);
         self.reached = tail.last;
         self.event(Event::Branch(Branch {
             from: tail.last,

@@ -4,7 +4,10 @@ use super::Instruction;
 use super::arm::{Kind, field, signed};
 
 pub(super) fn decode(bytes: &[u8]) -> Option<Instruction> {
-    Some(classify(u32::from_le_bytes(*bytes.first_chunk()?)).instruction(4))
+    let word = u32::from_le_bytes(*bytes.first_chunk()?);
+    let copies_stack_pointer =
+        word >> 10 == 0x9100_0000 >> 10 && [0, 5].iter().any(|&low| field(word, low, 5) == 31);
+    Some(Instruction { copies_stack_pointer, ..classify(word).instruction(4) })
 }
 
 fn classify(word: u32) -> Kind {

@@ -26,7 +26,13 @@ impl Kind {
         let (call, ret, plain) = (BranchFlags::CALL, BranchFlags::RETURN, BranchFlags::empty());
         let (transfer, flags, offset) = match self {
             Self::Other => {
-                return Instruction { length, transfer: Transfer::None, flags: plain, displacement: 0 };
+                return Instruction {
+                    length,
+                    transfer: Transfer::None,
+                    flags: plain,
+                    displacement: 0,
+                    copies_stack_pointer: false,
+                };
             }
             Self::Conditional(offset) => (Transfer::Conditional, BranchFlags::CONDITIONAL, Some(offset)),
             Self::Jump(offset) => (Transfer::Jump, plain, Some(offset)),
@@ -40,7 +46,13 @@ impl Kind {
             Self::HigherCall => (Transfer::Far, call | BranchFlags::INTERRUPT, None),
         };
         let displacement = offset.map_or(0, |offset| offset - i32::from(length));
-        Instruction { length, transfer, flags: flags | BranchFlags::BRANCH, displacement }
+        Instruction {
+            length,
+            transfer,
+            flags: flags | BranchFlags::BRANCH,
+            displacement,
+            copies_stack_pointer: false,
+        }
     }
 }
 

@@ -73,6 +73,8 @@ pub struct Instruction {
     pub flags: BranchFlags,
     /// How far a fixed target lies after the instruction's end.
     pub displacement: i32,
+    /// Whether it copies the stack pointer, or sets it to a copy.
+    pub(crate) copies_stack_pointer: bool,
 }
 
 impl InstructionSet {

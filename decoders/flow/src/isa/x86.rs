@@ -1,6 +1,6 @@
 //! x86 instructions, classified as the Intel SDM's table of change-of-flow instructions does.
 
-use iced_x86::{Code, Decoder, DecoderOptions, Mnemonic, OpKind};
+use iced_x86::{Code, Decoder, DecoderOptions, Mnemonic, OpKind, Register};
 
 use super::{Instruction, Transfer};
 use crate::BranchFlags;
@@ -28,6 +28,7 @@ fn classify(decoded: &iced_x86::Instruction) -> Instruction {
         OpKind::NearBranch32 | OpKind::NearBranch64 => Some(distance as i32),
         _ => None,
     };
+    let is_stack_pointer = |register| matches!(register, Register::RSP | Register::ESP);
     let code = decoded.code();
     let (call, ret) = (BranchFlags::CALL, BranchFlags::RETURN);
     let branch = match (decoded.mnemonic(), displacement) {
@@ -64,6 +65,13 @@ fn classify(decoded: &iced_x86::Instruction) -> Instruction {
         transfer: branch.map_or(Transfer::None, |(transfer, _)| transfer),
         flags: branch.map_or(BranchFlags::empty(), |(_, flags)| flags | BranchFlags::BRANCH),
         displacement: displacement.unwrap_or(0),
+        copies_stack_pointer: match decoded.mnemonic() {
+            Mnemonic::Mov | Mnemonic::Xchg => {
+                is_stack_pointer(decoded.op0_register()) || is_stack_pointer(decoded.op1_register())
+            }
+            Mnemonic::Lea => is_stack_pointer(decoded.memory_base()) && decoded.memory_displacement64() <= 8,
+            _ => false,
+        },
     }
 }
 

@@ -65,10 +65,10 @@ impl<'a> Run<'a> {
         while self.state.ip != goal {
             let here = self.here()?;
             if let Some(count) = here.block.index_of(here.base, goal) {
-                self.out.run(here.place, count);
+                self.out.run(here.place, here.block, count);
                 (self.state.ip, self.place) = (goal, None);
             } else if self.ends_just_before(here, goal) {
-                self.out.run(here.place, here.block.count - 1);
+                self.out.run(here.place, here.block, here.block.count - 1);
                 (self.state.ip, self.place) = (here.block.last(here.base).0, None);
                 break;
             } else if here.block.transfer.needs_trace() {
@@ -143,7 +143,7 @@ impl<'a> Run<'a> {
     /// Writes the block up to its branch, and describes that.
     pub(super) fn reach_branch(&mut self, here: Here<'_>, to: Address) -> Branch {
         let (from, length) = here.block.last(here.base);
-        self.out.run(here.place, here.block.count - 1);
+        self.out.run(here.place, here.block, here.block.count - 1);
         (self.state.ip, self.place) = (from, None);
         self.pass_branch(here);
         Branch {
