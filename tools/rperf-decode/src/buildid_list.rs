@@ -9,11 +9,11 @@ use rperf::inject::list_build_ids;
 use rperf_flow::Totals;
 use rperf_machine::BuildId;
 use rperf_mapped_file::MappedFile;
+use rperf_text::{Text, printable, printable_path};
 
 use crate::failure::Failure;
 use crate::input::Input;
 use crate::output;
-use crate::text::{Text, printable, printable_path};
 
 /// The digits of the longest build id.
 const ID_COLUMN: usize = 40;

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use clap::Args;
 use rperf::Itrace;
 use rperf_regress::{Bundle, Bundled, Cut};
+use rperf_text::script::TimeRanges;
+use rperf_text::{Text, counted, printable_path};
 
 use crate::failure::{Failure, warn};
 use crate::input::Input;
-use crate::script::filter::cpu_range;
-use crate::script::time_ranges::TimeRanges;
-use crate::text::{Text, counted, printable_path};
+use crate::script::cpu_range;
 use crate::{interruption, output};
 
 const EXAMPLES: &str = "\

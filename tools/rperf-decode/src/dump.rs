@@ -1,14 +1,15 @@
 //! `dump`: the records in file order, and then the packets of each stream of trace.
 
+use std::io::Write;
+
 use rperf_flow::{Totals, TraceOffset};
 use rperf_perf_data::{Body, PerfData, Record, RecordError};
+use rperf_text::{Text, counted, printable, record_text};
 
 use crate::failure::Failure;
 use crate::info::stream_name;
 use crate::input::Input;
-use crate::output::Output;
-use crate::text::{Text, counted, printable};
-use crate::{packets, record_text};
+use crate::{output, packets};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -17,31 +18,35 @@ Examples:
 
 pub fn run(input: &Input) -> Result<(), Failure> {
     let recording = input.open()?;
-    let mut output = Output::open()?;
+    let mut output = output::open().map_err(output::failure)?;
     if let Some(data) = recording.perf_data() {
         records(&mut output, data)?;
     }
     if let Some(trace) = recording.trace() {
         for (index, stream) in trace.streams().iter().enumerate() {
             let (name, size) = (stream_name(stream), counted(stream.bytes(), "byte"));
-            output.write(format!("{} packets of {name}, {size}\n", trace.format()).as_bytes())?;
+            output
+                .write_all(format!("{} packets of {name}, {size}\n", trace.format()).as_bytes())
+                .map_err(output::failure)?;
             let all = TraceOffset(0)..TraceOffset(stream.bytes());
-            packets::list(&recording, index, all, &mut |line| output.write(line))?;
+            packets::list(&recording, index, all, &mut |line| {
+                output.write_all(line).map_err(output::failure)
+            })?;
         }
     }
-    output.finish()?;
+    output.flush().map_err(output::failure)?;
     input.conclude(&recording, &Totals::default(), None)
 }
 
-fn records(output: &mut Output, data: &PerfData) -> Result<(), Failure> {
-    output.write(b"Records\n")?;
+fn records(output: &mut impl Write, data: &PerfData) -> Result<(), Failure> {
+    output.write_all(b"Records\n").map_err(output::failure)?;
     let mut line = Text::default();
     for record in data.records() {
         line.clear();
         if let Err(error) = record.and_then(|record| describe(&mut line, data, record)) {
             write!(line, "  {error}");
         }
-        output.write(line.put("\n"))?;
+        output.write_all(line.put("\n")).map_err(output::failure)?;
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::text::printable;
+use rperf_text::printable;
 
 #[derive(Debug)]
 pub enum Failure {
@@ -34,9 +34,14 @@ impl Failure {
     }
 }
 
-impl<E: std::error::Error> From<E> for Failure {
+impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::Failed(error.to_string())
+        match Box::<dyn std::error::Error>::from(error).downcast().map(|error| *error) {
+            Ok(rperf_text::Error::Usage(message)) => Self::Usage(message),
+            Ok(rperf_text::Error::Output(cause)) => crate::output::failure(cause),
+            Ok(other) => Self::Failed(other.to_string()),
+            Err(other) => Self::Failed(other.to_string()),
+        }
     }
 }
 

@@ -7,11 +7,11 @@ use rperf::{Recording, Stream, Trace};
 use rperf_flow::Totals;
 use rperf_machine::Missing;
 use rperf_perf_data::{Body, Format, PerfData, RecordType};
+use rperf_text::{Text, counted, losses, printable, printable_path};
 
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::text::{Text, counted, printable, printable_path};
-use crate::{losses, output};
+use crate::output;
 
 pub const EXAMPLES: &str = "\
 Examples:

@@ -4,17 +4,17 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use rperf::cs_etm::{Backend, Etm4Registers, TraceUnit};
 use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_flow::Totals;
 use rperf_machine::{Journal, KernelSearch, Overlay};
 use rperf_perf_data::RecordType;
+use rperf_text::{Outcome, losses, printable, printable_path};
 
 use crate::debuginfod::Debuginfod;
 use crate::failure::{Failure, warn};
-use crate::losses;
-use crate::text::{printable, printable_path};
 use crate::trace_unit::UnitOptions;
 
 /// They may come before or after the command's name.
@@ -103,6 +103,14 @@ fn cpu_model(text: &str) -> Result<(u32, u32), &'static str> {
     let numbers =
         text.split_once(['/', ',']).and_then(|(family, model)| family.parse().ok().zip(model.parse().ok()));
     numbers.ok_or("expected a family and a model in decimal, such as 6/94")
+}
+
+/// Parses one of a library's values by its name.
+pub fn one_of<T: Copy + Send + Sync>(named: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+    let value = |given: String| {
+        named.iter().find(|(name, _)| name.eq_ignore_ascii_case(&given)).expect("clap checked it").1
+    };
+    PossibleValuesParser::new(named.iter().map(|&(name, _)| name)).map(value)
 }
 
 /// Stands for `--itrace` without letters. No command line can hold it.
@@ -203,6 +211,12 @@ impl Input {
         options
     }
 
+    /// Ends a command that printed a recording.
+    pub fn finish(&self, recording: &Recording, outcome: Outcome) -> Result<(), Failure> {
+        outcome.warnings.iter().for_each(warn);
+        self.conclude(recording, &outcome.totals, outcome.damage)
+    }
+
     /// Ends a command: tells of all that was lost, and fails if `--strict` is set and anything was.
     /// `damage` is what the command itself found to be unreadable.
     pub fn conclude(
@@ -214,7 +228,7 @@ impl Input {
         for warning in recording.warnings().iter().chain(&damage) {
             warn(format_args!("{}: {}", printable_path(recording.name()), printable(warning.as_bytes())));
         }
-        losses::report(recording, totals);
+        losses::warnings(recording, totals).iter().for_each(warn);
         let is_whole = recording.warnings().is_empty() && damage.is_none() && totals.losses.is_empty();
         if self.strict && !is_whole { Err(Failure::LostTrace) } else { Ok(()) }
     }

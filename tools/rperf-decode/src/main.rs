@@ -1,4 +1,4 @@
-//! The `rperf-decode` command: arguments and output formats. All decoding is done by the `rperf` library.
+//! The `rperf-decode` command: arguments, progress and exit status. The libraries decode and print.
 //!
 //! ```sh
 //! rperf-decode script -i fixtures/demo/perf.data --symfs fixtures/demo/root --call-trace
@@ -16,19 +16,15 @@ mod inject;
 mod input;
 mod interruption;
 mod lock;
-mod losses;
-mod nameless;
 mod output;
 mod packets;
 mod progress;
-mod record_text;
 mod regress;
 mod report;
 mod script;
 mod shell_help;
 mod stats;
 mod symbols;
-mod text;
 mod trace_unit;
 mod unimplemented;
 
@@ -112,8 +108,9 @@ fn main() -> ExitCode {
 
 fn run(arguments: &[OsString]) -> Result<(), Failure> {
     let mut program = unimplemented::guarded(Cli::command());
-    let has_escape =
-        |argument: &OsString| text::printable(argument.as_encoded_bytes()) != argument.to_string_lossy();
+    let has_escape = |argument: &OsString| {
+        rperf_text::printable(argument.as_encoded_bytes()) != argument.to_string_lossy()
+    };
     let matches = match program.try_get_matches_from_mut(arguments) {
         Ok(matches) => matches,
         Err(help) if !help.use_stderr() => return print_help(&help),

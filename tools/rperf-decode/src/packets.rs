@@ -6,9 +6,9 @@ use std::ops::Range;
 use rperf::{Format, RecordFormat, Recording, Stream};
 use rperf_flow::TraceOffset;
 use rperf_intel_pt::packet::{Packet, Packets, find_psb};
+use rperf_text::{Text, counted, printable};
 
 use crate::failure::Failure;
-use crate::text::{Text, counted, printable};
 
 /// The most bytes that one line shows: those of a PSB.
 const BYTES_IN_LINE: usize = 16;

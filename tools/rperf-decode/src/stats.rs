@@ -3,12 +3,12 @@
 use clap::Args;
 use rperf::{Itrace, Recording, Trace};
 use rperf_flow::Totals;
+use rperf_text::{Text, grouped, losses};
 use serde_json::json;
 
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::text::{Text, grouped};
-use crate::{losses, output, progress};
+use crate::{output, progress};
 
 const EXAMPLES: &str = "\
 Examples:

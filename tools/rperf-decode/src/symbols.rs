@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use rperf_flow::{Address, ElfAddress};
 use rperf_machine::{ListedSymbol, Problem, SymbolFile};
+use rperf_text::{Text, counted, grouped, printable_path};
 
 use crate::failure::{Failure, warn};
 use crate::output;
-use crate::text::{Text, counted, grouped, printable_path};
 
 /// KASLR moves a kernel by whole pages.
 const PAGE: u64 = 4096;

@@ -15,9 +15,9 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use rperf_text::printable;
 
 use crate::failure::Failure;
-use crate::text::printable;
 use crate::{Cli, Command, output, script, unimplemented};
 
 /// Tools read the first two numbers to learn what `perf script` can do.

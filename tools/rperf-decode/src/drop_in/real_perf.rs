@@ -7,10 +7,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rperf_text::printable_path;
 use rustix::fs::{Access, access};
 
 use crate::failure::Failure;
-use crate::text::printable_path;
 
 /// Lists each perf that this process or an ancestor was handed over to, once for each time.
 const TRAIL: &str = "RPERF_HANDED_TO";

@@ -13,7 +13,7 @@ use rperf_regress::EXPECTED;
 use super::replacement::Replacement;
 use crate::input::Input;
 
-pub const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
+const ELF_MAGIC: [u8; 4] = *b"\x7fELF";
 
 pub enum Destination {
     /// Standard output, a FIFO or a device. It is written as it is, from start to end.

@@ -11,12 +11,12 @@ use rperf::inject::{BuildIds, InjectError, Injection, Mode};
 use rperf::{Itrace, Recording};
 use rperf_flow::Totals;
 use rperf_perf_data::WriteError;
+use rperf_text::printable_path;
 
 use self::destination::Destination;
 use crate::failure::{Failure, warn};
 use crate::input::{self, BARE, Input};
 use crate::progress;
-use crate::text::printable_path;
 
 const AFTER_HELP: &str = "\
 The letters of --itrace are those of `script`. Without letters it means i100usybepxwoI.

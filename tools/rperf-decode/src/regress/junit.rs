@@ -6,11 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use rperf_regress::Verdict;
+use rperf_text::{Text, printable_path};
 
 use super::Report;
 use crate::failure::Failure;
 use crate::inject::replacement::Replacement;
-use crate::text::{Text, printable_path};
 
 pub(super) fn write(path: &Path, reports: &[Report]) -> Result<(), Failure> {
     let element = |report: &Report| match report.outcome.verdict {

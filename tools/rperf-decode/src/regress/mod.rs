@@ -9,11 +9,11 @@ use std::time::Duration;
 use clap::{ArgGroup, Args, ValueEnum};
 use rperf::{Itrace, Recording, Source};
 use rperf_regress::{Decoder, Line, Mode, Outcome, TraceSpan, Verdict};
+use rperf_text::{Text, counted, printable, printable_path};
 
 use crate::drop_in::real_perf;
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::text::{Text, counted, printable, printable_path};
 use crate::{interruption, output, packets};
 
 /// The most lines of packets that are shown for one place.

@@ -1,0 +1,209 @@
+//! Line, function and branch coverage, as an lcov tracefile.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::ops::Range;
+
+use rperf::flow::{BranchFlags, FileOffset, InstructionSet, Transfer};
+use rperf::machine::{LineRow, LineRows};
+use rperf::profile::Counts;
+use rperf_text::printable;
+use rustc_hash::FxHashMap;
+
+use super::Error;
+use super::binary::{Binary, listed};
+
+/// The coverage of one source file.
+#[derive(Default)]
+struct Source {
+    /// The line of each, and how often it was called.
+    functions: BTreeMap<String, (u32, u64)>,
+    /// For each line, the conditional branches in it: how often each ran, and how often it was taken.
+    branches: BTreeMap<u32, Vec<(u64, u64)>>,
+    lines: BTreeMap<u32, u64>,
+}
+
+/// What ran of one binary.
+struct Ran<'a> {
+    binary: &'a Binary<'a>,
+    instructions: BTreeMap<FileOffset, u64>,
+    /// By their source.
+    taken: FxHashMap<FileOffset, u64>,
+    /// The sources and counts of the branches that are no calls, by their target.
+    jumps: FxHashMap<FileOffset, Vec<(FileOffset, u64)>>,
+}
+
+pub fn write(binaries: &[Binary<'_>], counts: &Counts, out: &mut impl Write) -> Result<(), Error> {
+    let mut sources = BTreeMap::new();
+    for binary in binaries {
+        if let Some(rows) = binary.image.line_rows() {
+            Ran::new(binary, counts).cover(&rows, &mut sources);
+        }
+    }
+    if sources.is_empty() {
+        let names = listed(binaries.iter().map(|binary| binary.image.name().into()));
+        let remedy = if binaries.iter().any(|binary| binary.machine.search().only.is_some()) {
+            "a fixture has them only if `bundle --whole-files` made it, from binaries built with -g"
+        } else {
+            "build with -g, or supply the debug file"
+        };
+        return Err(Error::Lacks(format!("no DWARF lines were found for {names}; {remedy}")));
+    }
+    Ok(sources.iter().try_for_each(|(path, source)| source.write(path, out))?)
+}
+
+/// The function that a compiler has moved the rare code `NAME.cold` or `NAME.cold.N` out of.
+fn owner_of_cold_part(name: &[u8]) -> Option<&[u8]> {
+    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    name[..name.len() - digits].strip_suffix(if digits == 0 { &b".cold"[..] } else { b".cold." })
+}
+
+impl<'a> Ran<'a> {
+    fn new(binary: &'a Binary<'a>, counts: &Counts) -> Self {
+        let mut ran = Self {
+            binary,
+            instructions: BTreeMap::new(),
+            taken: FxHashMap::default(),
+            jumps: FxHashMap::default(),
+        };
+        for instruction in &counts.instructions {
+            if let Some(offset) = binary.offset(instruction.site) {
+                *ran.instructions.entry(offset).or_default() += instruction.count;
+            }
+        }
+        for branch in &counts.branches {
+            let Some(from) = binary.offset(branch.from) else { continue };
+            *ran.taken.entry(from).or_default() += branch.count;
+            if let Some(to) = branch
+                .to
+                .and_then(|to| binary.offset(to))
+                .filter(|_| !branch.flags.contains(BranchFlags::CALL))
+            {
+                ran.jumps.entry(to).or_default().push((from, branch.count));
+            }
+        }
+        ran
+    }
+
+    fn count(&self, offset: FileOffset) -> u64 {
+        self.instructions.get(&offset).copied().unwrap_or(0)
+    }
+
+    /// The mangled name of the symbol at `offset`, and its code.
+    fn symbol(&self, offset: FileOffset) -> Option<(&'a [u8], Range<FileOffset>)> {
+        let Binary { machine, map: id, .. } = *self.binary;
+        let map = machine.map(id);
+        let address = map.start.plus(offset.since(map.offset));
+        let symbol = machine.symbol(id, address)?;
+        Some((
+            machine.raw_symbol_name(id, address)?,
+            map.file_offset(symbol.start)..map.file_offset(symbol.end),
+        ))
+    }
+
+    fn cover(&self, all: &LineRows, sources: &mut BTreeMap<Box<str>, Source>) {
+        let mut own: Vec<_> = all.files.iter().map(|file| sources.remove(file).unwrap_or_default()).collect();
+        // A line ran as often as its busiest instruction, in each function that has a copy of it.
+        let mut copies = FxHashMap::<_, u64>::default();
+        let mut last_function = None;
+        for LineRow { code, file, line, .. } in &all.rows {
+            let (source, symbol) = (&mut own[*file], self.symbol(code.start));
+            let name = symbol.as_ref().map_or(&[][..], |(name, _)| name);
+            let owner = owner_of_cold_part(name);
+            let mut most = self.instructions.range(code.clone()).map(|(_, &count)| count).max().unwrap_or(0);
+            let function = symbol.map(|(_, code)| code).filter(|function| function.start == code.start);
+            if let Some(function) = function.filter(|_| owner.is_none() && last_function != Some(code.start))
+            {
+                last_function = Some(code.start);
+                let calls = self.calls(function);
+                // lcov ends a name at a comma.
+                source.functions.entry(printable(name).replace(',', "\\u{2c}")).or_insert((*line, 0)).1 +=
+                    calls;
+                most = most.max(calls);
+            } else if code.is_empty() {
+                continue;
+            }
+            let copy = copies.entry((*file, *line, owner.unwrap_or(name))).or_default();
+            *copy = most.max(*copy);
+            for branch in all.set.into_iter().flat_map(|set| self.conditional_branches(set, code)) {
+                let taken = self.taken.get(&branch).copied().unwrap_or(0);
+                source.branches.entry(*line).or_default().push((self.count(branch), taken));
+            }
+        }
+        for ((file, line, _), count) in copies {
+            *own[file].lines.entry(line).or_default() += count;
+        }
+        sources.extend(all.files.iter().cloned().zip(own).filter(|(_, source)| !source.lines.is_empty()));
+    }
+
+    /// A loop that goes back to a function's first instruction does not call it.
+    fn calls(&self, function: Range<FileOffset>) -> u64 {
+        let loops =
+            self.jumps.get(&function.start).into_iter().flatten().filter(|(from, _)| function.contains(from));
+        self.count(function.start).saturating_sub(loops.map(|(_, count)| count).sum())
+    }
+
+    fn conditional_branches(
+        &self,
+        set: InstructionSet,
+        code: &Range<FileOffset>,
+    ) -> impl Iterator<Item = FileOffset> {
+        let bytes = self
+            .binary
+            .image
+            .bytes()
+            .ok()
+            .and_then(|file| file.get(code.start.0 as usize..code.end.0 as usize));
+        let mut next = code.start;
+        set.instructions(bytes.unwrap_or_default()).filter_map(move |instruction| {
+            let offset = next;
+            next = next.plus(instruction.length.into());
+            (instruction.transfer == Transfer::Conditional).then_some(offset)
+        })
+    }
+}
+
+impl Source {
+    fn write(&self, path: &str, out: &mut impl Write) -> io::Result<()> {
+        let hits = |counts: &mut dyn Iterator<Item = u64>| counts.filter(|&count| count > 0).count();
+        writeln!(out, "TN:\nSF:{path}")?;
+        self.functions.iter().try_for_each(|(name, (line, _))| writeln!(out, "FN:{line},{name}"))?;
+        self.functions.iter().try_for_each(|(name, (_, calls))| writeln!(out, "FNDA:{calls},{name}"))?;
+        let called = hits(&mut self.functions.values().map(|&(_, calls)| calls));
+        writeln!(out, "FNF:{}\nFNH:{called}", self.functions.len())?;
+        let mut ways = Vec::new();
+        for (line, branches) in &self.branches {
+            for (block, &(count, taken)) in branches.iter().enumerate() {
+                // As in gcov, the way straight on comes first.
+                for (way, times) in [count.saturating_sub(taken), taken].into_iter().enumerate() {
+                    let shown = if count == 0 { "-".to_owned() } else { times.to_string() };
+                    writeln!(out, "BRDA:{line},{block},{way},{shown}")?;
+                    ways.push(times);
+                }
+            }
+        }
+        writeln!(out, "BRF:{}\nBRH:{}", ways.len(), hits(&mut ways.iter().copied()))?;
+        self.lines.iter().try_for_each(|(line, count)| writeln!(out, "DA:{line},{count}"))?;
+        writeln!(
+            out,
+            "LF:{}\nLH:{}\nend_of_record",
+            self.lines.len(),
+            hits(&mut self.lines.values().copied())
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_end_of_a_name_makes_a_cold_part() {
+        for (part, owner) in [("f.cold", "f"), ("f.cold.12", "f"), ("f.part.0.cold", "f.part.0")] {
+            assert_eq!(owner_of_cold_part(part.as_bytes()), Some(owner.as_bytes()));
+        }
+        for name in ["x.colder", "main.coldStart", "main.cold2", "main.cold.func1", "f.cold.", "7", ""] {
+            assert_eq!(owner_of_cold_part(name.as_bytes()), None, "{name}");
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Writes a hardware trace as an exact profile, a timeline or coverage, each in the format of the tool that reads it.
+//!
+//! This gives the stacks of a small simulated program, for a flame graph:
+//!
+//! ```
+//! use rperf_export::{Export, Outcome, Weight};
+//!
+//! let mut source = rperf::Source::new("demo/perf.data");
+//! source.search.symfs = Some("demo/root".into());
+//! let (recording, pass) = (rperf::Recording::open(&source)?, rperf::Options::new(Default::default()));
+//! let (mut stacks, mut outcome) = (Vec::new(), Outcome::default());
+//! Export::Folded(Weight::Instructions).write(&recording, &pass, &mut stacks, &mut outcome)?;
+//! assert!(String::from_utf8(stacks)?.contains(";greet;strlen ") && outcome.totals.losses.is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod binary;
+mod feedback;
+mod folded;
+mod lcov;
+mod packets;
+mod perfetto;
+mod protobuf;
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use rperf::Recording;
+use rperf::flow::Totals;
+use rperf::machine::Machine;
+use rperf::profile::Function;
+pub use rperf_text::Outcome;
+use rperf_text::grouped;
+
+use self::binary::Choice;
+use self::feedback::Feedback;
+pub use self::folded::Weight;
+
+/// What to write. A binary goes by its name, its recorded path, its build id or the path of a copy.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Export {
+    /// A binary's branch and range counts for perf2bolt, as a pre-aggregated profile.
+    Bolt(PathBuf),
+    /// The same for llvm-profgen, as an unsymbolized profile.
+    Profgen(PathBuf),
+    /// The same for create_gcov, as text.
+    Autofdo(PathBuf),
+    /// A timeline for the Perfetto UI, of the calls that take at least this many nanoseconds.
+    Perfetto(u64),
+    /// Call stacks for a flame graph.
+    Folded(Weight),
+    /// Line, function and branch coverage for `genhtml`, of one binary or of all.
+    Lcov(Option<PathBuf>),
+}
+
+/// Why nothing, or not all, was written.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The recording cannot be read.
+    #[error(transparent)]
+    Input(#[from] rperf::Error),
+    /// The export cannot be written.
+    #[error(transparent)]
+    Output(#[from] io::Error),
+    /// The recording does not have what the export needs.
+    #[error("{0}")]
+    Lacks(String),
+    /// The binary that was named cannot be one that ran.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl Export {
+    /// `out` should have a buffer. `outcome` is filled in even if it fails, as what was lost is often the reason.
+    pub fn write(
+        &self,
+        recording: &Recording,
+        pass: &rperf::Options,
+        out: &mut impl Write,
+        outcome: &mut Outcome,
+    ) -> Result<(), Error> {
+        let (machine, Outcome { totals, warnings, .. }) = (recording.machine(), outcome);
+        let trace =
+            recording.trace().ok_or_else(|| Error::Lacks("it has no hardware trace to export".to_owned()))?;
+        let has_run = |totals: &Totals| match totals.instructions {
+            0 => Err(Error::Lacks("no instruction of its trace could be decoded".to_owned())),
+            _ => Ok(()),
+        };
+        let mut count = |name: &Path| {
+            let (choice, counts) = (Choice::new(machine, name, warnings)?, recording.counts(pass)?);
+            *totals = counts.1;
+            Ok::<_, Error>((choice.that_ran(&counts.0)?, counts.0))
+        };
+        let mut feedback = |name| count(name).and_then(|(binary, counts)| Feedback::new(&binary, &counts));
+        match *self {
+            Self::Bolt(ref name) => Ok(feedback(name)?.write_bolt(out)?),
+            Self::Profgen(ref name) => Ok(feedback(name)?.write_profgen(out)?),
+            Self::Autofdo(ref name) => Ok(feedback(name)?.write_autofdo(out)?),
+            Self::Lcov(Some(ref name)) => {
+                count(name).and_then(|(binary, counts)| lcov::write(&[binary], &counts, out))
+            }
+            Self::Lcov(None) => {
+                let counts;
+                (counts, *totals) = recording.counts(pass)?;
+                has_run(totals)?;
+                lcov::write(&binary::all_that_ran(machine, &counts), &counts, out)
+            }
+            Self::Perfetto(least) => {
+                let longest;
+                (*totals, longest) = perfetto::write(recording, pass, least, out, warnings)?;
+                has_run(totals)?;
+                if longest < least {
+                    let longest = grouped(longest);
+                    return Err(Error::Lacks(format!(
+                        "--min-duration leaves out every call; the longest takes {longest} ns"
+                    )));
+                }
+                Ok(())
+            }
+            Self::Folded(weight) => {
+                if weight == Weight::Time && !trace.is_timed() {
+                    return Err(Error::Lacks("its trace has no times; use --weight instructions".to_owned()));
+                }
+                let tree;
+                (tree, *totals) = recording.call_tree(pass, weight == Weight::Time)?;
+                has_run(totals)?;
+                folded::write(machine, &tree, weight, out)
+            }
+        }
+    }
+}
+
+/// A function's symbol, or else its image in brackets. It is safe text.
+fn name_of<'r>(machine: &Machine, function: Function<'r>) -> Cow<'r, str> {
+    if let Some(name) = function.name.filter(|name| !name.trim().is_empty()) {
+        return name.into();
+    }
+    let image = function.image.map_or("unknown".into(), |image| machine.image(image).short_name());
+    format!("[{}]", image.trim_matches(['[', ']'])).into()
+}

@@ -1,0 +1,108 @@
+//! Finds who wanted a lock, from the callchain of its tracepoint.
+
+use std::collections::{HashMap, HashSet};
+
+use rperf::flow::{Address, MapId};
+use rperf::machine::{CpuMode, Machine, Moment, Symbol, When};
+use rperf::perf_data::Sample;
+use rperf::{Callchains, Recorded, Recording};
+
+use super::ledger::scatter;
+
+/// perf takes this many frames of a recorded callchain for the tracing code's own.
+const PERF_SKIP: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Frame {
+    address: Address,
+    /// Only if the address has a symbol there.
+    map: Option<MapId>,
+}
+
+pub struct Callers<'a> {
+    machine: &'a Machine,
+    callchains: Callchains<'a>,
+    max_frames: usize,
+    skip: Option<usize>,
+    /// The processes that have mapped something themselves. `perf lock` reads no FORK records, so it names no
+    /// user frame of any other, and that decides which callchains share a row.
+    pub mappers: HashSet<i32>,
+    inlined_counts: HashMap<(MapId, Address), usize>,
+    /// The callchain that was loaded last.
+    frames: Vec<Frame>,
+    is_from_trace: bool,
+}
+
+impl<'a> Callers<'a> {
+    pub fn new(recording: &'a Recording, max_frames: usize, skip: Option<usize>) -> Self {
+        let (mappers, inlined_counts, frames) = Default::default();
+        let (machine, callchains) = (recording.machine(), Callchains::new(recording));
+        Self { machine, callchains, max_frames, skip, mappers, inlined_counts, frames, is_from_trace: false }
+    }
+
+    /// Takes a sample's callchain, of which the other methods then tell.
+    pub fn load(&mut self, recorded: &Recorded<'_>, sample: &Sample<'_>) {
+        let (machine, Recorded { id, context, .. }) = (self.machine, *recorded);
+        self.is_from_trace = sample.callchain.is_empty() && !recorded.stacks.callchain.is_empty();
+        let knows_user = self.is_from_trace || id.pid.is_some_and(|pid| self.mappers.contains(&pid));
+        let when = When::Exactly(self.callchains.moment(recorded, sample));
+        let locate = |(mode, address)| {
+            let map = machine.find_map(context.thread, mode, address, when);
+            let map = map.filter(|&map| {
+                (knows_user || mode != CpuMode::User) && machine.symbol(map, address).is_some()
+            });
+            Frame { address, map }
+        };
+        self.frames.clear();
+        self.frames
+            .extend(Callchains::frames(self.callchains.of(recorded, sample, self.max_frames)).map(locate));
+    }
+
+    /// What callchains that share a row have in common: their frames outside the lock functions.
+    ///
+    /// In a recorded one, equal addresses cancel out as they do in perf's hash, so that the rows are perf's.
+    pub fn key(&mut self) -> u64 {
+        let turn = u32::from(self.is_from_trace);
+        self.outside_locks().fold(0, |key, (frame, _)| key.rotate_left(turn) ^ scatter(frame.address.0))
+    }
+
+    /// The first of those frames that has a name.
+    pub fn caller(&mut self) -> Option<String> {
+        let (map, address, depth) =
+            self.outside_locks().find_map(|(frame, depth)| Some((frame.map?, frame.address, depth)))?;
+        let (symbol, inlined) = (self.machine.symbol(map, address)?, self.machine.inlined(map, address));
+        let name = inlined.get(depth).map_or(symbol.name, |function| &function.name);
+        Some(with_offset(Symbol { name, ..symbol }, address))
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = Address> {
+        self.frames.iter().map(|frame| frame.address)
+    }
+
+    /// A frame comes once more for each function that was inlined at it, with the number of that function.
+    fn outside_locks(&mut self) -> impl Iterator<Item = (Frame, usize)> {
+        let Self { machine, frames, inlined_counts, .. } = self;
+        let mut inlined = |map, address| {
+            *inlined_counts.entry((map, address)).or_insert_with(|| machine.inlined(map, address).len())
+        };
+        let counted: Vec<_> =
+            frames.iter().map(|&it| (it, it.map.map_or(0, |map| inlined(map, it.address)))).collect();
+        let functions =
+            counted.into_iter().flat_map(|(frame, count)| (0..=count).map(move |depth| (frame, depth)));
+        let lock_code = machine.kernel_names().lock_code();
+        functions
+            .skip(self.skip.unwrap_or(if self.is_from_trace { 0 } else { PERF_SKIP }))
+            .filter(|(frame, _)| !lock_code.iter().any(|code| code.contains(&frame.address)))
+    }
+}
+
+pub fn kernel_symbol(machine: &Machine, address: Address) -> Option<Symbol<'_>> {
+    machine.symbol(machine.find_map(None, CpuMode::Kernel, address, When::Exactly(Moment::END))?, address)
+}
+
+pub fn with_offset(symbol: Symbol<'_>, address: Address) -> String {
+    match address.since(symbol.start) {
+        0 => symbol.name.to_owned(),
+        offset => format!("{}+{offset:#x}", symbol.name),
+    }
+}

@@ -1,0 +1,230 @@
+//! The columns of a sample's line, in perf's order.
+
+use rperf::flow::{Address, BranchFlags, InstructionSet};
+use rperf::perf_data::BranchStack;
+use rperf::{SampleKind, Stacks};
+
+use super::cache::TextCache;
+use super::fields::Fields;
+use super::json::Json;
+use super::layout::Layout;
+use super::page::{Indent, Page};
+use super::places::{Form, Places};
+use super::scope::Scope;
+use super::{flags, instruction, listing, stacks, synthesized};
+use crate::text::Text;
+
+/// The fields `comm`, `pid`, `tid` and `cpu`.
+pub struct Who<'a> {
+    pub comm: &'a str,
+    pub pid: i32,
+    pub tid: i32,
+    pub cpu: i32,
+}
+
+impl Who<'_> {
+    pub fn write(&self, text: &mut Text, layout: &Layout) {
+        if layout.fields.contains(Fields::COMM) {
+            text.right(self.comm, if layout.shows_callchain { 0 } else { 16 }).put(" ");
+        }
+        match (layout.fields.contains(Fields::PID), layout.fields.contains(Fields::TID)) {
+            (true, true) => {
+                let start = text.signed(self.pid, 7).put("/").len();
+                text.signed(self.tid, 0).pad_from(start, 7).put(" ")
+            }
+            (true, false) => text.signed(self.pid, 7).put(" "),
+            (false, true) => text.signed(self.tid, 7).put(" "),
+            (false, false) => text,
+        };
+        if layout.fields.contains(Fields::CPU) {
+            text.put("[").three_digits(self.cpu).put("] ");
+        }
+    }
+}
+
+#[inline]
+pub fn time(text: &mut Text, layout: &Layout, time: u64, shows_nanoseconds: bool) {
+    if layout.fields.contains(Fields::TIME) {
+        let end = text.seconds(time, 5).len();
+        text.truncate(if shows_nanoseconds { end } else { end - 3 });
+        text.put(": ");
+    }
+}
+
+#[inline]
+pub fn period_and_event(text: &mut Text, layout: &Layout, period: u64) {
+    if layout.fields.contains(Fields::PERIOD) {
+        text.unsigned(period, 10).put(" ");
+    }
+    if layout.fields.contains(Fields::EVENT) {
+        text.put(&*layout.label);
+    }
+}
+
+/// All that follows the event's name.
+pub struct Rest<'a> {
+    pub layout: &'a Layout,
+    pub scope: Scope<'a>,
+    /// For a sample made from a trace, now or by an earlier `inject`.
+    pub kind: Option<SampleKind>,
+    pub ip: Address,
+    pub addr: Address,
+    pub flags: BranchFlags,
+    pub length: u8,
+    pub set: Option<InstructionSet>,
+    pub stacks: Stacks<'a>,
+    /// False if `G` added it.
+    pub has_own_callchain: bool,
+    /// These count where `stacks` has none.
+    pub recorded_branches: BranchStack<'a>,
+    pub max_frames: usize,
+    /// A tracepoint's values.
+    pub raw: &'a [u8],
+}
+
+/// What one thread has rendered of such lines before.
+pub struct Pieces {
+    pub places: Places,
+    pub flags: TextCache,
+    pub has_old_flags: bool,
+    pub json: Json,
+}
+
+impl Rest<'_> {
+    /// Whether the text depends on more than the layout, the scope, the addresses, the flags and the length.
+    #[inline]
+    pub fn varies(layout: &Layout, kind: SampleKind) -> bool {
+        let stacks = Fields::BRSTACK | Fields::BRSTACKSYM | Fields::BRSTACKOFF;
+        match kind {
+            _ if layout.fields.intersects(Fields::SRCCODE | Fields::IPC) => true,
+            SampleKind::Branch => layout.fields.contains(Fields::CALLINDENT),
+            SampleKind::Instruction { .. } => {
+                layout.shows_callchain
+                    || layout.fields.intersects(stacks | Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN)
+            }
+            _ => true,
+        }
+    }
+
+    pub fn write(&self, page: &mut Page, pieces: &mut Pieces) {
+        self.flags(&mut page.text, pieces);
+        if self.layout.is_branch && self.layout.fields.contains(Fields::CALLINDENT) {
+            self.call_indent(page, &mut pieces.places);
+        }
+        self.after_indent(&mut page.text, &mut pieces.places);
+    }
+
+    /// Like [`Self::write`], for text that does not [vary](Self::varies).
+    pub fn write_unvarying(&self, text: &mut Text, pieces: &mut Pieces) {
+        self.flags(text, pieces);
+        self.after_indent(text, &mut pieces.places);
+    }
+
+    fn flags(&self, text: &mut Text, pieces: &mut Pieces) {
+        if self.layout.fields.contains(Fields::FLAGS) {
+            let write = if pieces.has_old_flags { flags::write_old } else { flags::write };
+            text.put(pieces.flags.get([self.flags.bits().into(), 0, 1], |text| write(text, self.flags)));
+        }
+    }
+
+    /// An address in the function that the branch enters or leaves.
+    pub fn function(&self) -> Option<Address> {
+        if self.flags.intersects(BranchFlags::CALL | BranchFlags::TRACE_BEGIN) {
+            return Some(self.addr);
+        }
+        self.flags.intersects(BranchFlags::RETURN | BranchFlags::TRACE_END).then_some(self.ip)
+    }
+
+    /// How many calls are open in that function. So a return lines up with its call.
+    pub fn depth(&self) -> usize {
+        self.stacks.depth + usize::from(self.flags.contains(BranchFlags::RETURN))
+    }
+
+    fn call_indent(&self, page: &mut Page, places: &mut Places) {
+        if self.layout.fields & (Fields::DSO | Fields::IP | Fields::ADDR) == Fields::DSO {
+            page.text.put(places.text(&self.scope, self.ip, Form::File, Fields::empty()));
+        }
+        let function = match self.function() {
+            Some(address) => places.text(&self.scope, address, Form::Function, Fields::empty()),
+            None => &[],
+        };
+        let start = page.text.len();
+        if !function.is_empty() {
+            page.text.spaces(4 * self.depth()).put(function);
+        }
+        page.indents.push(Indent { end: page.text.len(), length: page.text.len() - start });
+    }
+
+    fn after_indent(&self, text: &mut Text, places: &mut Places) {
+        let (fields, scope) = (self.layout.fields, &self.scope);
+        let traced = self.stacks.branch_entries();
+        if self.layout.is_branch {
+            self.ip(text, places);
+            if self.layout.shows_target {
+                self.addr(text.put(" => "), places);
+            }
+            self.source_line(text, places);
+        } else {
+            if let Some(values) = &self.layout.trace_fields {
+                values.write(text, self.raw);
+            }
+            if let Some(kind) = self.kind.filter(|_| fields.contains(Fields::SYNTH)) {
+                synthesized::details(text, kind, self.stacks.data);
+            }
+            if fields.contains(Fields::ADDR) {
+                self.addr(text, places);
+            }
+            self.ip(text, places);
+            self.source_line(text, places);
+            match traced.len() {
+                0 => stacks::branch_stack(text, places, scope, fields, self.recorded_branches.iter()),
+                _ => stacks::branch_stack(text, places, scope, fields, traced.clone()),
+            }
+        }
+        let isa = |set| self.layout.isa.traced(set);
+        let ipc = self.stacks.ipc.filter(|_| fields.contains(Fields::IPC));
+        synthesized::ipc(text, ipc.filter(|_| self.layout.is_branch));
+        if fields.intersects(Fields::INSNLEN | Fields::INSN | Fields::DISASM) {
+            instruction::write(text, scope, fields, isa(self.set), self.ip, self.length);
+        }
+        if fields.intersects(Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN) {
+            let recorded = self.recorded_branches.iter().map(|branch| (branch, isa(None)));
+            let traced =
+                self.stacks.branch_entries().zip(self.stacks.branches.iter().map(|branch| isa(branch.set)));
+            match traced.len() {
+                0 => listing::write(text, places, scope, self.layout, recorded.rev(), self.ip, isa(self.set)),
+                _ => listing::write(text, places, scope, self.layout, traced.rev(), self.ip, isa(self.set)),
+            }
+        }
+        synthesized::ipc(text, ipc.filter(|_| !self.layout.is_branch));
+        places.source_code(text.put("\n"), scope, self.ip, fields);
+    }
+
+    /// A callchain has the lines of its frames instead.
+    fn source_line(&self, text: &mut Text, places: &mut Places) {
+        if !self.layout.shows_callchain {
+            places.source_line(text, "\n  ", &self.scope, self.ip, self.layout.fields);
+        }
+    }
+
+    fn ip(&self, text: &mut Text, places: &mut Places) {
+        let (fields, scope) = (self.layout.fields, &self.scope);
+        if self.layout.shows_callchain {
+            let words = self.stacks.callchain.iter().copied();
+            // A callchain from `G` starts with the symbol that the sample has without it.
+            let is_added = self.kind.is_none() && !self.has_own_callchain;
+            let first = if is_added { Form::BareFrame } else { Form::Frame };
+            stacks::callchain(text.put("\n"), places, scope, fields, words, self.max_frames, first);
+        } else if fields.contains(Fields::IP) {
+            text.put(" ").put(places.text(scope, self.ip, Form::Column, fields));
+        }
+    }
+
+    fn addr(&self, text: &mut Text, places: &mut Places) {
+        if self.layout.locates_addr {
+            text.put(places.text(&self.scope, self.addr, Form::Column, self.layout.fields));
+        } else {
+            text.address(self.addr.0);
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The lines of the recording's own records.
+
+use rperf::flow::{Address, BranchFlags};
+use rperf::machine::{Moment, When};
+use rperf::perf_data::{self as data, AttrFlags, Body, RecordError, RecordType, SampleId};
+use rperf::{Callchains, Recorded, SampleKind, Stacks};
+
+use super::Options;
+use super::fields::Fields;
+use super::line::{self, Pieces, Rest, Who};
+use super::page::Page;
+use super::printer::Printer;
+use super::scope::Scope;
+use crate::record_text;
+use crate::text::Text;
+
+/// The records that the pass must yield.
+pub fn wanted(options: &Options) -> fn(RecordType) -> bool {
+    if !options.records.is_empty() {
+        |kind| !kind.is_user() || kind == RecordType::AUXTRACE_ERROR
+    } else {
+        |kind| kind == RecordType::SAMPLE || kind == RecordType::AUXTRACE_ERROR
+    }
+}
+
+fn is_shown(options: &Options, kind: RecordType) -> bool {
+    match kind {
+        RecordType::SAMPLE => true,
+        RecordType::AUXTRACE_ERROR => !options.hides_errors,
+        _ => options.records.contains(&kind),
+    }
+}
+
+impl Printer<'_> {
+    pub fn record(
+        &self,
+        page: &mut Page,
+        pieces: &mut Pieces,
+        callchains: &mut Callchains<'_>,
+        recorded: &Recorded<'_>,
+    ) -> Result<(), RecordError> {
+        if !is_shown(self.options, recorded.record.kind()) {
+            return Ok(());
+        }
+        match recorded.record.parse()? {
+            Body::Sample(sample) => {
+                for (recorded, sample) in self.split(*recorded, sample) {
+                    self.sample(page, pieces, callchains, &recorded, &sample);
+                }
+            }
+            Body::AuxtraceError(error) => self.trace_error(&mut page.text, &error),
+            body => self.side_band(&mut page.text, recorded, &body),
+        }
+        Ok(())
+    }
+
+    /// A sample once for each event that it counts for.
+    pub fn split<'r>(
+        &'r self,
+        recorded: Recorded<'r>,
+        sample: data::Sample<'r>,
+    ) -> impl Iterator<Item = (Recorded<'r>, data::Sample<'r>)> {
+        self.recording.periods(&recorded, &sample).map(move |(event, period)| {
+            (
+                Recorded { id: SampleId { event, ..recorded.id }, ..recorded },
+                data::Sample { period, ..sample },
+            )
+        })
+    }
+
+    /// Who took a sample, and what its addresses mean. `placeholder` is room for the name of an unknown thread.
+    pub fn origin<'s: 'p, 'p>(
+        &'s self,
+        recorded: &Recorded<'_>,
+        placeholder: &'p mut Option<String>,
+    ) -> (Who<'p>, Scope<'s>) {
+        let Recorded { id, context, .. } = *recorded;
+        let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
+        let in_guest =
+            context.thread.and_then(|thread| self.recording.machine().guest_comm(thread, context.space));
+        let who =
+            Who { comm: in_guest.unwrap_or_else(|| self.comm(recorded, tid, placeholder)), pid, tid, cpu };
+        (who, self.scope(context, When::Exactly(Moment(context.moment)), recorded.mode()))
+    }
+
+    pub fn sample(
+        &self,
+        page: &mut Page,
+        pieces: &mut Pieces,
+        callchains: &mut Callchains<'_>,
+        recorded: &Recorded<'_>,
+        sample: &data::Sample<'_>,
+    ) {
+        let Recorded { id, stacks, .. } = *recorded;
+        let (layout, mut placeholder) = (&self.layouts[id.event], None);
+        let (who, scope) = self.origin(recorded, &mut placeholder);
+        if layout.fields.is_empty()
+            || !self.shows(scope.mode)
+            || !self.filter.keeps(&who)
+            || !self.filter.keeps_time(id.time.unwrap_or(0))
+        {
+            return;
+        }
+        let event = self.recording.perf_data().map(|data| &data.events()[id.event]);
+        let injected = event.and_then(|event| SampleKind::of_injected(&event.attr, sample.raw));
+        let when = match layout.shows_callchain {
+            true => When::Exactly(callchains.moment(recorded, sample)),
+            false => scope.when,
+        };
+        let callchain =
+            if layout.shows_callchain { callchains.of(recorded, sample, self.max_frames) } else { &[] };
+        let stacks = Stacks { data: injected.as_ref().map_or(&[], |(_, data)| data), callchain, ..stacks };
+        if layout.fields.contains(Fields::SYM) {
+            page.flaws.note(scope.machine, scope.map(Address(sample.ip)));
+        }
+        let rest = Rest {
+            layout,
+            scope: Scope { when, ..scope },
+            kind: injected.as_ref().map(|&(kind, _)| kind),
+            ip: Address(sample.ip),
+            addr: Address(sample.addr),
+            flags: BranchFlags::empty(),
+            length: 0,
+            set: None,
+            stacks,
+            has_own_callchain: recorded.stacks.callchain.is_empty() || !sample.callchain.is_empty(),
+            recorded_branches: sample.branch_stack,
+            max_frames: usize::MAX,
+            raw: sample.raw,
+        };
+        let time = id.time.unwrap_or(u64::MAX);
+        if self.options.json {
+            return pieces.json.sample(&mut page.text, &who, time, sample.period, &rest);
+        }
+        who.write(&mut page.text, layout);
+        line::time(&mut page.text, layout, time, self.options.shows_nanoseconds);
+        line::period_and_event(&mut page.text, layout, sample.period);
+        rest.write(page, pieces);
+    }
+
+    /// The line has the name of the thread that the record is about, but the ids of the one that wrote it.
+    fn side_band(&self, text: &mut Text, recorded: &Recorded<'_>, body: &Body<'_>) {
+        let id = recorded.id;
+        let writer = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1));
+        let (subject, own_time) = match *body {
+            Body::Mmap(map) => ((map.pid, map.tid), 0),
+            Body::Comm(comm) => ((comm.pid, comm.tid), 0),
+            Body::Fork(task) | Body::Exit(task) => ((task.pid, task.tid), task.time),
+            _ => (writer, 0),
+        };
+        let events = self.recording.perf_data().map(|data| data.events()).unwrap_or_default();
+        let Some((event, layout)) = events.get(id.event).zip(self.layouts.get(id.event)) else {
+            return;
+        };
+        let ((pid, tid), cpu, time) = if event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
+            (writer, id.cpu.unwrap_or(-1), id.time.unwrap_or(u64::MAX))
+        } else {
+            (subject, 0, own_time)
+        };
+        if self.filter.keeps_cpu(cpu) {
+            Who { comm: self.comm(recorded, subject.1, &mut None), pid, tid, cpu }.write(text, layout);
+            line::time(text, layout, time, self.options.shows_nanoseconds);
+            write!(text, "PERF_RECORD_{}", recorded.record.kind());
+            record_text::side_band(text, body);
+            text.put("\n");
+        }
+    }
+
+    fn comm<'a>(&'a self, recorded: &Recorded<'_>, tid: i32, placeholder: &'a mut Option<String>) -> &'a str {
+        let (machine, at) = (self.recording.machine(), Moment(recorded.context.moment));
+        match machine.thread(tid, at) {
+            Some(thread) => machine.comm(thread, at).0,
+            None => placeholder.insert(format!(":{tid}")),
+        }
+    }
+}

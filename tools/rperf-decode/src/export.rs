@@ -1,0 +1,156 @@
+//! The command line of `export`.
+
+use std::io::{BufWriter, ErrorKind, Write};
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use rperf::Itrace;
+use rperf_export::{Error, Export, Weight};
+use rperf_text::{Outcome, printable_path};
+
+use crate::failure::{Failure, warn};
+use crate::inject::destination::Destination;
+use crate::input::{Input, one_of};
+use crate::progress;
+
+const EXAMPLES: &str = "\
+Examples:
+  rperf-decode export --format bolt --binary app -o app.counts     for perf2bolt --pa
+  rperf-decode export --format profgen --binary app -o app.counts  for llvm-profgen --use-offset=0
+  rperf-decode export --format perfetto --min-duration 1us -o app.pftrace
+  rperf-decode export --format folded | inferno-flamegraph > app.svg
+  rperf-decode export --format lcov --binary app -o app.info       for genhtml";
+
+const BUFFER_SIZE: usize = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Format {
+    /// Branch and range counts for perf2bolt, as a pre-aggregated profile
+    Bolt,
+    /// Branch and range counts for llvm-profgen, as an unsymbolized profile
+    Profgen,
+    /// Branch and range counts for create_gcov, as text
+    Autofdo,
+    /// A timeline of every call, for the Perfetto UI
+    Perfetto,
+    /// Call stacks for a flame graph
+    Folded,
+    /// Line, function and branch coverage for `genhtml`
+    Lcov,
+}
+
+#[derive(Args, Debug)]
+#[command(after_help = EXAMPLES)]
+#[group(skip)]
+pub struct Options {
+    /// What to write
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    format: Format,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    /// bolt, profgen, autofdo, lcov: the binary, by its name, its recorded path, its build id or a copy of it
+    #[arg(long, value_name = "NAME", required_if_eq_any = [("format", "bolt"), ("format", "profgen"), ("format", "autofdo")])]
+    binary: Option<PathBuf>,
+    /// folded: what a stack weighs; time leaves out that in which the thread was not traced [default: instructions]
+    #[arg(long, ignore_case = true, value_parser = one_of(&[("instructions", Weight::Instructions), ("time", Weight::Time)]))]
+    weight: Option<Weight>,
+    /// perfetto: leave out shorter calls; in ns, us, ms or s
+    #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
+    min_duration: Option<u64>,
+}
+
+impl Options {
+    fn export(&self) -> Result<Export, Failure> {
+        let is_of_threads = matches!(self.format, Format::Folded | Format::Perfetto);
+        let misplaced = [
+            (
+                self.binary.is_some() && is_of_threads,
+                "--binary is for --format bolt, profgen, autofdo or lcov",
+            ),
+            (self.weight.is_some() && self.format != Format::Folded, "--weight is for --format folded"),
+            (
+                self.min_duration.is_some() && self.format != Format::Perfetto,
+                "--min-duration is for --format perfetto",
+            ),
+        ];
+        if let Some(&(_, rule)) = misplaced.iter().find(|(is, _)| *is) {
+            return Err(Failure::Usage(rule.to_owned()));
+        }
+        let binary = self.binary.clone();
+        Ok(match self.format {
+            Format::Bolt => Export::Bolt(binary.unwrap_or_default()),
+            Format::Profgen => Export::Profgen(binary.unwrap_or_default()),
+            Format::Autofdo => Export::Autofdo(binary.unwrap_or_default()),
+            Format::Perfetto => Export::Perfetto(self.min_duration.unwrap_or(0)),
+            Format::Folded => Export::Folded(self.weight.unwrap_or(Weight::Instructions)),
+            Format::Lcov => Export::Lcov(binary),
+        })
+    }
+}
+
+fn nanoseconds(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1.0)];
+    let time = units
+        .iter()
+        .find_map(|(unit, size)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size));
+    let time = time.filter(|time| (0.0..u64::MAX as f64).contains(time));
+    time.map(|time| time.round() as u64).ok_or_else(|| "give a time such as 500ns, 10us or 1.5ms".to_owned())
+}
+
+pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
+    let (export, recording, mut outcome) = (options.export()?, input.open()?, Outcome::default());
+    let written =
+        Destination::open(&options.output, input, &recording).map_err(Error::from).and_then(|destination| {
+            destination.follow_umask();
+            let mut out = BufWriter::with_capacity(BUFFER_SIZE, destination.file());
+            let pass = input.options(Itrace::default());
+            let written = progress::watch(&recording, false, || {
+                export.write(&recording, &pass, &mut out, &mut outcome)
+            });
+            let written = written.and_then(|()| Ok(out.flush()?));
+            // After an error, what is still in the buffer must not reach a pipe.
+            let _ = out.into_parts();
+            written?;
+            // More files have been read by now.
+            destination.refuse_input(input, &recording)?;
+            Ok(destination.commit()?)
+        });
+    outcome.warnings.iter().for_each(warn);
+    let problem = match written {
+        Ok(()) => return input.conclude(&recording, &outcome.totals, None),
+        Err(Error::Input(error)) => return Err(error.into()),
+        Err(Error::Output(cause)) if cause.kind() == ErrorKind::BrokenPipe => {
+            return Err(Failure::ClosedPipe);
+        }
+        Err(Error::Output(cause)) if options.output.as_os_str() == "-" => {
+            format!("cannot write to standard output: {cause}")
+        }
+        Err(Error::Output(cause)) => format!("cannot write to {}: {cause}", printable_path(&options.output)),
+        Err(Error::Unusable(problem)) => problem,
+        Err(Error::Lacks(what)) => {
+            // What was lost is often the reason.
+            let _ = input.conclude(&recording, &outcome.totals, None);
+            format!("{}: {what}", printable_path(recording.name()))
+        }
+    };
+    Err(Failure::Failed(problem))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_has_a_unit_or_is_nanoseconds() {
+        for (text, time) in
+            [("250", 250), ("7ns", 7), ("10 US", 10_000), ("1.5ms", 1_500_000), ("2s", 2_000_000_000)]
+        {
+            assert_eq!(nanoseconds(text), Ok(time));
+        }
+        for text in ["", "us", "-1ms", "nan", "inf", "1e30s", "3 minutes"] {
+            assert!(nanoseconds(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! The command line of `script`.
+
+use std::ffi::OsString;
+use std::io::{IsTerminal, stdout};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use clap::{ArgAction, ArgMatches, Args};
+use rperf::Itrace;
+use rperf_perf_data::RecordType;
+use rperf_text::script::{self, Script, Selection, Style, TimeRanges};
+
+use crate::failure::{Failure, warn};
+use crate::input::{self, BARE, Input};
+use crate::{output, progress};
+
+/// The width of file names under `--call-trace`.
+const FILE_COLUMN: usize = 50;
+
+const AFTER_HELP: &str = "\
+Fields:
+  comm pid tid cpu time period event trace flags ip addr sym symoff
+  dso dsoff synth callindent insn insnlen disasm srcline srccode ipc
+  brstack brstacksym brstackoff brstackinsn brstackinsnlen
+
+Letters of --itrace:
+  b, c, r   branches, calls, returns
+  i         instructions, with a period: i1000i (instructions), i100t (ticks), i10us, i1ms, i500ns
+  y         cycles, with a period
+  e         errors
+  p         PSB, CBR and power events
+  x, w      transactions, PTWRITE
+  o, I      PEBS, interrupts
+  g, l      callchains and branch stacks on those samples, with a size: g32, l16
+  G, L      the same on the recording's own samples
+  q, qq     walk no code; read PSBs alone
+  A         approximate ipc
+  Z         ignore time
+  s1000     skip 1000 samples
+
+Examples:
+  rperf-decode script --call-ret-trace
+  rperf-decode script --insn-trace=disasm --time 12.5,12.501
+  rperf-decode script --ns --itrace=be -F tid,time,flags,ip,addr,sym,symoff
+  rperf-decode script --itrace=i100usg | inferno-collapse-perf
+  rperf-decode script --itrace=i1000il -F ip,brstack --show-mmap-events
+  rperf-decode script --itrace=c --json | jq -r 'select(.flags == \"call\").addr_sym'
+  rperf-decode script --itrace=b --dlfilter ./filter.so --dlarg main";
+
+#[derive(Args, Debug)]
+#[command(after_help = AFTER_HELP)]
+#[group(skip)]
+pub struct Options {
+    /// The samples to make from the trace [default: calls, errors, PSB and CBR events]
+    #[arg(long, value_name = "LETTERS", num_args = 0..=1, require_equals = true, default_missing_value = BARE)]
+    itrace: Vec<String>,
+    /// Do not decode the trace
+    #[arg(long)]
+    no_itrace: bool,
+    /// Show calls, indented by depth
+    #[arg(long)]
+    call_trace: bool,
+    /// Show calls and returns, indented by depth
+    #[arg(long)]
+    call_ret_trace: bool,
+    /// Show every instruction, as bytes or as assembly
+    #[arg(long, value_name = "FORM", num_args = 0..=1, require_equals = true, default_missing_value = "raw")]
+    #[arg(value_parser = ["raw", "disasm"], action = ArgAction::Set)]
+    insn_trace: Option<String>,
+    /// The fields to print, or changes such as +addr,-dso; TYPE is hw, sw, trace, raw, break or synth
+    #[arg(short = 'F', long, value_name = "[TYPE:]LIST", allow_hyphen_values = true)]
+    fields: Vec<String>,
+    /// Print one JSON object on a line for each sample
+    #[arg(long, conflicts_with_all = ["show_mmap_events", "show_task_events", "show_switch_events", "show_lost_events", "old_flags"])]
+    json: bool,
+    /// Let this shared object see the samples and choose among them, as perf-dlfilter(1) describes
+    #[arg(long, value_name = "FILE")]
+    dlfilter: Option<PathBuf>,
+    /// An argument for that filter; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, requires = "dlfilter")]
+    dlarg: Vec<OsString>,
+    /// Print times in nanoseconds
+    #[arg(long)]
+    ns: bool,
+    /// Spell flags as older perfs do, in the words that magic-trace parses
+    #[arg(long)]
+    pub old_flags: bool,
+    /// Print at most this many frames of a callchain [default: 127]
+    #[arg(long, value_name = "N")]
+    max_stack: Option<usize>,
+    /// Print no recorded callchains
+    #[arg(short = 'G', long)]
+    hide_call_graph: bool,
+    /// Print the records of mappings
+    #[arg(long)]
+    show_mmap_events: bool,
+    /// Print the records of forks, names and exits
+    #[arg(long)]
+    show_task_events: bool,
+    /// Print the records of context switches
+    #[arg(long)]
+    show_switch_events: bool,
+    /// Print the records that count lost records
+    #[arg(long)]
+    show_lost_events: bool,
+    /// Show inlined functions in callchains, which is the default
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+    /// Leave inlined functions out of callchains
+    #[arg(long)]
+    no_inline: bool,
+    /// Show the folders of source files in the field srcline
+    #[arg(long)]
+    full_source_path: bool,
+    /// Hide a trace end and start from branch stacks and callchains if the thread went on where it stopped
+    #[arg(long)]
+    join_gaps: bool,
+    /// As always: read the recording, whoever owns it
+    #[arg(short, long)]
+    force: bool,
+    #[command(flatten)]
+    filter: FilterOptions,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Filters")]
+struct FilterOptions {
+    /// Only these CPUs, such as 0,2-5
+    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_range)]
+    cpu: Vec<RangeInclusive<i32>>,
+    /// Only these processes
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_negative_numbers = true)]
+    pid: Vec<i32>,
+    /// Only these threads
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_negative_numbers = true)]
+    tid: Vec<i32>,
+    /// Only threads with these names
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
+    comms: Vec<String>,
+    /// Only these times: START,STOP in seconds, several of those with spaces between, 10%/2 or 0%-25%
+    #[arg(long, value_name = "RANGES")]
+    time: Option<TimeRanges>,
+}
+
+pub fn cpu_range(text: &str) -> Result<RangeInclusive<i32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
+    range.filter(|range| !range.is_empty()).ok_or("expected a CPU's number, or a range such as 2-5")
+}
+
+/// Refuses the options that no recording can make right.
+pub fn check(options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
+    options.selection(matches).and(options.itrace(matches)).map(drop)
+}
+
+pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
+    let (wanted, itrace) = (options.wanted(matches)?, options.itrace(matches)?);
+    let (recording, mut pass) = (input.open_for(&itrace)?, input.options(itrace));
+    pass.join_gaps = options.join_gaps;
+    let script = Script::new(&recording, pass, &wanted)?;
+    script.omissions().into_iter().try_for_each(|omission| input.omit(omission))?;
+    if input.yields_to_perf && script.has_tracepoints() {
+        return Err(Failure::LeftToPerf("perf lays out a tracepoint's values otherwise".to_owned()));
+    }
+    options.warn_if_overruled(itrace);
+    let outcome = progress::watch(&recording, stdout().is_terminal(), || match &options.dlfilter {
+        Some(file) => script.print_filtered(file, &options.dlarg),
+        None => script.write(output::open()?),
+    })?;
+    input.finish(&recording, outcome)
+}
+
+impl Options {
+    fn wanted(&self, matches: &ArgMatches) -> Result<script::Options, Failure> {
+        let FilterOptions { cpu, pid, tid, comms, time } = self.filter.clone();
+        let records: [(_, &[_]); _] = [
+            (self.show_mmap_events, &[RecordType::MMAP, RecordType::MMAP2]),
+            (self.show_task_events, &[RecordType::COMM, RecordType::FORK, RecordType::EXIT]),
+            (self.show_switch_events, &[RecordType::SWITCH, RecordType::SWITCH_CPU_WIDE]),
+            (self.show_lost_events, &[RecordType::LOST]),
+        ];
+        Ok(script::Options {
+            fields: self.selection(matches)?,
+            filter: script::FilterOptions { cpu, pid, tid, comms, time },
+            records: records
+                .iter()
+                .filter(|(is_shown, _)| *is_shown)
+                .flat_map(|(_, kinds)| *kinds)
+                .copied()
+                .collect(),
+            hides_errors: self.no_itrace,
+            json: self.json,
+            shows_nanoseconds: self.ns || self.shorthands().next().is_some(),
+            old_flags: self.old_flags,
+            max_stack: self.max_stack,
+            hides_callchains: self.hide_call_graph,
+            style: Style {
+                file_width: self.call_trace.then_some(FILE_COLUMN),
+                hides_inlined: self.no_inline,
+                shows_folders: self.full_source_path,
+            },
+        })
+    }
+
+    /// In perf, the callchains of `--itrace` overrule `--max-stack` and `-G`. That must not go unsaid.
+    fn warn_if_overruled(&self, itrace: Itrace) {
+        let traced = itrace.callchain.max(itrace.late_callchain).unwrap_or(0);
+        if let Some(asked) = self.max_stack.filter(|&asked| asked < traced) {
+            warn(format_args!(
+                "as in perf, --itrace raises --max-stack to {traced}; write g{asked} or G{asked} there"
+            ));
+        }
+        if self.hide_call_graph && traced > 0 {
+            warn("as in perf, -G has no effect if --itrace asks for callchains");
+        }
+    }
+
+    /// The options that stand for a field list and `--itrace` letters.
+    fn shorthands(&self) -> impl Iterator<Item = (&'static str, &'static str, &'static str)> {
+        let form = self.insn_trace.as_deref();
+        let all = [
+            (self.call_trace, ("call_trace", "-ip,-addr,-event,-period,+callindent", "cewp")),
+            (self.call_ret_trace, ("call_ret_trace", "-ip,-addr,-event,-period,+callindent,+flags", "crewp")),
+            (form == Some("raw"), ("insn_trace", "+insn,-event,-period", "i0nse")),
+            (form == Some("disasm"), ("insn_trace", "+disasm,-event,-period", "i0nse")),
+        ];
+        all.into_iter().filter_map(|(is_given, shorthand)| is_given.then_some(shorthand))
+    }
+
+    /// `matches` tells the order of the options, as a later list changes or replaces an earlier one.
+    fn selection(&self, matches: &ArgMatches) -> Result<Selection, Failure> {
+        let shorthands = self.shorthands().map(|(id, list, _)| (id, list));
+        let mut selection = if self.json { Selection::for_json() } else { Selection::default() };
+        for list in in_order(matches, "fields", &self.fields, shorthands) {
+            selection.apply(list).map_err(|cause| Failure::Usage(format!("-F {list}: {cause}")))?;
+        }
+        Ok(selection)
+    }
+
+    fn itrace(&self, matches: &ArgMatches) -> Result<Itrace, Failure> {
+        let shorthands = self.shorthands().map(|(id, _, letters)| (id, letters));
+        let parts = in_order(matches, "itrace", &self.itrace, shorthands);
+        let itrace = input::itrace(if parts.is_empty() { &[BARE] } else { &parts }, Itrace::SCRIPT_DEFAULT)?;
+        Ok(if self.no_itrace { Itrace::default() } else { itrace })
+    }
+}
+
+/// The values of the option `id` and those that shorthands stand for, as they come on the command line.
+fn in_order<'a>(
+    matches: &ArgMatches,
+    id: &str,
+    values: &'a [String],
+    shorthands: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Vec<&'a str> {
+    let given = matches.indices_of(id).into_iter().flatten().map(Some).zip(values.iter().map(String::as_str));
+    let mut all: Vec<_> = given.chain(shorthands.map(|(id, value)| (matches.index_of(id), value))).collect();
+    all.sort();
+    all.into_iter().map(|(_, value)| value).collect()
+}
