@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use rperf::Source;
-use rperf::fixture::Fixture;
 
 /// Larger files make each run slow, and reach no other code.
 const LARGEST_SEED: usize = 1 << 15;
@@ -81,8 +80,8 @@ pub fn run(input: &[u8], test: impl FnOnce(&Staged<'_>)) -> Option<()> {
 
 /// How to open a stage.
 pub fn source(stage: &Path) -> Source {
-    if Fixture::is_at(stage) || !stage.join("perf.data").exists() {
-        return Source::new(stage);
+    if stage.join("fixture.ini").exists() || !stage.join("perf.data").exists() {
+        return rperf_regress::resolve(&Source::new(stage)).unwrap_or_else(|_| Source::new(stage));
     }
     let mut source = Source::new(stage.join("perf.data"));
     source.search.symfs = Some(stage.join("root"));

@@ -5,26 +5,21 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::Path;
 
-use rperf::{Recording, Source};
+use rperf::Recording;
 
-use crate::digest::{Stretch, StretchId};
-use crate::expected::{EXPECTED, Results, TOTALS};
+use crate::digest::{DigestWindow, WindowId};
+use crate::expected::{Results, TOTALS};
+use crate::fixture::{EXPECTED, open};
+use crate::location::TraceLocation;
 use crate::scratch::{Scratch, write_file};
-use crate::spot::Spot;
 use crate::{Error, Line, Verdict};
 
-/// What differs in a stretch. The gravest comes first, as it may have caused the others.
+/// What differs in a window. The gravest comes first, as it may have caused the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Aspect {
     Flow,
     Events,
     Times,
-}
-
-pub(crate) fn open(folder: &Path) -> Result<Recording, Error> {
-    // Without its manifest, the folder would be taken for another kind of input.
-    rperf::fixture::Fixture::open(folder)?;
-    Ok(Recording::open(&Source::new(folder))?)
 }
 
 pub(crate) fn check(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error> {
@@ -66,19 +61,19 @@ fn first_difference(
     recording: &Recording,
     expected: &Results,
     found: &Results,
-    ends: &BTreeMap<StretchId, u64>,
+    ends: &BTreeMap<WindowId, u64>,
 ) -> Result<Vec<Line>, Error> {
-    // A stretch that is missing ends with what there is of its thread.
-    let end = |id: &StretchId| {
+    // A window that is missing ends with what there is of its thread.
+    let end = |id: &WindowId| {
         ends.range(..=id).next_back().filter(|(before, _)| before.0 == id.0).map_or(u64::MAX, |(_, end)| *end)
     };
-    let differing = expected.stretches.keys().chain(found.stretches.keys()).filter_map(|id| {
-        let aspect = differs(expected.stretches.get(id), found.stretches.get(id), expected.is_execution)?;
+    let differing = expected.windows.keys().chain(found.windows.keys()).filter_map(|id| {
+        let aspect = differs(expected.windows.get(id), found.windows.get(id), expected.is_execution)?;
         Some((aspect == Aspect::Times, end(id), *id, aspect))
     });
     let Some((_, _, id @ (thread, first), aspect)) = differing.min() else { return Ok(Vec::new()) };
     let [wanted, got] =
-        [expected, found].map(|results| results.stretches.get(&id).map_or(0, |stretch| stretch.branches));
+        [expected, found].map(|results| results.windows.get(&id).map_or(0, |window| window.branches));
     let what = match aspect {
         Aspect::Flow if wanted != got => format!("it has {got} branches, not {wanted}"),
         Aspect::Flow => "it takes other branches".to_owned(),
@@ -90,11 +85,18 @@ fn first_difference(
     let range = first..first.saturating_add(expected.length);
     let title =
         format!("first stretch that differs: {thread}, branches {first} to {}: {what}", range.end - 1);
-    Ok([title.into()].into_iter().chain(Spot::find(recording, thread, range)?.describe(recording)).collect())
+    Ok([title.into()]
+        .into_iter()
+        .chain(TraceLocation::find(recording, thread, range)?.describe(recording))
+        .collect())
 }
 
-fn differs(expected: Option<&Stretch>, found: Option<&Stretch>, is_execution: bool) -> Option<Aspect> {
-    let flow = |stretch: Option<&Stretch>| stretch.map_or((0, 0), |stretch| (stretch.branches, stretch.flow));
+fn differs(
+    expected: Option<&DigestWindow>,
+    found: Option<&DigestWindow>,
+    is_execution: bool,
+) -> Option<Aspect> {
+    let flow = |window: Option<&DigestWindow>| window.map_or((0, 0), |window| (window.branches, window.flow));
     if flow(expected) != flow(found) {
         return Some(Aspect::Flow);
     }

@@ -23,12 +23,12 @@ impl Digest {
     }
 }
 
-/// A thread, and how many of its branches come before a stretch.
-pub(crate) type StretchId = (Thread, u64);
+/// A thread, and how many of its branches come before a window.
+pub(crate) type WindowId = (Thread, u64);
 
-/// The digests of one stretch.
+/// The digests of one window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stretch {
+pub(crate) struct DigestWindow {
     pub branches: u64,
     /// The sources and targets of its branches.
     pub flow: u32,
@@ -45,29 +45,29 @@ struct Open {
     end: u64,
 }
 
-/// Takes the branches or samples of all threads.
+/// Sums up the branches or samples of all threads.
 #[derive(Debug)]
 pub(crate) struct Digester {
     length: u64,
-    taken: u64,
+    samples: u64,
     threads: BTreeMap<Thread, Vec<Open>>,
 }
 
 impl Digester {
-    /// For stretches of `length` branches.
+    /// For windows of `length` branches.
     pub fn new(length: u64) -> Self {
-        Self { length, taken: 0, threads: BTreeMap::new() }
+        Self { length, samples: 0, threads: BTreeMap::new() }
     }
 
     fn open(&mut self, thread: Thread) -> &mut Open {
-        let stretches = self.threads.entry(thread).or_default();
-        if stretches.last().is_none_or(|last| last.branches == self.length) {
-            stretches.push(Open::default());
+        let windows = self.threads.entry(thread).or_default();
+        if windows.last().is_none_or(|last| last.branches == self.length) {
+            windows.push(Open::default());
         }
-        self.taken += 1;
-        let last = stretches.len() - 1;
-        stretches[last].end = self.taken;
-        &mut stretches[last]
+        self.samples += 1;
+        let last = windows.len() - 1;
+        windows[last].end = self.samples;
+        &mut windows[last]
     }
 
     pub fn branch(&mut self, branch: Branch) {
@@ -89,15 +89,15 @@ impl Digester {
         }
     }
 
-    /// Each stretch, with a number that puts the stretches in the order in which they end.
-    pub fn finish(self) -> BTreeMap<StretchId, (Stretch, u64)> {
+    /// Each window, with a number that puts the windows in the order in which they end.
+    pub fn finish(self) -> BTreeMap<WindowId, (DigestWindow, u64)> {
         let mut all = BTreeMap::new();
-        for (thread, stretches) in self.threads {
-            for (Open { branches, flow, details, end }, index) in stretches.into_iter().zip(0..) {
+        for (thread, windows) in self.threads {
+            for (Open { branches, flow, details, end }, index) in windows.into_iter().zip(0..) {
                 let details = details.map(|digests| digests.map(Digest::finish));
                 all.insert(
                     (thread, index * self.length),
-                    (Stretch { branches, flow: flow.finish(), details }, end),
+                    (DigestWindow { branches, flow: flow.finish(), details }, end),
                 );
             }
         }

@@ -11,7 +11,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! If it is known what really ran, [`Bundle::execution`] makes that the expected result.
+//! If it is known what really ran, [`Bundle::execution`] makes that the expected result. [`open`] gives a fixture's
+//! [`Recording`](rperf::Recording).
 
 mod against;
 mod branches;
@@ -20,15 +21,16 @@ mod check;
 mod digest;
 mod error;
 mod expected;
+mod fixture;
+mod location;
 mod scratch;
-mod spot;
 mod suite;
 
 pub use against::Decoder;
 pub use branches::{Branch, Thread};
 pub use bundle::{Bundle, Bundled, Cut, Execution};
 pub use error::Error;
-pub use expected::EXPECTED;
+pub use fixture::{open, resolve};
+pub use location::TraceSpan;
 pub use scratch::remove_temporary_folders;
-pub use spot::TraceSpan;
 pub use suite::{Line, Mode, Outcome, Verdict, assert_all, find, run, run_within};

@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use rperf::fixture::Fixture;
-
-use crate::expected::EXPECTED;
+use crate::fixture::{self, EXPECTED};
 use crate::{Decoder, Error, TraceSpan, against, check};
 
 /// What to do with each fixture.
@@ -83,7 +81,7 @@ pub fn find(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let (mut found, mut waiting) = (Vec::new(), vec![folder.to_owned()]);
     while let Some(next) = waiting.pop() {
         // One that has lost its manifest must fail, not vanish.
-        if Fixture::is_at(&next) || next.join(EXPECTED).exists() {
+        if fixture::is_at(&next) || next.join(EXPECTED).exists() {
             found.push(next);
             continue;
         }

@@ -113,7 +113,8 @@ fn a_changed_trace_byte_lies_in_the_packets_that_are_named() {
 #[test]
 fn a_cut_keeps_all_that_ran_in_its_time_and_little_else() {
     let samples = |source: &Source| {
-        let (recording, mut found) = (Recording::open(source).unwrap(), Vec::new());
+        let (recording, mut found) =
+            (Recording::open(&rperf_regress::resolve(source).unwrap()).unwrap(), Vec::new());
         let options = Options::new("be".parse().unwrap());
         let totals = recording.for_each(&options, |item| {
             if let Item::Sample(sample, _) = item {

@@ -36,3 +36,9 @@ pub enum Error {
     #[error("cannot start {0} worker threads: {1}")]
     Workers(usize, String),
 }
+
+impl From<(PathBuf, io::Error)> for Error {
+    fn from((path, cause): (PathBuf, io::Error)) -> Self {
+        Self::Read { path, cause }
+    }
+}

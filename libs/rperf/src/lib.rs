@@ -65,7 +65,6 @@ mod synthesis;
 mod merge;
 pub mod profile;
 
-pub mod fixture;
 pub mod inject;
 
 pub use error::Error;

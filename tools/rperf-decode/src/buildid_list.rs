@@ -6,9 +6,9 @@ use std::path::Path;
 use clap::Args;
 use rperf::Itrace;
 use rperf::inject::list_build_ids;
+use rperf_files::MappedFile;
 use rperf_flow::Totals;
 use rperf_machine::BuildId;
-use rperf_mapped_file::MappedFile;
 use rperf_text::{Text, printable, printable_path};
 
 use crate::failure::Failure;

@@ -48,12 +48,12 @@ fn time_range(text: &str) -> Result<RangeInclusive<u64>, String> {
 }
 
 pub fn run(input: &Input, options: Options) -> Result<(), Failure> {
-    let mut bundle = Bundle::new(input.source()?);
+    let mut bundle = Bundle::new(input.resolve(&input.source()?)?);
     (bundle.whole_files, bundle.replaces) = (options.whole_files, options.overwrite);
     bundle.cut = Cut { time: options.time, cpus: options.cpu };
     bundle.jobs = input.options(Itrace::default()).jobs;
     interruption::clean_up_on_signals()?;
-    let Bundled { recording, totals, bytes, stretches, .. } = bundle.write(&options.output)?;
+    let Bundled { recording, totals, bytes, windows, .. } = bundle.write(&options.output)?;
     let (mut text, errors) = (Text::default(), recording.error_count(&totals));
     let (folder, size) = (printable_path(&options.output), counted(bytes, "byte"));
     writeln!(
@@ -63,7 +63,7 @@ pub fn run(input: &Input, options: Options) -> Result<(), Failure> {
         counted(errors, "error")
     );
     output::print(&text)?;
-    if stretches == 0 {
+    if windows == 0 {
         warn(format_args!(
             "{folder}: the fixture has no stretch to check\n  \
              `regress` compares branches and decoding errors, and this recording has none."

@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 use rperf::cs_etm::{Backend, Etm4Registers, TraceUnit};
 use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_flow::Totals;
-use rperf_machine::{Journal, KernelSearch, Overlay};
+use rperf_machine::{KernelSearch, Overlay};
 use rperf_perf_data::RecordType;
 use rperf_text::{Outcome, losses, printable, printable_path};
 
@@ -74,8 +74,6 @@ pub struct Input {
     /// Whether the real perf is to take a recording of which it can show more.
     #[arg(skip)]
     pub yields_to_perf: bool,
-    #[arg(skip)]
-    journal: Arc<Journal>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -138,10 +136,11 @@ impl Input {
     }
 
     pub fn open_for(&self, itrace: &Itrace) -> Result<Recording, Failure> {
-        let mut source = self.source()?;
+        let given = self.source()?;
+        let mut source = self.resolve(&given)?;
         source.ignores_time = itrace.ignores_time;
-        source.search.journal = Some(Arc::clone(&self.journal));
-        let recording = Recording::open(&source)?;
+        let mut recording = Recording::open(&source)?;
+        recording.set_name(given.name().into());
         if self.yields_to_perf && has_other_trace(&recording) {
             return Err(Failure::LeftToPerf("its trace is of another format".to_owned()));
         }
@@ -155,6 +154,14 @@ impl Input {
         }
         warn(omission);
         Ok(())
+    }
+
+    /// A fixture keeps the settings that it was made with, unless an option says otherwise.
+    pub fn resolve(&self, given: &Source) -> Result<Source, Failure> {
+        let mut source = rperf_regress::resolve(given)?;
+        source.checks_images |= self.check_images;
+        source.resumes_early |= self.resume_early;
+        Ok(source)
     }
 
     pub fn source(&self) -> Result<Source, Failure> {
@@ -197,11 +204,6 @@ impl Input {
     /// The recording as it was given, and the files of `--image`.
     pub fn paths(&self) -> (&Path, impl Iterator<Item = &Path>) {
         (&self.input, self.image.iter().map(|image| image.path.as_path()))
-    }
-
-    /// The binaries and lists of symbols that have been found for the recording so far.
-    pub fn files_read(&self) -> impl Iterator<Item = PathBuf> {
-        self.journal.files().into_values()
     }
 
     /// The settings of a pass that makes these samples.

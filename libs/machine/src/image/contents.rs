@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use rperf_mapped_file::MappedFile;
+use rperf_files::MappedFile;
 
 use crate::{BuildId, Problem};
 

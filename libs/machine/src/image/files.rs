@@ -3,25 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rperf_files::Inputs;
 
 use super::Contents;
 use crate::{ImageSearch, Problem};
 
 /// Files that stand in for the whole file system.
 pub trait SealedFiles: Debug + Send + Sync {
-    /// Opens the file with this name.
+    /// Opens the file with this name. A search takes any error for a missing file, so one that is there and
+    /// cannot be opened must also [fail](Inputs::fail) in `inputs`.
     ///
     /// # Errors
-    /// With [`Problem::NotBundled`] if there is none.
-    fn open(&self, name: &Path) -> Result<File, Problem>;
+    /// If there is none, or it cannot be opened.
+    fn open(&self, name: &Path, inputs: &Inputs) -> Result<File, Problem>;
 
-    /// The first file that it has and yet could not open, with the cause. A search takes that for a missing one.
-    fn failure(&self) -> Option<(&Path, &io::Error)> {
-        None
-    }
+    /// The files on the disk that it consists of.
+    fn paths(&self) -> Vec<&Path>;
 }
 
 /// Notes the files that a search opens.
@@ -64,10 +64,10 @@ impl ImageSearch {
     /// If there is none, or it cannot be read.
     pub fn open_file(&self, path: &Path) -> Result<File, Problem> {
         let file = match &self.only {
-            Some(files) => files.open(path)?,
+            Some(files) => files.open(path, &self.inputs)?,
             // Opening a FIFO would block, and opening a device can have effects.
             None if !fs::metadata(path)?.is_file() => return Err(Problem::NotRegular),
-            None => File::open(path)?,
+            None => File::open(path).inspect(|file| self.inputs.note(path, file))?,
         };
         if let Some(journal) = &self.journal {
             journal.notes().opened.insert(path.to_owned());

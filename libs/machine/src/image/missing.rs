@@ -80,12 +80,9 @@ pub enum Problem {
     /// It is the memory of a kernel that lay at other addresses, or had other modules.
     #[error("has the kernel or a module at another address than was recorded")]
     OtherBoot,
-    /// Only a fixture's files are read, and it is none of them.
-    #[error("not in the fixture")]
-    NotBundled,
-    /// It is an excerpt in a fixture, and the temporary file for it could not be written.
-    #[error("cannot be expanded into a temporary file in $TMPDIR ({0})")]
-    NotExpanded(io::ErrorKind),
+    /// [Sealed files](crate::SealedFiles) do not give it, for this reason.
+    #[error("{0}")]
+    Sealed(&'static str),
 }
 
 impl From<io::Error> for Problem {

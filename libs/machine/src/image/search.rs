@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fs};
 
+use rperf_files::Inputs;
+
 use super::{Contents, Found, Kind};
 use crate::{BuildId, FileServer, Journal, Missing, Problem, SealedFiles};
 
@@ -40,6 +42,8 @@ pub struct ImageSearch {
     pub only: Option<Arc<dyn SealedFiles>>,
     /// If set, it is told of every file that is opened.
     pub journal: Option<Arc<Journal>>,
+    /// The files on the disk that have been read. Each recording starts its own.
+    pub inputs: Arc<Inputs>,
 }
 
 impl ImageSearch {

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::Read;
 
 use object::elf;
+use rperf_files::MappedFile;
 use rperf_flow::{Address, ElfAddress, FileOffset};
-use rperf_mapped_file::MappedFile;
 
 use super::defined::{names_an_address, start_of};
 use super::demangle;

@@ -121,9 +121,8 @@ impl<'machine> Unwinder<'machine> {
                 if !has_called && own.is_some_and(|table| table.is_stub(address)) {
                     return Some(Rule::entry(architecture));
                 }
-                // In a fixture, a binary's tables have been cut away.
-                let is_cut = own.is_some() && self.machine.search().only.is_some();
-                (!is_cut).then(|| Rule::frame_record(architecture))
+                // Where the table was wiped, a guess could pass over frames unseen, as in a missing file.
+                (!own.is_some_and(EhTable::is_wiped)).then(|| Rule::frame_record(architecture))
             })
         };
         self.rules.entry((map.image, offset, has_called)).or_insert_with(look_up).as_ref()

@@ -51,6 +51,12 @@ impl EhTable {
         section.set_vendor(vendor(&sections));
         Some(Self::new(section, &sections))
     }
+
+    /// Whether it has room for entries, and yet starts with the mark that ends them.
+    pub(super) fn is_wiped(&self) -> bool {
+        let bytes = gimli::Section::reader(&self.section).bytes();
+        bytes.len() > 4 && bytes.starts_with(&[0; 4])
+    }
 }
 
 impl DebugTable {

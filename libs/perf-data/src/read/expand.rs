@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::Range;
 
-use rperf_mapped_file::Spool;
+use rperf_files::Spool;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::storage::{Storage, Sweep};

@@ -50,7 +50,7 @@ impl Metadata {
         let mut sweep = Sweep::default();
         for (at, frame) in Frames::new(pipe, PIPE_HEADER_SIZE, order) {
             sweep.reach(pipe, at);
-            if let Err(damage) = frame.and_then(|frame| self.take_record(at, &frame, order))
+            if let Err(damage) = frame.and_then(|frame| self.read_record(at, &frame, order))
                 && self.warnings.len() < MAX_RECORD_WARNINGS
             {
                 self.warnings
@@ -59,7 +59,7 @@ impl Metadata {
         }
     }
 
-    fn take_record(&mut self, at: usize, frame: &Frame<'_>, order: ByteOrder) -> Result<(), Damage> {
+    fn read_record(&mut self, at: usize, frame: &Frame<'_>, order: ByteOrder) -> Result<(), Damage> {
         let mut fields = frame.body(order);
         let end = at + frame.bytes.len();
         match frame.header.kind {
@@ -97,7 +97,7 @@ impl Metadata {
     /// Parses the sections that were found, and gives every event a name.
     pub fn interpret(&mut self, bytes: &[u8], order: ByteOrder) {
         for (feature, range) in self.sections.clone() {
-            if let Err(damage) = self.take_section(feature, Cursor::new(&bytes[range], order)) {
+            if let Err(damage) = self.read_section(feature, Cursor::new(&bytes[range], order)) {
                 self.warnings.push(Warning::BadFeature(feature, damage));
             }
         }
@@ -111,7 +111,7 @@ impl Metadata {
         }
     }
 
-    fn take_section(&mut self, feature: Feature, mut fields: Cursor<'_>) -> Result<(), Damage> {
+    fn read_section(&mut self, feature: Feature, mut fields: Cursor<'_>) -> Result<(), Damage> {
         match feature {
             // An old perf writes this where the kernel does not name the CPU, as on Arm.
             Feature::CPUDESC if fields.rest.is_empty() => {}

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::ops::{Deref, Range};
 
-use rperf_mapped_file::MappedFile;
+use rperf_files::MappedFile;
 
 use super::header::{PIPE_HEADER_SIZE, byte_order};
 use crate::OpenCause;

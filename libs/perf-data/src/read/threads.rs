@@ -8,7 +8,7 @@ use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use rperf_mapped_file::MappedFile;
+use rperf_files::MappedFile;
 
 use super::expand::{Expander, Stop};
 use super::storage::Storage;

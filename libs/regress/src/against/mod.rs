@@ -21,8 +21,8 @@ use self::running::Running;
 pub(crate) use self::running::end_all;
 use self::unpack::Unpacked;
 use crate::branches::{self, is_listed};
-use crate::spot::{self, Spot};
-use crate::{Branch, Cut, Error, Line, Thread, Verdict, check};
+use crate::location::{self, TraceLocation};
+use crate::{Branch, Cut, Error, Line, Thread, Verdict, fixture};
 
 /// How many branches are shown before the one on which the two disagree.
 const CONTEXT: usize = 4;
@@ -91,7 +91,7 @@ pub(crate) fn compare(
     limit: Duration,
     jobs: NonZeroUsize,
 ) -> Result<Verdict, Error> {
-    let recording = check::open(folder)?;
+    let recording = fixture::open(folder)?;
     if matches!(decoder, Decoder::Perf(_)) && recording.perf_data().is_none() {
         return Ok(Verdict::Skipped("perf reads only perf.data"));
     }
@@ -180,8 +180,8 @@ fn first_disagreement(
 impl Disagreement {
     fn describe(&self, recording: &Recording, other: &str) -> Result<Vec<Line>, Error> {
         let Self { thread, agreed: Agreed { count, last }, ours, theirs } = self;
-        let spot = Spot::find(recording, *thread, *count..count + 1)?;
-        let name = |address| spot::name(recording, spot.context(), address);
+        let location = TraceLocation::find(recording, *thread, *count..count + 1)?;
+        let name = |address| location::name(recording, location.context(), address);
         let row = |who: &str, branch: Option<&Branch>| {
             let branch = branch.map_or("no more branches".into(), |branch| {
                 format!("{} => {}", name(branch.from), name(branch.to))
@@ -191,7 +191,7 @@ impl Disagreement {
         let mut lines = vec![format!("first branch that differs: {thread}, branch {count}").into()];
         lines.extend(last.iter().map(|branch| row("both", Some(branch))));
         lines.extend([row("rperf-decode", ours.as_ref()), row(other, theirs.as_ref())]);
-        lines.extend(spot.describe(recording));
+        lines.extend(location.describe(recording));
         Ok(lines)
     }
 }

@@ -5,12 +5,11 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
-use rperf::fixture::Fixture;
-use rperf::{Recording, Source};
+use rperf::Recording;
 
-use crate::Error;
 use crate::bundle::map;
 use crate::scratch::Scratch;
+use crate::{Error, fixture};
 
 /// A temporary copy of a fixture's files.
 pub(super) struct Unpacked {
@@ -32,21 +31,23 @@ impl Unpacked {
             .map_err(|cause| Error::unfit(&temporary, format!("cannot make a folder in $TMPDIR: {cause}")))?;
         let root = scratch.path().join("root");
         fs::create_dir(&root).map_err(Error::at(&root))?;
-        let (fixture, source) = (Fixture::open(folder)?, Source::new(folder).resolve()?);
+        let (manifest, search) = (fixture::manifest(folder)?, recording.machine().search());
         // A binary that was found by its build id also goes to its recorded path.
         for image in recording.machine().images() {
             if let Ok(bytes) = image.bytes() {
                 write_sparse(&root, image.path(), bytes).map_err(Error::at(&root))?;
             }
         }
-        for file in &fixture.manifest().files {
-            write_sparse(&root, &file.name, &map(&source.search, &file.name)?).map_err(Error::at(&root))?;
+        for file in &manifest.files {
+            write_sparse(&root, &file.name, &map(search, &file.name)?).map_err(Error::at(&root))?;
         }
-        let named =
-            [("--kallsyms", source.search.kernel.kallsyms), ("--vmlinux", source.search.kernel.vmlinux)];
-        let kernel =
-            named.into_iter().filter_map(|(option, name)| Some((option, under(&root, &name?)))).collect();
-        let recording = if fixture.manifest().is_snapshot { under(&root, &source.path) } else { source.path };
+        let named = [("--kallsyms", &search.kernel.kallsyms), ("--vmlinux", &search.kernel.vmlinux)];
+        let kernel = named
+            .into_iter()
+            .filter_map(|(option, name)| Some((option, under(&root, name.as_ref()?))))
+            .collect();
+        let path = &manifest.source.path;
+        let recording = if manifest.is_snapshot { under(&root, path) } else { folder.join(path) };
         Ok(Self { complaints: scratch.path().join("stderr"), _scratch: scratch, recording, root, kernel })
     }
 }

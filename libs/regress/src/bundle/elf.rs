@@ -7,8 +7,9 @@ use std::ffi::CStr;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, Rela, SectionHeader, Sym};
 use object::{Endianness, FileKind};
-use rperf::fixture::Excerpt;
 use rustc_hash::FxHashSet;
+
+use crate::fixture::Excerpt;
 
 type Names = FxHashSet<Vec<u8>>;
 

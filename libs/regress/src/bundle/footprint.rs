@@ -54,7 +54,7 @@ impl Footprint {
         }
         let mut callchains = Callchains::new(recording);
         recording.for_each(&options, |item| match item {
-            Item::Record(recorded) => found.take_record(machine, &recorded, &mut callchains),
+            Item::Record(recorded) => found.touch_sample(machine, &recorded, &mut callchains),
             Item::Sample(sample, _) => {
                 for address in [sample.ip, sample.addr] {
                     if seen.insert((sample.context.space, address))
@@ -75,7 +75,7 @@ impl Footprint {
         Ok(found)
     }
 
-    fn take_record(&mut self, machine: &Machine, recorded: &Recorded<'_>, callchains: &mut Callchains<'_>) {
+    fn touch_sample(&mut self, machine: &Machine, recorded: &Recorded<'_>, callchains: &mut Callchains<'_>) {
         let Ok(Body::Sample(sample)) = recorded.record.parse() else { return };
         let (thread, when) = (recorded.context.thread, When::Exactly(callchains.moment(recorded, &sample)));
         let mut touch = |address, length| {

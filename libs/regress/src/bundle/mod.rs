@@ -16,7 +16,6 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rperf::fixture::{Fixture, MANIFEST, Manifest};
 use rperf::flow::Totals;
 use rperf::inject::{BuildIds, Injection, Mode};
 use rperf::machine::Journal;
@@ -26,7 +25,8 @@ pub use self::cut::Cut;
 use self::footprint::Footprint;
 pub(crate) use self::store::map;
 use self::store::{Keeping, Store};
-use crate::expected::{EXPECTED, Results};
+use crate::expected::Results;
+use crate::fixture::{self, EXPECTED, MANIFEST, Manifest};
 use crate::scratch::{Scratch, write_file};
 use crate::{Branch, Error, branches};
 
@@ -75,8 +75,8 @@ pub struct Bundled {
     pub totals: Totals,
     /// The size of all its files.
     pub bytes: u64,
-    /// How many stretches it expects. Without any, it checks nothing but the totals.
-    pub stretches: usize,
+    /// How many windows it expects. Without any, it checks nothing but the totals.
+    pub windows: usize,
 }
 
 impl Bundle {
@@ -133,7 +133,7 @@ impl Bundle {
             }
             entries => entries.map_err(Error::at(folder))?.next().is_none(),
         };
-        match Fixture::open(folder) {
+        match fixture::manifest(folder) {
             _ if is_empty => {}
             Ok(_) if self.replaces => {}
             Ok(_) => return Err(Error::unfit(folder, "a fixture is there already; --overwrite replaces it")),
@@ -143,7 +143,8 @@ impl Bundle {
     }
 
     fn fill(&self, folder: &Path) -> Result<Bundled, Error> {
-        let (mut source, journal) = (self.source.resolve()?, Arc::<Journal>::default());
+        let (mut source, journal) =
+            (fixture::resolve(&self.source)?.with_own_kernel(), Arc::<Journal>::default());
         let is_snapshot = source.is_snapshot();
         let copy = self.copy_recording(&source, is_snapshot, folder)?;
         source.search.journal = Some(Arc::clone(&journal));
@@ -172,7 +173,7 @@ impl Bundle {
             Manifest { provenance: Vec::new(), source: stored, is_snapshot, files: Vec::new() };
 
         let store = Store {
-            search: &source.search,
+            search: recording.machine().search(),
             recording: &recording,
             footprint: &footprint,
             files: names.files,
@@ -184,7 +185,7 @@ impl Bundle {
             manifest.provenance = self.provenance(&recording, &keeping);
             manifest.files = store.write(folder, &keeping)?;
             write(MANIFEST, manifest.to_string()).map_err(Error::at(folder))?;
-            let fixture = Recording::open(&Source::new(folder))?;
+            let fixture = fixture::open(folder)?;
             let unlike = footprint.unlike(&recording, &fixture);
             // What could not be read would be left out of the fixture, or be taken for a reason to keep more.
             recording.check_files().and(fixture.check_files())?;
@@ -209,7 +210,7 @@ impl Bundle {
         let stored = manifest.files.iter().map(|file| file.stored.as_path());
         let all = stored.chain([MANIFEST, EXPECTED].into_iter().chain(copy).map(Path::new));
         let bytes = all.filter_map(|name| Some(folder.join(name).metadata().ok()?.len())).sum();
-        Ok(Bundled { recording, totals, bytes, stretches: expected.stretches.len() })
+        Ok(Bundled { recording, totals, bytes, windows: expected.windows.len() })
     }
 
     /// Tells the name of the copy. A snapshot has none, as its files are stored like binaries.

@@ -17,7 +17,7 @@ pub(super) fn name(
 ) -> (Source, Names) {
     let (mut stored, mut names) = (source.clone(), Names { files: opened, given: BTreeMap::new() });
     for image in &mut stored.images {
-        names.move_debug_files(&source.search, recording, &image.path);
+        names.move_debug_files(recording, &image.path);
         image.path = names.given(&image.path);
     }
     names.found_kernel(&mut stored.search.kernel, recording);
@@ -127,7 +127,8 @@ impl Names {
     }
 
     /// A debug file that was found by the path of an added image will be found by its build id.
-    fn move_debug_files(&mut self, search: &ImageSearch, recording: &Recording, image: &Path) {
+    fn move_debug_files(&mut self, recording: &Recording, image: &Path) {
+        let search = recording.machine().search();
         let id_of = |path: &Path| BuildId::of_elf(&map(search, path).ok()?);
         let Some(id) = id_of(image).filter(|_| !is_plain(image)) else { return };
         let mut images = recording.machine().images().iter();

@@ -6,13 +6,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use rperf::Recording;
-use rperf::fixture::{Excerpt, StoredFile};
 use rperf::machine::{BuildId, Image, ImageId, ImageSearch};
-use rperf_mapped_file::MappedFile;
+use rperf_files::MappedFile;
 
 use super::footprint::Footprint;
 use super::{elf, symbol_list};
 use crate::Error;
+use crate::fixture::{Excerpt, StoredFile};
 use crate::scratch::write_file;
 
 const FOLDER: &str = "files";
@@ -62,12 +62,9 @@ enum Form {
 }
 
 pub(crate) fn map(search: &ImageSearch, path: &Path) -> Result<MappedFile, Error> {
-    let file = search.open_file(path).map_err(|problem| {
-        match search.only.as_ref().and_then(|files| files.failure()) {
-            Some((stored, cause)) => Error::unfit(stored, cause.to_string()),
-            None => Error::unfit(path, problem.to_string()),
-        }
-    })?;
+    let opened = search.open_file(path);
+    search.inputs.check().map_err(rperf::Error::from)?;
+    let file = opened.map_err(|problem| Error::unfit(path, problem.to_string()))?;
     MappedFile::read(&file).map_err(Error::at(path))
 }
 

@@ -5,12 +5,11 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
+use rperf_files::MappedFile;
 use rperf_machine::{ImageSearch, KernelSearch, Overlay};
-use rperf_mapped_file::MappedFile;
 use rperf_perf_data::{Body, PerfData, RecordOffset};
 
 use crate::Error;
-use crate::fixture::Fixture;
 
 /// The format of a trace that has no container.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +32,7 @@ pub enum RawFormat {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Source {
-    /// A file, a folder that holds one called `data`, a [fixture](crate::fixture), an Arm snapshot, or `-` for standard input.
+    /// A file, a folder that holds one called `data`, an Arm snapshot, or `-` for standard input.
     pub path: PathBuf,
     /// If set, the input is a bare trace of this format.
     pub raw: Option<RawFormat>,
@@ -72,21 +71,13 @@ impl Source {
         }
     }
 
-    /// Adds what its folder brings: a fixture's files and options, or the kernel of `perf record --kcore`.
-    ///
-    /// # Errors
-    /// If it is a damaged fixture, or one for which other places to search are given.
-    pub fn resolve(&self) -> Result<Self, Error> {
-        let mut source = self.clone();
-        match &mut source.search {
-            ImageSearch { only: Some(_), .. } => {}
-            _ if Fixture::is_at(&self.path) => return Fixture::open(&self.path)?.source(self),
-            ImageSearch { kernel: KernelSearch { kallsyms: list @ None, vmlinux: None }, .. } => {
-                *list = Some(self.path.join("kcore_dir/kallsyms")).filter(|path| path.exists());
-            }
-            _ => {}
+    /// Adds what its folder brings: the kernel of `perf record --kcore`.
+    #[must_use]
+    pub fn with_own_kernel(mut self) -> Self {
+        if let KernelSearch { kallsyms: list @ None, vmlinux: None } = &mut self.search.kernel {
+            *list = Some(self.path.join("kcore_dir/kallsyms")).filter(|path| path.exists());
         }
-        Ok(source)
+        self
     }
 
     /// Whether it is a folder in Arm's snapshot format.
@@ -103,21 +94,26 @@ impl Source {
         if is_stdin(&self.path) {
             return Ok(PerfData::from_reader(self.name(), io::stdin().lock())?);
         }
-        Ok(PerfData::open(&self.path)?)
+        let data = PerfData::open(&self.path)?;
+        self.search.inputs.note_path(data.name());
+        data.thread_files().iter().for_each(|path| self.search.inputs.note_path(path));
+        Ok(data)
+    }
+
+    /// Maps it as a file of trace bytes.
+    pub(crate) fn map(&self) -> Result<MappedFile, Error> {
+        let mapped = || match is_stdin(&self.path) {
+            true => MappedFile::spool(io::stdin().lock()),
+            false => MappedFile::read(
+                &File::open(&self.path).inspect(|file| self.search.inputs.note(&self.path, file))?,
+            ),
+        };
+        mapped().map_err(|cause| Error::Read { path: self.name().into(), cause })
     }
 }
 
 fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
-}
-
-/// Maps a file of trace bytes. A pipe is first copied to an unlinked temporary file.
-pub(crate) fn map_file(path: &Path) -> Result<MappedFile, Error> {
-    let mapped = match is_stdin(path) {
-        true => MappedFile::spool(io::stdin().lock()),
-        false => File::open(path).and_then(|file| MappedFile::read(&file)),
-    };
-    mapped.map_err(|cause| Error::Read { path: path.into(), cause })
 }
 
 /// Names some trace bytes of an [`Input`].

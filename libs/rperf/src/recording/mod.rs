@@ -6,8 +6,10 @@ mod paths;
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use rperf_files::Inputs;
 use rperf_flow::{Address, Code, Context, Fault, MapId, Totals, TraceOffset};
 use rperf_machine::{ImageId, Machine, MachineBuilder, Missing, Moment, Symbol};
 use rperf_perf_data::PerfData;
@@ -15,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::index::{MachineCode, SideBand, Timebase};
 use crate::input::Input;
-use crate::{Error, Source, Stream, Trace, fixture, trace};
+use crate::{Error, Source, Stream, Trace, trace};
 
 /// A recording with its machine and its trace. Threads can share it.
 #[derive(Debug)]
@@ -31,15 +33,22 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Opens a recording and reads its side-band records. Its files must not change while it is open.
+    /// Opens a recording and reads its side-band records.
+    ///
+    /// Its files are mapped. If one is cut while it is open, the process gets `SIGBUS`; [`Self::check_files`]
+    /// tells of any other change.
     ///
     /// # Errors
     /// If nothing can be read from it. Lesser damage is in [`Self::warnings`].
     pub fn open(source: &Source) -> Result<Self, Error> {
-        let (name, source) = (source.name().into(), &source.resolve()?);
-        let opened = Self::read(name, source);
-        // A fixture's unreadable file is the cause of whatever else went wrong.
-        fixture::check_files(&source.search).and(opened)
+        let mut source = source.clone().with_own_kernel();
+        let inputs = Arc::<Inputs>::default();
+        source.search.only.iter().flat_map(|files| files.paths()).for_each(|path| inputs.note_path(path));
+        source.search.inputs = Arc::clone(&inputs);
+        let opened = Self::read(source.name().into(), &source);
+        // A file that has failed is the cause of whatever else went wrong.
+        if opened.is_ok() { inputs.check() } else { inputs.check_unchanged() }?;
+        opened
     }
 
     fn read(name: PathBuf, source: &Source) -> Result<Self, Error> {
@@ -66,14 +75,17 @@ impl Recording {
         self.name = name;
     }
 
-    /// Fails if it is a fixture, and one of its files could not be read. They are opened when they are first needed.
-    ///
-    /// Every pass ends with this check. Make it after asking for symbols or source lines outside a pass.
+    /// The files that have been read for it. Binaries are opened when they are first needed.
+    pub fn inputs(&self) -> &Inputs {
+        &self.machine().search().inputs
+    }
+
+    /// Says whether the results so far can be trusted. Call it when the work is done.
     ///
     /// # Errors
-    /// With the first such file, such as an excerpt for which `$TMPDIR` has no room.
+    /// If one of its files has changed since it was opened, or a sealed one could not be read.
     pub fn check_files(&self) -> Result<(), Error> {
-        fixture::check_files(self.machine().search())
+        Ok(self.inputs().check_unchanged()?)
     }
 
     /// What is wrong with it, beside trace that cannot be decoded.
@@ -168,7 +180,7 @@ impl Recording {
     /// Fails if decoding could not read a file that it was promised, or has met trace that the chosen CoreSight
     /// back end does not cover.
     pub(crate) fn check_decoding(&self) -> Result<(), Error> {
-        self.check_files()?;
+        self.inputs().check()?;
         self.trace().and_then(Trace::refusal).map_or(Ok(()), |problem| Err(self.unusable(problem.clone())))
     }
 

@@ -28,7 +28,7 @@ impl Recording {
     ///
     /// # Errors
     /// If the worker threads cannot be started, the CoreSight back end that was chosen does not cover the trace,
-    /// or [a fixture's file](Self::check_files) cannot be read.
+    /// or a sealed file cannot be read.
     pub fn totals(&self, options: &Options) -> Result<Totals, Error> {
         let Some(trace) = self.trace() else { return Ok(Totals::default()) };
         let totals =

@@ -149,7 +149,7 @@ pub(crate) struct Opened {
 pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
     let mut warnings = Vec::new();
     if let Some(format) = &source.raw {
-        let input = Input::Files(vec![input::map_file(&source.path)?]);
+        let input = Input::Files(vec![source.map()?]);
         let trace = match *format {
             RawFormat::IntelPt => intel_pt::raw(input.bytes(input::Origin::File(0)).len(), source),
             RawFormat::IntelBts(format) => intel_bts::raw(input.bytes(input::Origin::File(0)).len(), format),

@@ -91,7 +91,7 @@ fn another_spelling_gives_the_same_trace() {
 fn an_error_names_the_file_and_the_cause() {
     for (old, new, error) in [
         ("TRCIDR0=0x28000ea1", "", "ete.ini: [regs] lacks TRCIDR0"),
-        ("=0x8c1", "=zero", "ete.ini: TRCCONFIGR in [regs] is not a number: zero"),
+        ("=0x8c1", "=zero", "ete.ini: line 6: \"zero\" is no number that fits"),
         ("metadata=trace.ini", "metadata=", "snapshot.ini: [trace] has no metadata entry"),
         ("file=trace.bin", "file=", "the buffer [b0] has no file"),
         ("file=trace.bin", "file=.", "not a regular file"),

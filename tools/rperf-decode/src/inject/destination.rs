@@ -7,8 +7,6 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rperf::Recording;
-use rperf::fixture::{Fixture, MANIFEST};
-use rperf_regress::EXPECTED;
 
 use super::replacement::Replacement;
 use crate::input::Input;
@@ -101,22 +99,12 @@ fn refuse_code(path: &Path) -> io::Result<()> {
 
 /// Compares files and not names, so that no link or spelling gets past it.
 fn refuse_input(output: &Metadata, input: &Input, recording: &Recording) -> io::Result<()> {
-    let (given, images) = input.paths();
-    let mut paths: Vec<_> = images.map(Path::to_owned).chain(input.files_read()).collect();
-    if let Ok(fixture) = Fixture::open(given) {
-        let stored = fixture.manifest().files.iter().map(|file| file.stored.as_path());
-        paths.extend(stored.chain([MANIFEST, EXPECTED].map(Path::new)).map(|name| given.join(name)));
-    }
-    let mut standard_input = None;
-    match recording.perf_data() {
-        _ if given == "-" => standard_input = duplicate(io::stdin()).and_then(|file| file.metadata()).ok(),
-        Some(data) => paths.extend(data.thread_files().iter().cloned().chain([data.name().into()])),
-        // Any file in a folder of bare traces may be a part of the input.
-        None if given.is_dir() => paths.extend(fs::read_dir(given)?.flatten().map(|entry| entry.path())),
-        None => paths.push(given.into()),
-    }
-    let mut inputs = paths.iter().filter_map(|path| fs::metadata(path).ok()).chain(standard_input);
-    if output.is_file() && inputs.any(|file| (file.dev(), file.ino()) == (output.dev(), output.ino())) {
+    let is_standard_input = || {
+        let file = duplicate(io::stdin()).and_then(|file| file.metadata());
+        input.paths().0 == "-"
+            && file.is_ok_and(|file| (file.dev(), file.ino()) == (output.dev(), output.ino()))
+    };
+    if output.is_file() && (recording.inputs().contains(output) || is_standard_input()) {
         return Err(io::Error::other("it is the input"));
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueEnum};
-use rperf::{Itrace, Recording, Source};
+use rperf::Itrace;
 use rperf_regress::{Decoder, Line, Mode, Outcome, TraceSpan, Verdict};
 use rperf_text::{Text, counted, printable, printable_path};
 
@@ -159,7 +159,7 @@ fn report(outcome: Outcome) -> Report {
 fn packets_of(folder: &Path, TraceSpan { stream, offsets }: &TraceSpan) -> Result<Vec<String>, Failure> {
     let (mut lines, mut count) =
         (vec![format!("packets from {:#x} to {:#x}:", offsets.start, offsets.end)], 0);
-    packets::list(&Recording::open(&Source::new(folder))?, *stream, offsets.clone(), &mut |line| {
+    packets::list(&rperf_regress::open(folder)?, *stream, offsets.clone(), &mut |line| {
         count += 1;
         lines.extend((count <= MOST_PACKETS).then(|| String::from_utf8_lossy(line).trim_end().to_owned()));
         Ok(())

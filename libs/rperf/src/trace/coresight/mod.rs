@@ -1,7 +1,6 @@
 //! The front end for Arm CoreSight.
 
 mod chunks;
-mod ini;
 mod layout;
 mod recorded;
 mod snapshot;

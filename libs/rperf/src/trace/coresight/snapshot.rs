@@ -1,14 +1,16 @@
 //! A folder in Arm's debug and trace snapshot format: .ini files that name buffers, devices and memory dumps.
 
+use std::fs::File;
+use std::io;
 use std::path::Path;
 
 use rperf_cs_etm::{Core, Etm3Registers, Etm4Registers, Protocol, TraceUnit};
+use rperf_files::MappedFile;
+use rperf_files::ini::{Ini, Section};
 use rperf_flow::{Address, FileOffset};
 use rperf_machine::{ImageSearch, Overlay, Placement};
-use rperf_mapped_file::MappedFile;
 
 use super::apart;
-use super::ini::{Ini, Section, open};
 use super::layout::{Block, Layouts, Writer};
 use crate::index::Timebase;
 use crate::input::{Input, Origin};
@@ -27,7 +29,7 @@ struct Device {
 
 impl Device {
     fn get(&self, key: &str) -> &str {
-        self.ini.section("device").get(key).unwrap_or_default()
+        self.ini.section("device").value(key).unwrap_or_default()
     }
 }
 
@@ -37,6 +39,11 @@ struct Snapshot<'a> {
     devices: Vec<Device>,
     metadata: Ini,
     warnings: Vec<String>,
+}
+
+/// Fails for anything but a regular file, as opening a pipe or a device could wait for ever.
+fn open(search: &ImageSearch, path: &Path) -> io::Result<File> {
+    search.open_file(path).map_err(io::Error::other)
 }
 
 pub(crate) fn is_snapshot(source: &Source) -> bool {
@@ -82,23 +89,24 @@ pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
 impl<'a> Snapshot<'a> {
     fn read(folder: &'a Path, search: &'a ImageSearch) -> Result<Self, Error> {
         let read = |name| {
-            Ini::read(search, &folder.join(name))
+            open(search, &folder.join(name))
+                .and_then(Ini::read)
                 .map_err(|cause| Error::Read { path: folder.join(name), cause })
         };
         let unusable = |problem| Error::Unusable { path: folder.join(INDEX), problem };
         let index = read(INDEX)?;
-        let metadata = index.section("trace").get("metadata").filter(|file| !file.is_empty());
+        let metadata = index.section("trace").value("metadata").filter(|file| !file.is_empty());
         let metadata = read(
             metadata.ok_or_else(|| unusable("[trace] has no metadata entry, so there is no trace".into()))?,
         )?;
         let (mut devices, mut warnings, listed) =
-            (Vec::new(), Vec::new(), &index.section("device_list").entries);
-        if listed.len() > MOST_DEVICES {
+            (Vec::new(), Vec::new(), index.section("device_list").pairs());
+        if listed.clone().count() > MOST_DEVICES {
             return Err(unusable(format!("[device_list] has more than {MOST_DEVICES} entries")));
         }
         for (_, file) in listed {
-            match Ini::read(search, &folder.join(file)) {
-                Ok(ini) => devices.push(Device { file: file.clone(), ini }),
+            match open(search, &folder.join(file)).and_then(Ini::read) {
+                Ok(ini) => devices.push(Device { file: file.into(), ini }),
                 Err(cause) => warnings.push(format!("the device file {file} is left out: {cause}")),
             }
         }
@@ -118,11 +126,14 @@ impl<'a> Snapshot<'a> {
         let listed = self
             .metadata
             .section("trace_buffers")
-            .get("buffers")
+            .value("buffers")
             .ok_or("its [trace_buffers] lists no buffers")?;
         let buffer = |section: &str| {
             let get = |key| {
-                self.metadata.section(section).get(key).ok_or(format!("the buffer [{section}] has no {key}"))
+                self.metadata
+                    .section(section)
+                    .value(key)
+                    .ok_or(format!("the buffer [{section}] has no {key}"))
             };
             let is_formatted = match get("format").unwrap_or("coresight").to_ascii_lowercase().as_str() {
                 "coresight" => true,
@@ -142,14 +153,14 @@ impl<'a> Snapshot<'a> {
 
     /// Trace is decoded only where `[source_buffers]` pairs a source with one of `buffers`.
     fn warn_of_unpaired(&mut self, buffers: &[&str]) {
-        let sources = &self.metadata.section("source_buffers").entries;
-        for (source, sinks) in sources {
+        let sources = self.metadata.section("source_buffers").pairs();
+        for (source, sinks) in sources.clone() {
             let is_unknown = |sink: &&str| !buffers.iter().any(|buffer| buffer.eq_ignore_ascii_case(sink));
             self.warnings.extend(sinks.split(',').map(str::trim).find(is_unknown).map(|sink| {
                 format!("no buffer has the name {sink:?}, so what the trace source {source} wrote to it is not decoded")
             }));
         }
-        let unused = buffers.iter().filter(|buffer| !sources.iter().any(|(_, sinks)| names(sinks, buffer)));
+        let unused = buffers.iter().filter(|buffer| !sources.clone().any(|(_, sinks)| names(sinks, buffer)));
         self.warnings.extend(unused.map(|buffer| {
             format!("[source_buffers] has no source for the buffer {buffer:?}, so it is not decoded")
         }));
@@ -162,7 +173,7 @@ impl<'a> Snapshot<'a> {
         settings: &mut Vec<(&'static str, String)>,
     ) -> Result<Vec<(u8, Writer)>, String> {
         let (mut writers, mut warnings) = (Vec::new(), Vec::new());
-        let sources = self.metadata.section("source_buffers").entries.iter();
+        let sources = self.metadata.section("source_buffers").pairs();
         for (name, _) in sources.filter(|(_, sinks)| names(sinks, buffer)) {
             let Some(source) =
                 self.devices.iter().find(|device| device.get("name").eq_ignore_ascii_case(name))
@@ -171,11 +182,9 @@ impl<'a> Snapshot<'a> {
                     .push(format!("the trace source {name} has no device file, so its trace is not decoded"));
                 continue;
             };
-            let pairs = &self.metadata.section("core_trace_sources").entries;
-            let core_name = pairs
-                .iter()
-                .find(|(_, traced)| traced.eq_ignore_ascii_case(name))
-                .map_or("", |(core, _)| core);
+            let mut pairs = self.metadata.section("core_trace_sources").pairs();
+            let core_name =
+                pairs.find(|(_, traced)| traced.eq_ignore_ascii_case(name)).map_or("", |(core, _)| core);
             let core =
                 self.cores().zip(0..).find(|(core, _)| core.get("name").eq_ignore_ascii_case(core_name));
             let found = read_unit(source, core.map(|(core, _)| core.get("type")));
@@ -209,7 +218,7 @@ impl<'a> Snapshot<'a> {
             .flat_map(|device| &device.ini.sections)
             .filter(|section| section.name.starts_with("dump"))
         {
-            let file = section.get("file").unwrap_or_default();
+            let file = section.value("file").unwrap_or_default();
             match read_dump(section, self.search, &self.folder.join(file))
                 .map_err(|cause| format!("the memory dump {file} is left out: {cause}"))
             {
@@ -230,7 +239,7 @@ fn names(list: &str, name: &str) -> bool {
 }
 
 fn read_dump(section: &Section, search: &ImageSearch, path: &Path) -> Result<Overlay, String> {
-    let address = section.number("address")?.ok_or("it has no address")?;
+    let address: u64 = section.number("address")?.ok_or("it has no address")?;
     let (offset, length) =
         (section.number("offset")?.unwrap_or(0), section.number("length")?.filter(|&length| length > 0));
     let file_size =
@@ -247,7 +256,7 @@ fn read_dump(section: &Section, search: &ImageSearch, path: &Path) -> Result<Ove
 fn read_unit(source: &Device, core_type: Option<&str>) -> Result<Option<(u8, TraceUnit)>, String> {
     let registers = source.ini.section("regs");
     let or = |name, default: Option<u32>| {
-        let value = registers.number(name)?.map(|value| value as u32);
+        let value = registers.number::<u64>(name)?.map(|value| value as u32);
         value.or(default).ok_or_else(|| format!("[regs] lacks {name}"))
     };
     let needed = |name| or(name, None);

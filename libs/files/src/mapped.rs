@@ -1,7 +1,7 @@
 //! Read-only maps of files, and of streams by way of a temporary file.
 //!
 //! ```
-//! let bytes = rperf_mapped_file::MappedFile::spool(&b"from a pipe"[..])?;
+//! let bytes = rperf_files::MappedFile::spool(&b"from a pipe"[..])?;
 //! assert_eq!(&bytes[..4], b"from");
 //! # Ok::<(), std::io::Error>(())
 //! ```
@@ -13,14 +13,17 @@ use std::ops::{Deref, Range};
 
 use memmap2::{Mmap, UncheckedAdvice};
 
-/// The bytes of a file, which must not change while it is mapped.
+/// The bytes of a file, which are read when they are used.
+///
+/// Using a part that the file has lost meanwhile raises `SIGBUS`. [`Inputs`](crate::Inputs) tells of other changes.
 #[derive(Debug)]
 pub struct MappedFile(Mmap);
 
 impl MappedFile {
     /// Maps a regular file.
     pub fn new(file: &File) -> io::Result<Self> {
-        // SAFETY: The map is only read, and the type states that the file must not change.
+        // SAFETY: The map is only read. No program can keep another from changing a file, so its readers trust no
+        // byte, and a job ends by asking `Inputs` whether that has happened.
         unsafe { Mmap::map(file) }.map(Self)
     }
 

@@ -31,7 +31,7 @@ struct Placed {
 
 /// Where a range of a thread's branches lies.
 #[derive(Default)]
-pub(crate) struct Spot {
+pub(crate) struct TraceLocation {
     /// Its first branch; without one, the last sample before its end.
     first: Option<Placed>,
     last: Option<Placed>,
@@ -39,16 +39,16 @@ pub(crate) struct Spot {
     error: Option<Placed>,
 }
 
-impl Spot {
+impl TraceLocation {
     pub fn find(recording: &Recording, thread: Thread, wanted: Range<u64>) -> Result<Self, Error> {
         let mut options = branches::options(NonZeroUsize::MIN);
         let size = (recording.trace().map_or(0, Trace::bytes) / MOST_CHUNKS).max(SMALLEST_CHUNK);
         (options.offsets, options.chunk_bytes) = (true, NonZeroUsize::new(size as usize));
-        let (mut spot, mut count, mut here) = (Self::default(), 0, None);
+        let (mut location, mut count, mut here) = (Self::default(), 0, None);
         branches::for_each(recording, &options, |owner, sample| match sample.kind {
             SampleKind::Offset { stream, offset } => {
                 let stream = stream as usize;
-                let marked = [&mut spot.first, &mut spot.last, &mut spot.error];
+                let marked = [&mut location.first, &mut location.last, &mut location.error];
                 marked.into_iter().flatten().for_each(|placed| placed.close(stream, offset));
                 if owner == thread {
                     here = Some((stream, offset));
@@ -66,17 +66,17 @@ impl Spot {
                     Some(Placed { sample: *sample, span, is_closed: false })
                 };
                 if count <= wanted.start {
-                    spot.first = placed();
+                    location.first = placed();
                 } else {
-                    spot.last = placed();
+                    location.last = placed();
                 }
-                if count >= wanted.start && spot.error.is_none() && matches!(kind, SampleKind::Error(_)) {
-                    spot.error = placed();
+                if count >= wanted.start && location.error.is_none() && matches!(kind, SampleKind::Error(_)) {
+                    location.error = placed();
                 }
                 count += u64::from(is_listed(sample));
             }
         })?;
-        Ok(spot)
+        Ok(location)
     }
 
     /// The context of its first sample.
