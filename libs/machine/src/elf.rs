@@ -33,6 +33,14 @@ pub(crate) struct Segment {
     pub executable: bool,
 }
 
+impl Segment {
+    /// The address of a place in the file, if this segment loads it.
+    pub fn address_of(&self, offset: FileOffset) -> Option<ElfAddress> {
+        let distance = offset.0.checked_sub(self.offset).filter(|&distance| distance < self.file_size)?;
+        self.address.checked_add(distance).map(ElfAddress)
+    }
+}
+
 pub(crate) struct Section<'file> {
     pub name: &'file [u8],
     pub kind: elf::SectionType,
@@ -43,7 +51,6 @@ pub(crate) struct Section<'file> {
     pub address: u64,
     pub offset: u64,
     pub size: u64,
-    pub entry_size: u64,
     pub alignment: u64,
     link: usize,
     /// For relocations, the section that they apply to.
@@ -59,7 +66,6 @@ pub(crate) struct ElfSymbol {
     pub size: u64,
     pub kind: elf::SymbolType,
     pub binding: elf::SymbolBind,
-    pub is_hidden: bool,
     /// All of `st_other`.
     pub other: u8,
     /// `None` for an undefined or absolute symbol.
@@ -113,6 +119,21 @@ impl<'file> Elf<'file> {
     /// The symbol table of a relocation section, or the string table of a symbol table.
     pub fn linked(&self, section: &Section<'_>) -> Option<&Section<'file>> {
         self.sections.get(section.link).filter(|_| section.link != 0)
+    }
+
+    /// The sections that hold stubs for calls into other files. On ppc64 those lie among the code.
+    pub fn stub_sections(&self) -> impl Iterator<Item = &Section<'file>> {
+        let is_table = |name: &[u8]| name.starts_with(b".plt") || name == b".iplt";
+        let code = self.sections.iter().filter(|section| section.is_executable);
+        code.filter(move |section| is_table(section.name) || self.machine == elf::EM_PPC64)
+    }
+
+    /// The 32 bits that the file has for an address.
+    pub fn word_at(&self, address: ElfAddress) -> Option<u64> {
+        let mut loaded = self.sections.iter().filter(|section| section.is_allocated);
+        let word =
+            loaded.find_map(|it| it.data.get(address.0.checked_sub(it.address)? as usize..)?.first_chunk());
+        Some(self.endian.read_u32(*word?).into())
     }
 
     /// The place in the file that a link-time address is loaded from.
@@ -180,7 +201,6 @@ impl<'file> Elf<'file> {
             address: section.sh_addr(endian).into(),
             offset: section.sh_offset(endian).into(),
             size: section.sh_size(endian).into(),
-            entry_size: section.sh_entsize(endian).into(),
             alignment: section.sh_addralign(endian).into(),
             link: section.sh_link(endian) as usize,
             info: section.sh_info(endian) as usize,
@@ -207,7 +227,6 @@ impl<'file> Elf<'file> {
             size: symbol.st_size(self.endian).into(),
             kind: symbol.st_type(),
             binding: symbol.st_bind(),
-            is_hidden: matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL),
             other: symbol.st_other().0,
             section: symbol.st_shndx(self.endian).index().map(usize::from),
         })

@@ -44,6 +44,7 @@ mod symbols;
 mod text;
 mod thread;
 mod time;
+mod topmost;
 mod unwind;
 
 pub use builder::MachineBuilder;

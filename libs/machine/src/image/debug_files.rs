@@ -15,8 +15,6 @@ const DEBUG_ROOT: &str = ImageSearch::DEBUG_ROOT;
 
 enum Source {
     File(PathBuf),
-    /// The binary's `.gnu_debugdata`: an ELF file with the symbols that `.dynsym` lacks, in xz form.
-    MiniDebugInfo,
     Binary,
 }
 
@@ -38,19 +36,19 @@ impl Image {
         let binary = self.bytes().ok().and_then(Elf::parse);
         let binary = binary.as_ref();
         let id = self.build_id.or_else(|| binary?.build_id);
-        let with_symtab = self.sources(binary, id).into_iter().find_map(|source| {
-            let contents = match &source {
-                Source::File(path) => self.search.open(path).ok()?.checked(id).ok()?,
-                Source::MiniDebugInfo => mini_debug_info(binary?)?,
-                Source::Binary => return binary?.symtab().and(Some(Symbols::from_elf(binary?, &[binary?]))),
-            };
-            let debug = Elf::parse(&contents).filter(|debug| debug.symtab().is_some())?;
-            Some(match source {
-                Source::MiniDebugInfo => Symbols::from_elf(binary?, &[&debug, binary?]),
-                _ => Symbols::from_elf(binary.unwrap_or(&debug), &[&debug]),
-            })
+        let own_size = binary.and_then(Elf::symtab).map_or(0, |table| table.size);
+        let has_more = |file: &Contents| {
+            Elf::parse(file).is_some_and(|elf| elf.symtab().is_some_and(|it| it.size > own_size))
+        };
+        let debug = self.sources(binary, id).into_iter().find_map(|source| match source {
+            Source::File(path) => self.search.open(&path).ok()?.checked(id).ok().filter(has_more),
+            Source::Binary => None,
         });
-        with_symtab.or_else(|| binary?.dynsym().and(Some(Symbols::from_elf(binary?, &[binary?]))))
+        let mini = binary.filter(|_| debug.is_none()).and_then(mini_debug_info);
+        let other = debug.as_deref().or(mini.as_deref()).and_then(Elf::parse);
+        let has_table = |file: &&Elf<'_>| file.symtab().or(file.dynsym()).is_some();
+        let sources: Vec<_> = other.iter().chain(binary).filter(has_table).collect();
+        Some(Symbols::from_elf(binary.unwrap_or(*sources.first()?), &sources))
     }
 
     /// Reads the debug information, which is where a full symbol table is.
@@ -72,7 +70,6 @@ impl Image {
             std::iter::once_with(|| Some(Source::File(self.search.fetch(id?, Artifact::DebugInfo)?.ok()?)));
         self.sources(Some(&binary), id).into_iter().chain(fetched.flatten()).find_map(|source| match source {
             Source::File(path) => read(&self.search.open(&path).ok()?.checked(id).ok()?.into()),
-            Source::MiniDebugInfo => None,
             Source::Binary => read(own),
         })
     }
@@ -93,7 +90,7 @@ impl Image {
         let mirrored = under_debug_root(&self.path);
         sources.extend([mirrored.with_added_extension("debug"), mirrored].map(local));
         sources.extend(id.map(|id| Source::File(self.search.debug_file(id))));
-        sources.extend([Source::MiniDebugInfo, Source::Binary, local(self.path.clone())]);
+        sources.extend([Source::Binary, local(self.path.clone())]);
         sources.extend(self.path.file_name().map(|name| local(folder.join(".debug").join(name))));
         // Ubuntu files some libraries of /usr/lib under /lib.
         let library = self.path.strip_prefix("/usr/lib").ok();
@@ -106,6 +103,7 @@ fn under_debug_root(path: &Path) -> PathBuf {
     Path::new(DEBUG_ROOT).join(path.strip_prefix("/").unwrap_or(path))
 }
 
+/// An ELF file with the symbols that `.dynsym` lacks.
 fn mini_debug_info(binary: &Elf<'_>) -> Option<Contents> {
     let packed = binary.section(".gnu_debugdata")?.data;
     Contents::unpack(lzma_rust2::XzReader::new(packed, false)).ok()

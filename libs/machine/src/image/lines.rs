@@ -68,18 +68,14 @@ impl Image {
     }
 
     /// The address at which a disassembler shows the code at `offset`; without an ELF file, the offset.
-    pub(crate) fn elf_address(&self, FileOffset(offset): FileOffset) -> ElfAddress {
+    pub(crate) fn elf_address(&self, offset: FileOffset) -> ElfAddress {
         let read = || match self.owner.as_deref() {
             Some(Owner::Kernel(part)) if !part.is_vmlinux() => part.text_segments(),
             Some(Owner::Jit(_)) => Vec::new(),
             _ => self.bytes().ok().and_then(Elf::parse).map(|elf| elf.segments).unwrap_or_default(),
         };
-        let linked = self.segments.get_or_init(read).iter().find_map(|segment| {
-            let distance =
-                offset.checked_sub(segment.offset).filter(|&distance| distance < segment.file_size)?;
-            segment.address.checked_add(distance)
-        });
-        ElfAddress(linked.unwrap_or(offset.wrapping_add(if self.is_from_jitdump() { JIT_TEXT } else { 0 })))
+        let linked = self.segments.get_or_init(read).iter().find_map(|segment| segment.address_of(offset));
+        linked.unwrap_or(ElfAddress(offset.0).plus(if self.is_from_jitdump() { JIT_TEXT } else { 0 }))
     }
 
     /// The last part of its name, or a module's name in brackets.

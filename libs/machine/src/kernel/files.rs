@@ -2,12 +2,12 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use object::elf::{SHT_NOBITS, STB_LOCAL};
+use rperf_flow::{ElfAddress, FileOffset};
 use rustc_hash::FxHashMap;
 
 use super::kallsyms::{self, Kallsyms};
@@ -15,6 +15,7 @@ use super::kcore::Kcore;
 use super::{Recorded, Reference};
 use crate::elf::{self, Elf, Segment};
 use crate::image::Contents;
+use crate::symbols::Symbols;
 use crate::{BuildId, ImageSearch, KernelSearch, Place, Problem};
 
 /// The kernel as it was linked.
@@ -150,19 +151,16 @@ impl KernelFiles {
         self.globals.get_or_init(read).get(name).copied()
     }
 
-    /// Visits each symbol with its recorded addresses. One from a list comes twice, first without its size.
-    pub(super) fn for_each_symbol(&self, mut visit: impl FnMut(Range<u64>, &[u8])) {
-        if let Some(vmlinux) = self.vmlinux.as_ref().filter(|_| self.prefers_vmlinux)
-            && let Some(elf) = Elf::parse(&vmlinux.contents).filter(|elf| elf.symtab().is_some())
-        {
-            for (name, symbol) in elf.named_symbols().filter(|(_, symbol)| symbol.section.is_some()) {
-                let start = symbol.value.wrapping_add(vmlinux.slide);
-                visit(start..start.saturating_add(symbol.size), name);
-            }
-        } else if let Some(list) = self.kallsyms() {
-            list.lines().for_each(|line| visit(line.address..line.address, line.name));
-            list.symbols().into_iter().for_each(|(range, line)| visit(range, line.name));
-        }
+    /// All symbols, with their recorded addresses in place of offsets.
+    pub(super) fn symbols(&self) -> Option<Symbols> {
+        let linked = self.vmlinux.as_ref().filter(|_| self.prefers_vmlinux).and_then(|vmlinux| {
+            let moved = |_, address: ElfAddress| Some(FileOffset(address.0.wrapping_add(vmlinux.slide)));
+            Symbols::from_kernel_file(&Elf::parse(&vmlinux.contents)?, moved)
+        });
+        let listed = |list: &Kallsyms| {
+            Symbols::from_list(list.symbols().into_iter().map(|(range, line)| (range, line.name)))
+        };
+        linked.or_else(|| self.kallsyms().map(listed))
     }
 
     fn try_vmlinux(&mut self, path: &Path, id: Option<BuildId>) -> bool {

@@ -99,19 +99,22 @@ impl Kallsyms {
         globals.map(|line| (line.name.into(), line.address)).collect()
     }
 
-    /// The symbols that perf shows, in order of address. The list has no sizes, so each reaches to the
-    /// next, and of several at one address the last is left. The last of a module ends with the next page.
+    /// The symbols that name code or variables, each with how far it may reach. The list has no sizes, so that is
+    /// up to the next address, but for the last of a module only to the end of the next page.
     pub fn symbols(&self) -> Vec<(Range<u64>, Line<'_>)> {
         let mut lines: Vec<_> = self.lines().filter(Line::is_shown).collect();
         lines.sort_by_key(|line| line.address);
-        let sized = lines.iter().enumerate().map(|(index, line)| {
-            let next_page = line.address.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX);
-            let end = match lines.get(index + 1) {
-                Some(next) if next.module == line.module => next.address,
+        let (mut sized, mut next) = (Vec::with_capacity(lines.len()), None::<Line<'_>>);
+        for aliases in lines.chunk_by(|one, other| one.address == other.address).rev() {
+            let Line { address, module, .. } = aliases[0];
+            let next_page = address.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX);
+            let end = match next.replace(aliases[0]) {
+                Some(next) if next.module == module => next.address,
                 next => next_page.saturating_add(PAGE).min(next.map_or(u64::MAX, |next| next.address)),
             };
-            (line.address..end, *line)
-        });
-        sized.filter(|(range, _)| !range.is_empty()).collect()
+            sized.extend(aliases.iter().rev().map(|&line| (address..end, line)));
+        }
+        sized.reverse();
+        sized
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use object::elf::STT_FUNC;
-use rperf_flow::Address;
+use rperf_flow::{Address, FileOffset};
 use rustc_hash::FxHashMap;
 
 use super::files::KernelFiles;
@@ -63,7 +63,9 @@ impl Module {
     }
 
     pub fn symbols(&self) -> Option<Symbols> {
-        Symbols::from_module(&Elf::parse(&self.file)?, &self.places)
+        Symbols::from_kernel_file(&Elf::parse(&self.file)?, |section, value| {
+            (*self.places.get(section)?)?.checked_add(value.0).map(FileOffset)
+        })
     }
 
     /// The place in the file of the code at a distance from the module's start.

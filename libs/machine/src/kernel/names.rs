@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use rperf_flow::Address;
+use rperf_flow::{Address, FileOffset};
 
 use super::files::KernelFiles;
-use crate::text::printable;
+use crate::symbols::Symbols;
 
 /// The linker puts the sleeping locks between the first two marks, and the spinning ones between the others.
 const LOCK_SECTIONS: [(&str, &str); 2] =
@@ -17,22 +17,15 @@ const TRACE_CALLERS: [&str; 2] = ["__traceiter_contention_begin", "trace_content
 /// [`Machine::kernel_names`](crate::Machine::kernel_names). Without a kallsyms or a vmlinux, there are none.
 #[derive(Debug, Default)]
 pub struct KernelNames {
-    /// In order of address.
-    sized: Vec<(Range<Address>, Box<str>)>,
-    /// Those without a size, or that another at the same address hides.
-    marks: Vec<(Address, Box<str>)>,
+    /// Their offsets are addresses.
+    symbols: Symbols,
     lock_code: Vec<Range<Address>>,
     has_lock_sections: bool,
 }
 
 impl KernelNames {
     pub(super) fn read(files: &KernelFiles) -> Self {
-        let mut names = Self::default();
-        files.for_each_symbol(|Range { start, end }, name| match start < end {
-            true => names.sized.push((Address(start)..Address(end), printable(name))),
-            false => names.marks.push((Address(start), printable(name))),
-        });
-        names.sized.sort_by_key(|(range, _)| range.start);
+        let names = Self { symbols: files.symbols().unwrap_or_default(), ..Self::default() };
         let section = |&(start, end): &(_, _)| Some(names.address_of(start)?..names.address_of(end)?);
         let functions = TRACE_CALLERS.iter().filter_map(|name| names.range_of(name));
         let sections = LOCK_SECTIONS.each_ref().map(section);
@@ -43,15 +36,12 @@ impl KernelNames {
 
     /// Where the symbol with this name starts. It searches all symbols.
     pub fn address_of(&self, name: &str) -> Option<Address> {
-        let mark = || self.marks.iter().find(|(_, known)| **known == *name).map(|&(address, _)| address);
-        self.range_of(name).map(|range| range.start).or_else(mark)
+        self.range_of(name).map(|range| range.start)
     }
 
     /// The function or variable that holds `address`, as safe text.
     pub fn name_at(&self, address: Address) -> Option<&str> {
-        let (range, name) =
-            self.sized[..self.sized.partition_point(|(range, _)| range.start <= address)].last()?;
-        range.contains(&address).then_some(name)
+        Some(self.symbols.find(FileOffset(address.0), address)?.name)
     }
 
     /// The code of the lock functions: the sections of `__sched_text_start` and `__lock_text_start`, as far as
@@ -66,6 +56,6 @@ impl KernelNames {
     }
 
     fn range_of(&self, name: &str) -> Option<Range<Address>> {
-        self.sized.iter().find(|(_, known)| **known == *name).map(|(range, _)| range.clone())
+        self.symbols.named(&[name]).first().map(|range| Address(range.start.0)..Address(range.end.0))
     }
 }

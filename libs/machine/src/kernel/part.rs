@@ -77,7 +77,8 @@ impl KernelPart {
             Role::Text => {
                 let vmlinux = files.vmlinux.as_ref().filter(|_| files.prefers_vmlinux);
                 let elf = vmlinux.and_then(|vmlinux| Elf::parse(&vmlinux.contents));
-                let linked = elf.filter(|elf| elf.symtab().is_some()).map(|elf| Symbols::from_vmlinux(&elf));
+                let linked = elf
+                    .and_then(|elf| Symbols::from_kernel_file(&elf, |_, address| elf.file_offset(address)));
                 linked.or_else(|| self.listed(|line| line.module.is_empty() || files.kcore.is_some()))
             }
             Role::Module => in_file().or_else(|| {
@@ -86,7 +87,7 @@ impl KernelPart {
             }),
             Role::Generated { name, .. } => {
                 let range = self.range();
-                Some(Symbols::from_list([(0, range.end.since(range.start), &name[..])]))
+                Some(Symbols::from_list([(0..range.end.since(range.start), &name[..])]))
             }
         }
     }
@@ -145,7 +146,8 @@ impl KernelPart {
         Some(Symbols::from_list(symbols.filter_map(|(span, line)| {
             let start = Address(span.start);
             let (range, offset) = self.ranges.iter().rfind(|(range, _)| range.contains(&start))?;
-            Some((offset.plus(start.since(range.start)).0, span.end.min(range.end.0) - span.start, line.name))
+            let place = |address: u64| offset.0.saturating_add(address - range.start.0);
+            Some((place(span.start)..place(span.end.min(range.end.0)), line.name))
         })))
     }
 }

@@ -1,11 +1,11 @@
-//! perf's choice among symbols that start at one address.
+//! The choice among symbols that cover the same bytes. Between equally true names, it is perf's.
 
 use std::cmp::{Ordering, Reverse};
 
 use object::elf;
 use rperf_flow::FileOffset;
 
-use super::Symbols;
+use super::{Entry, Spelling, Symbols};
 use crate::elf::ElfSymbol;
 
 /// From the least wanted to the most.
@@ -19,32 +19,54 @@ enum Binding {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Traits {
-    is_label: bool,
+    pub has_size: bool,
+    /// Nothing says that it is a function or an object.
+    pub is_label: bool,
+    /// It tells where a section starts or ends.
+    pub is_marker: bool,
+    pub is_ifunc: bool,
+    /// It names no place, and is only found by its name.
+    pub is_hidden: bool,
     binding: Binding,
-    is_ifunc: bool,
-    replaced_ifunc: bool,
 }
 
 impl Traits {
-    pub fn of(symbol: &ElfSymbol) -> Self {
+    pub fn of(symbol: &ElfSymbol, name: &[u8]) -> Self {
         let binding = match symbol.binding {
             elf::STB_WEAK => Binding::Weak,
             elf::STB_GLOBAL => Binding::Global,
             _ => Binding::Local,
         };
-        let (is_label, is_ifunc) = (symbol.kind == elf::STT_NOTYPE, symbol.kind == elf::STT_GNU_IFUNC);
-        Self { is_label, binding, is_ifunc, replaced_ifunc: false }
+        let (has_size, is_label) = (symbol.size > 0, symbol.kind == elf::STT_NOTYPE);
+        let is_marker = is_label && !has_size && is_marker(name);
+        let is_ifunc = symbol.kind == elf::STT_GNU_IFUNC;
+        Self { has_size, is_label, is_marker, is_ifunc, is_hidden: false, binding }
     }
 
-    /// Whether the symbol names the resolver of an indirect function.
-    pub fn names_resolver(self) -> bool {
-        self.is_ifunc || self.replaced_ifunc
+    /// Those of a line in kallsyms.
+    pub fn listed(name: &[u8]) -> Self {
+        Self { is_label: true, is_marker: is_marker(name), ..Self::default() }
     }
+
+    pub fn function() -> Self {
+        Self { has_size: true, ..Self::default() }
+    }
+}
+
+/// Whether a name is of the sort that linker scripts define.
+fn is_marker(name: &[u8]) -> bool {
+    const PLAIN: [&[u8]; 7] =
+        [b"_text", b"_stext", b"_etext", b"_sinittext", b"_einittext", b"_sdata", b"_edata"];
+    let is_bound = |rest: &[u8]| {
+        [&b"start_"[..], b"stop_", b"end_"].iter().any(|prefix| rest.starts_with(prefix))
+            || [&b"_start"[..], b"_begin", b"_end"].iter().any(|suffix| rest.ends_with(suffix))
+    };
+    name.strip_prefix(b"__").is_some_and(is_bound) || PLAIN.contains(&name)
 }
 
 impl Symbols {
     pub fn binding_at(&self, offset: FileOffset) -> Option<u8> {
-        let binding = match self.tree.entry(self.tree.find(offset.0)?).value.traits.binding {
+        let binding = match self.at(offset)?.traits.binding {
             Binding::Weak => elf::STB_WEAK,
             Binding::Local => elf::STB_LOCAL,
             Binding::Global => elf::STB_GLOBAL,
@@ -52,43 +74,24 @@ impl Symbols {
         Some(binding.0)
     }
 
-    /// Leaves one symbol at each address.
-    pub(super) fn drop_aliases(&mut self) {
-        let mut nodes = self.tree.in_order().into_iter();
-        let Some(mut kept) = nodes.next() else { return };
-        for mut other in nodes {
-            if self.tree.entry(kept).start != self.tree.entry(other).start {
-                kept = other;
-                continue;
-            }
-            if self.compare(other, kept).is_gt() {
-                (kept, other) = (other, kept);
-            }
-            let lost_ifunc = self.tree.entry(other).value.traits.is_ifunc;
-            self.tree.entry_mut(kept).value.traits.replaced_ifunc |= lost_ifunc;
-            self.tree.remove(other);
+    /// The greater symbol is the better name. Those without a size are equal, so that the last one is shown.
+    pub(super) fn compare(&self, one: &Entry, other: &Entry) -> Ordering {
+        let kind = |Entry { traits, spelling, .. }: &Entry| {
+            (*spelling == Spelling::Stub, traits.has_size, !traits.is_label)
+        };
+        let order = kind(one).cmp(&kind(other));
+        if order.is_ne() || !one.traits.has_size {
+            return order;
         }
-    }
-
-    /// The greater symbol is the better name.
-    fn compare(&self, one: u32, other: u32) -> Ordering {
-        let entries = [one, other].map(|node| self.tree.entry(node));
-        let [one, other] = entries.map(|entry| {
-            let traits = entry.value.traits;
-            (entry.end > entry.start, !traits.is_label, traits.binding)
-        });
-        one.cmp(&other).then_with(|| {
-            // Most ties are one symbol from both tables, and need no demangling.
-            if self.raw_name(&entries[0].value) == self.raw_name(&entries[1].value) {
-                return Ordering::Equal;
-            }
-            let [one, other] = entries.map(|entry| {
-                let name = self.spell(&entry.value);
-                // Older kernels give each system call a second name.
-                let is_second_name = name.starts_with(b"SyS") || name.starts_with(b"compat_SyS");
-                (Reverse(name.iter().take_while(|&&byte| byte == b'_').count()), name.len(), !is_second_name)
-            });
-            one.cmp(&other)
-        })
+        let plainness = |entry| {
+            let name = self.spell(entry);
+            // Older kernels give each system call a second name.
+            let is_second_name = name.starts_with(b"SyS") || name.starts_with(b"compat_SyS");
+            (Reverse(name.iter().take_while(|&&byte| byte == b'_').count()), name.len(), !is_second_name)
+        };
+        // Most ties are one symbol from two tables, and need no demangling.
+        let is_same = self.raw_name(one) == self.raw_name(other);
+        let by_name = || if is_same { Ordering::Equal } else { plainness(one).cmp(&plainness(other)) };
+        one.traits.binding.cmp(&other.traits.binding).then_with(by_name).then(other.number.cmp(&one.number))
     }
 }

@@ -3,55 +3,50 @@
 use object::elf;
 use rperf_flow::{ElfAddress, FileOffset};
 
-use super::{Details, Spelling, Symbols};
-use crate::elf::{Elf, ElfSymbol, Section};
-
-const PAGE: u64 = 4096;
+use super::aliases::Traits;
+use super::local_entry::LocalEntry;
+use super::{Spelling, Symbols};
+use crate::elf::{Elf, ElfSymbol, Section, string};
 
 impl Symbols {
-    /// Adds the functions, objects and labels of one table, and tells whether it had any.
-    pub(super) fn add_defined(&mut self, binary: &Elf<'_>, source: &Elf<'_>, table: &Section<'_>) -> bool {
-        let strings = source.linked(table).map_or(&[][..], |strings| strings.data);
+    /// Adds the functions, objects and labels of one table of `file`. `place` tells where a symbol lies, from its
+    /// section's number, that section and its value.
+    pub(super) fn add_table(
+        &mut self,
+        file: &Elf<'_>,
+        table: &Section<'_>,
+        spelling: Spelling,
+        place: impl Fn(usize, &Section<'_>, ElfAddress) -> Option<FileOffset>,
+    ) {
+        let strings = file.linked(table).map_or(&[][..], |strings| strings.data);
         let strings_at = self.keep(strings);
-        let mut any = false;
-        for symbol in source.symbols(table) {
-            if let Some(offset) = file_offset(binary, source, &symbol, strings) {
-                let name = Details::new(strings_at + symbol.name, Spelling::Demangled);
-                self.tree.insert(offset.0, symbol.size, name.of(source, &symbol));
-                any = true;
+        for symbol in file.symbols(table) {
+            let (name, address) = (string(strings, symbol.name), start_of(file, &symbol));
+            if let Some(index) = symbol.section
+                && let Some(section) = file.sections.get(index).filter(|section| section.is_allocated)
+                && names_an_address(file, &symbol, name)
+                && !is_tools_own(&symbol, name)
+                && let Some(FileOffset(start)) = place(index, section, address)
+            {
+                let rest_of_section = section.address.saturating_add(section.size).saturating_sub(address.0);
+                let end = start.saturating_add(if symbol.size > 0 { symbol.size } else { rest_of_section });
+                let entry =
+                    self.add(start..end, strings_at + symbol.name, spelling, Traits::of(&symbol, name));
+                entry.local_entry = LocalEntry::of(file, &symbol);
             }
-        }
-        any
-    }
-
-    /// Makes each symbol without a size reach to the next one, and the last to the end of the next page.
-    pub(super) fn give_sizes(&mut self) {
-        let mut next_start = None;
-        for node in self.tree.in_order().into_iter().rev() {
-            let entry = self.tree.entry_mut(node);
-            if entry.end == entry.start {
-                let next_page = entry.start.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX);
-                entry.end = next_start.unwrap_or(next_page.saturating_add(PAGE));
-            }
-            next_start = Some(entry.start);
         }
     }
 }
 
-/// Where `symbol` lies in the binary, if it is of a sort that names an address.
-fn file_offset(binary: &Elf<'_>, source: &Elf<'_>, symbol: &ElfSymbol, strings: &[u8]) -> Option<FileOffset> {
-    let index = symbol.section?;
-    let mut section = source.sections.get(index).filter(|section| section.is_allocated)?;
-    // A debug file keeps only the outline of the sections that hold code.
-    if section.kind == elf::SHT_NOBITS {
-        section = binary.sections.get(index)?;
-    }
-    if !names_an_address(source, symbol, strings.get(symbol.name..)?) || is_passed_over(section, symbol) {
-        return None;
-    }
-    let address = start_of(source, symbol);
-    let within_section = || FileOffset(section.offset).plus(address.since(ElfAddress(section.address)));
-    Some(binary.file_offset(address).unwrap_or_else(within_section))
+/// Where a symbol lies in a program or library. `section` may be that of a debug file.
+pub(super) fn place(binary: &Elf<'_>, section: &Section<'_>, address: ElfAddress) -> Option<FileOffset> {
+    let Some(offset) = binary.file_offset(address) else {
+        let within = FileOffset(section.offset).plus(address.since(ElfAddress(section.address)));
+        return (section.kind != elf::SHT_NOBITS).then_some(within);
+    };
+    // `.bss` takes no room in the file, so its offsets can be those of code that a tool has appended.
+    let is_code = || binary.segments.iter().any(|it| it.executable && it.address_of(offset).is_some());
+    (!section.is_writable || section.kind != elf::SHT_NOBITS || !is_code()).then_some(offset)
 }
 
 /// On Arm, the lowest bit of a function's value only says that its code is Thumb.
@@ -60,21 +55,25 @@ pub(super) fn start_of(file: &Elf<'_>, symbol: &ElfSymbol) -> ElfAddress {
     ElfAddress(symbol.value & !u64::from(file.machine == elf::EM_ARM && is_function))
 }
 
-/// Whether `symbol` is a function, an object or a label. `name` may run on past its closing NUL.
+/// Whether `symbol` is a function, an object or a label.
 pub(super) fn names_an_address(file: &Elf<'_>, symbol: &ElfSymbol, name: &[u8]) -> bool {
     let is_wanted =
         matches!(symbol.kind, elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_OBJECT | elf::STT_NOTYPE);
-    is_wanted && symbol.name != 0 && !name.is_empty() && !is_mapping_symbol(file.machine, name)
+    is_wanted && !name.is_empty() && !is_mapping_symbol(file.machine, name)
 }
 
-/// Whether it is a label after which perf names no sample.
-pub(super) fn is_passed_over(section: &Section<'_>, symbol: &ElfSymbol) -> bool {
-    symbol.kind == elf::STT_NOTYPE
-        && (symbol.is_hidden || !section.name.windows(4).any(|word| word == b"text" || word == b"data"))
+/// Whether it is a label that an assembler or annobin made for its own use.
+fn is_tools_own(symbol: &ElfSymbol, name: &[u8]) -> bool {
+    symbol.kind == elf::STT_NOTYPE && (name.starts_with(b".L") || name.starts_with(b".annobin"))
 }
 
-/// Arm's marks for where code of one instruction set, or data, begins: `$a`, `$t`, `$x.1` and so on.
+/// The marks for where code of one instruction set, or data, begins: `$a`, `$t`, `$x.1` and so on.
 fn is_mapping_symbol(machine: elf::Machine, name: &[u8]) -> bool {
-    matches!(machine, elf::EM_ARM | elf::EM_AARCH64)
-        && matches!(name, [b'$', b'a' | b'd' | b't' | b'x', rest @ ..] if matches!(rest, [] | [0 | b'.', ..]))
+    match machine {
+        elf::EM_ARM | elf::EM_AARCH64 => {
+            matches!(name, [b'$', b'a' | b'd' | b't' | b'x'] | [b'$', b'a' | b'd' | b't' | b'x', b'.', ..])
+        }
+        elf::EM_RISCV => matches!(name, [b'$', b'd' | b'x', ..]),
+        _ => false,
+    }
 }

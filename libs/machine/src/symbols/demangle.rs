@@ -1,4 +1,4 @@
-//! Turns linker names into the names that perf prints.
+//! Turns linker names into those of the source.
 
 use std::borrow::Cow;
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -19,7 +19,13 @@ unsafe extern "C" {
 
 /// The name in the source, for Rust, C++ and OCaml. Any other is left as it is.
 pub(crate) fn demangle(name: &[u8]) -> Cow<'_, [u8]> {
-    rust(name).or_else(|| cpp(name)).or_else(|| ocaml(name)).map_or(name.into(), Cow::Owned)
+    // Without these prefixes, the demanglers would read the C function `f` as the type `float`.
+    let demangled = match name {
+        [b'_', b'Z', ..] => rust(name).or_else(|| cpp(name)),
+        [b'_', b'R', ..] => rust(name),
+        _ => ocaml(name),
+    };
+    demangled.map_or(name.into(), Cow::Owned)
 }
 
 fn rust(name: &[u8]) -> Option<Vec<u8>> {
@@ -27,7 +33,7 @@ fn rust(name: &[u8]) -> Option<Vec<u8>> {
     Some(format!("{demangled:#}").into_bytes())
 }
 
-/// Asks the C++ runtime, as perf does. It also reads type codes, so a C function `f` becomes `float`.
+/// Asks the C++ runtime, as perf does. The crate `cpp_demangle` spells one name in twelve otherwise, some wrongly.
 fn cpp(name: &[u8]) -> Option<Vec<u8>> {
     let name = CString::new(name).ok()?;
     // SAFETY: `name` ends in a NUL. The Itanium C++ ABI allows null for the other arguments, and then
@@ -42,8 +48,9 @@ fn cpp(name: &[u8]) -> Option<Vec<u8>> {
 
 /// `camlStdlib__$40_12` is `Stdlib.@_12`.
 fn ocaml(name: &[u8]) -> Option<Vec<u8>> {
-    let mut rest =
-        name.strip_prefix(b"caml").filter(|rest| rest.first().is_some_and(u8::is_ascii_uppercase))?;
+    let has_separator = |rest: &[u8]| rest.windows(2).any(|pair| matches!(pair, b"__" | [b'.' | b'$', _]));
+    let is_in_module = |rest: &&[u8]| rest.first().is_some_and(u8::is_ascii_uppercase) && has_separator(rest);
+    let mut rest = name.strip_prefix(b"caml").filter(is_in_module)?;
     let digit = |byte: &u8| char::from(*byte).to_digit(16);
     let mut text = Vec::new();
     loop {

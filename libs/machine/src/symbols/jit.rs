@@ -1,25 +1,32 @@
 //! The list of functions that a JIT compiler leaves in `/tmp/perf-PID.map`.
 
-use super::{Details, Spelling, Symbols};
+use super::aliases::Traits;
+use super::{Spelling, Symbols};
 
 impl Symbols {
     /// The one symbol of a function from a jitdump.
     pub fn from_jit_function(name: &[u8], size: u64) -> Self {
         let mut symbols = Self::default();
         let name_at = symbols.keep(name);
-        symbols.tree.insert(0, size, Details::new(name_at, Spelling::Demangled));
-        symbols
+        symbols.add(0..size, name_at, Spelling::Demangled, Traits::function());
+        symbols.indexed()
     }
 
-    /// Reads lines of `START SIZE NAME`, with hexadecimal numbers. As in perf, others are passed over.
+    /// Reads lines of `START SIZE NAME`, with hexadecimal numbers, and passes over others. Where they overlap,
+    /// the compiler has reused the memory, so the later line holds.
     pub fn from_jit_map(file: &[u8]) -> Self {
         let mut symbols = Self::default();
         let text = String::from_utf8_lossy(file);
         for (start, size, name) in text.trim_start_matches('\u{feff}').lines().filter_map(parse_line) {
             let name_at = symbols.keep(name.as_bytes());
-            symbols.tree.insert(start, size, Details::new(name_at, Spelling::Verbatim));
+            symbols.add(
+                start..start.saturating_add(size.max(1)),
+                name_at,
+                Spelling::Verbatim,
+                Traits::function(),
+            );
         }
-        symbols
+        symbols.indexed()
     }
 }
 
@@ -40,6 +47,13 @@ mod tests {
     use rperf_flow::{Address, FileOffset};
 
     use super::*;
+
+    #[test]
+    fn the_later_line_holds() {
+        let symbols = Symbols::from_jit_map(b"10 8 small\n20 20 large\n0 28 over\n30 4 within\n");
+        let name = |at| symbols.find(FileOffset(at), Address(at)).unwrap().name;
+        assert_eq!([0x10, 0x27, 0x28, 0x30, 0x34].map(name), ["over", "over", "large", "within", "large"]);
+    }
 
     #[test]
     fn any_spelling_of_the_list_is_read() {

@@ -77,9 +77,7 @@ pub struct ListedSymbol<A> {
 impl<A> ListedSymbol<A> {
     /// Its name in the source, as safe text.
     pub fn demangled(&self) -> Box<str> {
-        // Without its prefix, a C function `f` would be read as the type code of `float`.
-        let is_mangled = ["_Z", "_R", "caml"].iter().any(|prefix| self.name.starts_with(prefix));
-        if is_mangled { printable(&demangle(self.name.as_bytes())) } else { self.name.clone() }
+        printable(&demangle(self.name.as_bytes()))
     }
 }
 

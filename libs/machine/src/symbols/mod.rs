@@ -1,14 +1,15 @@
-//! The symbols of one image, by file offset.
+//! The symbols of one image, by file offset. The innermost one that covers a place names it.
 
 mod aliases;
 mod defined;
 mod demangle;
+mod extents;
 mod jit;
 mod kernel;
 mod listing;
 mod local_entry;
 mod plt;
-mod search_tree;
+mod stub_code;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -20,14 +21,14 @@ use self::aliases::Traits;
 pub(crate) use self::demangle::demangle;
 pub use self::listing::{ListedSymbol, SymbolFile, SymbolFileError};
 use self::local_entry::LocalEntry;
-use self::search_tree::SearchTree;
-use crate::elf::{self, Elf, ElfSymbol};
+use crate::elf::{self, Elf};
 use crate::text::printable;
+use crate::topmost::Topmost;
 
 /// A function, an object or a label, at its run-time addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Symbol<'machine> {
-    /// What perf prints in the `sym` field, as safe text.
+    /// What is printed in the `sym` field, as safe text.
     pub name: &'machine str,
     /// Its first address, from which `symoff` counts.
     pub start: Address,
@@ -36,96 +37,109 @@ pub struct Symbol<'machine> {
 }
 
 /// How to spell a name, given a place in [`Symbols::strings`].
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Spelling {
-    #[default]
     Verbatim,
     Demangled,
     /// Demangled, then `@plt`.
     Stub,
 }
 
-#[derive(Debug, Default)]
-struct Details {
+#[derive(Debug)]
+struct Entry {
+    start: u64,
+    /// For a symbol without a size, this is at first only how far it may reach.
+    end: u64,
     name_at: usize,
+    /// How many were added before it.
+    number: u32,
     spelling: Spelling,
     traits: Traits,
     local_entry: LocalEntry,
     text: OnceLock<Box<str>>,
 }
 
-impl Details {
-    fn new(name_at: usize, spelling: Spelling) -> Self {
-        Self { name_at, spelling, ..Self::default() }
-    }
-
-    /// Adds what an ELF file says of the symbol.
-    fn of(self, file: &Elf<'_>, symbol: &ElfSymbol) -> Self {
-        Self { traits: Traits::of(symbol), local_entry: LocalEntry::of(file, symbol), ..self }
-    }
-}
-
 #[derive(Debug, Default)]
 pub(crate) struct Symbols {
-    tree: SearchTree<Details>,
+    /// With all aliases. Where they overlap, the later one is shown.
+    entries: Vec<Entry>,
+    shown: Topmost<u32>,
     /// Copies of string tables. Names stay mangled until they are asked for.
     strings: Vec<u8>,
 }
 
 impl Symbols {
-    /// Reads the symbol tables of `sources`. `binary` is the file that ran, and gives the layout.
+    /// Merges all symbol tables of `sources`. `binary` is the file that ran, and gives the layout.
     pub fn from_elf(binary: &Elf<'_>, sources: &[&Elf<'_>]) -> Self {
         let mut symbols = Self::default();
         for source in sources {
             for table in [source.symtab(), source.dynsym()].into_iter().flatten() {
-                if symbols.add_defined(binary, source, table) {
-                    symbols.give_sizes();
-                    symbols.drop_aliases();
-                }
+                symbols.add_table(source, table, Spelling::Demangled, |_, section, address| {
+                    defined::place(binary, section, address)
+                });
             }
         }
-        if !symbols.tree.is_empty() {
-            symbols.add_stubs(binary);
-        }
-        symbols
+        symbols.add_stubs(binary);
+        symbols.nested()
     }
 
     /// The symbol at `offset`, which is mapped at `address`.
     pub fn find(&self, offset: FileOffset, address: Address) -> Option<Symbol<'_>> {
-        let entry = self.tree.entry(self.tree.find(offset.0)?);
+        let entry = self.at(offset)?;
         let start = Address(address.0.wrapping_sub(offset.0 - entry.start));
-        let name = entry.value.text.get_or_init(|| printable(&self.spell(&entry.value)));
+        let name = entry.text.get_or_init(|| printable(&self.spell(entry)));
         Some(Symbol { name, start, end: start.plus(entry.end - entry.start) })
     }
 
     /// The local entry point of the symbol at `offset`, which is mapped at `address`.
     pub fn local_entry(&self, offset: FileOffset, address: Address) -> Option<Address> {
-        let distance = self.tree.entry(self.tree.find(offset.0)?).value.local_entry.distance()?;
+        let distance = self.at(offset)?.local_entry.distance()?;
         Some(self.find(offset, address)?.start.plus(distance))
     }
 
     pub fn raw_name_at(&self, offset: FileOffset) -> Option<&[u8]> {
-        Some(self.raw_name(&self.tree.entry(self.tree.find(offset.0)?).value))
+        Some(self.raw_name(self.at(offset)?))
     }
 
-    /// Where the symbols lie that have one of `names`, as they stand in the file.
+    /// Where the symbols lie that have one of `names`, as they stand in the file, even if an alias is shown.
     pub fn named(&self, names: &[&str]) -> Vec<Range<FileOffset>> {
-        let is_wanted = |details| names.iter().any(|name| name.as_bytes() == self.raw_name(details));
-        let entries = self.tree.in_order().into_iter().map(|node| self.tree.entry(node));
-        let found = entries.filter(|entry| is_wanted(&entry.value));
-        found.map(|entry| FileOffset(entry.start)..FileOffset(entry.end)).collect()
+        let is_wanted = |entry: &&Entry| names.iter().any(|name| name.as_bytes() == self.raw_name(entry));
+        let found = self.entries.iter().filter(is_wanted);
+        let mut ranges: Vec<_> = found.map(|entry| FileOffset(entry.start)..FileOffset(entry.end)).collect();
+        ranges.dedup();
+        ranges
     }
 
-    fn raw_name(&self, details: &Details) -> &[u8] {
-        elf::string(&self.strings, details.name_at)
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
     }
 
-    fn spell(&self, details: &Details) -> Cow<'_, [u8]> {
-        let name = self.raw_name(details);
-        match details.spelling {
+    fn add(&mut self, code: Range<u64>, name_at: usize, spelling: Spelling, traits: Traits) -> &mut Entry {
+        let (Range { start, end }, number) = (code, self.entries.len() as u32);
+        let (local_entry, text) = Default::default();
+        self.entries.push_mut(Entry { start, end, name_at, number, spelling, traits, local_entry, text })
+    }
+
+    /// Prepares for lookups, once the entries are in their order.
+    fn indexed(self) -> Self {
+        let shown = self.entries.iter().zip(0..).filter(|(entry, _)| !entry.traits.is_hidden);
+        Self { shown: Topmost::new(shown.map(|(entry, index)| (entry.start..entry.end, index))), ..self }
+    }
+
+    fn at(&self, offset: FileOffset) -> Option<&Entry> {
+        Some(&self.entries[self.shown.find(offset.0)? as usize])
+    }
+
+    fn raw_name(&self, entry: &Entry) -> &[u8] {
+        elf::string(&self.strings, entry.name_at)
+    }
+
+    fn spell(&self, entry: &Entry) -> Cow<'_, [u8]> {
+        let name = self.raw_name(entry);
+        match entry.spelling {
             Spelling::Verbatim => name.into(),
             Spelling::Demangled => demangle(name),
-            Spelling::Stub => plt::stub_name(&demangle(name)).into(),
+            Spelling::Stub => [&demangle(name)[..], b"@plt"].concat().into(),
         }
     }
 

@@ -1,141 +1,105 @@
-//! Names for the stubs of a procedure linkage table, which no symbol table lists.
+//! Names the stubs of procedure linkage tables, which no symbol table lists, by the slots that they jump through.
+
+use std::ops::Range;
 
 use object::elf;
-use object::read::elf::Crel;
 use rperf_flow::ElfAddress;
 use rustc_hash::FxHashMap;
 
-use super::{Details, Spelling, Symbols};
-use crate::elf::{Elf, Section};
+use super::aliases::Traits;
+use super::{Spelling, Symbols, stub_code};
+use crate::elf::{Elf, Section, string};
 
-/// perf cuts a stub's name off here, suffix and all.
-const LONGEST_NAME: usize = 1023;
-
-pub(super) fn stub_name(target: &[u8]) -> Vec<u8> {
-    target.iter().chain(b"@plt").take(LONGEST_NAME).copied().collect()
-}
-
-/// A section of relocations, with the names that they refer to.
-struct Relocations {
-    entries: Vec<Crel>,
-    /// For each symbol that has a name, its place in [`Symbols::strings`].
-    names: Vec<Option<usize>>,
-}
-
-impl Relocations {
-    fn name(&self, relocation: &Crel) -> Option<usize> {
-        *self.names.get(relocation.r_sym as usize)?
-    }
+/// What the loader writes to a slot.
+#[derive(Clone, Copy)]
+enum Target<'file> {
+    Named(&'file [u8]),
+    /// What the resolver of an indirect function returns. The relocation has only that resolver's address.
+    Resolved(ElfAddress),
 }
 
 impl Symbols {
     pub(super) fn add_stubs(&mut self, binary: &Elf<'_>) {
-        let Some(plt) = binary.section(".plt") else { return };
-        // `_init` has no size, so it has been stretched over the table.
-        if let Some(node) = self.tree.find(plt.offset)
-            && self.tree.entry(node).start < plt.offset
-        {
-            self.tree.entry_mut(node).end = plt.offset;
+        let targets = targets(binary);
+        self.entries.sort_by_key(|entry| entry.start);
+        let defined = self.entries.len();
+        let with_pointer = |pointer| {
+            let sections = binary.stub_sections();
+            sections.flat_map(|section| stubs(binary, section, pointer, &targets)).collect::<Vec<_>>()
+        };
+        let found = stub_code::table_pointers(binary).into_iter().map(with_pointer).max_by_key(Vec::len);
+        for (code, target) in found.unwrap_or_default() {
+            let name_at = match target {
+                Target::Named(name) => Some(self.keep(name)),
+                Target::Resolved(resolver) => self.indirect_function(binary, defined, resolver),
+            };
+            let name_at =
+                name_at.unwrap_or_else(|| self.keep(format!("offset_{:#x}", code.start).as_bytes()));
+            self.add(code, name_at, Spelling::Stub, Traits::function());
         }
-        let Some((header_size, mut stub_size)) = sizes(binary.machine, plt) else { return };
-        let is_x86 = matches!(binary.machine, elf::EM_386 | elf::EM_X86_64);
-        // With indirect branch tracking, calls go to a second table, and all of the first is one symbol.
-        let second = binary.section(".plt.sec").filter(|_| is_x86);
-        let name = Details::new(self.keep(b".plt"), Spelling::Verbatim);
-        let header =
-            self.tree.insert(plt.offset, if second.is_some() { plt.size } else { header_size }, name);
-        if is_x86 {
-            self.add_got_stubs(binary);
-        }
-
-        let section = binary.section(".rela.plt").or_else(|| binary.section(".rel.plt"));
-        let Some(mut relocations) = self.relocations(binary, section) else { return };
-        let mut offset = plt.offset;
-        if let Some(second) = second {
-            (offset, stub_size) = (second.offset, x86_stub_size(second));
-        } else if stub_size.checked_mul(relocations.entries.len() as u64) == Some(plt.size) {
-            // A static program binds nothing lazily, so its table has no header.
-            self.tree.remove(header);
-        } else {
-            offset = offset.saturating_add(header_size);
-        }
-        if is_x86 {
-            // The stubs are in the order of their slots; IRELATIVE relocations are not.
-            relocations.entries.sort_by_key(|relocation| relocation.r_offset);
-        }
-        for relocation in &relocations.entries {
-            let target = relocations.name(relocation).or_else(|| self.resolver_name(binary, relocation));
-            self.add_stub(offset, stub_size, target);
-            offset = offset.saturating_add(stub_size);
+        // What is no stub there calls the loader.
+        if let Some(plt) = binary.section(".plt").filter(|plt| plt.is_executable && plt.size > 0) {
+            let (code, name_at) = (plt.offset..plt.offset.saturating_add(plt.size), self.keep(b".plt"));
+            self.add(code, name_at, Spelling::Verbatim, Traits::function());
         }
     }
 
-    /// Adds the stubs that jump through the slot of a function whose address is also taken.
-    fn add_got_stubs(&mut self, binary: &Elf<'_>) {
-        let Some(stubs) = binary.section(".plt.got").filter(|stubs| stubs.entry_size > 0) else { return };
-        let section = binary.section(".rela.dyn").filter(|_| binary.machine == elf::EM_X86_64);
-        let mut targets = FxHashMap::default();
-        if let Some(relocations) = self.relocations(binary, section) {
-            let entries = relocations.entries.iter();
-            targets.extend(entries.filter_map(|entry| Some((entry.r_offset, relocations.name(entry)?))));
-        }
-        for at in (0..stubs.data.len()).step_by(usize::try_from(stubs.entry_size).unwrap_or(usize::MAX)) {
-            let offset = stubs.offset + at as u64;
-            // Like perf, this takes the stub's offset for its address, and so finds no name where they differ.
-            let slot = distance_to_slot(&stubs.data[at..]).map(|distance| offset + u64::from(distance));
-            self.add_stub(offset, stubs.entry_size, slot.and_then(|slot| targets.get(&slot).copied()));
-        }
-    }
-
-    fn add_stub(&mut self, offset: u64, size: u64, target: Option<usize>) {
-        let name_at = target.unwrap_or_else(|| self.keep(format!("offset_{offset:#x}").as_bytes()));
-        self.tree.insert(offset, size, Details::new(name_at, Spelling::Stub));
-    }
-
-    /// An IRELATIVE relocation has no symbol, but the address of the function that picks its target.
-    fn resolver_name(&self, binary: &Elf<'_>, relocation: &Crel) -> Option<usize> {
-        if binary.machine != elf::EM_X86_64 || relocation.r_type != elf::R_X86_64_IRELATIVE {
-            return None;
-        }
-        let offset = binary.file_offset(ElfAddress(relocation.r_addend as u64))?.0;
-        let entry = self.tree.entry(self.tree.find(offset)?);
-        (entry.start == offset && entry.value.traits.names_resolver()).then_some(entry.value.name_at)
-    }
-
-    fn relocations(&mut self, binary: &Elf<'_>, section: Option<&Section<'_>>) -> Option<Relocations> {
-        let table = binary.linked(section?)?;
-        let strings = binary.linked(table)?.data;
-        let strings_at = self.keep(strings);
-        let names = binary.symbols(table).map(|symbol| {
-            strings.get(symbol.name).is_some_and(|&first| first != 0).then(|| strings_at + symbol.name)
-        });
-        Some(Relocations { entries: binary.relocations(section?)?, names: names.collect() })
+    /// The name of the indirect function at `resolver`, among the first `defined` entries, which are in order.
+    fn indirect_function(&self, binary: &Elf<'_>, defined: usize, resolver: ElfAddress) -> Option<usize> {
+        let (entries, offset) = (&self.entries[..defined], binary.file_offset(resolver)?.0);
+        let aliases = entries[entries.partition_point(|entry| entry.start < offset)..].iter();
+        let aliases = aliases.take_while(|entry| entry.start == offset).filter(|entry| entry.traits.is_ifunc);
+        Some(aliases.max_by(|one, other| self.compare(one, other))?.name_at)
     }
 }
 
-/// The sizes of a table's header and of each stub.
-fn sizes(machine: elf::Machine, plt: &Section<'_>) -> Option<(u64, u64)> {
-    match machine {
-        elf::EM_ARM => Some((20, 12)),
-        elf::EM_AARCH64 => Some((32, 16)),
-        elf::EM_S390 => Some((32, 32)),
-        elf::EM_386 | elf::EM_X86_64 => Some((x86_stub_size(plt), x86_stub_size(plt))),
-        _ => None,
+/// By the address of the slot.
+fn targets<'file>(binary: &Elf<'file>) -> FxHashMap<u64, Target<'file>> {
+    let mut targets = FxHashMap::default();
+    // Those that `--emit-relocs` keeps are for the code, and not for the loader.
+    for section in binary.sections.iter().filter(|section| section.is_allocated) {
+        let table = binary.linked(section);
+        let strings = table.and_then(|table| binary.linked(table)).map_or(&[][..], |strings| strings.data);
+        for relocation in binary.relocations(section).unwrap_or_default() {
+            let target = if stub_code::is_irelative(binary.machine, relocation.r_type) {
+                let in_slot = || binary.word_at(ElfAddress(relocation.r_offset)).unwrap_or(0);
+                let resolver =
+                    if section.kind == elf::SHT_REL { in_slot() } else { relocation.r_addend as u64 };
+                Some(Target::Resolved(ElfAddress(resolver & !u64::from(binary.machine == elf::EM_ARM))))
+            } else {
+                let symbol = table.and_then(|table| binary.symbol(table, relocation.r_sym as usize));
+                symbol
+                    .map(|symbol| string(strings, symbol.name))
+                    .filter(|name| !name.is_empty())
+                    .map(Target::Named)
+            };
+            targets.extend(target.map(|target| (relocation.r_offset, target)));
+        }
     }
+    targets
 }
 
-/// Linkers do not always fill in the entry size.
-fn x86_stub_size(plt: &Section<'_>) -> u64 {
-    match (plt.entry_size, plt.alignment) {
-        (size @ (8 | 16), _) | (_, size @ 8) => size,
-        _ => 16,
+/// The file offsets of each stub in a section, and where it leads.
+fn stubs<'file>(
+    binary: &Elf<'_>,
+    section: &Section<'_>,
+    table_pointer: u64,
+    targets: &FxHashMap<u64, Target<'file>>,
+) -> Vec<(Range<u64>, Target<'file>)> {
+    let (mut stubs, mut at) = (Vec::new(), 0);
+    while let Some(code) = section.data.get(at as usize..) {
+        let jump = stub_code::jump(binary, code, section.address.wrapping_add(at), table_pointer);
+        let found = jump.and_then(|(slot, length)| Some((length, *targets.get(&slot)?)));
+        let start = section.offset + at;
+        stubs.extend(found.map(|(length, target)| (start..start + length, target)));
+        at += found.map_or(1, |(length, _)| length).next_multiple_of(stub_code::ALIGNMENT);
     }
-}
-
-/// How far after the start of `[endbr64] [bnd] jmp *slot(%rip)` its slot lies.
-fn distance_to_slot(stub: &[u8]) -> Option<u32> {
-    let jump = stub.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(stub);
-    let jump = jump.strip_prefix(b"\xf2").unwrap_or(jump);
-    let (displacement, rest) = jump.strip_prefix(b"\xff\x25")?.split_first_chunk()?;
-    Some(u32::from_le_bytes(*displacement).wrapping_add((stub.len() - rest.len()) as u32))
+    if binary.machine != elf::EM_PPC64 {
+        // In a table, each stub goes on after its jump, with the way to the loader or with padding.
+        let starts = || stubs.iter().map(|(code, _)| code.start);
+        let nexts = starts().skip(1).chain([section.offset + section.data.len() as u64]);
+        let stride = starts().zip(nexts).map(|(start, next)| next - start).min().unwrap_or(0);
+        stubs.iter_mut().for_each(|(code, _)| code.end = code.end.max(code.start + stride));
+    }
+    stubs
 }

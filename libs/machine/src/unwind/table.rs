@@ -87,10 +87,8 @@ impl<S: UnwindSection<Reader>> Table<S> {
         });
         let mut functions: Vec<_> = functions.collect();
         functions.sort_by_key(|function| function.code.start);
-        let stubs = [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(|name| {
-            let stubs = file.elf.section(name)?;
-            Some(ElfAddress(stubs.address)..ElfAddress(stubs.address).plus(stubs.size))
-        });
+        let stubs =
+            file.elf.stub_sections().map(|it| ElfAddress(it.address)..ElfAddress(it.address).plus(it.size));
         let has_debug_frame = file.elf.section(".debug_frame").is_some();
         Self { stubs: stubs.collect(), section, bases, functions, has_debug_frame }
     }

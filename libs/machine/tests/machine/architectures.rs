@@ -72,16 +72,6 @@ fn an_s390x_kernel_has_three_numbers_for_one_place() {
     }
 }
 
-/// objdump puts the first stub 0x20 bytes into the table.
-#[test]
-fn s390x_stubs_are_named() {
-    const JUMP_SLOT: u64 = 11;
-    let symbols = [("ext", 0, 0, GLOBAL | FUNCTION), ("f", TEXT, 2, GLOBAL | FUNCTION)];
-    let binary = Binary::new(S390X, 0).code(".plt", 0x360, 0x20, &[0; 0x40]).symbols(".dynsym", &symbols);
-    let mapped = Mapped::of(&binary.relocations(".rela.plt", &[[0x2000, 1, JUMP_SLOT, 0]]));
-    assert_eq!([0x380, 0x39f].map(|offset| mapped.name(offset)), ["ext@plt+0x0", "ext@plt+0x1f"]);
-}
-
 #[test]
 fn a_thumb_kernel_has_its_functions_at_even_addresses() {
     let symbols =

@@ -112,7 +112,10 @@ impl Binary {
             let (offset, size) = (section.offset.unwrap_or(file.len() as u64), section.data.len());
             file.resize(file.len().max(offset as usize + size).next_multiple_of(8), 0);
             file[offset as usize..][..size].copy_from_slice(&section.data);
-            let (flags, address) = section.offset.map_or((0, 0), |offset| (6, self.address + offset));
+            let (flags, address) =
+                section.offset.map_or((2 * u64::from(section.name.starts_with(".rel")), 0), |offset| {
+                    (6, self.address + offset)
+                });
             headers.extend(self.pack(&[(name_at, 4), (section.kind, 4), (flags, word), (address, word)]));
             let target = u64::from(section.name == ".rela.text");
             headers.extend(self.pack(&[(offset, word), (size as u64, word), (section.link, 4), (target, 4)]));

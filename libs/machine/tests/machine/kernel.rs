@@ -37,6 +37,17 @@ fn a_list_from_another_boot_is_moved_in_any_spelling() {
 }
 
 #[test]
+fn a_function_of_a_list_comes_before_a_marker() {
+    let names = ["__x86_indirect_thunk_array", "__x86_indirect_thunk_rax", "__softirqentry_text_end"];
+    let list =
+        format!("{KERNEL:x} T _text\n") + &names.map(|name| format!("{:x} T {name}\n", KERNEL + 16)).concat();
+    let root = Root::new();
+    let machine = kernel(with_list(&root, "list", &list)).finish();
+    assert_eq!(name(&machine, KERNEL + 17), "__x86_indirect_thunk_rax+0x1 K");
+    assert_eq!(machine.kernel_names().name_at(Address(KERNEL + 17)), Some(names[1]));
+}
+
+#[test]
 fn a_useless_list_is_named_and_the_cached_one_stands_in() {
     for (list, cause) in [
         ("", "lists no symbols"),

@@ -1,23 +1,24 @@
-//! Symbol tables. The expected names are those that perf 7.3 prints for these files.
+//! Symbol tables.
 
 use std::io::Write;
 
 use lzma_rust2::{XzOptions, XzWriter};
 use rperf_flow::{Address, MapId};
+use rperf_machine::ImageId;
 
 use crate::elf_writer::*;
-use crate::{BASE, Mapped, Root};
+use crate::{BASE, Mapped, Random, Root};
 
 fn with_symbols(machine: u16, symbols: &[Symbol<'_>]) -> Mapped {
     Mapped::of(&Binary::new(machine, 0x40_0000).symbols(".symtab", symbols))
 }
 
 #[test]
-fn a_symbol_without_a_size_reaches_to_the_next() {
+fn a_symbol_without_a_size_reaches_to_the_next_or_to_the_end_of_its_section() {
     let symbols = [("sized", 0x1000, 8, FUNCTION), ("label", 0x1010, 0, LABEL), ("last", 0x1100, 0, OBJECT)];
     let mapped = with_symbols(X86_64, &symbols);
-    let names = [0xfff, 0x1007, 0x1008, 0x10ff, 0x2fff, 0x3000].map(|offset| mapped.name(offset));
-    assert_eq!(names, ["[unknown]", "sized+0x7", "[unknown]", "label+0xef", "last+0x1eff", "[unknown]"]);
+    let names = [0xfff, 0x1007, 0x1008, 0x10ff, 0x1fff, 0x2000].map(|offset| mapped.name(offset));
+    assert_eq!(names, ["[unknown]", "sized+0x7", "[unknown]", "label+0xef", "last+0xeff", "[unknown]"]);
     assert_eq!(mapped.0.symbol(MapId(0), Address(BASE + 0x1011)).unwrap().end, Address(BASE + 0x1100));
 }
 
@@ -38,12 +39,50 @@ fn the_better_alias_is_kept() {
 }
 
 #[test]
-fn nested_symbols_are_found_as_in_perf() {
-    let symbols =
-        [("outer", 0x1000, 0x100, FUNCTION), ("inner", 0x1010, 8, FUNCTION), ("next", 0x1100, 8, FUNCTION)];
-    let names = |symbols| [0x100f, 0x1010, 0x1020].map(|offset| with_symbols(X86_64, symbols).name(offset));
-    assert_eq!(names(&symbols[..2]), ["outer+0xf", "outer+0x10", "outer+0x20"]);
-    assert_eq!(names(&symbols), ["outer+0xf", "inner+0x0", "[unknown]"]);
+fn the_innermost_symbol_wins_in_any_order() {
+    let mut random = Random(1);
+    for _ in 0..50 {
+        // Aligned powers of two nest, and never overlap in part.
+        let mut ranges: Vec<_> = (0..20)
+            .map(|_| (random.below(64), 4 << random.below(5)))
+            .map(|(within, size)| (within - within % size, size))
+            .collect();
+        ranges.sort_by_key(|&(start, size)| (start ^ 0x15, size));
+        ranges.dedup();
+        let names: Vec<_> = ranges.iter().map(|(start, size)| format!("f{start}_{size}")).collect();
+        let symbols =
+            names.iter().zip(&ranges).map(|(name, &(start, size))| (&**name, TEXT + start, size, FUNCTION));
+        let mapped = with_symbols(X86_64, &symbols.collect::<Vec<_>>());
+        for at in 0..65 {
+            let covering = ranges.iter().filter(|&&(start, size)| (start..start + size).contains(&at));
+            let name = |(start, size): &(u64, u64)| format!("f{start}_{size}+{:#x}", at - start);
+            let innermost = covering.min_by_key(|&(_, size)| size).map_or("[unknown]".into(), name);
+            assert_eq!(mapped.name(TEXT + at), innermost);
+        }
+    }
+}
+
+#[test]
+fn a_label_does_not_split_a_function_but_an_entry_point_does() {
+    let symbols = [("f", TEXT, 0x30, FUNCTION), ("again", 0x1010, 0, LABEL), ("entry", 0x1020, 0, FUNCTION)];
+    let names = [0x1010, 0x102f, 0x1030].map(|offset| with_symbols(X86_64, &symbols).name(offset));
+    assert_eq!(names, ["f+0x10", "entry+0xf", "[unknown]"]);
+}
+
+/// These are as in Linux 6.12.
+#[test]
+fn a_marker_gives_way_and_is_still_found_by_its_name() {
+    let symbols = [
+        ("__x86_indirect_thunk_array", TEXT, 0x40, GLOBAL | LABEL),
+        ("__x86_indirect_thunk_rax", TEXT, 0, GLOBAL | LABEL),
+        ("__softirqentry_text_end", TEXT, 0, GLOBAL | LABEL),
+        ("__x86_indirect_thunk_rcx", 0x1020, 0, GLOBAL | LABEL),
+    ];
+    let mapped = with_symbols(X86_64, &symbols);
+    let names = [TEXT, 0x103f, 0x1040].map(|offset| mapped.name(offset));
+    assert_eq!(names, ["__x86_indirect_thunk_rax+0x0", "__x86_indirect_thunk_rcx+0x1f", "[unknown]"]);
+    let marker = mapped.0.symbols_named(ImageId(0), &["__softirqentry_text_end"]);
+    assert_eq!(marker[0].start.0, TEXT);
 }
 
 #[test]
@@ -61,6 +100,10 @@ fn names_are_demangled() {
         ("_RNvNtCs1234_7mycrate3foo3bar", "mycrate::foo::bar"),
         ("camlStdlib__$40_12", "Stdlib.@_12"),
         ("_Znot_mangled", "_Znot_mangled"),
+        ("f", "f"),
+        ("Si", "Si"),
+        ("ZN3fooE", "ZN3fooE"),
+        ("camlInit", "camlInit"),
     ] {
         assert_eq!(with_symbols(X86_64, &[(name, TEXT, 8, FUNCTION)]).name(TEXT), format!("{expected}+0x0"));
     }
@@ -76,7 +119,10 @@ fn stripped() -> Binary {
 }
 
 fn debug_file(id: &[u8]) -> Vec<u8> {
-    Binary::new(X86_64, 0).build_id(id).symbols(".symtab", &[("private", 0x1010, 8, FUNCTION)]).bytes()
+    Binary::new(X86_64, 0)
+        .build_id(id)
+        .symbols(".symtab", &[("private", 0x1010, 8, FUNCTION), ("_init", 0xff0, 0, FUNCTION)])
+        .bytes()
 }
 
 #[test]
@@ -99,7 +145,7 @@ fn debug_files_of_the_same_build_are_used() {
             root.write(place, &debug_file(id));
             [TEXT, 0x1010].map(|offset| root.map("/usr/lib/a.so", &[]).name(offset))
         };
-        assert_eq!(names(b"\xab\xcd\xef\x01"), ["[unknown]", "private+0x0"], "{place}");
+        assert_eq!(names(b"\xab\xcd\xef\x01"), ["public+0x0", "private+0x0"], "{place}");
         assert_eq!(names(b"else"), ["public+0x0", "[unknown]"], "{place}");
     }
 }
@@ -109,7 +155,12 @@ fn mini_debug_info_adds_to_the_dynamic_symbols() {
     let mut packer = XzWriter::new(Vec::new(), XzOptions::with_preset(0)).unwrap();
     packer.write_all(&debug_file(b"\xab\xcd\xef\x01")).unwrap();
     let mapped = Mapped::of(&stripped().data(".gnu_debugdata", &packer.finish().unwrap()));
-    assert_eq!([TEXT, 0x1010].map(|offset| mapped.name(offset)), ["public+0x0", "private+0x0"]);
+    let names = [TEXT, 0x1008, 0x1010].map(|offset| mapped.name(offset));
+    assert_eq!(
+        names,
+        ["public+0x0", "[unknown]", "private+0x0"],
+        "`_init` ends at a symbol of the other table"
+    );
 }
 
 #[test]

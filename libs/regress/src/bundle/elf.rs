@@ -14,8 +14,17 @@ use crate::fixture::Excerpt;
 type Names = FxHashSet<Vec<u8>>;
 
 /// Small sections that say what the file is, lead to its symbols or name its stubs.
-const OUTLINE: [&[u8]; 6] =
-    [b".interp", b".gnu_debuglink", b".gnu_debugaltlink", b".gnu_debugdata", b".rela.plt", b".rel.plt"];
+const OUTLINE: [&[u8]; 9] = [
+    b".iplt",
+    b".rela.iplt",
+    b".rel.iplt",
+    b".interp",
+    b".gnu_debuglink",
+    b".gnu_debugaltlink",
+    b".gnu_debugdata",
+    b".rela.plt",
+    b".rel.plt",
+];
 
 /// Its headers, its notes and the symbols with these `names`, or all. `None` if it is no ELF file.
 pub(super) fn outline(file: &[u8], names: Option<&Names>) -> Option<Excerpt> {
@@ -51,7 +60,7 @@ impl<'a, H: FileHeader<Endian = Endianness>> Outline<'a, H> {
             let (name, kind) =
                 (section.name(endian, section_names).unwrap_or_default(), section.sh_type(endian));
             outline.keep(name);
-            if kind == elf::SHT_NOTE || OUTLINE.contains(&name) {
+            if kind == elf::SHT_NOTE || OUTLINE.contains(&name) || name.starts_with(b".plt") {
                 outline.keep(outline.data(section));
             } else if kind == elf::SHT_SYMTAB || kind == elf::SHT_DYNSYM {
                 outline.symbols(index, names);
@@ -109,7 +118,6 @@ impl<'a, H: FileHeader<Endian = Endianness>> Outline<'a, H> {
         };
         let mut order: Vec<_> = (0..symbols.len()).filter(is_defined).collect();
         order.sort_by_key(address);
-        // Stubs get names only in a file that has some symbol, so the first stay in any case.
         let mut is_reached = true;
         for aliases in order.chunk_by(|one, other| address(one) == address(other)) {
             if is_reached || aliases.iter().any(|&index| is_kept[index]) {
