@@ -30,19 +30,27 @@ impl Program {
         scenario.blocks.iter().filter(|block| !(self.is_perf && block.is_not_for_perf))
     }
 
-    fn run(&self, block: &Block, folder: &Path) -> Result<Output, Error> {
+    /// A command that runs in `folder`, without the user's settings, caches and servers.
+    pub(crate) fn command(&self, folder: &Path) -> Result<Command, Error> {
         // The command runs in another folder, where a relative path would lead nowhere.
         let is_bare_name = self.path.components().count() == 1;
         let path = if is_bare_name { Ok(self.path.clone()) } else { std::path::absolute(&self.path) };
         let mut command = Command::new(path.map_err(Error::at(&self.path))?);
+        let home = std::path::absolute(folder.join("home")).map_err(Error::at(folder))?;
+        fs::create_dir_all(&home).map_err(Error::at(&home))?;
+        command.current_dir(folder).env("HOME", home);
+        command.env_remove("DEBUGINFOD_URLS").env_remove("PERF_BUILDID_DIR");
+        Ok(command)
+    }
+
+    fn run(&self, block: &Block, folder: &Path) -> Result<Output, Error> {
+        let mut command = self.command(folder)?;
         command.arg(&block.arguments[0]);
         if !block.arguments.iter().any(|argument| argument == "-i") {
             command.args(["-i", "perf.data", "--symfs", "root"]);
         }
-        let (home, recording) = (folder.join("home"), folder.join("perf.data"));
-        fs::create_dir_all(&home).map_err(Error::at(&home))?;
-        command.args(&block.arguments[1..]).current_dir(folder).env("HOME", home);
-        command.env_remove("DEBUGINFOD_URLS").env_remove("PERF_BUILDID_DIR");
+        command.args(&block.arguments[1..]);
+        let recording = folder.join("perf.data");
         command.stdin(File::open(&recording).map_err(Error::at(&recording))?);
         let mut output = command.output().map_err(Error::at(&self.path))?;
         // `perf lock` prints its tables on standard error.

@@ -3,7 +3,8 @@
 //! - A [`Scenario`] is one readable text with code, packets and expected output. [`check`] runs a decoder on it.
 //!   `fixtures/README.md` describes the format.
 //! - [`random`] makes random programs with simulated traces and their ground truth.
-//! - [`Record`] runs a real program under qemu-user, and simulates its trace.
+//! - [`Record`] runs a real program under qemu-user, and simulates its trace. [`StackScore`] holds a decoder's
+//!   callchains against the true stacks of such a run.
 //! - [`mod@reference`] is a plain decoder to compare a fast one with.
 //!
 //! ```
@@ -31,6 +32,7 @@ mod record;
 mod recording;
 pub mod reference;
 mod scenario;
+mod true_stacks;
 
 pub use check::{Program, bless, check};
 pub use error::Error;
@@ -38,3 +40,4 @@ pub use flow::{Branch, BranchKind, Flow};
 pub use record::Record;
 pub use recording::Image;
 pub use scenario::Scenario;
+pub use true_stacks::StackScore;

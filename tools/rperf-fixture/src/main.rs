@@ -1,10 +1,11 @@
 //! Builds recordings from scenario files and from runs of programs, and checks a decoder against scenarios.
 
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use rperf_fixture::{Error, Program, Record, Scenario};
+use rperf_fixture::{Error, Program, Record, Scenario, StackScore};
 
 /// Builds test recordings. fixtures/README.md describes the scenario format.
 #[derive(Parser)]
@@ -19,6 +20,18 @@ enum Command {
     },
     /// Run a program under qemu-user, and write a recording with the trace that a CPU would have made
     Record(Record),
+    /// Hold a decoder's callchains against the true stacks of a recording, and print how many are false and whole
+    Stacks {
+        /// The decoder to run, which may be perf
+        #[arg(long, value_name = "PATH")]
+        program: PathBuf,
+        /// Look at every Nth instruction
+        #[arg(long, value_name = "N", default_value = "1")]
+        period: NonZeroU64,
+        /// A folder that `record --stacks` wrote
+        #[arg(value_name = "DIR")]
+        recording: PathBuf,
+    },
     /// Run the commands of scenarios, and compare their output with what is expected
     Check {
         /// The decoder to run
@@ -46,6 +59,10 @@ fn main() -> ExitCode {
                 eprintln!("{instructions} instructions, {branches} taken branches")
             };
             record.run().map(report).err().into_iter().collect()
+        }
+        Command::Stacks { program, period, recording } => {
+            let score = StackScore::measure(&recording, &Program::new(program), period);
+            score.map(|score| println!("{score}")).err().into_iter().collect()
         }
         Command::Check { program, perf, bless, files } => {
             let program = if perf { Program::perf(program) } else { Program::new(program) };

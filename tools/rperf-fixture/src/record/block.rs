@@ -12,6 +12,8 @@ pub struct Block {
     /// The address after that.
     pub end: Address,
     pub ending: Ending,
+    /// Whether it sets the stack pointer from another register or from memory, and so may switch stacks.
+    pub loads_sp: bool,
 }
 
 /// What the last instruction of a block does.
@@ -36,7 +38,7 @@ impl Block {
             Some(&word) if is_arm => a64(u32::from_le_bytes(word), last),
             _ => x86(code, last),
         };
-        Self { start, instructions, last, end: last.plus(code.len() as u64), ending }
+        Self { start, instructions, last, end: last.plus(code.len() as u64), ending, loads_sp: false }
     }
 
     pub fn is_indirect(&self) -> bool {

@@ -8,6 +8,7 @@ mod log;
 mod qemu;
 mod replay;
 mod schedule;
+mod stacks;
 mod units;
 
 use std::ffi::OsString;
@@ -38,6 +39,9 @@ pub struct Record {
     /// Write a fixture instead, which expects what really ran. It replaces one that is there
     #[arg(long)]
     fixture: bool,
+    /// Also write the true call stacks, which the `stacks` command reads
+    #[arg(long, conflicts_with = "fixture")]
+    stacks: bool,
     /// Trace and keep only the files in this folder, and record their paths as if it were /
     #[arg(long, value_name = "DIR")]
     only: Option<PathBuf>,
@@ -87,11 +91,11 @@ impl Record {
     /// Runs the program and writes the folder. Returns how many instructions and taken branches the trace shows.
     ///
     /// # Errors
-    /// If the options do not go together, `cc`, QEMU or the program fails, or the folder cannot be written.
+    /// If the options do not go together, `cc` or QEMU fails, or the folder cannot be written.
     pub fn run(&self) -> Result<(u64, u64), Error> {
         self.check().map_err(io::Error::other).map_err(Error::at(&self.output))?;
         let mut files = Files::new(self.only.as_deref())?;
-        let mut log = qemu::run(&self.program, &self.arguments, self.format.is_arm())?;
+        let mut log = qemu::run(&self.program, &self.arguments, self.format.is_arm(), self.stacks)?;
         if self.is_per_thread() {
             log.keep_first_thread();
         }
@@ -125,6 +129,7 @@ impl Record {
         let (folder, counts) = (scratch.path().join("new"), (truth.instructions, truth.taken_branches));
         recording.write(&folder)?;
         files.write(&folder.join("root"))?;
+        truth.stacks.take().map_or(Ok(()), |stacks| stacks.finish().write(&folder))?;
         let published =
             if self.fixture { self.bundle(&folder, truth) } else { fs::rename(&folder, &self.output) };
         published.map(|()| counts).map_err(Error::at(&self.output))

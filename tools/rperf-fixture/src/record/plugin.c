@@ -1,12 +1,15 @@
 /* A QEMU plugin that logs what a program runs. log.rs reads what it writes, and has the same numbers.
  *
  * All threads and processes append to the same two files, each time with one write, so the files show
- * what came before what. No file stays open: the program may close any descriptor.
+ * what came before what. No file stays open: the program may close any descriptor. What a thread has run
+ * since then is in a mapped file of its own, as QEMU tells a plugin nothing of a crash.
  */
 #define _GNU_SOURCE
 #include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -33,14 +36,28 @@ u64 qemu_plugin_start_code(void);
 int qemu_plugin_version = 1;
 
 #ifdef AARCH64
+#define READ_REGISTER aarch64_cpu_gdb_read_register
 enum { MACHINE = EM_AARCH64, MMAP = 222, MPROTECT = 226, CLONE = 220, FORK = -1, VFORK = -2,
-       EXECVE = 221, SIGACTION = 134, SIGRETURN = 139 };
+       EXECVE = 221, EXIT = 93, SIGACTION = 134, SIGRETURN = 139 };
 #else
+#define READ_REGISTER x86_cpu_gdb_read_register
 enum { MACHINE = EM_X86_64, MMAP = 9, MPROTECT = 10, CLONE = 56, FORK = 57, VFORK = 58,
-       EXECVE = 59, SIGACTION = 13, SIGRETURN = 15 };
+       EXECVE = 59, EXIT = 60, SIGACTION = 13, SIGRETURN = 15 };
 #endif
 
 enum kind { RAN, SYSTEM_CALL, PROGRAM, MAPPING, NEW_THREAD, NEW_PROCESS, HANDLER, SIGNAL_RETURN };
+
+#ifdef REGISTERS
+struct step { u64 block, sp, link, goroutine; };
+#else
+struct step { uint32_t block; };
+#endif
+
+struct tail {
+    /* The steps that are in the events, and the bytes of those that are here. */
+    u64 logged, size;
+    struct step path[1 << 13];
+};
 
 static const char *folder;
 /* QEMU's command line, up to `-0 NAME PROGRAM`. */
@@ -49,7 +66,7 @@ static int qemu_words;
 /* What to add to an address of the program to get one of ours. */
 static uintptr_t base;
 
-static __thread uint32_t path[1 << 13], path_length;
+static __thread struct tail *tail;
 static __thread u64 arguments[3];
 /* A fork copies this, so the child knows its parent. */
 static __thread uint32_t caller;
@@ -60,19 +77,53 @@ __attribute__((constructor)) static void keep_command_line(int count, char **wor
         qemu_words++;
 }
 
+static int open_log(const char *name, int flags)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return open(path, flags | O_CREAT | O_CLOEXEC, 0600);
+}
+
+/* The exit status cannot tell of this, as the program may choose any. */
+static void fail(void)
+{
+    perror(folder);
+    open_log("failed", O_WRONLY);
+    _exit(125);
+}
+
+/* A thread keeps its file across an exec. */
+static struct tail *own_tail(void)
+{
+    if (!tail) {
+        char name[32];
+        snprintf(name, sizeof name, "tail-%d", gettid());
+        int file = open_log(name, O_RDWR);
+        if (file < 0 || (errno = posix_fallocate(file, 0, sizeof *tail)) ||
+            (tail = mmap(0, sizeof *tail, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) == MAP_FAILED)
+            fail();
+        close(file);
+    }
+    return tail;
+}
+
+/* For a thread that ends, and for the child of a fork. */
+static void forget_tail(void)
+{
+    if (tail)
+        munmap(tail, sizeof *tail);
+    tail = 0;
+}
+
 /* Returns the offset after what it wrote. */
 static off_t append(const char *name, const struct iovec *parts, int count)
 {
-    char file_name[PATH_MAX];
-    snprintf(file_name, sizeof file_name, "%s/%s", folder, name);
     ssize_t size = 0;
     for (int index = 0; index < count; index++)
         size += parts[index].iov_len;
-    int file = open(file_name, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
-    if (file < 0 || writev(file, parts, count) != size) {
-        perror(file_name);
-        _exit(125);
-    }
+    int file = open_log(name, O_WRONLY | O_APPEND);
+    if (file < 0 || writev(file, parts, count) != size)
+        fail();
     off_t end = lseek(file, 0, SEEK_CUR);
     close(file);
     return end;
@@ -81,10 +132,12 @@ static off_t append(const char *name, const struct iovec *parts, int count)
 /* Logs the blocks that this thread has run, and then an event. */
 static void note(enum kind kind, u64 first, u64 second, u64 third, const char *text)
 {
-    u64 head[] = { kind, getpid(), gettid(), caller, first, second, third, strlen(text), path_length };
-    struct iovec parts[] = { { head, sizeof head }, { (char *)text, strlen(text) }, { path, 4 * path_length } };
+    u64 head[] = { kind, getpid(), gettid(), caller, first, second, third, strlen(text), own_tail()->size };
+    struct iovec parts[] = { { head, sizeof head }, { (char *)text, strlen(text) }, { tail->path, tail->size } };
     append("events", parts, 3);
-    path_length = 0;
+    u64 steps = tail->size / sizeof *tail->path;
+    tail->size = 0;
+    tail->logged += steps;
 }
 
 /* A size of 0 stands for the ELF segment that holds the address. */
@@ -106,11 +159,62 @@ static void note_mapping(u64 address, u64 size)
         fclose(maps);
 }
 
+#ifdef REGISTERS
+/* Before QEMU 9, plugins have no call to read a register. These serve its debugger stub, and go by GDB's numbers. */
+struct bytes { u64 *data; unsigned length; } *g_byte_array_new(void);
+extern __thread void *thread_cpu;
+int READ_REGISTER(void *, struct bytes *, int);
+
+static u64 read_register(int number)
+{
+    static __thread struct bytes *value;
+    if (!value)
+        value = g_byte_array_new();
+    value->length = 0;
+    READ_REGISTER(thread_cpu, value, number);
+    return *value->data;
+}
+
+static void read_registers(struct step *step)
+{
+#ifdef AARCH64
+    step->sp = read_register(31), step->link = read_register(30), step->goroutine = read_register(28);
+#else
+    static __thread u64 earlier_sp;
+    step->sp = read_register(7), step->goroutine = read_register(14);
+    /* Memory that lies far from the stack pointer may be gone. */
+    step->link = earlier_sp - step->sp + (1 << 20) < 2 << 20 ? *(u64 *)(earlier_sp + base) : 0;
+    earlier_sp = step->sp;
+#endif
+}
+#endif
+
 static void block_runs(unsigned cpu, void *index)
 {
-    if (path_length == sizeof path / sizeof *path)
+    if (own_tail()->size == sizeof tail->path)
         note(RAN, 0, 0, 0, "");
-    path[path_length++] = (uintptr_t)index;
+    struct step *step = &tail->path[tail->size / sizeof *step];
+    step->block = (uintptr_t)index;
+#ifdef REGISTERS
+    read_registers(step);
+#endif
+    tail->size += sizeof *step;
+}
+
+/* Whether an instruction sets the stack pointer from another register or from memory. */
+static int loads_sp(const uint8_t *code, size_t size)
+{
+#ifdef AARCH64
+    /* ADD or SUB with an immediate, which MOV stands for. */
+    uint32_t word = *(const uint32_t *)code;
+    return (word & 0xbf80001f) == 0x9100001f && (word >> 5 & 31) != 31;
+#else
+    if (size < 3 || (code[0] & 0xf8) != 0x48)
+        return 0;
+    /* MOV and XCHG, with RSP in either field of the ModRM byte. */
+    int is_reg = !(code[0] & 4) && (code[2] & 0x38) == 0x20, is_rm = !(code[0] & 1) && (code[2] & 0xc7) == 0xc4;
+    return (code[1] == 0x8b && is_reg) || (code[1] == 0x89 && is_rm) || (code[1] == 0x87 && (is_reg || is_rm));
+#endif
 }
 
 static void block_is_translated(u64 plugin, void *block)
@@ -127,8 +231,12 @@ static void block_is_translated(u64 plugin, void *block)
         note_mapping(qemu_plugin_insn_vaddr(first), 0);
     }
     size_t size = qemu_plugin_insn_size(last);
-    u64 entry[6] = { qemu_plugin_insn_vaddr(first), count, qemu_plugin_insn_vaddr(last), size < 16 ? size : 16 };
-    memcpy(&entry[4], qemu_plugin_insn_data(last), entry[3]);
+    u64 entry[7] = { qemu_plugin_insn_vaddr(first), count, qemu_plugin_insn_vaddr(last), 0, size < 16 ? size : 16 };
+    memcpy(&entry[5], qemu_plugin_insn_data(last), entry[4]);
+    for (size_t index = 0; index < count; index++) {
+        const void *instruction = qemu_plugin_tb_get_insn(block, index);
+        entry[3] |= loads_sp(qemu_plugin_insn_data(instruction), qemu_plugin_insn_size(instruction));
+    }
     uintptr_t index = append("blocks", &(struct iovec){ entry, sizeof entry }, 1) / sizeof entry - 1;
     qemu_plugin_register_vcpu_tb_exec_cb(block, block_runs, 0, (void *)index);
 }
@@ -172,6 +280,8 @@ static void call_starts(u64 plugin, unsigned cpu, int64_t number, u64 first, u64
     note(number == SIGRETURN ? SIGNAL_RETURN : SYSTEM_CALL, 0, 0, 0, "");
     if (number == EXECVE)
         execute((char *)(first + base), second, third);
+    if (number == EXIT)
+        forget_tail();
 }
 
 static void call_returns(u64 plugin, unsigned cpu, int64_t number, int64_t result)
@@ -190,6 +300,7 @@ static void call_returns(u64 plugin, unsigned cpu, int64_t number, int64_t resul
 int qemu_plugin_install(u64 plugin, const void *information, int count, char **words)
 {
     folder = strdup(words[0] + strlen("log="));
+    pthread_atfork(0, 0, forget_tail);
     qemu_plugin_register_vcpu_tb_trans_cb(plugin, block_is_translated);
     qemu_plugin_register_vcpu_syscall_cb(plugin, call_starts);
     qemu_plugin_register_vcpu_syscall_ret_cb(plugin, call_returns);

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
 use super::log::Log;
@@ -11,16 +11,20 @@ use crate::Error;
 /// Where Debian installs AArch64's libraries on another machine.
 const ARM_ROOT: &str = "/usr/aarch64-linux-gnu";
 
-pub fn run(program: &Path, arguments: &[OsString], is_arm: bool) -> Result<Log, Error> {
+pub fn run(program: &Path, arguments: &[OsString], is_arm: bool, has_registers: bool) -> Result<Log, Error> {
     let scratch = tempfile::tempdir().map_err(Error::at(&env::temp_dir()))?;
     let (source, plugin) = (scratch.path().join("plugin.c"), scratch.path().join("plugin.so"));
     fs::write(&source, include_str!("plugin.c")).map_err(Error::at(&source))?;
     let mut cc = Command::new("cc");
     cc.args(["-O2", "-shared", "-fPIC"])
         .args(is_arm.then_some("-DAARCH64"))
+        .args(has_registers.then_some("-DREGISTERS"))
         .arg("-o")
         .args([&plugin, &source]);
-    finish(&mut cc, "cc".as_ref())?;
+    let status = wait_for(&mut cc)?;
+    if !status.success() {
+        return Err(failure(&cc, status));
+    }
 
     let mut qemu = Command::new(if is_arm { "qemu-aarch64" } else { "qemu-x86_64" });
     // The default CPU signs pointers, which is slow to emulate.
@@ -30,8 +34,14 @@ pub fn run(program: &Path, arguments: &[OsString], is_arm: bool) -> Result<Log, 
     }
     let escaped = |path: &Path| path.to_string_lossy().replace(',', ",,");
     qemu.args(["-seed", "1", "-plugin", &format!("{},log={}", escaped(&plugin), escaped(scratch.path()))]);
-    finish(qemu.arg("-0").arg(program).arg(find(program)).args(arguments), program)?;
-    Log::read(scratch.path(), is_arm)
+    let status = wait_for(qemu.arg("-0").arg(program).arg(find(program)).args(arguments))?;
+    if !Log::is_complete(scratch.path()) {
+        return Err(failure(&qemu, status));
+    }
+    if !status.success() {
+        eprintln!("{}: failed ({status}); what it ran is recorded", program.display());
+    }
+    Log::read(scratch.path(), is_arm, has_registers)
 }
 
 /// QEMU does not search the `PATH`.
@@ -41,11 +51,10 @@ fn find(program: &Path) -> PathBuf {
     found.unwrap_or_else(|| program.to_owned())
 }
 
-fn finish(command: &mut Command, name: &Path) -> Result<(), Error> {
-    let status = command.status().map_err(Error::at(command.get_program().as_ref()))?;
-    if status.success() {
-        Ok(())
-    } else {
-        Err(Error::at(name)(io::Error::other(format!("failed ({status})"))))
-    }
+fn wait_for(command: &mut Command) -> Result<ExitStatus, Error> {
+    command.status().map_err(Error::at(command.get_program().as_ref()))
+}
+
+fn failure(command: &Command, status: ExitStatus) -> Error {
+    Error::at(command.get_program().as_ref())(io::Error::other(format!("failed ({status})")))
 }

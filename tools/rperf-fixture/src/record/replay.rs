@@ -5,16 +5,19 @@ use rperf_regress::Branch;
 
 use super::block::{Block, Ending};
 use super::log::{Log, Thread};
+use super::stacks::{Arrival, Stacks};
 use super::units::{Exit, Unit};
 use crate::recording::Mapping;
 
 /// What ran in traced code.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Truth {
     pub instructions: u64,
     pub taken_branches: u64,
     /// Each of those, if they are wanted.
     pub branches: Option<Vec<Branch>>,
+    /// The call stacks, if they are wanted.
+    pub stacks: Option<Stacks>,
     /// The instructions up to the last taken branch or entry to traced code. BTS shows none after that.
     pub instructions_before_last_branch: u64,
     /// Whether a thread came back to traced code elsewhere than it had left, as for a signal.
@@ -50,6 +53,7 @@ pub struct Progress {
 
 /// One stay of a thread in user space.
 pub struct Stay<'a> {
+    pub cpu: u32,
     pub log: &'a Log,
     pub thread: &'a Thread,
     pub process: &'a Process,
@@ -71,7 +75,9 @@ impl Stay<'_> {
                 self.truth.instructions_before_last_branch = self.truth.instructions;
             }
             progress.position += 1;
-            let (count, next, mut exit) = self.outcome(block, progress.position);
+            let (count, place, mut exit) = self.outcome(block, progress.position);
+            let next = place.and_then(|place| self.start(place));
+            self.follow_stack(block, progress.position, if is_inside { count } else { 0 }, place, exit);
             progress.now += count;
             let is_due = exit.is_none() && progress.now >= timer;
             let is_last = is_due || exit.is_some();
@@ -99,35 +105,68 @@ impl Stay<'_> {
         }
     }
 
-    /// How many instructions of a block have run, where its last one led, and how the thread then entered the
-    /// kernel. `position` is the place after it.
-    fn outcome(&self, block: &Block, position: usize) -> (u64, Option<Address>, Option<Exit>) {
+    /// How many instructions of a block have run, the place in the path to which its last one led, and how the
+    /// thread then entered the kernel. `position` is the place after it.
+    fn outcome(&self, block: &Block, position: usize) -> (u64, Option<usize>, Option<Exit>) {
         if block.ending == Ending::SystemCall {
             return (block.instructions, None, Some(Exit::SystemCall(block.end)));
         }
         let count = |next| block.instructions - u64::from(block.is_unfinished_at(next));
-        let next = self.log.block(self.thread, position).map(|next| next.start);
+        let next = self.start(position);
         let is_handler = next.is_some_and(|next| self.process.handlers.contains(&next));
         // The log does not show where a block led if a signal came, but the handler returns there.
         let resumed = (is_handler && next.is_some_and(|next| block.is_indirect() || !block.can_reach(next)))
             .then(|| self.after_handler(position))
             .flatten();
         let has_faulted = |at| block.is_indirect() && (block.start..=block.last).contains(&at);
-        match (resumed, next) {
+        match (resumed.and_then(|place| self.start(place)), next) {
             (Some(at), _) if block.can_reach(at) && !has_faulted(at) => {
-                (count(at), Some(at), Some(Exit::Interrupt(at)))
+                (count(at), resumed, Some(Exit::Interrupt(at)))
             }
-            (None, Some(next)) if block.can_reach(next) => (count(next), Some(next), None),
+            (None, Some(next)) if block.can_reach(next) => (count(next), Some(position), None),
             // Nothing tells how much of the block ran before a fault, or before the process was ended.
             _ => (0, None, Some(Exit::Interrupt(block.start))),
         }
     }
 
-    fn after_handler(&self, position: usize) -> Option<Address> {
+    /// The address of the block at a place in the path.
+    fn start(&self, position: usize) -> Option<Address> {
+        self.log.block(self.thread, position).map(|block| block.start)
+    }
+
+    fn after_handler(&self, position: usize) -> Option<usize> {
         let returns = &self.thread.signal_returns;
         let later = &returns[returns.partition_point(|&place| place <= position)..];
-        let places = later.iter().filter_map(|&place| self.log.block(self.thread, place));
-        places.map(|block| block.start).find(|at| !self.process.handlers.contains(at))
+        later
+            .iter()
+            .copied()
+            .find(|&place| self.start(place).is_some_and(|at| !self.process.handlers.contains(&at)))
+    }
+
+    /// Tells the stacks of a block's [outcome](Self::outcome), of which `traced` instructions are in the trace.
+    fn follow_stack(
+        &mut self,
+        block: &Block,
+        position: usize,
+        traced: u64,
+        place: Option<usize>,
+        exit: Option<Exit>,
+    ) {
+        let (next, target) = (self.start(position), place.and_then(|place| self.start(place)));
+        let Some(stacks) = &mut self.truth.stacks else { return };
+        let Thread { task, registers, signal_returns, .. } = self.thread;
+        stacks.count(self.cpu, *task, block, traced);
+        if let Some((place, address)) = place.zip(target) {
+            let arrival = Arrival { address, registers: registers[place], is_delayed: place != position };
+            stacks.pass(*task, block, registers[position - 1].sp, arrival);
+        }
+        let Some(Exit::SystemCall(mut interrupted) | Exit::Interrupt(mut interrupted)) = exit else { return };
+        if signal_returns.binary_search(&position).is_ok() {
+            interrupted = stacks.leave_handler(*task).unwrap_or(interrupted);
+        }
+        if next.is_some_and(|next| next != interrupted && self.process.handlers.contains(&next)) {
+            stacks.enter_handler(*task, interrupted, registers[position].sp);
+        }
     }
 
     fn pass(&mut self, now: u64, block: &Block, next: Address) {
@@ -161,6 +200,7 @@ mod tests {
         let thread = Thread {
             task: Task::FIRST,
             path: (0..path.len() as u32).collect(),
+            registers: Vec::new(),
             signal_returns: vec![path.len() - 1],
         };
         let mapping = Mapping { address: Address(0x1000), size: 0x1000, ..Mapping::default() };
@@ -168,6 +208,7 @@ mod tests {
         let (mut truth, mut progress) =
             (Truth { branches: Some(Vec::new()), ..Truth::default() }, Progress::default());
         let mut stay = Stay {
+            cpu: 0,
             log: &log,
             thread: &thread,
             process: &process,

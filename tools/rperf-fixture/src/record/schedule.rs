@@ -9,6 +9,7 @@ use super::Record;
 use super::files::Files;
 use super::log::{Action, Log, Note};
 use super::replay::{Process, Progress, Stay, Truth};
+use super::stacks::Stacks;
 use super::units::Unit;
 use crate::recording::{Buffer, Event, EventKind, Task};
 
@@ -67,7 +68,8 @@ impl<'a> Kernel<'a> {
         let cpus: Vec<_> = (0..options.cpu_count()).map(cpu).collect();
         let mut threads: Vec<_> = log.threads.iter().map(|_| Thread::default()).collect();
         log.notes.iter().for_each(|note| threads[note.thread].stops.push_back(note.position));
-        let truth = Truth { branches: options.fixture.then(Vec::new), ..Truth::default() };
+        let stacks = options.stacks.then(|| Stacks::new(options.format.is_arm()));
+        let truth = Truth { branches: options.fixture.then(Vec::new), stacks, ..Truth::default() };
         let written = Written { events: Vec::new(), buffers: vec![Vec::new(); cpus.len()], truth };
         let mut kernel =
             Self { options, log, files, cpus, threads, processes: BTreeMap::new(), noted: START, written };
@@ -122,6 +124,7 @@ impl<'a> Kernel<'a> {
                 let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
                 let name = name[..name.floor_char_boundary(LONGEST_NAME)].to_owned();
                 self.processes.insert(task.pid, Process::default());
+                self.written.truth.stacks.iter_mut().for_each(|stacks| stacks.execute(task));
                 self.event(thread, task, EventKind::Comm { name, is_exec: true });
             }
             Action::Map(logged) => {
@@ -137,6 +140,8 @@ impl<'a> Kernel<'a> {
                 self.event(thread, self.task(child), EventKind::Fork { parent: task });
                 let inherited = self.processes.entry(task.pid).or_default().clone();
                 self.processes.insert(self.task(child).pid, inherited);
+                let child_task = self.task(child);
+                self.written.truth.stacks.iter_mut().for_each(|stacks| stacks.fork(task, child_task));
                 self.threads[child].is_alive = true;
                 self.threads[child].progress.now = self.threads[thread].progress.now;
                 self.exit_if_done(child);
@@ -159,6 +164,7 @@ impl<'a> Kernel<'a> {
         // The timer counts only the time in user space.
         thread.timer += KERNEL_STEP;
         let mut stay = Stay {
+            cpu: thread.cpu as u32,
             log: self.log,
             thread: logged,
             process,

@@ -1,0 +1,145 @@
+//! The callchain of each instruction of real programs, against the stack that the stack pointer shows.
+//!
+//! These need qemu-user, and GCC for x86-64 and AArch64: `cargo test --workspace --test true_stacks -- --ignored`.
+
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use clap::Parser;
+use rperf_fixture::{Program, Record, StackScore};
+
+#[derive(Parser)]
+struct Arguments {
+    #[command(flatten)]
+    record: Record,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Target {
+    prefix: &'static str,
+    format: &'static str,
+}
+
+const X86: Target = Target { prefix: "x86_64-linux-gnu-", format: "intel-pt" };
+const ARM: Target = Target { prefix: "aarch64-linux-gnu-", format: "etm4" };
+
+/// The dynamic linker would run most of the instructions. Without `-pie`, the first exception sorts all unwind tables.
+const STATIC: &str = "-static-pie";
+
+fn run(command: &mut Command) {
+    assert!(command.status().is_ok_and(|status| status.success()), "{command:?}");
+}
+
+/// Builds and records a program. Returns the recording's folder, and the copy of the program in it.
+fn record(folder: &Path, source: &str, target: Target, options: &str) -> (PathBuf, PathBuf) {
+    let (program, recording) = (folder.canonicalize().unwrap().join("program"), folder.join("recording"));
+    let compiler = match source.rsplit('.').next() {
+        Some("rs") => "rustc".into(),
+        Some("cpp") => format!("{}g++", target.prefix),
+        _ => format!("{}gcc", target.prefix),
+    };
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/programs/stacks").join(source);
+    run(Command::new(compiler).args(options.split(' ')).arg(path).arg("-o").arg(&program));
+    let words = ["record", "--stacks", "--slice=997", "--format", target.format, "-o"].map(Path::new);
+    Arguments::parse_from(words.into_iter().chain([&*recording, &program])).record.run().unwrap();
+    let copy = recording.join("root").join(program.strip_prefix("/").unwrap());
+    (recording, copy)
+}
+
+/// Judges the stacks of a program with and without its symbols.
+fn check(source: &str, target: Target, options: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let (recording, copy) = record(folder.path(), source, target, options);
+    let judge = |symbols| {
+        let decoder = Program::new(env!("CARGO_BIN_EXE_rperf-decode"));
+        let score = StackScore::measure(&recording, &decoder, NonZeroU64::MIN).unwrap();
+        let is_true = score.with_false_frame == 0 && score.whole * 1000 >= score.samples * 999;
+        assert!(is_true, "{source} {options}, {symbols}, {target:?}: {score}");
+    };
+    judge("with symbols");
+    run(Command::new(format!("{}strip", target.prefix)).arg(copy));
+    judge("stripped");
+}
+
+fn check_all_builds(source: &str) {
+    for target in [X86, ARM] {
+        for level in ["-O0", "-O2"] {
+            check(source, target, &format!("{level} {STATIC}"));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn exceptions() {
+    check_all_builds("exceptions.cpp");
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn long_jumps() {
+    check_all_builds("jumps.c");
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn fibers() {
+    check_all_builds("fibers.c");
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn signals() {
+    check_all_builds("signals.c");
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn odd_calls_and_cold_parts() {
+    check_all_builds("calls.c");
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn thunks() {
+    for kind in ["thunk", "thunk-inline"] {
+        let thunks = format!("-fcf-protection=none -mindirect-branch={kind} -mfunction-return={kind}");
+        check("calls.c", X86, &format!("-O2 {STATIC} {thunks}"));
+    }
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn lazy_binding() {
+    for target in [X86, ARM] {
+        check("calls.c", target, "-O2 -Wl,-z,lazy");
+    }
+}
+
+/// A toolchain has the standard library for its own machine alone.
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn panics() {
+    let target = if cfg!(target_arch = "aarch64") { ARM } else { X86 };
+    for level in [0, 2] {
+        check(
+            "panics.rs",
+            target,
+            &format!("--edition=2024 -Copt-level={level} -Ctarget-feature=+crt-static"),
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn a_program_is_recorded_up_to_its_crash() {
+    for target in [X86, ARM] {
+        let folder = tempfile::tempdir().unwrap();
+        let (recording, _) = record(folder.path(), "crash.c", target, &format!("-O2 {STATIC}"));
+        let mut script = Command::new(env!("CARGO_BIN_EXE_rperf-decode"));
+        script.args(["script", "--symfs=root", "--itrace=c", "-F", "ip,addr,sym"]).current_dir(recording);
+        let calls = String::from_utf8(script.output().unwrap().stdout).unwrap();
+        assert_eq!(calls.lines().filter(|line| line.ends_with(" work")).count(), 100, "{target:?}");
+    }
+}
