@@ -57,8 +57,13 @@ pub enum Transaction {
 pub enum Element {
     /// Instructions ran.
     Range(Range),
-    /// Instructions ran from this address on, along a path that the trace leaves out.
-    PathOmitted(u64),
+    /// Instructions ran along a path that the trace leaves out.
+    PathOmitted {
+        /// The address of the first.
+        start: u64,
+        /// How many, or zero if the trace does not tell.
+        instructions: u32,
+    },
     /// The client had no code at this address.
     Unreadable(u64),
     /// Instructions ran at an address that the trace has not given.
@@ -125,7 +130,7 @@ impl Element {
                     ffi::_ocsd_isa_ocsd_isa_aarch64 => Isa::A64,
                     ffi::_ocsd_isa_ocsd_isa_arm => Isa::A32,
                     ffi::_ocsd_isa_ocsd_isa_thumb2 => Isa::T32,
-                    _ => return Some(Self::PathOmitted(raw.st_addr)),
+                    _ => return Some(Self::PathOmitted { start: raw.st_addr, instructions: 0 }),
                 };
                 let is_branch = matches!(
                     raw.last_i_type,
@@ -135,7 +140,9 @@ impl Element {
                 let is_conditional = flags.last_instr_cond() != 0;
                 Self::Range(Range { start: raw.st_addr, end: raw.en_addr, isa, is_taken, is_conditional })
             }
-            ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH => Self::PathOmitted(raw.st_addr),
+            ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_I_RANGE_NOPATH => {
+                Self::PathOmitted { start: raw.st_addr, instructions: payload }
+            }
             ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_ADDR_NACC => Self::Unreadable(raw.st_addr),
             ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_ADDR_UNKNOWN => Self::AddressUnknown,
             ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_TRACE_ON => {

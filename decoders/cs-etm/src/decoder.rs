@@ -49,14 +49,14 @@ impl Decoder {
         Self { backend, ..self }
     }
 
-    /// Whether `backend` can decode a unit's trace at all, with or without checks of the images.
+    /// Whether `backend` can decode a unit's trace at all.
     ///
     /// # Errors
     /// The one that [`Self::decode`] would give for any chunk.
-    pub fn supports(unit: TraceUnit, checks_images: bool, backend: Backend) -> Result<(), DecodeError> {
+    pub fn supports(unit: TraceUnit, backend: Backend) -> Result<(), DecodeError> {
         match backend {
-            Backend::Native => Ok(native::Features::new(unit, checks_images).map(drop)?),
-            Backend::Auto | Backend::OpenCsd => Ok(opencsd::supports(unit, checks_images)?),
+            Backend::Native => Ok(native::Features::new(unit).map(drop)?),
+            Backend::Auto | Backend::OpenCsd => Ok(opencsd::supports(unit)?),
         }
     }
 
@@ -69,10 +69,10 @@ impl Decoder {
         let Input { buffer, chunk, start, code, threads } = input;
         let checks_images = self.checks_images;
         if self.backend != Backend::OpenCsd {
-            let decoded = native::Features::new(chunk.unit, checks_images).and_then(|features| {
+            let decoded = native::Features::new(chunk.unit).and_then(|features| {
                 let view = CodeView::new(&self.graph, code, threads, &mut self.blocks);
-                let path = Path::new(view, chunk, start, keeps_path);
-                window::decode(buffer, chunk, checks_images, path, |offset, window, follower| {
+                let path = Path::new(view, chunk, start, keeps_path, checks_images);
+                window::decode(buffer, chunk, path, |offset, window, follower| {
                     native::decode_from(offset, window, follower, features, &mut self.step_cache)
                 })
             });
@@ -80,8 +80,13 @@ impl Decoder {
                 return Ok(decoded?);
             }
         }
-        let path =
-            Path::new(CodeView::new(&self.graph, code, threads, &mut self.blocks), chunk, start, keeps_path);
-        Ok(window::decode(buffer, chunk, checks_images, path, opencsd::decode_from)?)
+        let path = Path::new(
+            CodeView::new(&self.graph, code, threads, &mut self.blocks),
+            chunk,
+            start,
+            keeps_path,
+            checks_images,
+        );
+        Ok(window::decode(buffer, chunk, path, opencsd::decode_from)?)
     }
 }

@@ -29,7 +29,6 @@ enum Phase {
 pub(crate) struct Follower<'a> {
     pub path: Path<'a>,
     pub unit: TraceUnit,
-    pub checks_images: bool,
     /// The offsets of coming starts of trace, with their times.
     pub starts: VecDeque<(u64, Ticks)>,
     phase: Phase,
@@ -42,14 +41,15 @@ pub(crate) struct Follower<'a> {
     refusal: Option<(u64, Fault)>,
     /// A T32 range, and the unreadable address after it, that an exception may yet cut short.
     doubtful: Vec<(u64, Element)>,
+    /// Inside a transaction: what has run only if that does not fail.
+    tentative: Option<Vec<(u64, Element)>>,
 }
 
 impl<'a> Follower<'a> {
-    pub(crate) fn new(path: Path<'a>, unit: TraceUnit, checks_images: bool) -> Self {
+    pub(crate) fn new(path: Path<'a>, unit: TraceUnit) -> Self {
         Self {
             path,
             unit,
-            checks_images,
             starts: VecDeque::new(),
             phase: Phase::Idle,
             offset: 0,
@@ -57,6 +57,7 @@ impl<'a> Follower<'a> {
             reads: 0,
             refusal: None,
             doubtful: Vec::new(),
+            tentative: None,
         }
     }
 
@@ -76,7 +77,10 @@ impl<'a> Follower<'a> {
     /// The good packets end at `offset`. Tells that, unless the chunk is complete.
     pub(crate) fn end(&mut self, offset: u64, stop: Stop) -> Option<u64> {
         self.phase = Phase::Idle;
-        if self.path.is_handed_over() || self.release_doubtful().is_break() {
+        if self.path.is_handed_over()
+            || self.release_doubtful().is_break()
+            || self.release_tentative().is_break()
+        {
             return None;
         }
         self.path.advance(offset);
@@ -117,8 +121,36 @@ impl<'a> Follower<'a> {
         self.follow(offset, element)
     }
 
+    fn release_tentative(&mut self) -> ControlFlow<()> {
+        self.tentative
+            .take()
+            .into_iter()
+            .flatten()
+            .try_for_each(|(offset, element)| self.follow(offset, element))
+    }
+
     #[inline]
     fn follow(&mut self, offset: u64, element: Element) -> ControlFlow<()> {
+        if let Some(tentative) = &mut self.tentative {
+            match element {
+                Element::Range(_)
+                | Element::Unreadable(_)
+                | Element::PathOmitted { .. }
+                | Element::Timestamp(_) => {
+                    tentative.push((offset, element));
+                    return Continue(());
+                }
+                // A synchronisation repeats these.
+                Element::Transaction(Transaction::Start) => return Continue(()),
+                Element::Context { .. } => {}
+                Element::TraceOn { .. } if tentative.is_empty() => {}
+                Element::Transaction(Transaction::Fail) => {
+                    tentative.retain(|(_, element)| matches!(element, Element::Timestamp(_)));
+                    self.release_tentative()?;
+                }
+                _ => self.release_tentative()?,
+            }
+        }
         self.path.advance(offset);
         while let Some((_, time)) = self.starts.pop_front_if(|(start, _)| *start < offset) {
             self.path.timestamp(time);
@@ -163,14 +195,14 @@ impl<'a> Follower<'a> {
                 let refusal = self.refusal.take_if(|(refused, _)| *refused == address);
                 return self.path.unreadable(Address(address), refusal.map(|(_, fault)| fault));
             }
-            Element::PathOmitted(address) => {
-                return self.path.unreadable(Address(address), Some(Fault::OmittedPath));
+            Element::PathOmitted { start, instructions } => {
+                return self.path.omitted(Address(start), instructions);
             }
             Element::Unsynced(Unsynced::Other) if self.phase == Phase::Starting => {
                 self.phase = Phase::Following
             }
-            Element::Unsynced(cause @ (Unsynced::Other | Unsynced::BadImage)) => {
-                self.path.gap(if cause == Unsynced::BadImage { Fault::Mismatch } else { Fault::BadPacket });
+            Element::Unsynced(Unsynced::Other | Unsynced::BadImage) => {
+                self.path.gap(Fault::BadPacket);
                 self.phase = Phase::Idle;
                 return Break(());
             }
@@ -200,6 +232,7 @@ impl<'a> Follower<'a> {
                     self.path.exception(Exception::FailedTransaction, None);
                 }
                 self.path.transaction(change == Transaction::Start);
+                self.tentative = (change == Transaction::Start).then(Vec::new);
             }
             Element::Unknown(_) => self.path.skip(Fault::UnknownElement),
         }
@@ -217,7 +250,7 @@ impl Client for Follower<'_> {
         let word = self.path.view.word(Address(address))?;
         self.reads += 1;
         // No A64 instruction has an upper half of zeros.
-        if self.reads > LONGEST_WALK || (self.checks_images && self.is_64_bit && word >> 16 == 0) {
+        if self.reads > LONGEST_WALK || (self.path.checks_images && self.is_64_bit && word >> 16 == 0) {
             (self.refusal, self.reads) = (Some((address, Fault::Mismatch)), 0);
             return None;
         }

@@ -11,6 +11,7 @@ pub(crate) enum Packet {
     /// Trace Info, with the number of earlier elements that are not yet committed.
     Info {
         speculation: u64,
+        in_transaction: bool,
     },
     /// The low `bits` of a timestamp.
     Timestamp {
@@ -251,12 +252,15 @@ fn extension(rest: &mut Cursor<'_>) -> Result<Packet, Stop> {
 
 fn info(rest: &mut Cursor<'_>) -> Result<Packet, Stop> {
     const SPECULATION: u32 = 2;
-    let (present, mut speculation) = (rest.count()?, 0);
+    const IN_TRANSACTION: u64 = 0x40;
+    let (present, mut speculation, mut in_transaction) = (rest.count()?, 0, false);
     for section in (0..5).filter(|section| present >> section & 1 == 1) {
         let value = rest.count()?;
-        if section == SPECULATION {
-            speculation = value;
+        match section {
+            0 => in_transaction = value & IN_TRANSACTION != 0,
+            SPECULATION => speculation = value,
+            _ => {}
         }
     }
-    Ok(Packet::Info { speculation })
+    Ok(Packet::Info { speculation, in_transaction })
 }

@@ -47,7 +47,7 @@ impl Scanner {
                 Packet::LongAddress { .. } | Packet::ShortAddress | Packet::Discard => {
                     self.needs_address = false
                 }
-                Packet::Info { speculation } if speculation > deepest => return (at, Stop::Bad),
+                Packet::Info { speculation, .. } if speculation > deepest => return (at, Stop::Bad),
                 Packet::Info { .. } | Packet::TraceOn => self.start = Some(offset + at as u64),
                 Packet::Timestamp { value, bits } => {
                     self.time = self.time & u64::MAX.unbounded_shl(bits) | value;

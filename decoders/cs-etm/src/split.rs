@@ -7,7 +7,8 @@
 //! ```
 //!
 //! At a seam a new decoder knows all that the old one does. Both read on to the first range after it: the old
-//! one to learn where its last branch went, the new one in silence.
+//! one to learn where its last branch went, the new one in silence. Where the packets after an A-Sync do not show
+//! a seam, as in ETMv3 and PTM, it lies so far on that a whole synchronisation must have come by then.
 
 use std::collections::BTreeMap;
 
@@ -17,8 +18,10 @@ use crate::frames::{self, FRAME, NULL_ID};
 use crate::packet::{Packet, Shape};
 use crate::{Buffer, TraceUnit};
 
-/// A trace without seams is cut at an A-Sync after this many bytes, though that is a break in its flow.
-const LONGEST: u64 = 4 << 20;
+/// How far after its A-Sync a seam lies that no packet shows: twice the longest period of ETMv3's and PTM's I-Sync.
+const LATE_SEAM: usize = 8192;
+/// Both chunks decode what comes before a late seam, so it only ends a chunk that is so many times too long.
+const OVERDUE: usize = 16;
 /// A seam and the first timestamp lie among so many packets after their A-Sync.
 const HEADER_PACKETS: usize = 32;
 
@@ -125,15 +128,16 @@ impl Source {
         let header = |sync: usize| shape.map_or((None, 0), |shape| read_header(shape, &self.bytes[sync..]));
         let mut syncs = window.unit.syncs(&self.bytes).map(|sync| (sync, header(sync)));
         if let Some(open) = self.open.map(|index| &mut chunks[index]) {
-            let is_due = open.length >= size as u64 / 2;
-            let is_cut = |&(_, (seam, _)): &(_, (Option<_>, _))| seam.is_some() || open.length >= LONGEST;
-            let Some((sync, (seam, time))) = is_due.then(|| syncs.find(is_cut)).flatten() else {
+            let is_due = open.length >= size as u64 / 2 && open.seam_before < Some(window.offset);
+            let late_seam = (open.length >= (OVERDUE * size).max(4 * LATE_SEAM) as u64).then_some(LATE_SEAM);
+            let cut = |(sync, (seam, time)): (_, (Option<_>, _))| Some((sync, seam.or(late_seam)?, time));
+            let Some((sync, seam, time)) = is_due.then(|| syncs.find_map(cut)).flatten() else {
                 open.length += window.length;
                 return;
             };
             open.length += sync as u64;
             (window.offset, window.length) = (window.offset + sync as u64, window.length - sync as u64);
-            open.seam_after = seam.map(|seam| window.offset + seam as u64);
+            open.seam_after = Some(window.offset + seam as u64);
             (window.skip, window.seam_before, window.time) = (sync, open.seam_after, time.max(open.time));
         } else {
             window.time = syncs.next().map_or(0, |(_, (_, time))| time);
@@ -151,8 +155,10 @@ fn read_header(shape: Shape, bytes: &[u8]) -> (Option<usize>, Ticks) {
             |(_, packet)| if let Packet::Timestamp { value, .. } = packet { Some(value) } else { None },
         );
     let mut packets = packets().skip(1);
-    // Elements from before the A-Sync that are not yet committed could still be cancelled.
-    let is_settled = matches!(packets.next(), Some((_, Packet::Info { speculation: 0 })));
+    // Elements from before the A-Sync that are not yet committed could still be cancelled, and so could
+    // those of an open transaction.
+    let is_settled =
+        matches!(packets.next(), Some((_, Packet::Info { speculation: 0, in_transaction: false })));
     let mut packets = packets.skip_while(|(_, packet)| {
         matches!(packet, Packet::Timestamp { .. } | Packet::TraceOn | Packet::Atoms(_) | Packet::Other)
     });

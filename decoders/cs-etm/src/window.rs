@@ -60,14 +60,13 @@ impl Window<'_> {
 pub(crate) fn decode<E>(
     buffer: Buffer<'_>,
     chunk: &Chunk,
-    checks_images: bool,
     path: Path<'_>,
     mut decode_from: impl FnMut(u64, &mut Window<'_>, &mut Follower<'_>) -> Result<Option<u64>, E>,
 ) -> Result<Decoded, E> {
     let length = chunk.seam_after.map_or(chunk.length, |seam| seam + SEAM_MARGIN - chunk.offset);
     let mut window =
         Window { reader: Reader::new(buffer, chunk, length), bytes: Vec::new(), start: chunk.offset };
-    let mut follower = Follower::new(path, chunk.unit, checks_images);
+    let mut follower = Follower::new(path, chunk.unit);
     let mut has_trace = false;
     let mut sync = window.find_sync(chunk.unit, chunk.offset, &mut has_trace);
     // A ring buffer starts anywhere, so bytes before the first A-Sync are a fault only if none follows.

@@ -37,7 +37,10 @@ impl Session<'_, '_> {
     /// Turns `atoms`, and as many of the packets after them as it can, into steps. Gives the atoms that are left.
     pub(super) fn run_fast_path(&mut self, bytes: &[u8], atoms: Atoms) -> Atoms {
         let path = &mut self.walker.follower.path;
-        let Some(limit) = path.fast_path_limit().filter(|&limit| self.packet < limit) else { return atoms };
+        let Some(limit) = path.fast_path_limit(self.walker.address).filter(|&limit| self.packet < limit)
+        else {
+            return atoms;
+        };
         let Ok(place) = path.view.place(self.walker.address, InstructionSet::A64) else { return atoms };
         let (graph, code) = (path.view.graph, path.view.code);
         if !self.step_cache.learn(graph, code, place, atoms) {

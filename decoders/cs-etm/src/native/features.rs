@@ -24,7 +24,7 @@ pub(crate) struct Features {
 }
 
 impl Features {
-    pub(crate) fn new(unit: TraceUnit, checks_images: bool) -> Result<Self, Uncovered> {
+    pub(crate) fn new(unit: TraceUnit) -> Result<Self, Uncovered> {
         let (registers, version) = match unit.protocol {
             Protocol::Etm3(_) | Protocol::Ptm(_) => return Err(Uncovered::Setting("ETMv3 and PTM")),
             Protocol::Etm4(unit) => (unit, unit.idr1 >> 4 & 0xff),
@@ -37,7 +37,6 @@ impl Features {
             (registers.idr8 != 0, "speculative trace"),
             (registers.configr & DATA_OR_CONDITIONS != 0, "trace of data or of conditional instructions"),
             (unit.has_etm4_return_stack(), "the return stack"),
-            (checks_images, "checking images"),
         ];
         if let Some((_, what)) = obstacles.into_iter().find(|&(is_there, _)| is_there) {
             return Err(Uncovered::Setting(what));

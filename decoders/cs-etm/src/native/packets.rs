@@ -14,8 +14,6 @@ const AARCH32: Halt = Halt::Uncovered("AArch32 code");
 const SPECULATION: Halt = Halt::Uncovered("packets that commit or cancel");
 const TRANSACTIONS: Halt = Halt::Uncovered("transactions and resets");
 const RESERVED: Halt = Halt::Uncovered("a packet that the trace unit cannot have written");
-/// In the first section of a Trace Info.
-const IN_TRANSACTION: u8 = 0x40;
 
 /// The number in the first bytes, of which at most eight count.
 fn little_endian(bytes: &[u8]) -> u64 {
@@ -98,15 +96,11 @@ impl Session<'_, '_> {
         self.check_sequence(bytes[0] == 0x81)?;
         match (packet, bytes) {
             (Packet::Sync, _) if self.phase == Phase::AwaitsSync => self.phase = Phase::AwaitsInfo,
-            (Packet::Info { speculation: 1.. } | Packet::Commit | Packet::Correction { .. }, _) => {
+            (Packet::Info { speculation: 1.., .. } | Packet::Commit | Packet::Correction { .. }, _) => {
                 return Err(SPECULATION);
             }
             (Packet::Info { .. }, [_, 0x80..=0xff, ..]) => return Err(RESERVED),
-            (Packet::Info { .. }, [_, sections, first, ..])
-                if sections & 1 == 1 && first & IN_TRANSACTION != 0 =>
-            {
-                return Err(TRANSACTIONS);
-            }
+            (Packet::Info { in_transaction: true, .. }, _) => return Err(TRANSACTIONS),
             (Packet::Info { .. }, _) => {
                 (self.history, self.time) = (History::default(), 0);
                 if self.phase == Phase::AwaitsInfo {

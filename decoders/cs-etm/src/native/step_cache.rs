@@ -154,6 +154,8 @@ fn is_plain(block: &Block, bytes: &[u8]) -> bool {
     let words = code.and_then(|code| code.as_chunks::<4>().0.get(..block.count.into()));
     let Some((last, others)) = words.and_then(<[_]>::split_last) else { return false };
     let waypoint = |word: &[u8; 4]| Waypoint::of(u32::from_le_bytes(*word));
+    // Zeros are no instruction, which the slow path may have to tell.
     others.iter().all(|word| waypoint(word).is_none())
+        && others.iter().chain([last]).all(|word| word[2..] != [0, 0])
         && waypoint(last).map_or(block.transfer == Transfer::None, Waypoint::is_branch)
 }

@@ -15,7 +15,7 @@ use crate::scan::Scanner;
 use crate::unit::A_SYNC;
 use crate::window::Window;
 
-pub(crate) fn supports(unit: TraceUnit, checks_images: bool) -> Result<(), Error> {
+pub(crate) fn supports(unit: TraceUnit) -> Result<(), Error> {
     struct Nobody;
     impl Client for Nobody {
         fn read(&mut self, _: u64) -> Option<u32> {
@@ -26,7 +26,7 @@ pub(crate) fn supports(unit: TraceUnit, checks_images: bool) -> Result<(), Error
             ControlFlow::Break(())
         }
     }
-    Decoder::new(unit.protocol, unit.core, checks_images, &mut Nobody).map(drop)
+    Decoder::new(unit.protocol, unit.core, false, &mut Nobody).map(drop)
 }
 
 /// Decodes from the A-Sync at `offset` on. If it stops before the chunk is complete, it tells where.
@@ -37,10 +37,11 @@ pub(crate) fn decode_from(
     window: &mut Window<'_>,
     follower: &mut Follower<'_>,
 ) -> Result<Option<u64>, Error> {
-    let (unit, checks_images) = (follower.unit, follower.checks_images);
+    let unit = follower.unit;
     let (shape, start) = (unit.etm4_registers().map(Shape::new), offset);
     let mut scanner = shape.map(Scanner::new);
-    let mut decoder = Decoder::new(unit.protocol, unit.core, checks_images, follower)?;
+    // OpenCSD's own checks of the code would give up all trace until the next A-Sync.
+    let mut decoder = Decoder::new(unit.protocol, unit.core, false, follower)?;
     if scanner.is_some() {
         prime(&mut decoder);
     }

@@ -18,7 +18,7 @@ pub(super) fn feed_repaired(
     let (mut fed, mut info) = (0, None::<Range<usize>>);
     for (Range { start, end }, packet) in shape.packets(bytes) {
         match packet {
-            Packet::Info { speculation } => {
+            Packet::Info { speculation, .. } => {
                 info = (!std::mem::take(&mut is_first) && speculation == 0).then_some(start..end);
             }
             Packet::Timestamp { .. } | Packet::Other => {}

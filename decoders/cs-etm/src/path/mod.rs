@@ -3,6 +3,7 @@
 //! The trace tells where a branch went only with what ran next, and that it was the last only when it ends. So
 //! the last basic block of each range, and each exception, is pending until the flow arrives somewhere or stops.
 
+mod checks;
 mod code_view;
 mod pending;
 mod steps;
@@ -49,6 +50,9 @@ pub(crate) enum Exception {
 pub(crate) struct Path<'a> {
     pub view: CodeView<'a>,
     pub out: PathWriter,
+    pub checks_images: bool,
+    /// Where a back end that follows the wrong code will go on, unless the trace gives it an address.
+    astray: Option<Address>,
     /// `None` while the flow is not known.
     pending: Option<Pending<'a>>,
     /// Why the flow was lost, and since which offset.
@@ -70,8 +74,16 @@ pub(crate) struct Path<'a> {
 }
 
 impl<'a> Path<'a> {
-    pub(crate) fn new(view: CodeView<'a>, chunk: &Chunk, start: TraceOffset, keeps_path: bool) -> Self {
+    pub(crate) fn new(
+        view: CodeView<'a>,
+        chunk: &Chunk,
+        start: TraceOffset,
+        keeps_path: bool,
+        checks_images: bool,
+    ) -> Self {
         Self {
+            checks_images,
+            astray: None,
             out: PathWriter::new(keeps_path, StartState { context: view.context, ..StartState::default() }),
             pending: None,
             loss: None,
@@ -105,6 +117,9 @@ impl<'a> Path<'a> {
     /// It breaks once the chunk is complete, as does [`Self::unreadable`].
     #[inline]
     pub(crate) fn range(&mut self, range: Range) -> ControlFlow<()> {
+        if self.checks_images && !self.admit(range) {
+            return self.cross_seams();
+        }
         let mut address = range.start;
         self.arrive(address, Some(range.set));
         loop {
@@ -131,10 +146,18 @@ impl<'a> Path<'a> {
 
     /// The flow has reached an address without code. `fault` tells why, if the images do not.
     pub(crate) fn unreadable(&mut self, address: Address, fault: Option<Fault>) -> ControlFlow<()> {
-        let fault = fault.unwrap_or_else(|| self.view.fault(address));
-        self.arrive(address, None);
-        self.lose(fault, address);
+        if self.astray.take() != Some(address) {
+            let fault = fault.unwrap_or_else(|| self.view.fault(address));
+            self.arrive(address, None);
+            self.lose(fault, address);
+        }
         self.cross_seams()
+    }
+
+    /// So many instructions ran from `address` on, along a path that the trace leaves out.
+    pub(crate) fn omitted(&mut self, address: Address, instructions: u32) -> ControlFlow<()> {
+        self.out.totals.instructions += u64::from(instructions);
+        self.unreadable(address, Some(Fault::OmittedPath))
     }
 
     pub(crate) fn context(&mut self, identity: Identity) {

@@ -47,6 +47,11 @@ impl<'a> Tail<'a> {
     }
 
     #[inline]
+    pub(super) fn last(&self) -> Address {
+        self.last
+    }
+
+    #[inline]
     pub(super) fn end(&self) -> Address {
         self.last.plus(self.length.into())
     }
@@ -63,7 +68,7 @@ impl<'a> Tail<'a> {
 
     /// The target that the code names.
     #[inline]
-    fn fixed_target(&self) -> Option<Address> {
+    pub(super) fn fixed_target(&self) -> Option<Address> {
         let base = Address(self.last.since(self.block.last(Address(0)).0));
         let has_one = matches!(self.transfer(), Transfer::Conditional | Transfer::Jump | Transfer::Call);
         has_one.then(|| self.block.target(base, Edge::Taken))
@@ -104,6 +109,7 @@ impl Pending<'_> {
 impl<'a> Path<'a> {
     /// An exception was taken. Its target comes with the next range.
     pub(crate) fn exception(&mut self, cause: Exception, return_address: Option<Address>) {
+        self.astray = None;
         let Some(pending) = self.pending.take() else { return };
         let next = match pending {
             Pending::Tail(tail) if tail.taken.is_empty() => {
@@ -143,6 +149,7 @@ impl<'a> Path<'a> {
     /// Writes the pending branch as the last that the trace shows for now.
     pub(crate) fn end_flow(&mut self) {
         let end = BranchFlags::BRANCH | BranchFlags::TRACE_END;
+        self.astray = None;
         match self.pending.take() {
             Some(Pending::Tail(tail)) => {
                 // As in perf, a branch that was not taken still lends its flags. A call that was not made does not.

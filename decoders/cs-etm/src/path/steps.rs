@@ -6,13 +6,16 @@ use super::Path;
 use super::pending::{Pending, Tail};
 
 impl Path<'_> {
-    /// The offset up to which packets may become steps, if any may now.
+    /// The offset up to which packets may become steps, if any may now from `address` on.
     ///
     /// Steps tell of nothing but branches, so nothing else may be waiting to be shown. And as a step's jumps and
     /// calls keep the time from before a tick, the pending branch must be a branch that takes the tick over.
     #[inline]
-    pub(crate) fn fast_path_limit(&self) -> Option<u64> {
+    pub(crate) fn fast_path_limit(&self, address: Address) -> Option<u64> {
         let Some(pending @ Pending::Tail(tail)) = &self.pending else { return None };
+        if self.checks_images && self.jumps_without_branch(address) {
+            return None;
+        }
         let takes_tick = match tail.transfer() {
             Transfer::Conditional => true,
             Transfer::None | Transfer::Jump => false,

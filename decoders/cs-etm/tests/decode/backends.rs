@@ -135,10 +135,12 @@ proptest! {
         program in vec(word(), LENGTH as usize),
         choices in vec((any::<u8>(), 0_u16..1000), 2000..6000),
         unit in prop::sample::select(vec![ETM4, TraceUnit::ete(Etm4Registers::ETE), TraceUnit::ete(ETE_1_3)]),
+        checks_images in any::<bool>(),
         size in prop_oneof![64_usize..512, Just(1 << 20)],
     ) {
         let (first, second) = program.split_at(FIRST_IMAGE);
-        let bench = Bench::default().words(START, first).words(address(FIRST_IMAGE as i32).0, second);
+        let mut bench = Bench::default().words(START, first).words(address(FIRST_IMAGE as i32).0, second);
+        bench.checks_images = checks_images;
         let (rperf_cs_etm::Protocol::Etm4(registers) | rperf_cs_etm::Protocol::Ete(registers)) = unit.protocol else {
             unreachable!()
         };

@@ -41,9 +41,6 @@ fn cs2_thousands_of_branches_without_a_timestamp_each_keep_their_target() {
 
 #[test]
 fn cs3_checks_find_a_wrong_binary_and_make_up_no_branch() {
-    if let Err(error) = rperf_cs_etm::Decoder::supports(ETM4, true, Default::default()) {
-        return assert!(error.to_string().contains("needs OpenCSD 1.5.4"), "{error}");
-    }
     let mut bench =
         Bench::default().words(0x1000, &[NOP, b(0x10), NOP, b(-12)]).words(0x2000, &[NOP, 0, 0, b(-12)]);
     let (not_taken, zeros) =
@@ -51,8 +48,28 @@ fn cs3_checks_find_a_wrong_binary_and_make_up_no_branch() {
     assert_eq!(bench.decode(ETM4, not_taken.bytes()).totals.instructions, 4);
     assert_eq!(bench.decode(ETM4, zeros.bytes()).totals.instructions, 4);
     bench.checks_images = true;
-    assert_eq!(bench.decode(ETM4, not_taken.bytes()).lines, ["Mismatch 0"]);
+    assert_eq!(bench.decode(ETM4, not_taken.bytes()).lines, ["Mismatch 1000"]);
     assert_eq!(bench.decode(ETM4, zeros.bytes()).lines, ["Mismatch 2000"]);
+}
+
+#[test]
+fn cs3_after_a_mismatch_the_flow_goes_on_at_the_next_address() {
+    // What ran has a NOP in place of the first branch, as after a kernel has patched itself.
+    let mut bench = Bench::default()
+        .words(0x1000, &[b(16), b_ne(0), RET, NOP, b_ne(0), b(-4)])
+        .words(0x2000, &[NOP, RET]);
+    bench.checks_images = true;
+    let mut trace = starting_at(0x1000);
+    trace.atoms(&[false, true]).address(Address(0x2000)).atoms(&[true]);
+    let outcome = bench.decode(ETM4, trace.bytes());
+    assert_eq!(outcome.lines, ["Mismatch 1000", "trace_begin 0>2000", "return trace_end 2004>0"]);
+    assert_eq!(outcome.totals.instructions, 2);
+
+    // No branch of the code leads to the address.
+    let mut trace = starting_at(0x1010);
+    trace.atoms(&[false]).address(Address(0x2000)).atoms(&[true]);
+    let lines = bench.decode(ETM4, trace.bytes()).lines;
+    assert_eq!(lines[1..4], ["conditional trace_end 1010>0", "Mismatch 1010", "trace_begin 0>2000"]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Ordinary flow in each protocol and instruction set.
 
-use rperf_cs_etm::{Buffer, Core, Encoder, Etm3Registers, Etm4Registers, Protocol, TraceUnit, pack_frames};
+use rperf_cs_etm::{
+    Backend, Buffer, Core, Encoder, Etm3Registers, Etm4Registers, Protocol, TraceUnit, pack_frames,
+};
 use rperf_flow::{Address, InstructionSet};
 
 use crate::bench::*;
@@ -52,17 +54,26 @@ fn a_start_of_trace_has_the_timestamp_that_follows_it() {
 }
 
 #[test]
-fn a_failed_transaction_is_an_abort() {
+fn a_failed_transaction_is_an_abort_and_did_not_run() {
     const TSTART: u32 = 0xd523_3060;
     let mut trace = starting_at(0x1000);
     trace.atoms(&[true]).raw(&[0x0a]).atoms(&[false]).raw(&[0x06, 0x31, 0x70]);
     // The failure has put zero into the history of addresses.
     trace.raw(&[0x95, 0x81, 0x08]).atoms(&[true]);
-    let lines = Bench::default()
-        .words(0x1000, &[TSTART, b_ne(8)])
-        .decode(TraceUnit::ete(Etm4Registers::ETE), trace.bytes())
-        .lines;
-    assert_eq!(lines[1..4], ["Transaction(true)", "async tx_abort 1008>1004", "Transaction(false)"]);
+    let bench = Bench::default().words(0x1000, &[TSTART, b_ne(8)]);
+    let outcome = bench.decode(TraceUnit::ete(Etm4Registers::ETE), trace.bytes());
+    assert_eq!(outcome.lines[1..4], ["Transaction(true)", "async tx_abort 1004>1004", "Transaction(false)"]);
+    assert_eq!(outcome.totals.instructions, 2);
+}
+
+#[test]
+fn the_instructions_of_a_q_element_count() {
+    let unit = TraceUnit::etm4(Etm4Registers { idr0: 0x2801_8ea1, configr: 0x6841, ..Etm4Registers::ETM4 });
+    let mut trace = starting_at(0x1000);
+    // A Q element of 40 instructions, which leads to the last address
+    trace.atoms(&[true]).raw(&[0xa0, 40]).atoms(&[false]);
+    let outcome = Bench::default().words(0x1000, &[NOP, b_ne(-4)]).decode(unit, trace.bytes());
+    assert_eq!((outcome.totals.instructions, outcome.lines[2].as_str()), (44, "OmittedPath 1000"));
 }
 
 #[test]
@@ -99,6 +110,18 @@ fn ptm_has_an_atom_for_each_branch() {
         ["trace_begin 0>1000", "conditional 1004>1000", "return 1008>1004", "conditional trace_end 1004>0"]
     );
     assert_eq!(outcome.totals.instructions, 6);
+}
+
+#[test]
+fn a_cut_of_ptm_trace_loses_nothing() {
+    let unit = Protocol::Ptm(Etm3Registers { cr: 0, idr: 0x411c_f312, ccer: 0x34c0_1ac2 });
+    // Each periodic I-Sync comes 500 atoms after its A-Sync.
+    let period = [&[0x08, 0x00, 0x10, 0, 0, 0x01], &[0x84; 500][..], &V7_SYNC, &[0x84; 500]].concat();
+    let trace = [&V7_SYNC, &period.repeat(50)[..]].concat();
+    let (bench, unit) =
+        (Bench::default().words(0x1000, &V7_LOOP), TraceUnit { protocol: unit, core: Core::V7 });
+    let (cut, chunks) = bench.decode_with(Backend::Auto, unit, Buffer::new(&trace, false), 1024).unwrap();
+    assert_eq!((chunks, cut.totals.instructions, cut.lines.len()), (2, 2 * 50_000, 1 + 50_000));
 }
 
 #[test]

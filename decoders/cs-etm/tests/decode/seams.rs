@@ -110,7 +110,8 @@ proptest! {
     ) {
         program[LENGTH - 1] = Instruction::Return;
         let words: Vec<_> = program.iter().enumerate().map(assemble).collect();
-        let (bench, (trace, lines)) = (Bench::default().words(START, &words), run(&program, &choices));
+        let (mut bench, (trace, lines)) = (Bench::default().words(START, &words), run(&program, &choices));
+        bench.checks_images = true;
         let whole = bench.decode(ETM4, trace.bytes());
         prop_assert_eq!(&whole.lines, &lines);
         prop_assert_eq!(whole.totals.instructions, choices.len() as u64);

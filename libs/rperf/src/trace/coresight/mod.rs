@@ -67,8 +67,7 @@ fn trace(layouts: Layouts, clock: Clock, source: &Source) -> Result<Trace, Strin
     let (streams, layouts) = layouts.finish();
     for unit in layouts.iter().flat_map(|layout| &layout.chunks).map(|(_, chunk)| chunk.unit) {
         if !checked.contains(&unit) {
-            Decoder::supports(unit, checks_images, backend)
-                .map_err(|error| format!("{error} (trace unit: {unit})"))?;
+            Decoder::supports(unit, backend).map_err(|error| format!("{error} (trace unit: {unit})"))?;
             checked.push(unit);
         }
     }
