@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use rperf_flow::{Code, Decoded, Graph, TraceOffset};
+use rperf_flow::{BlockCache, Code, Decoded, Graph, TraceOffset};
 
-use crate::path::{BlockCache, CodeView, Path};
+use crate::path::{CodeView, Path};
 use crate::{Backend, Buffer, Chunk, DecodeError, Threads, TraceUnit, native, opencsd, window};
 
 /// One chunk, with all that it takes to decode it.

@@ -2,13 +2,12 @@
 //!
 //! It writes only what the slow path would, and stops before any packet that it cannot finish.
 
-use rperf_flow::{Address, BlockId, BlockRef, InstructionSet, MapId, PathWriter};
+use rperf_flow::{Address, BlockCache, BlockId, BlockRef, InstructionSet, MapId, PathWriter, View};
 
 use super::Session;
 use super::atoms::{Atoms, FIRST_HEADER};
 use super::history::History;
-use super::step_cache::{Entry, StepCacheView};
-use crate::path::CodeView;
+use super::step_cache::{self, ENTRIES, Entry};
 
 /// What the inner loop changes.
 #[derive(Clone, Copy)]
@@ -28,8 +27,9 @@ struct Position {
 #[derive(Clone, Copy)]
 struct Tables<'a> {
     bytes: &'a [u8],
-    step_cache: StepCacheView<'a>,
-    view: &'a CodeView<'a>,
+    step_cache: &'a [Entry; ENTRIES],
+    blocks: &'a BlockCache,
+    view: View,
     skips_cycle_counts: bool,
 }
 
@@ -42,20 +42,24 @@ impl Session<'_, '_> {
             return atoms;
         };
         let Ok(place) = path.view.place(self.walker.address, InstructionSet::A64) else { return atoms };
-        let (graph, code) = (path.view.graph, path.view.code);
-        if !self.step_cache.learn(graph, code, place, atoms) {
+        if !step_cache::learn(self.step_cache, &path.view, place, atoms) {
             return atoms;
         }
         path.advance(self.packet);
         path.before_step(place);
 
         let bytes = &bytes[..(limit - self.start).min(bytes.len() as u64) as usize];
-        let (at, last) = (self.at, (Entry::empty(), place.map));
+        let (at, last) = (self.at, (Entry::default(), place.map));
         let mut position = Position { packet: at - 1, at, place, atoms, history: self.history, last };
         let skips_cycle_counts = !self.features.shape.cycle_counts_commit;
         loop {
-            let tables =
-                Tables { bytes, step_cache: self.step_cache.view(), view: &path.view, skips_cycle_counts };
+            let tables = Tables {
+                bytes,
+                step_cache: self.step_cache,
+                blocks: path.view.blocks,
+                view: path.view.key(InstructionSet::A64),
+                skips_cycle_counts,
+            };
             let unknown = if path.out.keeps_path() {
                 run::<true>(tables, &mut position, &mut path.out)
             } else {
@@ -68,7 +72,7 @@ impl Session<'_, '_> {
                 }
             } else if atoms != Atoms::NONE
                 && place.block != BlockId::NONE
-                && self.step_cache.learn(graph, code, place, atoms)
+                && step_cache::learn(self.step_cache, &path.view, place, atoms)
             {
                 path.before_step(place);
             } else {
@@ -100,7 +104,7 @@ fn run<const KEEPS_PATH: bool>(
     let unknown = 'packets: loop {
         while atoms != Atoms::NONE {
             let has_room = !KEEPS_PATH || steps.len() < PathWriter::PIECE_LENGTH;
-            let Some(entry) = step_cache.get(place.block, atoms).filter(|_| has_room) else {
+            let Some(entry) = step_cache::lookup(step_cache, place.block, atoms).filter(|_| has_room) else {
                 break 'packets None;
             };
             if KEEPS_PATH {
@@ -121,7 +125,7 @@ fn run<const KEEPS_PATH: bool>(
         let length = match position.history.read(header, payload) {
             // Lower headers bring a context along.
             Some((address, length)) if header >= 0x90 => {
-                let Some(target) = tables.view.recent_place(address) else { break Some(address) };
+                let Some(target) = tables.blocks.get(tables.view, address) else { break Some(address) };
                 if place.block != BlockId::NONE && place != target {
                     break None;
                 }

@@ -2,12 +2,15 @@
 //!
 //! An entry depends on the code alone, so it holds in every process and is never invalidated.
 
-use rperf_flow::{Address, Block, BlockId, BlockRef, Code, Edge, Graph, MapId, Step, Summary, Transfer};
+use rperf_flow::{
+    Address, Block, BlockId, BlockRef, Code, DirectMapped, Edge, Graph, MapId, Step, Summary, Transfer,
+};
 
 use super::atoms::Atoms;
 use super::waypoint::Waypoint;
+use crate::path::CodeView;
 
-const ENTRIES: usize = 1 << 16;
+pub(super) const ENTRIES: usize = 1 << 16;
 /// Keeps a step's count far inside 16 bits.
 const MOST_INSTRUCTIONS: u16 = 1024;
 /// A step's outcomes with room for no other.
@@ -16,7 +19,7 @@ const FULL_OUTCOMES: u8 = 0x80;
 /// What a [`Step`] does, in any mapping of its region. It ends with an instruction that has an atom.
 #[derive(Clone, Copy, Debug)]
 #[repr(align(16))]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     /// With the entry's index, this also tells the atoms.
     start: BlockId,
     /// Where it leads, or [`BlockId::NONE`] if an address packet says that.
@@ -25,13 +28,13 @@ pub(super) struct Entry {
     call_and_outcomes: u32,
     pub instructions: u16,
     /// What is left for the next step.
-    pub rest: Atoms,
+    pub(super) rest: Atoms,
     pub summary: Summary,
 }
 
-impl Entry {
+impl Default for Entry {
     /// No block has its start.
-    pub(super) fn empty() -> Self {
+    fn default() -> Self {
         Self {
             start: BlockId(u32::MAX),
             next: BlockId::NONE,
@@ -41,7 +44,9 @@ impl Entry {
             summary: Summary::default(),
         }
     }
+}
 
+impl Entry {
     #[inline]
     pub(super) fn step(&self, map: MapId) -> Step {
         Step {
@@ -54,19 +59,7 @@ impl Entry {
     }
 }
 
-/// A direct-mapped table of entries.
-#[derive(Debug)]
-pub(crate) struct StepCache(Box<[Entry; ENTRIES]>);
-
-impl Default for StepCache {
-    fn default() -> Self {
-        Self(
-            vec![Entry::empty(); ENTRIES]
-                .try_into()
-                .unwrap_or_else(|_| unreachable!("the lengths are the same")),
-        )
-    }
-}
+pub(crate) type StepCache = DirectMapped<Entry, ENTRIES>;
 
 /// Block ids are already scattered, so they need no hashing.
 #[inline]
@@ -74,29 +67,17 @@ fn index(block: BlockId, atoms: Atoms) -> usize {
     (block.0 as usize ^ usize::from(atoms.0)) % ENTRIES
 }
 
-/// A [`StepCache`] with one pointer less to follow.
-#[derive(Clone, Copy)]
-pub(super) struct StepCacheView<'a>(&'a [Entry; ENTRIES]);
-
-impl<'a> StepCacheView<'a> {
-    #[inline]
-    pub(super) fn get(self, block: BlockId, atoms: Atoms) -> Option<&'a Entry> {
-        Some(&self.0[index(block, atoms)]).filter(|entry| entry.start == block)
-    }
+#[inline]
+pub(super) fn lookup(cache: &[Entry; ENTRIES], block: BlockId, atoms: Atoms) -> Option<&Entry> {
+    Some(&cache[index(block, atoms)]).filter(|entry| entry.start == block)
 }
 
-impl StepCache {
-    pub(super) fn view(&self) -> StepCacheView<'_> {
-        StepCacheView(&self.0)
-    }
-
-    /// Makes sure that it has the entry for `atoms` at `start`, unless the first of them needs the slow path.
-    pub(super) fn learn(&mut self, graph: &Graph, code: &dyn Code, start: BlockRef, atoms: Atoms) -> bool {
-        self.view().get(start.block, atoms).is_some()
-            || plan(graph, code, start, atoms)
-                .map(|entry| self.0[index(start.block, atoms)] = entry)
-                .is_some()
-    }
+/// Makes sure that `cache` has the entry for `atoms` at `start`, unless the first of them needs the slow path.
+pub(super) fn learn(cache: &mut StepCache, view: &CodeView<'_>, start: BlockRef, atoms: Atoms) -> bool {
+    lookup(cache, start.block, atoms).is_some()
+        || plan(view.graph, view.code, start, atoms)
+            .map(|entry| cache[index(start.block, atoms)] = entry)
+            .is_some()
 }
 
 /// The longest step from `start` that `atoms` allow.

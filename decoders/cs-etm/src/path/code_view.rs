@@ -1,37 +1,10 @@
 //! The code that the running thread sees.
 
 use rperf_flow::{
-    Address, BlockId, BlockRef, Code, Context, Fault, Graph, InstructionSet, MapId, Mapping, Ticks,
+    Address, BlockCache, BlockRef, Code, Context, Fault, Graph, InstructionSet, MapId, Mapping, Ticks, View,
 };
 
 use crate::{Identity, Threads};
-
-const INDEX_BITS: u32 = 13;
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Slot {
-    address: Address,
-    /// The address space and the exception level. Zero matches none.
-    scope: u64,
-    /// Its block is [`BlockId::NONE`] until the instruction set is known.
-    place: BlockRef,
-    set: InstructionSet,
-}
-
-/// A direct-mapped cache of the blocks of addresses.
-#[derive(Debug)]
-pub(crate) struct BlockCache(Vec<Slot>);
-
-impl Default for BlockCache {
-    fn default() -> Self {
-        Self(vec![Slot::default(); 1 << INDEX_BITS])
-    }
-}
-
-#[inline]
-fn index(address: Address, scope: u64) -> usize {
-    (((address.0 ^ scope) as u32).wrapping_mul(0x9e37_79b1) >> (32 - INDEX_BITS)) as usize
-}
 
 /// Code in which the mapping of the address in question has already been found.
 struct Found<'a>(&'a dyn Code, MapId);
@@ -51,10 +24,11 @@ pub(crate) struct CodeView<'a> {
     pub graph: &'a Graph,
     pub code: &'a dyn Code,
     threads: &'a dyn Threads,
-    blocks: &'a mut BlockCache,
+    pub blocks: &'a mut BlockCache,
     pub context: Context,
     level: Option<u8>,
-    scope: u64,
+    /// The instruction set of the block that was asked for last.
+    set: InstructionSet,
     /// The mapping that was read last, with its start and its bytes.
     open: (Option<MapId>, Address, &'a [u8]),
     last_read: Address,
@@ -75,7 +49,7 @@ impl<'a> CodeView<'a> {
             blocks,
             context,
             level: None,
-            scope: 0,
+            set: InstructionSet::A64,
             open,
             last_read: Address::NONE,
         };
@@ -85,43 +59,29 @@ impl<'a> CodeView<'a> {
 
     pub(crate) fn enter(&mut self, identity: Identity, time: Ticks) {
         (self.context, self.level) = (self.threads.context(identity, time), identity.level);
-        self.scope =
-            u64::from(self.context.space.0) << 16 | identity.level.map_or(1, |level| u64::from(level) + 2);
         self.open = (None, Address::NONE, &[]);
     }
 
     #[inline]
-    fn slot(&mut self, address: Address) -> Option<&mut Slot> {
-        let slot = &mut self.blocks.0[index(address, self.scope)];
-        if slot.address != address || slot.scope != self.scope {
-            let place =
-                BlockRef { map: self.threads.find(self.context, self.level, address)?, block: BlockId::NONE };
-            *slot = Slot { address, scope: self.scope, place, set: InstructionSet::A64 };
-        }
-        Some(slot)
+    pub(crate) fn key(&self, set: InstructionSet) -> View {
+        View::new(self.context.space, Some(set)).at_level(self.level)
     }
 
-    /// The place of an address that holds an instruction, or why it holds none.
+    /// The basic block at an address, or why there is no instruction.
     #[inline]
     pub(crate) fn place(&mut self, address: Address, set: InstructionSet) -> Result<BlockRef, Fault> {
-        let (graph, code, context) = (self.graph, self.code, self.context);
-        let slot = self.slot(address).ok_or(Fault::Unmapped)?;
-        if slot.place.block == BlockId::NONE || slot.set != set {
-            let place = graph.locate(&Found(code, slot.place.map), context, address, set)?;
-            if graph.block(place.block).count == 0 {
-                return Err(Fault::Unreadable(place.map));
-            }
-            (slot.place, slot.set) = (place, set);
-        }
-        Ok(slot.place)
+        let Self { graph, code, threads, context, level, .. } = *self;
+        self.set = set;
+        self.blocks.get_or_locate(self.key(set), address, || {
+            let map = threads.find(context, level, address).ok_or(Fault::Unmapped)?;
+            let place = graph.locate(&Found(code, map), context, address, set)?;
+            if graph.block(place.block).count == 0 { Err(Fault::Unreadable(map)) } else { Ok(place) }
+        })
     }
 
-    /// The place of A64 code, if [`Self::place`] has lately found it.
-    #[inline]
-    pub(crate) fn recent_place(&self, address: Address) -> Option<BlockRef> {
-        let slot = self.blocks.0.get(index(address, self.scope))?;
-        let is_known = slot.place.block != BlockId::NONE && slot.set == InstructionSet::A64;
-        (slot.address == address && slot.scope == self.scope && is_known).then_some(slot.place)
+    fn map(&self, address: Address) -> Option<MapId> {
+        let known = self.blocks.get(self.key(self.set), address).map(|place| place.map);
+        known.or_else(|| self.threads.find(self.context, self.level, address))
     }
 
     /// The address of a place.
@@ -147,7 +107,7 @@ impl<'a> CodeView<'a> {
     }
 
     fn find_word(&mut self, address: Address) -> Option<u32> {
-        let map = self.slot(address)?.place.map;
+        let map = self.map(address)?;
         if self.open.0 != Some(map) {
             let Mapping { start, size, bytes, .. } = self.code.mapping(map);
             let bytes = bytes.unwrap_or_default();
@@ -157,8 +117,8 @@ impl<'a> CodeView<'a> {
     }
 
     /// Why there is no instruction at an address.
-    pub(crate) fn fault(&mut self, address: Address) -> Fault {
-        match self.slot(address).map(|slot| slot.place.map) {
+    pub(crate) fn fault(&self, address: Address) -> Fault {
+        match self.map(address) {
             None => Fault::Unmapped,
             Some(map) if self.code.mapping(map).bytes.is_none() => Fault::MissingImage(map),
             Some(map) => Fault::Unreadable(map),

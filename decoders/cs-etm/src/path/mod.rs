@@ -15,7 +15,7 @@ use rperf_flow::{
     StartState, Ticks, TraceOffset,
 };
 
-pub(crate) use self::code_view::{BlockCache, CodeView};
+pub(crate) use self::code_view::CodeView;
 use self::pending::{Pending, Tail};
 use crate::{Chunk, Identity};
 
