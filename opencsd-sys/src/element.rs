@@ -52,7 +52,7 @@ pub enum Transaction {
     Fail,
 }
 
-/// One thing that a trace tells. Cycle counts, events, markers and instrumentation are left out.
+/// One thing that a trace tells. Events, markers and instrumentation are left out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     /// Instructions ran.
@@ -102,6 +102,8 @@ pub enum Element {
     ExceptionReturn,
     /// All earlier elements happened before this time.
     Timestamp(u64),
+    /// So many cycles have passed since the last such element, or an unknown number if zero.
+    Cycles(u32),
     /// A transaction starts or ends.
     Transaction(Transaction),
     /// An element of a type that is not known here, by its number.
@@ -168,6 +170,7 @@ impl Element {
             }
             ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_EXCEPTION_RET => Self::ExceptionReturn,
             ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_TIMESTAMP => Self::Timestamp(raw.timestamp),
+            ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_CYCLE_COUNT => Self::Cycles(raw.cycle_count),
             #[cfg(has_ete)]
             ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_MEMTRANS => Self::Transaction(match payload {
                 ffi::_memtrans_t_OCSD_MEM_TRANS_COMMIT => Transaction::Commit,
@@ -195,12 +198,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_type_from_a_newer_opencsd_is_unknown_and_a_cycle_count_is_left_out() {
+    fn a_type_from_a_newer_opencsd_is_unknown_and_an_event_is_left_out() {
         // SAFETY: the structure holds only integers and a raw pointer.
         let mut raw: ffi::ocsd_generic_trace_elem = unsafe { std::mem::zeroed() };
         raw.elem_type = 40;
         assert_eq!(Element::read(&raw), Some(Element::Unknown(40)));
-        raw.elem_type = ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_CYCLE_COUNT;
+        raw.elem_type = ffi::_ocsd_gen_trc_elem_t_OCSD_GEN_TRC_ELEM_EVENT;
         assert_eq!(Element::read(&raw), None);
     }
 }

@@ -10,7 +10,7 @@ pub enum Backend {
     Auto,
     /// OpenCSD, which covers every protocol.
     OpenCsd,
-    /// This crate's own decoder for ETMv4 and ETE trace of A64 code, which is many times as fast.
+    /// This crate's own decoder for ETMv4 and ETE trace, which is many times as fast.
     Native,
 }
 

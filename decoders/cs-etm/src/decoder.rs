@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rperf_flow::{BlockCache, Code, Decoded, Graph, TraceOffset};
 
-use crate::path::{CodeView, Path};
+use crate::path::{CodeView, Path, Settings};
 use crate::{Backend, Buffer, Chunk, DecodeError, Threads, TraceUnit, native, opencsd, window};
 
 /// One chunk, with all that it takes to decode it.
@@ -31,6 +31,7 @@ pub struct Decoder {
     blocks: BlockCache,
     step_cache: native::StepCache,
     checks_images: bool,
+    reports_cycles: bool,
     backend: Backend,
 }
 
@@ -40,13 +41,19 @@ impl Decoder {
     /// If it `checks_images`, code that the trace cannot have run is a mismatch, and is not followed.
     pub fn new(graph: Arc<Graph>, checks_images: bool) -> Self {
         let (blocks, step_cache) = Default::default();
-        Self { graph, blocks, step_cache, checks_images, backend: Backend::Auto }
+        Self { graph, blocks, step_cache, checks_images, reports_cycles: false, backend: Backend::Auto }
     }
 
     /// Uses `backend` in place of [`Backend::Auto`].
     #[must_use]
     pub fn with_backend(self, backend: Backend) -> Self {
         Self { backend, ..self }
+    }
+
+    /// Whether the path gets an [`Event::Cycles`](rperf_flow::Event::Cycles) for each cycle count of ETMv4 and ETE.
+    #[must_use]
+    pub fn reporting_cycles(self, reports_cycles: bool) -> Self {
+        Self { reports_cycles, ..self }
     }
 
     /// Whether `backend` can decode a unit's trace at all.
@@ -67,11 +74,12 @@ impl Decoder {
     /// error: it is a gap in the path.
     pub fn decode(&mut self, input: Input<'_>, keeps_path: bool) -> Result<Decoded, DecodeError> {
         let Input { buffer, chunk, start, code, threads } = input;
-        let checks_images = self.checks_images;
+        let settings =
+            Settings { keeps_path, checks_images: self.checks_images, reports_cycles: self.reports_cycles };
         if self.backend != Backend::OpenCsd {
             let decoded = native::Features::new(chunk.unit).and_then(|features| {
                 let view = CodeView::new(&self.graph, code, threads, &mut self.blocks);
-                let path = Path::new(view, chunk, start, keeps_path, checks_images);
+                let path = Path::new(view, chunk, start, settings);
                 window::decode(buffer, chunk, path, |offset, window, follower| {
                     native::decode_from(offset, window, follower, features, &mut self.step_cache)
                 })
@@ -80,13 +88,8 @@ impl Decoder {
                 return Ok(decoded?);
             }
         }
-        let path = Path::new(
-            CodeView::new(&self.graph, code, threads, &mut self.blocks),
-            chunk,
-            start,
-            keeps_path,
-            checks_images,
-        );
+        let path =
+            Path::new(CodeView::new(&self.graph, code, threads, &mut self.blocks), chunk, start, settings);
         Ok(window::decode(buffer, chunk, path, opencsd::decode_from)?)
     }
 }

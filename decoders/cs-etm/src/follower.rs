@@ -90,7 +90,8 @@ impl<'a> Follower<'a> {
         (stop != Stop::Cut).then_some(offset)
     }
 
-    fn release_doubtful(&mut self) -> ControlFlow<()> {
+    /// No exception cuts the last range short.
+    pub(crate) fn release_doubtful(&mut self) -> ControlFlow<()> {
         let mut doubtful = std::mem::take(&mut self.doubtful);
         let flow = doubtful.drain(..).try_for_each(|(offset, element)| self.follow(offset, element));
         self.doubtful = doubtful;
@@ -136,7 +137,8 @@ impl<'a> Follower<'a> {
                 Element::Range(_)
                 | Element::Unreadable(_)
                 | Element::PathOmitted { .. }
-                | Element::Timestamp(_) => {
+                | Element::Timestamp(_)
+                | Element::Cycles(_) => {
                     tentative.push((offset, element));
                     return Continue(());
                 }
@@ -145,7 +147,8 @@ impl<'a> Follower<'a> {
                 Element::Context { .. } => {}
                 Element::TraceOn { .. } if tentative.is_empty() => {}
                 Element::Transaction(Transaction::Fail) => {
-                    tentative.retain(|(_, element)| matches!(element, Element::Timestamp(_)));
+                    tentative
+                        .retain(|(_, element)| matches!(element, Element::Timestamp(_) | Element::Cycles(_)));
                     self.release_tentative()?;
                 }
                 _ => self.release_tentative()?,
@@ -227,6 +230,7 @@ impl<'a> Follower<'a> {
             }
             Element::ExceptionReturn => self.path.exception_return(),
             Element::Timestamp(time) => self.path.timestamp(time),
+            Element::Cycles(cycles) => self.path.cycles(cycles),
             Element::Transaction(change) => {
                 if change == Transaction::Fail {
                     self.path.exception(Exception::FailedTransaction, None);
@@ -259,7 +263,8 @@ impl Client for Follower<'_> {
 
     #[inline]
     fn element(&mut self, offset: u64, element: Element) -> ControlFlow<()> {
-        if self.phase == Phase::Idle || self.path.is_handed_over() {
+        let is_unwanted = matches!(element, Element::Cycles(_)) && !self.path.wants_cycles();
+        if self.phase == Phase::Idle || self.path.is_handed_over() || is_unwanted {
             return Continue(());
         }
         (self.offset, self.reads) = (self.offset.max(offset), 0);

@@ -12,6 +12,7 @@ pub(crate) enum Packet {
     Info {
         speculation: u64,
         in_transaction: bool,
+        cycle_threshold: u32,
     },
     /// The low `bits` of a timestamp.
     Timestamp {
@@ -46,7 +47,9 @@ pub(crate) enum Packet {
     },
     /// An overflow or a discard.
     Discard,
-    /// What leaves the flow alone, such as a cycle count.
+    /// The cycles beyond the threshold, if they are known.
+    Cycles(Option<u32>),
+    /// What else leaves the flow alone, such as an event.
     Other,
 }
 
@@ -175,13 +178,13 @@ impl Shape {
                     Packet::NeedsAddress { is_also_target: first & 0x41 == 0x40 }
                 }
             }
-            0x05 | 0x07 | 0x0a | 0x0b | 0x10..=0x1f | 0x70..=0x7f | 0x88 => Packet::Other,
+            0x05 | 0x07 | 0x0a | 0x0b | 0x70..=0x7f | 0x88 => Packet::Other,
             0x09 => rest.bytes(9).and(Ok(Packet::Other))?,
-            0x0c | 0x0d => rest.bytes(1).and(Ok(Packet::Other))?,
+            0x10..=0x1f => Packet::Cycles(Some((header & 3).into())),
+            0x0c | 0x0d => Packet::Cycles(Some((rest.byte()? & 15).into())),
             0x0e | 0x0f => {
                 self.cycle_counts_commit.then(|| rest.count()).transpose()?;
-                (!is_odd).then(|| rest.count()).transpose()?;
-                Packet::Other
+                Packet::Cycles((!is_odd).then(|| rest.count()).transpose()?.map(|count| count as u32))
             }
             0x2d => rest.count().and(Ok(Packet::Commit))?,
             0x2e | 0x2f => Packet::Correction { atoms: 0, cancels: rest.count()?, mispredicts: is_odd },
@@ -252,15 +255,17 @@ fn extension(rest: &mut Cursor<'_>) -> Result<Packet, Stop> {
 
 fn info(rest: &mut Cursor<'_>) -> Result<Packet, Stop> {
     const SPECULATION: u32 = 2;
+    const CYCLE_THRESHOLD: u32 = 3;
     const IN_TRANSACTION: u64 = 0x40;
-    let (present, mut speculation, mut in_transaction) = (rest.count()?, 0, false);
+    let (present, mut speculation, mut in_transaction, mut cycle_threshold) = (rest.count()?, 0, false, 0);
     for section in (0..5).filter(|section| present >> section & 1 == 1) {
         let value = rest.count()?;
         match section {
             0 => in_transaction = value & IN_TRANSACTION != 0,
             SPECULATION => speculation = value,
+            CYCLE_THRESHOLD => cycle_threshold = value as u32,
             _ => {}
         }
     }
-    Ok(Packet::Info { speculation, in_transaction })
+    Ok(Packet::Info { speculation, in_transaction, cycle_threshold })
 }

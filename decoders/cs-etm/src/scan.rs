@@ -66,7 +66,11 @@ impl Scanner {
                         return (at, Stop::Bad);
                     }
                 }
-                Packet::Sync | Packet::Commit | Packet::Context { .. } | Packet::Other => {}
+                Packet::Sync
+                | Packet::Commit
+                | Packet::Context { .. }
+                | Packet::Cycles(_)
+                | Packet::Other => {}
             }
             at += length;
         }

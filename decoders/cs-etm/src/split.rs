@@ -158,9 +158,12 @@ fn read_header(shape: Shape, bytes: &[u8]) -> (Option<usize>, Ticks) {
     // Elements from before the A-Sync that are not yet committed could still be cancelled, and so could
     // those of an open transaction.
     let is_settled =
-        matches!(packets.next(), Some((_, Packet::Info { speculation: 0, in_transaction: false })));
+        matches!(packets.next(), Some((_, Packet::Info { speculation: 0, in_transaction: false, .. })));
     let mut packets = packets.skip_while(|(_, packet)| {
-        matches!(packet, Packet::Timestamp { .. } | Packet::TraceOn | Packet::Atoms(_) | Packet::Other)
+        matches!(
+            packet,
+            Packet::Timestamp { .. } | Packet::TraceOn | Packet::Atoms(_) | Packet::Cycles(_) | Packet::Other
+        )
     });
     let seam = match (packets.next(), packets.next()) {
         (Some((at, Packet::LongAddress { has_whole_context: true })), _)

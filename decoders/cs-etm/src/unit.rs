@@ -13,6 +13,7 @@ pub(crate) const A_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
 
 const ETMCR_CONTEXT_ID: u32 = 3 << 14;
 const ETMCR_TIMESTAMPS: u32 = 1 << 28;
+const TRCCONFIGR_CYCLE_COUNTS: u32 = 1 << 4;
 const TRCCONFIGR_CONTEXT_ID: u32 = 1 << 6;
 /// VMID and VMIDOPT: the VMID field is traced, and holds CONTEXTIDR_EL2.
 const TRCCONFIGR_CONTEXT_ID_EL2: u32 = 1 << 7 | 1 << 15;
@@ -45,6 +46,11 @@ impl TraceUnit {
             Protocol::Etm3(unit) | Protocol::Ptm(unit) => unit.cr & ETMCR_TIMESTAMPS != 0,
             Protocol::Etm4(unit) | Protocol::Ete(unit) => unit.configr & TRCCONFIGR_TIMESTAMPS != 0,
         }
+    }
+
+    /// Whether it is an ETMv4 or ETE that was asked to count cycles.
+    pub fn has_cycle_counts(&self) -> bool {
+        self.etm4_registers().is_some_and(|unit| unit.configr & TRCCONFIGR_CYCLE_COUNTS != 0)
     }
 
     /// Where its trace has Linux's thread ids.

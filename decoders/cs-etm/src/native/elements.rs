@@ -1,9 +1,10 @@
 //! What packets mean, and when. Nothing counts until an atom or an exception has followed it.
 
-use rperf_flow::Address;
+use rperf_flow::InstructionSet;
 use rperf_opencsd_sys::{Client, Element, Unsynced};
 
 use super::atoms::Atoms;
+use super::history::Target;
 use super::{Halt, Session, go_on};
 use crate::Identity;
 
@@ -19,9 +20,10 @@ pub(super) enum Phase {
 /// What a packet other than an atom or an exception says.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Item {
-    Address(Address),
+    Address(Target),
     /// It lacks the ids that have not changed.
-    Context(Identity),
+    Context(Identity, InstructionSet),
+    Info,
     TraceOn,
     Element(Element),
 }
@@ -31,7 +33,7 @@ struct Exception {
     offset: u64,
     number: u32,
     is_also_target: bool,
-    context: Option<Identity>,
+    context: Option<(Identity, InstructionSet)>,
 }
 
 /// What does not count yet, and what the earlier items have left behind.
@@ -43,6 +45,7 @@ pub(super) struct Backlog {
     exception: Option<Exception>,
     identity: Identity,
     has_context: bool,
+    is_64_bit: bool,
     /// Whether an address has counted since the last A-Sync that was needed.
     has_address: bool,
     /// Whether no Trace On has counted since an overflow.
@@ -50,11 +53,10 @@ pub(super) struct Backlog {
     pub has_marker: bool,
 }
 
-impl Backlog {
-    fn enter(&mut self, Identity { level, context_id, vmid }: Identity) -> Element {
-        let (context_id, vmid) = (context_id.or(self.identity.context_id), vmid.or(self.identity.vmid));
-        (self.identity, self.has_context) = (Identity { level, context_id, vmid }, true);
-        Element::Context { level, context_id, vmid, is_64_bit: true }
+impl Item {
+    /// Whether it counts even if no instruction follows.
+    fn is_timing(self) -> bool {
+        matches!(self, Self::Element(Element::Timestamp(_) | Element::Cycles(_)))
     }
 }
 
@@ -69,8 +71,8 @@ impl Session<'_, '_> {
         match (&mut self.backlog.exception, item) {
             _ if self.phase != Phase::Follows => {}
             (None, _) => self.backlog.items.push((offset, item)),
-            (Some(Exception { context: context @ None, .. }), Item::Context(identity)) => {
-                *context = Some(identity)
+            (Some(Exception { context: context @ None, .. }), Item::Context(identity, set)) => {
+                *context = Some((identity, set))
             }
             (&mut Some(exception), Item::Address(address)) => return self.exception(exception, address),
             _ => return Err(LONE_EXCEPTION),
@@ -88,38 +90,61 @@ impl Session<'_, '_> {
     pub(super) fn atoms(&mut self, bytes: &[u8], mut atoms: Atoms) -> Result<(), Halt> {
         self.check_sequence(false)?;
         self.commit()?;
-        while self.backlog.has_context && !self.walker.needs_address && atoms != Atoms::NONE {
-            if self.walker.follower.starts.is_empty() {
+        while atoms != Atoms::NONE {
+            self.walker.finish_return()?;
+            if !self.backlog.has_context || self.walker.needs_address {
+                break;
+            }
+            if self.walker.follower.starts.is_empty() && self.walker.pushes == self.features.has_return_stack
+            {
+                go_on(self.walker.follower.release_doubtful())?;
                 atoms = self.run_fast_path(bytes, atoms);
             }
-            if let Some(is_e) = atoms.pop().filter(|_| !self.walker.needs_address) {
+            if !self.walker.needs_address
+                && let Some(is_e) = atoms.pop()
+            {
                 go_on(self.walker.atom(self.packet, is_e))?;
             }
         }
         Ok(())
     }
 
-    fn exception(&mut self, exception: Exception, address: Address) -> Result<(), Halt> {
+    fn exception(&mut self, exception: Exception, target: Target) -> Result<(), Halt> {
         self.backlog.exception = None;
         self.commit()?;
         if exception.is_also_target {
-            (self.walker.address, self.walker.needs_address, self.backlog.has_address) =
-                (address, false, true);
+            self.go_to(target);
         }
-        if !(self.backlog.has_context && self.backlog.has_address) && self.walker.address < address {
+        self.walker.finish_return()?;
+        if !(self.backlog.has_context && self.backlog.has_address) && self.walker.address < target.address() {
             return Err(Halt::Uncovered("an exception before the first address and context"));
         }
-        let context = exception.context.map(|identity| self.backlog.enter(identity));
-        go_on(self.walker.exception(exception.offset, exception.number, address, context))
+        let context = exception.context.map(|(identity, set)| self.enter(identity, set));
+        go_on(self.walker.exception(exception.offset, exception.number, target.address(), context))
     }
 
-    /// An overflow or a discard: of what does not count yet, only timestamps remain.
+    fn go_to(&mut self, target: Target) {
+        self.walker.go_to(target.address(), target.set(self.backlog.is_64_bit));
+        (self.backlog.has_address, self.walker.pushes) = (true, self.features.has_return_stack);
+    }
+
+    fn enter(&mut self, Identity { level, context_id, vmid }: Identity, set: InstructionSet) -> Element {
+        let (backlog, is_64_bit) = (&mut self.backlog, set == InstructionSet::A64);
+        let (context_id, vmid) = (context_id.or(backlog.identity.context_id), vmid.or(backlog.identity.vmid));
+        backlog.identity = Identity { level, context_id, vmid };
+        (backlog.has_context, backlog.is_64_bit, self.walker.set) = (true, is_64_bit, set);
+        self.walker.returns.forget_blocks(&self.walker.follower.path.view);
+        Element::Context { level, context_id, vmid, is_64_bit }
+    }
+
+    /// An overflow or a discard: of what does not count yet, only timestamps and cycle counts remain.
     pub(super) fn discard(&mut self, is_overflow: bool) -> Result<(), Halt> {
         if self.phase != Phase::Follows {
             return Ok(());
         }
-        self.backlog.items.retain(|(_, item)| matches!(item, Item::Element(Element::Timestamp(_))));
+        self.backlog.items.retain(|(_, item)| item.is_timing());
         self.commit()?;
+        self.walker.forget_returns();
         self.backlog.has_overflowed |= is_overflow;
         (self.phase, self.walker.needs_address) = (Phase::AwaitsSync, true);
         (self.backlog.has_context, self.backlog.has_address) = (false, false);
@@ -132,8 +157,8 @@ impl Session<'_, '_> {
         let follower = &mut *self.walker.follower;
         for &(offset, item) in &self.backlog.items {
             match item {
-                Item::Element(time @ Element::Timestamp(_)) => _ = follower.element(offset, time),
-                Item::Address(_) | Item::Context(_) => {}
+                Item::Element(time) if item.is_timing() => _ = follower.element(offset, time),
+                Item::Address(_) | Item::Context(..) | Item::Info => {}
                 _ => break,
             }
         }
@@ -144,13 +169,20 @@ impl Session<'_, '_> {
         for index in 0..self.backlog.items.len() {
             let (offset, item) = self.backlog.items[index];
             let element = match item {
-                Item::Address(address) => {
-                    (self.walker.address, self.walker.needs_address, self.backlog.has_address) =
-                        (address, false, true);
+                Item::Address(target) => {
+                    self.go_to(target);
                     continue;
                 }
-                Item::Context(identity) => self.backlog.enter(identity),
+                Item::Info => {
+                    // It empties the return stack, but a return just before it has found its target there.
+                    let _ = self.walker.finish_return();
+                    self.walker.forget_returns();
+                    self.walker.pushes = false;
+                    continue;
+                }
+                Item::Context(identity, set) => self.enter(identity, set),
                 Item::TraceOn => {
+                    self.walker.forget_returns();
                     Element::TraceOn { overflowed: std::mem::take(&mut self.backlog.has_overflowed) }
                 }
                 Item::Element(element) => element,

@@ -21,6 +21,7 @@ pub(crate) struct Features {
     /// Whether timestamps count only after the first Timestamp Marker.
     pub(super) marks_timestamps: bool,
     pub(super) has_timestamps: bool,
+    pub(super) has_return_stack: bool,
 }
 
 impl Features {
@@ -36,7 +37,6 @@ impl Features {
             (version < 0x40 || (version >= 0x50) != shape.is_ete, "this version of the protocol"),
             (registers.idr8 != 0, "speculative trace"),
             (registers.configr & DATA_OR_CONDITIONS != 0, "trace of data or of conditional instructions"),
-            (unit.has_etm4_return_stack(), "the return stack"),
         ];
         if let Some((_, what)) = obstacles.into_iter().find(|&(is_there, _)| is_there) {
             return Err(Uncovered::Setting(what));
@@ -47,6 +47,7 @@ impl Features {
             traces_waits: version >= 0x43 && registers.idr2 & TRCIDR2_WAITS_ARE_TRACED != 0,
             marks_timestamps: version >= 0x51 && registers.idr0 & TRCIDR0_TIMESTAMP_MARKERS != 0,
             has_timestamps: unit.has_timestamps(),
+            has_return_stack: unit.has_etm4_return_stack(),
         })
     }
 }

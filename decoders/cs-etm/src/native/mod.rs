@@ -1,4 +1,4 @@
-//! Decodes ETMv4 and ETE trace of A64 code without OpenCSD.
+//! Decodes ETMv4 and ETE trace without OpenCSD.
 //!
 //! [`fast_path`] turns atoms and addresses into whole steps. Everything else takes the slow path, which gives the
 //! same elements as OpenCSD to the same [`Follower`]. At whatever it does not cover, it gives the chunk up.
@@ -9,6 +9,7 @@ mod fast_path;
 mod features;
 mod history;
 mod packets;
+mod return_stack;
 mod step_cache;
 mod walker;
 mod waypoint;
@@ -51,13 +52,15 @@ struct Session<'s, 'a> {
     /// The offset of the last packet.
     packet: u64,
     history: History,
-    /// Whether any context packet has said that addresses have 64 bits.
+    /// Whether the last context packet has said that addresses have 64 bits.
     is_64_bit: bool,
     /// The last timestamp since the Trace Info, and since the A-Sync.
     time: Ticks,
     early_time: Ticks,
     /// The offset of the last Trace Info or Trace On, until its timestamp has been found.
     undated: Option<u64>,
+    /// What each cycle count leaves out.
+    cycle_threshold: u32,
     phase: Phase,
     backlog: Backlog,
 }
@@ -84,6 +87,7 @@ pub(crate) fn decode_from(
         time: 0,
         early_time: 0,
         undated: None,
+        cycle_threshold: 0,
         phase: Phase::AwaitsSync,
         backlog: Backlog::default(),
     };

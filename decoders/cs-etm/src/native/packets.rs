@@ -1,6 +1,6 @@
 //! Reads the fields of packets.
 
-use rperf_flow::{Address, Ticks};
+use rperf_flow::Ticks;
 use rperf_opencsd_sys::Element;
 
 use super::atoms::Atoms;
@@ -10,7 +10,6 @@ use super::{Halt, Session};
 use crate::Identity;
 use crate::packet::{Packet, Stop};
 
-const AARCH32: Halt = Halt::Uncovered("AArch32 code");
 const SPECULATION: Halt = Halt::Uncovered("packets that commit or cancel");
 const TRANSACTIONS: Halt = Halt::Uncovered("transactions and resets");
 const RESERVED: Halt = Halt::Uncovered("a packet that the trace unit cannot have written");
@@ -65,30 +64,26 @@ impl Session<'_, '_> {
     }
 
     fn address(&mut self, bytes: &[u8]) -> Result<(), Halt> {
-        let (mut address, length) = self.history.read(bytes[0], little_endian(&bytes[1..])).ok_or(AARCH32)?;
-        if length == 5 && !self.is_64_bit {
-            address = Address(address.0 & u64::from(u32::MAX));
-        }
-        self.history.push(address);
+        let read = self.history.read(bytes[0], little_endian(&bytes[1..]), self.is_64_bit);
+        let (target, length) = read.ok_or(RESERVED)?;
+        self.history.push(target);
         if length < bytes.len() {
             self.context(&bytes[length..])?;
         }
-        self.add(Item::Address(address))
+        self.add(Item::Address(target))
     }
 
     fn context(&mut self, payload: &[u8]) -> Result<(), Halt> {
         let (state, mut rest, shape) = (payload[0], &payload[1..], self.features.shape);
-        if state & 0x10 == 0 {
-            return Err(AARCH32);
-        }
         let mut id = |bit: u8, size: usize| match (state & bit, size) {
             (0, _) => Ok(None),
             (_, 0) => Err(RESERVED),
             _ => Ok(rest.split_off(..size).map(|bytes| little_endian(bytes) as u32)),
         };
         let (vmid, context_id) = (id(0x40, shape.vmid_bytes)?, id(0x80, shape.context_id_bytes)?);
-        self.is_64_bit = true;
-        self.add(Item::Context(Identity { level: Some(state & 3), context_id, vmid }))
+        self.is_64_bit = state & 0x10 != 0;
+        let set = self.history.newest().set(self.is_64_bit);
+        self.add(Item::Context(Identity { level: Some(state & 3), context_id, vmid }, set))
     }
 
     fn rare_packet(&mut self, packet: Packet, bytes: &[u8]) -> Result<(), Halt> {
@@ -101,11 +96,12 @@ impl Session<'_, '_> {
             }
             (Packet::Info { .. }, [_, 0x80..=0xff, ..]) => return Err(RESERVED),
             (Packet::Info { in_transaction: true, .. }, _) => return Err(TRANSACTIONS),
-            (Packet::Info { .. }, _) => {
-                (self.history, self.time) = (History::default(), 0);
+            (Packet::Info { cycle_threshold, .. }, _) => {
+                (self.history, self.time, self.cycle_threshold) = (History::default(), 0, cycle_threshold);
                 if self.phase == Phase::AwaitsInfo {
                     self.phase = Phase::Follows;
                 }
+                self.add(Item::Info)?;
             }
             (Packet::Timestamp { .. }, _) if !self.features.has_timestamps => {
                 return Err(Halt::Uncovered("timestamps that TRCCONFIGR does not ask for"));
@@ -126,9 +122,13 @@ impl Session<'_, '_> {
             }
             (_, [0x07]) if !shape.is_ete => self.add(Item::Element(Element::ExceptionReturn))?,
             (_, [0x88]) if version >= 0x46 => self.backlog.has_marker |= self.phase == Phase::Follows,
-            (_, [0x0c..=0x1f, ..]) if shape.cycle_counts_commit => return Err(SPECULATION),
-            // Cycle counts, events, an unchanged context, padding and instrumentation
-            (Packet::Sync, _) | (_, [0x0c..=0x1f | 0x71..=0x80, ..]) => {}
+            (Packet::Cycles(_), _) if shape.cycle_counts_commit => return Err(SPECULATION),
+            (Packet::Cycles(count), _) => {
+                let cycles = count.map_or(0, |count| count.wrapping_add(self.cycle_threshold));
+                self.add(Item::Element(Element::Cycles(cycles)))?;
+            }
+            // Events, an unchanged context, padding and instrumentation
+            (Packet::Sync, _) | (_, [0x71..=0x80, ..]) => {}
             (_, [0x70]) if version >= 0x43 => {}
             (_, [0x09, ..]) if version >= 0x53 => {}
             (_, [0x06 | 0x0a | 0x0b, ..]) => return Err(TRANSACTIONS),

@@ -8,7 +8,7 @@ use rperf_flow::{
 
 use super::atoms::Atoms;
 use super::waypoint::Waypoint;
-use crate::path::CodeView;
+use crate::path::{CodeView, may_have_condition};
 
 pub(super) const ENTRIES: usize = 1 << 16;
 /// Keeps a step's count far inside 16 bits.
@@ -22,7 +22,7 @@ const FULL_OUTCOMES: u8 = 0x80;
 pub(crate) struct Entry {
     /// With the entry's index, this also tells the atoms.
     start: BlockId,
-    /// Where it leads, or [`BlockId::NONE`] if an address packet says that.
+    /// Where it leads, or [`BlockId::NONE`] if an address packet or the return stack says that.
     pub next: BlockId,
     /// The step's open call, with its outcomes in the byte that a block's id leaves free.
     call_and_outcomes: u32,
@@ -47,11 +47,17 @@ impl Default for Entry {
 }
 
 impl Entry {
+    /// The block that the call which it leaves open will return to, or [`BlockId::NONE`].
+    #[inline]
+    pub(super) fn open_call(&self) -> BlockId {
+        BlockId(self.call_and_outcomes & ((1 << BlockId::BITS) - 1))
+    }
+
     #[inline]
     pub(super) fn step(&self, map: MapId) -> Step {
         Step {
             start: BlockRef { block: self.start, map },
-            open_call: BlockId(self.call_and_outcomes & ((1 << BlockId::BITS) - 1)),
+            open_call: self.open_call(),
             instructions: self.instructions,
             outcomes: (self.call_and_outcomes >> BlockId::BITS) as u8,
             summary: self.summary,
@@ -102,10 +108,8 @@ fn plan(graph: &Graph, code: &dyn Code, start: BlockRef, mut atoms: Atoms) -> Op
             }
             Transfer::Jump if is_taken => follow(Edge::Taken)?,
             Transfer::Call if is_taken && !has_open_call => follow(Edge::Taken)?,
-            Transfer::IndirectJump if is_taken && is_last => BlockId::NONE,
-            Transfer::IndirectCall | Transfer::Return if is_taken && is_last && !has_open_call => {
-                BlockId::NONE
-            }
+            Transfer::IndirectJump if is_taken => BlockId::NONE,
+            Transfer::IndirectCall | Transfer::Return if is_taken && !has_open_call => BlockId::NONE,
             _ => return None,
         };
         if matches!(block.transfer, Transfer::Call | Transfer::IndirectCall) {
@@ -123,20 +127,37 @@ fn plan(graph: &Graph, code: &dyn Code, start: BlockRef, mut atoms: Atoms) -> Op
                 summary: step.summary,
             });
         }
-        (!is_last && step.instructions < MOST_INSTRUCTIONS).then_some(())
+        (!is_last
+            && next != BlockId::NONE
+            && step.instructions < MOST_INSTRUCTIONS
+            && step.summary.branches() < Summary::MAX_BRANCHES)
+            .then_some(())
     };
     while extend().is_some() {}
     longest
 }
 
-/// Whether a block's branch has an atom, and no other of its instructions can have one.
+/// Whether a block's branch has an atom and no hidden condition, and no other of its instructions can have an atom.
 fn is_plain(block: &Block, bytes: &[u8]) -> bool {
-    let code = usize::try_from(block.start(Address(0)).0).ok().and_then(|offset| bytes.get(offset..));
-    let words = code.and_then(|code| code.as_chunks::<4>().0.get(..block.count.into()));
-    let Some((last, others)) = words.and_then(<[_]>::split_last) else { return false };
-    let waypoint = |word: &[u8; 4]| Waypoint::of(u32::from_le_bytes(*word));
-    // Zeros are no instruction, which the slow path may have to tell.
-    others.iter().all(|word| waypoint(word).is_none())
-        && others.iter().chain([last]).all(|word| word[2..] != [0, 0])
-        && waypoint(last).map_or(block.transfer == Transfer::None, Waypoint::is_branch)
+    let read = |offset: Address| {
+        bytes.get(usize::try_from(offset.0).ok()?..)?.first_chunk().copied().map(u32::from_le_bytes)
+    };
+    let is_plain = |index| {
+        let offset = block.instruction(Address(0), index);
+        let is_branch = index + 1 == block.count && block.transfer != Transfer::None;
+        match read(offset) {
+            // Zeros are no instruction, which the slow path may have to tell.
+            None | Some(..=0xffff) => false,
+            _ if is_branch
+                && block.transfer == Transfer::Jump
+                && may_have_condition(offset, block.set, read) =>
+            {
+                false
+            }
+            Some(word) => {
+                Waypoint::of(word, block.set).map_or(!is_branch, |found| is_branch && found.is_branch())
+            }
+        }
+    };
+    block.count > 0 && (0..block.count).all(is_plain)
 }

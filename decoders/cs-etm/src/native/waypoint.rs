@@ -1,11 +1,15 @@
-//! The A64 instructions that have an atom: the P0 instructions of the ETMv4 and ETE specifications.
+//! The instructions that have an atom: the P0 instructions of the ETMv4 and ETE specifications.
 //!
 //! Unlike a block's last instruction, they include ISB, and leave out SVC and every unallocated encoding.
+
+use rperf_flow::{BranchFlags, InstructionSet, Transfer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Waypoint {
     /// A branch by so many bytes.
     Direct(i32),
+    /// BLX to a label, by so many bytes from the word that holds it. It changes between A32 and T32.
+    Exchange(i32),
     Indirect,
     ExceptionReturn,
     /// WFI, WFE, WFIT or WFET. Only some units trace them.
@@ -15,10 +19,46 @@ pub(super) enum Waypoint {
 }
 
 impl Waypoint {
+    /// For the instruction that `word` starts with.
     #[inline]
-    pub(super) fn of(word: u32) -> Option<Self> {
-        // The group of branches, exception generating and system instructions
-        if word >> 26 & 7 == 5 { Self::in_group(word) } else { None }
+    pub(super) fn of(word: u32, set: InstructionSet) -> Option<Self> {
+        match set {
+            // The group of branches, exception generating and system instructions
+            InstructionSet::A64 if word >> 26 & 7 == 5 => Self::in_group(word),
+            InstructionSet::A64 => None,
+            _ => Self::in_aarch32(word, set),
+        }
+    }
+
+    fn in_aarch32(word: u32, set: InstructionSet) -> Option<Self> {
+        let decode = |word: u32| set.instructions(&word.to_le_bytes()).next();
+        let distance = |word| decode(word).map(|found| found.displacement + i32::from(found.length));
+        let (instruction, is_a32) = (decode(word)?, set == InstructionSet::A32);
+        // As the manual writes it.
+        let code = if is_a32 { word } else { word.rotate_left(16) };
+        Some(match instruction.transfer {
+            Transfer::Conditional | Transfer::Jump | Transfer::Call => Self::Direct(distance(word)?),
+            // It is read as the BL with the same offset.
+            Transfer::Far if instruction.flags == BranchFlags::BRANCH | BranchFlags::CALL => {
+                Self::Exchange(if is_a32 {
+                    distance(word & 0xff_ffff | 0xeb00_0000)? + (word >> 23 & 2).cast_signed()
+                } else {
+                    distance(word | 1 << 28)?
+                })
+            }
+            Transfer::Far if instruction.flags.contains(BranchFlags::CALL) => return None,
+            Transfer::None if is_a32 && code & 0x0fff_fffe == 0x0320_f002 => Self::Wait,
+            Transfer::None if !is_a32 && (code >> 16 & !0x10 == 0xbf20 || code & !1 == 0xf3af_8002) => {
+                Self::Wait
+            }
+            // ISB, and its form for coprocessor 15
+            Transfer::None if code & !15 == if is_a32 { 0xf57f_f060 } else { 0xf3bf_8f60 } => Self::Other,
+            Transfer::None if code & 0x0fff_0fff == 0x0e07_0f95 && (is_a32 || code >> 28 == 14) => {
+                Self::Other
+            }
+            Transfer::None => return None,
+            _ => Self::Indirect,
+        })
     }
 
     pub(super) fn is_branch(self) -> bool {

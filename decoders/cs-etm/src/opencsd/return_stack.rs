@@ -21,7 +21,7 @@ pub(super) fn feed_repaired(
             Packet::Info { speculation, .. } => {
                 info = (!std::mem::take(&mut is_first) && speculation == 0).then_some(start..end);
             }
-            Packet::Timestamp { .. } | Packet::Other => {}
+            Packet::Timestamp { .. } | Packet::Cycles(_) | Packet::Other => {}
             // A return takes its target from the stack only at the next atom, but a Trace Info empties the stack
             // at once. So that atom goes first.
             Packet::Atoms(_) => {

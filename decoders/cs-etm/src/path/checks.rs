@@ -11,6 +11,26 @@ use super::{Path, Range};
 /// An IT instruction and the three instructions after it take at most so many bytes.
 const IT_REACH: u64 = 14;
 
+/// To how many T32 instructions the one that `word` starts with gives a condition: none, unless it is an IT.
+pub(crate) fn it_length(word: u32) -> u32 {
+    if word & 0xff00 == 0xbf00 { 4 - (word | 16).trailing_zeros() } else { 0 }
+}
+
+/// Whether the instruction at `address` may have a condition that its kind does not show.
+pub(crate) fn may_have_condition(
+    address: Address,
+    set: InstructionSet,
+    mut read: impl FnMut(Address) -> Option<u32>,
+) -> bool {
+    match set {
+        InstructionSet::A32 => read(address).is_none_or(|word| word >> 28 < 14),
+        InstructionSet::T32 => (2..=IT_REACH)
+            .step_by(2)
+            .any(|back| read(Address(address.0.wrapping_sub(back))).is_some_and(|word| it_length(word) > 0)),
+        _ => false,
+    }
+}
+
 impl Path<'_> {
     /// Whether `range` can have run. If it cannot, the flow is lost from its start on.
     #[inline]
@@ -55,18 +75,7 @@ impl Path<'_> {
         matches!(tail.transfer(), Transfer::None | Transfer::Conditional | Transfer::Far)
             // Some trace units give an N atom for a branch to the next instruction.
             || tail.fixed_target() == Some(tail.end())
-            || self.may_have_condition(tail.last(), set)
-    }
-
-    fn may_have_condition(&mut self, address: Address, set: InstructionSet) -> bool {
-        let is_it = |word: u32| word & 0xff00 == 0xbf00 && word & 15 != 0;
-        match set {
-            InstructionSet::A32 => self.view.word(address).is_none_or(|word| word >> 28 < 14),
-            InstructionSet::T32 => (2..=IT_REACH)
-                .step_by(2)
-                .any(|back| self.view.word(Address(address.0.wrapping_sub(back))).is_some_and(is_it)),
-            _ => false,
-        }
+            || may_have_condition(tail.last(), set, |address| self.view.word(address))
     }
 
     /// Whether the trace goes on at `address` although the code leads elsewhere.

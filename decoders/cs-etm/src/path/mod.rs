@@ -4,6 +4,7 @@
 //! the last basic block of each range, and each exception, is pending until the flow arrives somewhere or stops.
 
 mod checks;
+mod clock;
 mod code_view;
 mod pending;
 mod steps;
@@ -15,6 +16,8 @@ use rperf_flow::{
     StartState, Ticks, TraceOffset,
 };
 
+pub(crate) use self::checks::{it_length, may_have_condition};
+use self::clock::Clock;
 pub(crate) use self::code_view::CodeView;
 use self::pending::{Pending, Tail};
 use crate::{Chunk, Identity};
@@ -46,6 +49,14 @@ pub(crate) enum Exception {
     FailedTransaction,
 }
 
+/// What is asked of a chunk.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub keeps_path: bool,
+    pub checks_images: bool,
+    pub reports_cycles: bool,
+}
+
 /// Writes the path of one chunk.
 pub(crate) struct Path<'a> {
     pub view: CodeView<'a>,
@@ -57,6 +68,9 @@ pub(crate) struct Path<'a> {
     pending: Option<Pending<'a>>,
     /// Why the flow was lost, and since which offset.
     loss: Option<(Fault, u64)>,
+    clock: Clock,
+    reports_cycles: bool,
+    /// What the clock shows now.
     time: Ticks,
     in_transaction: bool,
     /// The time, context and transactional state that the path shows so far.
@@ -74,14 +88,11 @@ pub(crate) struct Path<'a> {
 }
 
 impl<'a> Path<'a> {
-    pub(crate) fn new(
-        view: CodeView<'a>,
-        chunk: &Chunk,
-        start: TraceOffset,
-        keeps_path: bool,
-        checks_images: bool,
-    ) -> Self {
+    pub(crate) fn new(view: CodeView<'a>, chunk: &Chunk, start: TraceOffset, settings: Settings) -> Self {
+        let Settings { keeps_path, checks_images, reports_cycles } = settings;
         Self {
+            clock: Clock::new(keeps_path && chunk.unit.has_cycle_counts()),
+            reports_cycles,
             checks_images,
             astray: None,
             out: PathWriter::new(keeps_path, StartState { context: view.context, ..StartState::default() }),
@@ -161,11 +172,29 @@ impl<'a> Path<'a> {
     }
 
     pub(crate) fn context(&mut self, identity: Identity) {
-        self.view.enter(identity, self.time);
+        self.view.enter(identity, self.clock.timestamp);
     }
 
     pub(crate) fn timestamp(&mut self, time: Ticks) {
-        self.time = self.time.max(time);
+        self.clock.set(time);
+        self.time = self.clock.now();
+    }
+
+    #[inline]
+    pub(crate) fn wants_cycles(&self) -> bool {
+        self.clock.has_cycle_counts()
+    }
+
+    /// So many cycles have passed by the pending branch, or an unknown number if zero.
+    pub(crate) fn cycles(&mut self, cycles: u32) {
+        if cycles == 0 {
+            return self.clock.skip();
+        }
+        self.clock.pass(cycles);
+        self.time = self.clock.now();
+        if self.reports_cycles && self.pending.is_some() {
+            self.event(Event::Cycles(cycles.into()));
+        }
     }
 
     pub(crate) fn transaction(&mut self, is_inside: bool) {
@@ -176,6 +205,7 @@ impl<'a> Path<'a> {
     pub(crate) fn restart(&mut self) {
         self.end_flow();
         self.end_loss();
+        self.clock.skip();
     }
 
     /// The trace has lost what ran from here on.
@@ -203,7 +233,7 @@ impl<'a> Path<'a> {
             return Decoded::default();
         }
         let mut decoded = self.out.finish(self.reached);
-        date_start(&mut decoded);
+        self.clock.date(&mut decoded);
         decoded
     }
 
@@ -296,19 +326,5 @@ impl<'a> Path<'a> {
         self.seam_before = None;
         self.loss = self.loss.map(|(fault, _)| (fault, self.offset));
         self.out = PathWriter::new(self.out.keeps_path(), self.start_state());
-    }
-}
-
-/// Gives the first timestamp to all that came before it.
-fn date_start(decoded: &mut Decoded) {
-    let first = |piece: &rperf_flow::Piece| {
-        Some(piece.start.time)
-            .filter(|&time| time > 0)
-            .or(piece.timestamps.first().map(|timestamp| timestamp.clock))
-    };
-    let Some(time) = decoded.pieces.iter().find_map(first) else { return };
-    for piece in decoded.pieces.iter_mut().take_while(|piece| piece.start.time == 0) {
-        (piece.start.time, piece.start.clock) = (time, time);
-        piece.events.iter_mut().for_each(|event| event.time = event.time.max(time));
     }
 }

@@ -1,6 +1,6 @@
 //! Lets a decoder write a run of whole steps itself, between two ranges.
 
-use rperf_flow::{Address, BlockRef, Edge, InstructionSet, Step, Transfer};
+use rperf_flow::{Address, BlockRef, InstructionSet, Step, Transfer};
 
 use super::Path;
 use super::pending::{Pending, Tail};
@@ -30,7 +30,7 @@ impl Path<'_> {
         if self.pending.is_some() || self.out.is_full() {
             let address = self.view.address(start);
             match self.pending.take() {
-                Some(pending) => self.settle(pending, address, Some(InstructionSet::A64)),
+                Some(pending) => self.settle(pending, address, Some(self.view.graph.block(start.block).set)),
                 None => self.reached = address,
             }
             if self.out.is_full() {
@@ -40,8 +40,9 @@ impl Path<'_> {
     }
 
     /// Ends a run of steps. What comes next may change how the `last` one's branch is told, so that step is written
-    /// again block by block, and its last block is pending. Gives the address after that block.
-    pub(crate) fn end_steps(&mut self, last: Step) -> Address {
+    /// again block by block, and its last block is pending. Gives the address after that block, and its
+    /// instruction set.
+    pub(crate) fn end_steps(&mut self, last: Step) -> (Address, InstructionSet) {
         let (out, instructions, branches) =
             (&mut self.out, u64::from(last.instructions), u64::from(last.summary.branches()));
         out.piece.steps.pop();
@@ -50,22 +51,18 @@ impl Path<'_> {
         out.piece.branches -= branches;
         out.totals.taken_branches -= branches;
 
-        let (graph, code, BlockRef { mut block, map }) = (self.view.graph, self.view.code, last.start);
+        let (graph, code, map) = (self.view.graph, self.view.code, last.start.map);
         let (base, mut end) = (code.mapping(map).start, Address::NONE);
         for visit in last.visits(graph) {
             let start = visit.block.start(base);
-            end = start.plus(4 * u64::from(visit.count));
-            let (tail, _) = Tail::new(BlockRef { block, map }, visit.block, start, end);
+            end = visit.code(base).end;
+            let (tail, _) = Tail::new(BlockRef { block: visit.id, map }, visit.block, start, end);
             if let Some(pending) = self.pending {
-                self.settle(pending, start, Some(InstructionSet::A64));
+                self.settle(pending, start, Some(visit.block.set));
             }
             self.reached = start;
             self.pending = Some(Pending::Tail(if visit.is_taken { tail.taken(false) } else { tail }));
-            if visit.next.is_some() {
-                let edge = if visit.is_taken { Edge::Taken } else { Edge::Next };
-                block = graph.follow(code, map, visit.block, edge).unwrap_or_default();
-            }
         }
-        end
+        (end, graph.block(last.start.block).set)
     }
 }

@@ -16,9 +16,14 @@ const FIRST_IMAGE: usize = 120;
 const BLR: u32 = 0xd63f_0100;
 const ISB: u32 = 0xd503_3fdf;
 const WFI: u32 = 0xd503_207f;
-/// Timestamp markers, and atoms for WFI.
-const ETE_1_3: Etm4Registers =
-    Etm4Registers { idr0: 0x2880_0ea1, idr2: 0x8000_1088, devarch: 0x4773_5a13, ..Etm4Registers::ETE };
+/// Timestamp markers, cycle counts, and atoms for WFI.
+const ETE_1_3: Etm4Registers = Etm4Registers {
+    configr: 0x851,
+    idr0: 0x2880_0ea1,
+    idr2: 0x8000_1088,
+    devarch: 0x4773_5a13,
+    ..Etm4Registers::ETE
+};
 
 fn word() -> impl Strategy<Value = u32> {
     let offset = || (-24..24).prop_map(|words| 4 * words);
@@ -145,13 +150,58 @@ proptest! {
             unreachable!()
         };
         let trace = run(registers, &program, &choices);
-        let [native, reference] = [Backend::Native, Backend::OpenCsd]
-            .map(|backend| bench.decode_with(backend, unit, Buffer::new(trace.bytes(), false), size).unwrap().0);
-        for (index, line) in reference.lines.iter().enumerate() {
-            prop_assert_eq!((&native.lines[index], native.times[index]), (line, reference.times[index]));
-        }
-        prop_assert_eq!((native.lines.len(), native.totals), (reference.lines.len(), reference.totals));
+        assert_same(&bench, unit, &trace, size);
     }
+
+    #[test]
+    fn both_back_ends_agree_on_aarch32(
+        a32 in vec(prop::sample::select(&A32_WORDS), 64),
+        t32 in vec(prop::sample::select(&T32_WORDS), 64),
+        packets in vec(any::<(u8, u8)>(), 2000),
+        checks_images in any::<bool>(),
+    ) {
+        let mut bench = Bench::default().words(0x1000, &a32).halves(0x1100, t32.as_flattened());
+        bench.checks_images = checks_images;
+        let mut trace = Encoder::new(Etm4Registers::ETM4);
+        trace.instruction_set(InstructionSet::A32).sync().context(0, None, None).address(Address(0x1000));
+        for (kind, bits) in packets {
+            let target = Address(0x1000 + 4 * u64::from(bits & 127));
+            let set = if bits & 64 == 0 { InstructionSet::A32 } else { InstructionSet::T32 };
+            match kind {
+                0..160 => trace.atoms(&[bits & 3 != 0, bits & 12 != 0, bits & 48 != 0][..=usize::from(kind % 3)]),
+                160..250 => trace.instruction_set(set).address(target),
+                _ => trace.instruction_set(set).address(target).exception(IRQ, target.plus(4)).address(target),
+            };
+        }
+        assert_same(&bench, ETM4, &trace, 1 << 20);
+    }
+}
+
+/// nop; isb; svc; bne .-8; b .+12; bl .+16; blne .+8; bx lr; bxeq lr; pop {pc}; blx r3; blx .+0x100
+#[rustfmt::skip]
+const A32_WORDS: [u32; 14] = [
+    0xe320_f000, 0xe320_f000, 0xe320_f000, 0xf57f_f06f, 0xef00_0000, 0x1aff_fffc, 0xea00_0001, 0xeb00_0002,
+    0x1b00_0000, 0xe12f_ff1e, 0x012f_ff1e, 0xe8bd_8000, 0xe12f_ff33, 0xfa00_003e,
+];
+/// nop nop; nop.w; isb; nop, bne .-6; nop, b .+10; it eq, beq .+6; it ne, bxne lr; nop, cbz .+6; bl .+8;
+/// nop, bx lr; nop, blx r3; blx .-0x100
+#[rustfmt::skip]
+const T32_WORDS: [[u16; 2]; 12] = [
+    [0xbf00, 0xbf00], [0xf3af, 0x8000], [0xf3bf, 0x8f6f], [0xbf00, 0xd1fb], [0xbf00, 0xe003], [0xbf08, 0xe001],
+    [0xbf18, 0x4770], [0xbf00, 0xb108], [0xf000, 0xf802], [0xbf00, 0x4770], [0xbf00, 0x4798], [0xf7ff, 0xef7e],
+];
+
+fn assert_same(bench: &Bench, unit: TraceUnit, trace: &Encoder, size: usize) {
+    let [native, reference] = [Backend::Native, Backend::OpenCsd]
+        .map(|backend| bench.decode_with(backend, unit, Buffer::new(trace.bytes(), false), size).unwrap().0);
+    for (index, line) in reference.lines.iter().enumerate() {
+        assert_eq!(
+            (&native.lines[index], native.times[index]),
+            (line, reference.times[index]),
+            "line {index}"
+        );
+    }
+    assert_eq!((native.lines.len(), native.totals), (reference.lines.len(), reference.totals));
 }
 
 #[test]
@@ -164,12 +214,12 @@ fn a_loop_that_fills_many_pieces_is_counted_in_full() {
 
 #[test]
 fn what_is_not_covered_goes_to_opencsd_unless_the_native_back_end_is_forced() {
-    // In A32: nop; b back to the nop
-    let bench = Bench::default().words(0x1000, &[NOP, RET]).words(0x2000, &[0xe320_f000, 0xeaff_fffd]);
+    let bench = Bench::default().words(0x1000, &[NOP, b_ne(-4)]);
     let mut trace = starting_at(0x1000);
-    trace.atoms(&[true]).instruction_set(InstructionSet::A32).context(0, None, None);
-    trace.address(Address(0x2000)).atoms(&[true, true]);
-    assert_eq!(bench.decode(ETM4, trace.bytes()).totals.instructions, 6);
+    // A source address
+    trace.atoms(&[true]).raw(&[0xb4, 0x01]);
+    let unit = TraceUnit::ete(Etm4Registers::ETE);
+    assert_eq!(bench.decode(unit, trace.bytes()).totals.instructions, 4);
 
     let refusal = |unit| {
         bench
@@ -177,7 +227,7 @@ fn what_is_not_covered_goes_to_opencsd_unless_the_native_back_end_is_forced() {
             .unwrap_err()
             .to_string()
     };
-    assert!(refusal(ETM4).contains("does not cover AArch32 code (at byte 0x1f "), "{}", refusal(ETM4));
+    assert!(refusal(unit).contains("does not cover source addresses (at byte 0x1f "), "{}", refusal(unit));
     let speculative = TraceUnit::etm4(Etm4Registers { idr8: 8, ..Etm4Registers::ETM4 });
     assert!(refusal(speculative).ends_with("does not cover speculative trace"));
 }

@@ -18,6 +18,7 @@ pub const ERET: u32 = 0xd69f_03e0;
 pub const CALL: u8 = 2;
 pub const IRQ: u8 = 14;
 pub const ETM4: TraceUnit = TraceUnit::etm4(Etm4Registers::ETM4);
+pub const RETURN_STACK: TraceUnit = TraceUnit::etm4(Etm4Registers { configr: 0x1841, ..Etm4Registers::ETM4 });
 
 pub fn b(offset: i32) -> u32 {
     0x1400_0000 | (offset / 4).cast_unsigned() & 0x03ff_ffff

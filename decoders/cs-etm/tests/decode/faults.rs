@@ -5,8 +5,6 @@ use rperf_flow::{Address, Fault, InstructionSet};
 
 use crate::bench::*;
 
-const RETURN_STACK: TraceUnit = TraceUnit::etm4(Etm4Registers { configr: 0x1841, ..Etm4Registers::ETM4 });
-
 #[test]
 fn cs1_an_interrupt_starts_where_the_branch_before_it_led() {
     let bench = Bench::default()

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use rperf_cs_etm::{Buffer, Encoder, pack_frames};
+use rperf_cs_etm::{Backend, Buffer, Encoder, pack_frames};
 use rperf_flow::{Address, BranchFlags};
 
 use crate::bench::*;
@@ -50,13 +50,16 @@ fn assemble((index, instruction): (usize, &Instruction)) -> u32 {
 }
 
 /// Runs one instruction for each choice, and gives the trace and the lines that it must decode to.
-fn run(program: &[Instruction], choices: &[(u8, u8)]) -> (Encoder, Vec<String>) {
+fn run(program: &[Instruction], choices: &[(u8, u8)], return_stack_depth: usize) -> (Encoder, Vec<String>) {
     let (mut trace, mut at) = (starting_at(START), 0);
     let mut lines = vec![line(BranchFlags::TRACE_BEGIN, Address::NONE, address(0))];
     let interrupt = BranchFlags::CALL | BranchFlags::ASYNC | BranchFlags::INTERRUPT | BranchFlags::TRACE_END;
+    let mut returns = Vec::new();
     trace.timestamp(1);
     for (time, &(choice, happening)) in (2..).zip(choices) {
-        let anywhere = usize::from(choice) % LENGTH;
+        let is_usual_return = matches!(program[at], Instruction::Return) && choice < 224;
+        let anywhere =
+            returns.last().copied().filter(|_| is_usual_return).unwrap_or(usize::from(choice) % LENGTH);
         let (flags, target) = match program[at] {
             Instruction::Plain => {
                 at += 1;
@@ -69,9 +72,16 @@ fn run(program: &[Instruction], choices: &[(u8, u8)]) -> (Encoder, Vec<String>) 
             Instruction::Return => (BranchFlags::RETURN, Some(anywhere)),
         };
         trace.atoms(&[target.is_some()]);
-        if matches!(program[at], Instruction::Indirect | Instruction::Return) {
-            trace.address(address(anywhere));
+        match program[at] {
+            Instruction::Call(_) => returns.push(at + 1),
+            Instruction::Indirect | Instruction::Return
+                if returns.pop_if(|top| *top == anywhere).is_none() =>
+            {
+                trace.address(address(anywhere));
+            }
+            _ => {}
         }
+        returns.drain(..returns.len().saturating_sub(if happening < 48 { 0 } else { return_stack_depth }));
         lines.extend(target.map(|target| line(flags, address(at), address(target))));
         at = target.unwrap_or(at + 1);
         if happening < 16 {
@@ -107,18 +117,21 @@ proptest! {
         mut program in vec(instruction(), LENGTH),
         choices in vec(any::<(u8, u8)>(), 1000..3000),
         size in 48_usize..300,
+        (unit, depth) in prop::sample::select(vec![(ETM4, 0), (RETURN_STACK, 3), (RETURN_STACK, 15)]),
     ) {
         program[LENGTH - 1] = Instruction::Return;
         let words: Vec<_> = program.iter().enumerate().map(assemble).collect();
-        let (mut bench, (trace, lines)) = (Bench::default().words(START, &words), run(&program, &choices));
+        let (mut bench, (trace, lines)) = (Bench::default().words(START, &words), run(&program, &choices, depth));
         bench.checks_images = true;
-        let whole = bench.decode(ETM4, trace.bytes());
+        let whole = bench.decode(unit, trace.bytes());
+        let native = bench.decode_with(Backend::Native, unit, Buffer::new(trace.bytes(), false), 1 << 20).unwrap();
+        prop_assert_eq!(&native.0, &whole);
         prop_assert_eq!(&whole.lines, &lines);
         prop_assert_eq!(whole.totals.instructions, choices.len() as u64);
 
         let frames = pack_frames(trace.bytes().chunks(23).flat_map(|run| [(1, run), (2, &run[..run.len() / 4])]));
         for buffer in [Buffer::new(trace.bytes(), false), Buffer::new(&frames, true)] {
-            let (cut, chunks) = bench.decode_chunks(ETM4, buffer, size);
+            let (cut, chunks) = bench.decode_chunks(unit, buffer, size);
             prop_assert!(chunks > 1);
             prop_assert_eq!(&cut, &whole);
         }

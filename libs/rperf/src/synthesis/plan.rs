@@ -79,7 +79,7 @@ impl<'r> Plan<'r> {
         let length = itrace.branch_stack.max(itrace.late_branch_stack).unwrap_or(0);
         // A late sample leaves out the newest entries: a trace end, or the whole way through the kernel.
         let crosses_kernel = itrace.late_branch_stack.is_some() && trace.has_kernel;
-        let meter = (options.counts_cycles() && trace.format == Format::IntelPt)
+        let meter = (options.counts_cycles() && matches!(trace.format, Format::IntelPt | Format::CoreSight))
             .then(|| IpcCounter::new(itrace.approximates_ipc));
         let has_data = (itrace.pebs && !trace.capabilities.pebs_events.is_empty())
             || (itrace.interrupts && trace.capabilities.control_flow_events);

@@ -45,8 +45,10 @@ impl FrontEnd for CoreSight {
     type State = ();
     type Guess = ();
 
-    fn decoder(&self, _: &Machine, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
-        Decoder::new(graph, self.checks_images).with_backend(self.backend)
+    fn decoder(&self, _: &Machine, options: &crate::Options, graph: Arc<Graph>) -> Decoder {
+        Decoder::new(graph, self.checks_images)
+            .with_backend(self.backend)
+            .reporting_cycles(options.counts_cycles())
     }
 
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
