@@ -63,9 +63,12 @@ pub struct Input {
     /// Intel PT: after a gap, go on at the next address that has code; perf waits for a whole address
     #[arg(long, global = true)]
     resume_early: bool,
-    /// CoreSight: stop at code that the trace cannot have run; this also rejects some usable traces
-    #[arg(long, global = true)]
+    /// CoreSight: code that the trace cannot have run is an error [default, unless a fixture was made without]
+    #[arg(long, global = true, overrides_with = "no_check_images")]
     check_images: bool,
+    /// CoreSight: follow such code, as perf does
+    #[arg(long, global = true)]
+    no_check_images: bool,
     /// CoreSight: the decoder; auto takes the fast native one wherever it covers the trace
     #[arg(long, global = true, value_name = "NAME", default_value = "auto")]
     cs_backend: CsBackend,
@@ -159,9 +162,14 @@ impl Input {
     /// A fixture keeps the settings that it was made with, unless an option says otherwise.
     pub fn resolve(&self, given: &Source) -> Result<Source, Failure> {
         let mut source = rperf_regress::resolve(given)?;
-        source.checks_images |= self.check_images;
+        source.checks_images = (source.checks_images || self.check_images) && !self.no_check_images;
         source.resumes_early |= self.resume_early;
         Ok(source)
+    }
+
+    /// Whether an option chooses what a fixture has a setting for.
+    pub fn changes_decoding(&self) -> bool {
+        self.check_images || self.no_check_images || self.resume_early || self.cpu_model.is_some()
     }
 
     pub fn source(&self) -> Result<Source, Failure> {
@@ -179,7 +187,7 @@ impl Input {
                 "--trace-id and the --trc* options need --raw etm4 or --raw ete".into(),
             ));
         }
-        (source.checks_images, source.jobs) = (self.check_images, self.options(Itrace::default()).jobs);
+        source.jobs = self.options(Itrace::default()).jobs;
         source.cs_backend = match self.cs_backend {
             CsBackend::Opencsd => Backend::OpenCsd,
             CsBackend::Native => Backend::Native,

@@ -40,7 +40,7 @@ pub struct Source {
     pub search: ImageSearch,
     /// Code that is in every address space, and hides what was recorded there.
     pub images: Vec<Overlay>,
-    /// Whether a CoreSight trace stops at code that it cannot have run. This also rejects some usable traces.
+    /// Whether code that a CoreSight trace cannot have run is a mismatch, as by default, and is not followed.
     pub checks_images: bool,
     /// Whether to decode an Intel PT trace as if it had no time, as when a guest's timestamps are off.
     pub ignores_time: bool,
@@ -62,7 +62,7 @@ impl Source {
             raw: None,
             search: ImageSearch::default(),
             images: Vec::new(),
-            checks_images: false,
+            checks_images: true,
             ignores_time: false,
             cpu_model: None,
             resumes_early: false,

@@ -81,9 +81,7 @@ impl Options {
         if source.raw.is_some()
             || source.search.names_places()
             || !source.images.is_empty()
-            || source.checks_images
-            || source.resumes_early
-            || source.cpu_model.is_some()
+            || input.changes_decoding()
         {
             return Err(Failure::Usage(
                 "a fixture brings its own code and input options, so regress takes none".into(),
