@@ -71,6 +71,9 @@ pub enum Damage {
     /// A size field has an impossible value.
     #[error("{0} is not a possible size")]
     BadSize(u64),
+    /// No record can have this type.
+    #[error("{0} is not a possible type")]
+    BadType(u32),
     /// A name lacks its closing zero byte.
     #[error("its text has no end")]
     UnterminatedText,
@@ -123,8 +126,8 @@ pub enum Warning {
     /// This is the first `data.N` file that a `perf record --threads` folder lacks, though it has a later one.
     #[error("the folder lacks the file data.{0}, and so the records of one CPU")]
     MissingThreadFile(u32),
-    /// This `data.N` file ends with a bad record. The offset is in that file.
-    #[error("data.{0}: {1}; the rest of that file cannot be read")]
+    /// The first bad record of this `data.N` file. The offset is in that file.
+    #[error("data.{0}: {1}")]
     BadThreadFile(u32, RecordError),
 }
 

@@ -30,8 +30,8 @@
 //! # Damage
 //!
 //! A recording opens as long as its events can be read. [`PerfData::warnings`] says what opening found to be
-//! lost, and a bad record header is the last item of an iteration. Text comes as it was recorded, so escape
-//! it before showing it.
+//! lost. A bad record header is an error among the items of an iteration, which goes on at the next good
+//! record. Text comes as it was recorded, so escape it before showing it.
 //!
 //! # Limits
 //!

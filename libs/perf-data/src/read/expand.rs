@@ -18,15 +18,13 @@ const BUFFER_SIZE: usize = 1 << 18;
 pub(super) struct Expanded {
     /// The bytes before the first record, and then all records.
     pub storage: Storage,
-    /// Why the records end early.
-    pub fault: Option<RecordError>,
+    /// The first record that was left out.
+    pub damage: Option<RecordError>,
 }
 
-/// Why not all of a file's records were appended. The offsets are in that file.
-pub(super) enum Stop {
-    Damaged(usize, Damage),
-    /// The last record is good, but lacks some of its payload.
-    CutPayload(usize),
+/// Why a record was not appended.
+enum Stop {
+    Damaged(Damage),
     Failed(OpenCause),
 }
 
@@ -49,16 +47,13 @@ pub(super) fn expand(
         return Ok(None);
     }
     let mut expander = Expander::new(&source[..data.start], source.len() as u64, order)?;
-    let fault = match expander.append(source, data.clone()) {
-        Ok(()) => None,
+    let mut damage = expander.append(source, data.clone())?;
+    if let Some(at) = expander.cut_payload {
         // The copy is cut short too, and reports that itself.
-        Err(Stop::CutPayload(at)) => expander.spool.write_all(&source[at..data.end]).map(|()| None)?,
-        Err(Stop::Damaged(_, damage)) => {
-            Some(RecordError { offset: RecordOffset(expander.spool.written()), damage })
-        }
-        Err(Stop::Failed(cause)) => return Err(cause),
-    };
-    Ok(Some(Expanded { storage: expander.finish()?, fault }))
+        expander.spool.write_all(&source[at..data.end])?;
+        damage = damage.filter(|first| first.offset.0 != at as u64);
+    }
+    Ok(Some(Expanded { storage: expander.finish()?, damage }))
 }
 
 /// Copies whole, plain records to a temporary file.
@@ -70,8 +65,8 @@ pub(super) struct Expander {
     pending: Vec<u8>,
     spool: Spool,
     limit: u64,
-    /// Where the record that is being copied lies in its file.
-    at: usize,
+    /// Where the last record of the latest file starts, if it is good but lacks some of its payload.
+    cut_payload: Option<usize>,
 }
 
 impl Expander {
@@ -85,32 +80,48 @@ impl Expander {
             pending: Vec::with_capacity(BUFFER_SIZE),
             spool,
             limit,
-            at: 0,
+            cut_payload: None,
         })
     }
 
-    /// Adds the records that lie at `data` in one file.
-    pub fn append(&mut self, source: &Storage, data: Range<usize>) -> Result<(), Stop> {
-        self.pending.clear();
-        self.decoder.reinit()?;
-        let mut sweep = Sweep::default();
+    /// Adds the good records that lie at `data` in one file. Tells the first bad one, by its offset in that file.
+    pub fn append(&mut self, source: &Storage, data: Range<usize>) -> Result<Option<RecordError>, OpenCause> {
+        let (mut sweep, mut first, mut last) = (Sweep::default(), None, 0);
+        self.restart()?;
         for (at, frame) in Frames::new(&source[..data.end], data.start, self.order) {
             sweep.reach(source, at);
-            self.at = at;
-            let damaged = |damage| Stop::Damaged(at, damage);
-            let frame = frame.map_err(damaged)?;
-            let mut body = frame.body(self.order);
-            match frame.header.kind {
-                RecordType::COMPRESSED => self.feed(body.rest)?,
-                RecordType::COMPRESSED2 => {
-                    self.feed(body.u64().and_then(|size| body.take(size)).map_err(damaged)?)?
+            last = at;
+            match frame.map_err(Stop::Damaged).and_then(|frame| self.append_record(at, &frame)) {
+                Ok(()) => {}
+                Err(Stop::Damaged(damage)) => {
+                    first.get_or_insert((at, damage));
+                    // What is lost may be a part of the stream, without which the rest would expand to other bytes.
+                    self.restart()?;
                 }
-                _ if frame.payload_is_cut => return Err(Stop::CutPayload(at)),
-                _ => self.spool.write_all(&source[at..at + frame.len()])?,
+                Err(Stop::Failed(cause)) => return Err(cause),
             }
         }
         source.release(data);
-        if self.pending.is_empty() { Ok(()) } else { Err(Stop::Damaged(self.at, Damage::CutShort)) }
+        let first = first.or((!self.pending.is_empty()).then_some((last, Damage::CutShort)));
+        Ok(first.map(|(at, damage)| RecordError { offset: RecordOffset(at as u64), damage }))
+    }
+
+    fn restart(&mut self) -> io::Result<()> {
+        self.pending.clear();
+        self.decoder.reinit()
+    }
+
+    fn append_record(&mut self, at: usize, frame: &Frame<'_>) -> Result<(), Stop> {
+        let mut body = frame.body(self.order);
+        match frame.header.kind {
+            RecordType::COMPRESSED => self.feed(body.rest)?,
+            RecordType::COMPRESSED2 => {
+                self.feed(body.u64().and_then(|size| body.take(size)).map_err(Stop::Damaged)?)?
+            }
+            _ if frame.payload_is_cut => self.cut_payload = Some(at),
+            _ => [frame.bytes, frame.payload].iter().try_for_each(|part| self.spool.write_all(part))?,
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<Storage, OpenCause> {
@@ -124,7 +135,7 @@ impl Expander {
             let result = self.decoder.run(&mut input, &mut OutBuffer::around_pos(&mut self.pending, held));
             let may_have_more = self.pending.len() == self.pending.capacity();
             self.write_whole_records()?;
-            result.map_err(|_| Stop::Damaged(self.at, Damage::BadCompression))?;
+            result.map_err(|_| Stop::Damaged(Damage::BadCompression))?;
             if input.pos() == compressed.len() && !may_have_more {
                 return Ok(());
             }
@@ -138,11 +149,11 @@ impl Expander {
             match Frame::parse(&self.pending[whole..], self.order) {
                 // Only what comes from the kernel's ring buffers is compressed.
                 Ok(frame) if frame.header.kind.is_compressed() || frame.payload_is_cut => {
-                    break Err(Stop::Damaged(self.at, Damage::BadCompression));
+                    break Err(Stop::Damaged(Damage::BadCompression));
                 }
                 Ok(frame) => whole += frame.len(),
                 Err(Damage::CutShort) => break Ok(()),
-                Err(damage) => break Err(Stop::Damaged(self.at, damage)),
+                Err(damage) => break Err(Stop::Damaged(damage)),
             }
         };
         if self.spool.written() + whole as u64 > self.limit {

@@ -6,6 +6,7 @@
 //! after the data: (offset, size) for each bit of the bitmap
 //! ```
 
+use std::io::{self, Read};
 use std::ops::Range;
 
 use super::metadata::Metadata;
@@ -38,6 +39,16 @@ pub(super) fn byte_order(bytes: &[u8]) -> Result<ByteOrder, OpenCause> {
         .into_iter()
         .find(|&order| Cursor::new(bytes, order).u64() == Ok(MAGIC))
         .ok_or(OpenCause::NotPerfData)
+}
+
+/// Refuses the wrong input before a copy of it can fill the disk.
+pub(super) fn checked(mut stream: impl Read) -> Result<impl Read, OpenCause> {
+    let mut start = Vec::new();
+    stream.by_ref().take(PIPE_HEADER_SIZE as u64).read_to_end(&mut start)?;
+    match FileHeader::parse(&start, byte_order(&start)?) {
+        Err(cause @ OpenCause::Header { damage: Damage::BadSize(_), .. }) => Err(cause),
+        _ => Ok(io::Cursor::new(start).chain(stream)),
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -50,7 +50,8 @@ impl Metadata {
         let mut sweep = Sweep::default();
         for (at, frame) in Frames::new(pipe, PIPE_HEADER_SIZE, order) {
             sweep.reach(pipe, at);
-            if let Err(damage) = frame.and_then(|frame| self.read_record(at, &frame, order))
+            if let Ok(frame) = frame
+                && let Err(damage) = self.read_record(at, &frame, order)
                 && self.warnings.len() < MAX_RECORD_WARNINGS
             {
                 self.warnings

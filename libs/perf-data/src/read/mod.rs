@@ -45,7 +45,6 @@ pub struct PerfData {
     data: Range<usize>,
     /// The file as it was given, if its records were expanded or joined with others. It holds the features, as `storage` does otherwise.
     original: Option<Storage>,
-    expansion_fault: Option<RecordError>,
     metadata: Metadata,
 }
 
@@ -64,6 +63,11 @@ impl PerfData {
     /// Reads a stream to its end, into an unlinked temporary file. Errors call it `name`.
     pub fn from_reader(name: impl Into<PathBuf>, stream: impl Read) -> Result<Self, OpenError> {
         Self::new(name.into(), Storage::spool(stream), None)
+    }
+
+    /// Gives back a whole stream, if its first bytes are those of a recording.
+    pub fn check_stream(name: impl Into<PathBuf>, stream: impl Read) -> Result<impl Read, OpenError> {
+        header::checked(stream).map_err(|cause| OpenError { name: name.into(), cause })
     }
 
     /// Opens a recording that is in memory. Errors call it `name`.
@@ -94,7 +98,7 @@ impl PerfData {
         };
         let announces = |feature| header.as_ref().is_some_and(|header| header.announces(feature));
         let may_be_compressed = format == Format::Pipe || announces(Feature::COMPRESSED);
-        let (mut original, mut expansion_fault) = (None, None);
+        let mut original = None;
         if let Some(folder) = folder.filter(|_| announces(Feature::DIR_FORMAT))
             && let Some(files) = ThreadFiles::open(folder)?
         {
@@ -103,16 +107,15 @@ impl PerfData {
             original = Some(std::mem::replace(&mut storage, joined));
         } else if may_be_compressed && let Some(expanded) = expand(&storage, data.clone(), order)? {
             data.end = expanded.storage.len();
-            expansion_fault = expanded.fault;
+            metadata.warnings.extend(expanded.damage.map(Warning::BadRecord));
             original =
                 Some(std::mem::replace(&mut storage, expanded.storage)).filter(|_| format == Format::File);
         }
         if format == Format::Pipe {
             metadata.scan_pipe(&storage, order);
         }
-        metadata.warnings.extend(expansion_fault.map(Warning::BadRecord));
         metadata.interpret(original.as_ref().unwrap_or(&storage), order);
-        Ok(Self { name, order, format, storage, data, original, expansion_fault, metadata })
+        Ok(Self { name, order, format, storage, data, original, metadata })
     }
 
     /// The file's path, or the name that the input was given.
@@ -136,7 +139,7 @@ impl PerfData {
         self.format
     }
 
-    /// What opening found to be lost. Damage among a plain file's records shows only when they are read.
+    /// What opening found to be lost. Damage among plain records shows only when they are read.
     pub fn warnings(&self) -> &[Warning] {
         &self.metadata.warnings
     }
@@ -181,7 +184,7 @@ impl PerfData {
     /// The records in file order. The pages behind them are [released](Self::release_range) as they go by.
     pub fn records(&self) -> Records<'_> {
         let frames = Frames::new(&self.storage[..self.data.end], self.data.start, self.order);
-        Records { file: self, frames, fault: self.expansion_fault, sweep: Sweep::default() }
+        Records { file: self, frames, sweep: Sweep::default() }
     }
 
     /// The records in the order in which perf handles them.

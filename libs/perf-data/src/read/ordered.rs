@@ -15,7 +15,7 @@ use crate::{Record, RecordError, RecordOffset, RecordType, Records};
 ///
 /// Kernel records are sorted by time, and keep their file order at equal times. User records, and records
 /// whose time is missing or 0, are not sorted: they come as soon as they are read, ahead of those that wait
-/// for their round. FINISHED_ROUND comes after the records that it releases. An error is the last item.
+/// for their round. FINISHED_ROUND comes after the records that it releases. Errors are the last items.
 ///
 /// Each waiting record takes 16 bytes. In a recording without rounds, all records wait.
 #[derive(Clone)]
@@ -27,7 +27,9 @@ pub struct OrderedRecords<'a> {
     /// How many records at the front of `waiting` have been released.
     released: usize,
     /// What caused the release, to be yielded after it.
-    after_release: Option<Result<Record<'a>, RecordError>>,
+    after_release: Option<Record<'a>>,
+    /// They wait, so that a reader that stops at one has had all good records.
+    errors: VecDeque<RecordError>,
     /// The newest time that waits. Unwanted records count, so that leaving them out reorders nothing.
     newest: Option<u64>,
     /// The newest time that the next round releases.
@@ -44,6 +46,7 @@ impl<'a> OrderedRecords<'a> {
             waiting,
             released: 0,
             after_release: None,
+            errors: VecDeque::new(),
             newest: None,
             horizon: 0,
         }
@@ -73,7 +76,7 @@ impl<'a> OrderedRecords<'a> {
         let wanted = (self.wanted)(record.kind());
         if record.kind() == RecordType::FINISHED_ROUND {
             self.finish_round();
-            self.after_release = wanted.then_some(Ok(record));
+            self.after_release = wanted.then_some(record);
             return None;
         }
         let Some(time) = record.time().filter(|&time| self.sorts && time != 0 && time != u64::MAX) else {
@@ -98,7 +101,7 @@ impl<'a> Iterator for OrderedRecords<'a> {
                 return Some(self.records.file.record_at(offset));
             }
             if self.after_release.is_some() {
-                return self.after_release.take();
+                return self.after_release.take().map(Ok);
             }
             match self.records.next() {
                 Some(Ok(record)) => {
@@ -106,11 +109,9 @@ impl<'a> Iterator for OrderedRecords<'a> {
                         return Some(Ok(due));
                     }
                 }
-                None if self.waiting.is_empty() => return None,
-                end => {
-                    self.release_up_to(u64::MAX);
-                    self.after_release = end;
-                }
+                Some(Err(error)) => self.errors.push_back(error),
+                None if self.waiting.is_empty() => return self.errors.pop_front().map(Err),
+                None => self.release_up_to(u64::MAX),
             }
         }
     }

@@ -8,14 +8,12 @@ use crate::{Damage, PerfData, Record, RecordError, RecordOffset};
 
 /// The records of a recording in file order, from [`PerfData::records`].
 ///
-/// An error is the last item, and the records before it are good. An AUXTRACE record that is cut short is
-/// yielded with the trace that is left, and then comes the error.
+/// An error stands for all bytes up to the next good record. An AUXTRACE record that is cut short is yielded with
+/// the trace that is left, and then comes the error.
 #[derive(Clone)]
 pub struct Records<'a> {
     pub(super) file: &'a PerfData,
     pub(super) frames: Frames<'a>,
-    /// Why the expansion of compressed records stopped early.
-    pub(super) fault: Option<RecordError>,
     pub(super) sweep: Sweep,
 }
 
@@ -24,7 +22,7 @@ impl<'a> Iterator for Records<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        let Some((at, frame)) = self.frames.next() else { return self.fault.take().map(Err) };
+        let (at, frame) = self.frames.next()?;
         self.sweep.reach(&self.file.storage, at);
         let offset = RecordOffset(at as u64);
         let damage = match frame {
@@ -32,7 +30,6 @@ impl<'a> Iterator for Records<'a> {
             Ok(frame) => return Some(Ok(Record { file: self.file, offset, frame })),
             Err(damage) => damage,
         };
-        (self.frames, self.fault) = (Frames::new(&[], 0, self.file.byte_order()), None);
         Some(Err(RecordError { offset, damage }))
     }
 }

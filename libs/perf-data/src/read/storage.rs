@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 
 use rperf_files::MappedFile;
 
-use super::header::{PIPE_HEADER_SIZE, byte_order};
+use super::header;
 use crate::OpenCause;
 
 pub(super) enum Storage {
@@ -19,12 +19,8 @@ impl Storage {
         if MappedFile::can_map(&file) { Ok(Self::Mapped(MappedFile::new(&file)?)) } else { Self::spool(file) }
     }
 
-    pub fn spool(mut stream: impl Read) -> Result<Self, OpenCause> {
-        // The wrong input is refused before it can fill the disk.
-        let mut header = Vec::new();
-        stream.by_ref().take(PIPE_HEADER_SIZE as u64).read_to_end(&mut header)?;
-        byte_order(&header)?;
-        Ok(Self::Mapped(MappedFile::spool(header.chain(stream))?))
+    pub fn spool(stream: impl Read) -> Result<Self, OpenCause> {
+        Ok(Self::Mapped(MappedFile::spool(header::checked(stream)?)?))
     }
 
     pub fn release(&self, range: Range<usize>) {

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use rperf_files::MappedFile;
 
-use super::expand::{Expander, Stop};
+use super::expand::Expander;
 use super::storage::Storage;
-use crate::{ByteOrder, Damage, OpenCause, RecordError, RecordOffset, Warning};
+use crate::{ByteOrder, OpenCause, Warning};
 
 /// The `data.N` files of a folder with their numbers, in order.
 pub(super) struct ThreadFiles(Vec<(u32, PathBuf, Storage)>);
@@ -40,7 +40,7 @@ impl ThreadFiles {
         self.0.iter().map(|(_, path, _)| path.clone()).collect()
     }
 
-    /// The bytes before the first record of `main`, and then all records. Damage ends only its own file.
+    /// The bytes before the first record of `main`, and then all records.
     pub fn join(
         &self,
         main: &Storage,
@@ -50,19 +50,12 @@ impl ThreadFiles {
     ) -> Result<Storage, OpenCause> {
         let size = self.0.iter().map(|(.., file)| file.len() as u64).sum::<u64>() + main.len() as u64;
         let mut expander = Expander::new(&main[..data.start], size, order)?;
-        let mut append = |file, records| match expander.append(file, records) {
-            Ok(()) => Ok(None),
-            Err(Stop::CutPayload(at)) => Ok(Some((at, Damage::CutShort))),
-            Err(Stop::Damaged(at, damage)) => Ok(Some((at, damage))),
-            Err(Stop::Failed(cause)) => Err(cause),
-        };
-        let error = |(at, damage)| RecordError { offset: RecordOffset(at as u64), damage };
-        warnings.extend(append(main, data)?.map(error).map(Warning::BadRecord));
+        warnings.extend(expander.append(main, data)?.map(Warning::BadRecord));
         let gap = (0..).zip(&self.0).find(|(expected, (number, ..))| expected != number);
         warnings.extend(gap.map(|(missing, _)| Warning::MissingThreadFile(missing)));
         for (number, _, file) in &self.0 {
-            let fault = append(file, 0..file.len())?;
-            warnings.extend(fault.map(|fault| Warning::BadThreadFile(*number, error(fault))));
+            let damage = expander.append(file, 0..file.len())?;
+            warnings.extend(damage.map(|damage| Warning::BadThreadFile(*number, damage)));
         }
         expander.finish()
     }

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use rperf_perf_data::{Damage, OpenCause, PerfData};
+use rperf_perf_data::{Damage, OpenCause, PerfData, Warning};
 
 use crate::by_hand::*;
 
@@ -58,9 +58,16 @@ fn a_damaged_or_cut_stream_keeps_the_records_before() {
     let damaged = first.then(wrap(83, &[0xff; 16]));
     for (file, damage) in [(first, Damage::CutShort), (damaged, Damage::BadCompression)] {
         let file = compressed_file(&file).open();
-        let (times, error) = times_and_error(&file);
-        assert_eq!((times, error.unwrap().damage, file.warnings().len()), (vec![1], damage, 1));
+        assert_eq!(times_and_error(&file).0, [1]);
+        assert!(matches!(file.warnings(), [Warning::BadRecord(error)] if error.damage == damage));
     }
+}
+
+#[test]
+fn plain_records_after_a_hole_are_kept_and_the_broken_stream_is_not_guessed_at() {
+    let pieces = compress(samples_at(&[1, 2, 3]).bytes.chunks(16));
+    let records = wrap(83, &pieces[0]).u64s(&[0; 3]).then(wrap(83, &pieces[2])).then(samples_at(&[4]));
+    assert_eq!(times_and_error(&compressed_file(&records).open()).0, [1, 4]);
 }
 
 #[test]
@@ -71,8 +78,9 @@ fn compression_that_the_header_does_not_announce_is_an_error() {
 
 #[test]
 fn expansion_past_the_limit_is_refused() {
-    // After a frame header come blocks that each repeat the byte 0x70 for 128 KiB, which reads as records.
-    let zstd = [&[0x28, 0xb5, 0x2f, 0xfd, 0x00, 0x38][..], &[0x02, 0x00, 0x10, 0x70].repeat(2100)].concat();
+    // After a frame header, each record is a raw block with its header, and one that repeats a byte for the rest.
+    let record = [&[8 << 3, 0, 0][..], &[9, 0, 0, 0, 0, 0, 0xf8, 0xff], &[0x82, 0xff, 0x07, 0x70]].concat();
+    let zstd = [&[0x28, 0xb5, 0x2f, 0xfd, 0x00, 0x38][..], &record.repeat(4200)].concat();
     let error = PerfData::from_bytes("bomb", wrap(83, &zstd).pipe().bytes).unwrap_err();
     assert!(matches!(error.cause, OpenCause::ExpansionLimit(limit) if limit == 256 << 20), "{error}");
 }

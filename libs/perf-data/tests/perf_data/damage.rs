@@ -1,5 +1,7 @@
 //! Recordings that are cut short or damaged.
 
+use std::io::Read;
+
 use proptest::prelude::*;
 use proptest::sample::Index;
 use rperf_perf_data::{Body, Damage, Feature, PerfData, RecordError, RecordOffset, Warning};
@@ -49,12 +51,34 @@ fn a_bad_feature_costs_only_itself() {
 }
 
 #[test]
-fn a_bad_record_header_is_the_last_item() {
+fn a_bad_record_header_costs_only_its_record() {
     for size in [0, 7, 12] {
         let file = three_samples().set(DATA + 16, 9 | size << 48).open();
-        assert_eq!(times_and_error(&file), (vec![1], error_at(DATA + 16, Damage::BadSize(size))));
-        let message = file.records().last().unwrap().unwrap_err().to_string();
+        assert_eq!(times_and_error(&file), (vec![1, 3], error_at(DATA + 16, Damage::BadSize(size))));
+        let message = file.ordered_records().last().unwrap().unwrap_err().to_string();
         assert_eq!(message, format!("bad record at offset 0xc8: {size} is not a possible size"));
+    }
+}
+
+#[test]
+fn reading_goes_on_after_a_hole_or_a_size_that_is_too_large() {
+    let times = |bytes: Bytes| times_and_error(&bytes.open()).0;
+    let whole = || samples_at(&[1, 2, 3, 4, 5, 6, 7]).timed_file(&[]);
+    let hole = (2..6).fold(whole(), |bytes, word| bytes.set(DATA + 8 * word, 0));
+    assert_eq!(times(hole), [1, 4, 5, 6, 7]);
+    for header in [9 | 40 << 48, 9 | 0x8010 << 48, 0x4000_0009 | 16 << 48] {
+        assert_eq!(times(whole().set(DATA + 16, header)), [1, 3, 4, 5, 6, 7], "{header:x}");
+    }
+    for size in [16, 1 << 40] {
+        let trace = LE.u64s(&[size, 0, 0, 0, 0]).record(71, 0).raw(b"8 bytes.");
+        assert_eq!(times(trace.then(samples_at(&[1, 2])).timed_file(&[])), [1, 2], "{size}");
+    }
+}
+
+#[test]
+fn a_wrong_stream_is_refused_by_its_first_bytes() {
+    for start in [&b"PERFILE2"[..], b"other"] {
+        assert!(PerfData::from_reader("endless", start.chain(std::io::repeat(1))).is_err());
     }
 }
 
@@ -99,15 +123,16 @@ fn what_cannot_be_opened_names_the_file_the_place_and_the_cause() {
     }
 }
 
-/// Reads all that can be read. Both orders must give the same records, and at most one error.
+/// Reads all that can be read. Both orders must give the same records and errors.
 fn read_everything(bytes: Vec<u8>) {
     let Ok(file) = PerfData::from_bytes("damaged", bytes) else { return };
     let mut ordered: Vec<_> =
         file.ordered_records().map(|record| record.ok().map(|record| record.offset())).collect();
     ordered.sort_by_key(|offset| (offset.is_none(), *offset));
-    let in_file: Vec<_> = file.records().map(|record| record.ok().map(|record| record.offset())).collect();
+    let mut in_file: Vec<_> =
+        file.records().map(|record| record.ok().map(|record| record.offset())).collect();
+    in_file.sort_by_key(Option::is_none);
     assert_eq!(ordered, in_file);
-    assert!(in_file.iter().rev().skip(1).all(Option::is_some));
     for record in file.records().flatten() {
         if let Ok(id) = record.sample_id() {
             assert_eq!(id.time, record.time());

@@ -4,7 +4,7 @@ use rperf_flow::{Address, FileOffset};
 use rperf_machine::{BuildId, CpuMode, JitTime, MachineBuilder, Mapping, Moment};
 use rperf_perf_data::{
     AttrFlags, Aux, Body, Ksymbol, Misc, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType,
-    Switch, TimeConversion, TracepointField, Warning,
+    Switch, TimeConversion, TracepointField,
 };
 use rustc_hash::FxHashMap;
 
@@ -87,8 +87,8 @@ pub(crate) struct SideBand {
     pub readings: Readings,
     first_damage: Option<RecordError>,
     damaged_records: u64,
-    /// What kept the rest of the file from being read.
-    fatal_damage: Option<RecordError>,
+    /// The bytes that belong to no good record.
+    skipped_bytes: u64,
 }
 
 impl SideBand {
@@ -105,33 +105,34 @@ impl SideBand {
         }
         let mut found = Self { next_thread: switch_tracepoint(data), ..Self::default() };
         let mut generated = Generated::new(data, timebase);
+        found.skipped_bytes = data.record_range().end.0 - data.record_range().start.0;
         for record in data.ordered_records() {
-            match record
-                .map(|record| found.take(data, &record, timebase.moment_of(&record), &mut generated, machine))
-            {
-                Ok(Ok(())) => {}
-                Ok(Err(damage)) => {
+            let read = record.and_then(|record| {
+                found.read_record(data, &record, timebase.moment_of(&record), &mut generated, machine)?;
+                Ok(record.bytes().len() + record.payload().len())
+            });
+            match read {
+                Ok(length) => found.skipped_bytes -= length as u64,
+                Err(damage) => {
                     found.damaged_records += 1;
                     found.first_damage.get_or_insert(damage);
                 }
-                Err(damage) => found.fatal_damage = Some(damage),
             }
         }
         found
     }
 
-    /// With those of `data`, which may have met the same fatal damage when it was opened.
+    /// With those of `data`.
     pub(crate) fn warnings(&self, data: &PerfData) -> impl Iterator<Item = String> {
-        let repeated = self.fatal_damage.map(Warning::BadRecord);
-        let at_opening = data.warnings().iter().filter(move |&&warning| Some(warning) != repeated);
-        let damaged = self.damaged_records;
-        let damaged =
-            self.first_damage.map(|first| format!("skipped {damaged} damaged records; the first: {first}"));
-        let fatal = self.fatal_damage.map(|damage| format!("{damage}; nothing after it can be read"));
-        at_opening.map(Warning::to_string).chain(damaged).chain(fatal)
+        let damage = self.first_damage.map(|first| match (self.damaged_records - 1, self.skipped_bytes) {
+            (0, 0) => first.to_string(),
+            (0, bytes) => format!("{first}; {bytes} bytes are skipped"),
+            (more, bytes) => format!("{first}; {bytes} bytes are skipped, there and at {more} more"),
+        });
+        data.warnings().iter().map(ToString::to_string).chain(damage)
     }
 
-    fn take(
+    fn read_record(
         &mut self,
         data: &PerfData,
         record: &Record<'_>,
