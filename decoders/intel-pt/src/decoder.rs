@@ -62,7 +62,7 @@ impl Decoder {
             step_cache: StepCache::default(),
             block_cache: BlockCache::default(),
             piece_length,
-            resumes_early: false,
+            resumes_early: true,
         }
     }
 
@@ -72,7 +72,7 @@ impl Decoder {
         Self { piece_length, ..self }
     }
 
-    /// Sets whether lost flow resumes at the first address that has code, as in libipt. By default, as in perf, the
+    /// Sets whether lost flow resumes at the first address that has code, as in libipt and by default. In perf, the
     /// packet at which it was lost is dropped, and missing code ends only at a packet with a whole address.
     #[must_use]
     pub fn resuming_early(self, resumes_early: bool) -> Self {

@@ -60,9 +60,12 @@ pub struct Input {
     /// Intel PT: work around the errata of this CPU, such as 6/94 [default: the recorded one]
     #[arg(long, global = true, value_name = "FAMILY/MODEL", value_parser = cpu_model)]
     cpu_model: Option<(u32, u32)>,
-    /// Intel PT: after a gap, go on at the next address that has code; perf waits for a whole address
-    #[arg(long, global = true)]
+    /// Intel PT: after a gap, go on at the next address that has code [default, unless a fixture was made without]
+    #[arg(long, global = true, overrides_with = "no_resume_early")]
     resume_early: bool,
+    /// Intel PT: after a gap, wait for a whole address, as perf does
+    #[arg(long, global = true)]
+    no_resume_early: bool,
     /// CoreSight: code that the trace cannot have run is an error [default, unless a fixture was made without]
     #[arg(long, global = true, overrides_with = "no_check_images")]
     check_images: bool,
@@ -163,18 +166,19 @@ impl Input {
     pub fn resolve(&self, given: &Source) -> Result<Source, Failure> {
         let mut source = rperf_regress::resolve(given)?;
         source.checks_images = (source.checks_images || self.check_images) && !self.no_check_images;
-        source.resumes_early |= self.resume_early;
+        source.resumes_early = (source.resumes_early || self.resume_early) && !self.no_resume_early;
         Ok(source)
     }
 
     /// Whether an option chooses what a fixture has a setting for.
     pub fn changes_decoding(&self) -> bool {
-        self.check_images || self.no_check_images || self.resume_early || self.cpu_model.is_some()
+        let switches = [self.check_images, self.no_check_images, self.resume_early, self.no_resume_early];
+        switches.contains(&true) || self.cpu_model.is_some()
     }
 
     pub fn source(&self) -> Result<Source, Failure> {
         let mut source = Source::new(&self.input);
-        (source.cpu_model, source.resumes_early) = (self.cpu_model, self.resume_early);
+        source.cpu_model = self.cpu_model;
         source.raw = self.raw.map(|raw| match raw {
             Raw::IntelPt => RawFormat::IntelPt,
             Raw::IntelBts => RawFormat::IntelBts(RecordFormat::Bits64),

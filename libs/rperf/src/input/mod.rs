@@ -46,7 +46,7 @@ pub struct Source {
     pub ignores_time: bool,
     /// The family and model of the Intel CPU, which decide its errata, if not those that were recorded.
     pub cpu_model: Option<(u32, u32)>,
-    /// Whether lost Intel PT flow resumes at the next address that has code. perf waits for a whole address.
+    /// Whether lost Intel PT flow resumes at the next address that has code, as by default. perf waits for a whole address.
     pub resumes_early: bool,
     /// What decodes a CoreSight trace. The results do not depend on it.
     pub cs_backend: rperf_cs_etm::Backend,
@@ -65,7 +65,7 @@ impl Source {
             checks_images: true,
             ignores_time: false,
             cpu_model: None,
-            resumes_early: false,
+            resumes_early: true,
             cs_backend: rperf_cs_etm::Backend::Auto,
             jobs: NonZeroUsize::MIN,
         }
