@@ -16,7 +16,7 @@ use crate::{output, progress};
 
 const EXAMPLES: &str = "\
 Examples:
-  rperf-decode lock contention --stack-skip 0    who waited for kernel locks, after `perf lock record`
+  rperf-decode lock contention                   who waited for kernel locks, after `perf lock record`
   rperf-decode lock contention -l -x ,           the same for each lock, as CSV
   rperf-decode lock contention --itrace=G        with the callers from a hardware trace
   rperf-decode lock report -k wait_total         the locks of a kernel with CONFIG_LOCK_STAT";
@@ -113,9 +113,9 @@ struct Contention {
     /// Look at this many frames of a callchain
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(..=1024))]
     max_stack: u16,
-    /// Pass over this many frames before looking for the caller [default: 4 as in perf, and 0 with a trace]
-    #[arg(long, value_name = "N")]
-    stack_skip: Option<usize>,
+    /// Pass over this many frames before looking for the caller; perf's default is 4
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    stack_skip: usize,
     /// Only these types of lock, such as spinlock, mutex or rwsem:R
     #[arg(short = 'Y', long, value_name = "TYPES")]
     type_filter: Vec<LockTypes>,

@@ -10,8 +10,12 @@ use crate::symbols::Symbols;
 /// The linker puts the sleeping locks between the first two marks, and the spinning ones between the others.
 const LOCK_SECTIONS: [(&str, &str); 2] =
     [("__sched_text_start", "__sched_text_end"), ("__lock_text_start", "__lock_text_end")];
-/// These call the tracepoint's probes for the lock functions, but lie in ordinary text.
-const TRACE_CALLERS: [&str; 2] = ["__traceiter_contention_begin", "trace_contention_begin"];
+/// These work for the lock functions, but lie in ordinary text, at least in some kernels.
+const LOCK_HELPERS: [&str; 9] = [
+    "__traceiter_contention_begin", "trace_contention_begin", "__traceiter_contention_end", "trace_contention_end",
+    "queued_spin_lock_slowpath", "native_queued_spin_lock_slowpath", "__pv_queued_spin_lock_slowpath",
+    "queued_read_lock_slowpath", "queued_write_lock_slowpath",
+];
 
 /// The symbols of one machine's kernel at their run-time addresses, from
 /// [`Machine::kernel_names`](crate::Machine::kernel_names). Without a kallsyms or a vmlinux, there are none.
@@ -27,7 +31,7 @@ impl KernelNames {
     pub(super) fn read(files: &KernelFiles) -> Self {
         let names = Self { symbols: files.symbols().unwrap_or_default(), ..Self::default() };
         let section = |&(start, end): &(_, _)| Some(names.address_of(start)?..names.address_of(end)?);
-        let functions = TRACE_CALLERS.iter().filter_map(|name| names.range_of(name));
+        let functions = LOCK_HELPERS.iter().filter_map(|name| names.range_of(name));
         let sections = LOCK_SECTIONS.each_ref().map(section);
         let has_lock_sections = sections.iter().all(Option::is_some);
         let lock_code = sections.into_iter().flatten().chain(functions).collect();
@@ -45,7 +49,7 @@ impl KernelNames {
     }
 
     /// The code of the lock functions: the sections of `__sched_text_start` and `__lock_text_start`, as far as
-    /// the kernel has those marks, and the functions that call the probes of `lock:contention_begin`.
+    /// the kernel has those marks, and the functions outside them that wait for a lock or trace that.
     pub fn lock_code(&self) -> &[Range<Address>] {
         &self.lock_code
     }

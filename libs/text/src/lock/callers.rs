@@ -1,6 +1,6 @@
 //! Finds who wanted a lock, from the callchain of its tracepoint.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use rperf::flow::{Address, MapId};
 use rperf::machine::{CpuMode, Machine, Moment, Symbol, When};
@@ -8,9 +8,6 @@ use rperf::perf_data::Sample;
 use rperf::{Callchains, Recorded, Recording};
 
 use super::ledger::scatter;
-
-/// perf takes this many frames of a recorded callchain for the tracing code's own.
-const PERF_SKIP: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -23,35 +20,26 @@ pub struct Callers<'a> {
     machine: &'a Machine,
     callchains: Callchains<'a>,
     max_frames: usize,
-    skip: Option<usize>,
-    /// The processes that have mapped something themselves. `perf lock` reads no FORK records, so it names no
-    /// user frame of any other, and that decides which callchains share a row.
-    pub mappers: HashSet<i32>,
+    skip: usize,
     inlined_counts: HashMap<(MapId, Address), usize>,
     /// The callchain that was loaded last.
     frames: Vec<Frame>,
-    is_from_trace: bool,
 }
 
 impl<'a> Callers<'a> {
-    pub fn new(recording: &'a Recording, max_frames: usize, skip: Option<usize>) -> Self {
-        let (mappers, inlined_counts, frames) = Default::default();
+    pub fn new(recording: &'a Recording, max_frames: usize, skip: usize) -> Self {
+        let (inlined_counts, frames) = Default::default();
         let (machine, callchains) = (recording.machine(), Callchains::new(recording));
-        Self { machine, callchains, max_frames, skip, mappers, inlined_counts, frames, is_from_trace: false }
+        Self { machine, callchains, max_frames, skip, inlined_counts, frames }
     }
 
     /// Takes a sample's callchain, of which the other methods then tell.
     pub fn load(&mut self, recorded: &Recorded<'_>, sample: &Sample<'_>) {
-        let (machine, Recorded { id, context, .. }) = (self.machine, *recorded);
-        self.is_from_trace = sample.callchain.is_empty() && !recorded.stacks.callchain.is_empty();
-        let knows_user = self.is_from_trace || id.pid.is_some_and(|pid| self.mappers.contains(&pid));
+        let (machine, Recorded { context, .. }) = (self.machine, *recorded);
         let when = When::Exactly(self.callchains.moment(recorded, sample));
         let locate = |(mode, address)| {
             let map = machine.find_map(context.thread, mode, address, when);
-            let map = map.filter(|&map| {
-                (knows_user || mode != CpuMode::User) && machine.symbol(map, address).is_some()
-            });
-            Frame { address, map }
+            Frame { address, map: map.filter(|&map| machine.symbol(map, address).is_some()) }
         };
         self.frames.clear();
         self.frames
@@ -59,11 +47,8 @@ impl<'a> Callers<'a> {
     }
 
     /// What callchains that share a row have in common: their frames outside the lock functions.
-    ///
-    /// In a recorded one, equal addresses cancel out as they do in perf's hash, so that the rows are perf's.
     pub fn key(&mut self) -> u64 {
-        let turn = u32::from(self.is_from_trace);
-        self.outside_locks().fold(0, |key, (frame, _)| key.rotate_left(turn) ^ scatter(frame.address.0))
+        self.outside_locks().fold(0, |key, (frame, _)| key.rotate_left(1) ^ scatter(frame.address.0))
     }
 
     /// The first of those frames that has a name.
@@ -91,7 +76,7 @@ impl<'a> Callers<'a> {
             counted.into_iter().flat_map(|(frame, count)| (0..=count).map(move |depth| (frame, depth)));
         let lock_code = machine.kernel_names().lock_code();
         functions
-            .skip(self.skip.unwrap_or(if self.is_from_trace { 0 } else { PERF_SKIP }))
+            .skip(self.skip)
             .filter(|(frame, _)| !lock_code.iter().any(|code| code.contains(&frame.address)))
     }
 }

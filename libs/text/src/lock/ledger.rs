@@ -96,19 +96,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn find(&self, key: u64) -> Option<RowId> {
-        self.by_key.get(&key).copied()
-    }
-
     pub fn find_or_add(&mut self, key: u64, describe: impl FnOnce() -> Row) -> RowId {
         *self.by_key.entry(key).or_insert_with(|| {
             self.rows.push(Row { key, ..describe() });
             RowId(self.rows.len() - 1)
         })
-    }
-
-    pub fn row_of(&self, sequence: Sequence) -> Option<RowId> {
-        self.states.get(&sequence).map(|&(_, row)| row)
     }
 
     pub fn step(&mut self, id: RowId, sequence: Sequence, step: Step, flags: u64, time: u64) {
@@ -153,27 +145,26 @@ impl Ledger {
         }
     }
 
-    pub fn end_wait(&mut self, id: RowId, sequence: Sequence, time: u64) {
+    /// A wait belongs to the row of its start, whatever callchain its end has.
+    pub fn end_wait(&mut self, sequence: Sequence, time: u64) {
         match self.states.remove(&sequence) {
             None => {}
-            Some((State::Waiting { since }, _)) => {
+            Some((State::Waiting { since }, id)) => {
                 let row = &mut self.rows[id.0];
                 row.add_wait(since, time);
                 row.acquired += 1;
                 row.mean_wait = row.total_wait / row.acquired;
                 self.states.insert(sequence, (State::Held, id));
             }
-            Some(_) => self.mark_broken(id, Step::Acquired),
+            Some((_, id)) => self.mark_broken(id, Step::Acquired),
         }
     }
 
-    /// Breaks a wait whose end belongs to no row, and tells whether there was one. Left open, it would swallow the
-    /// next begin and last until that one's end.
-    pub fn abandon_wait(&mut self, sequence: Sequence) -> bool {
-        let Some(&(State::Waiting { .. }, id)) = self.states.get(&sequence) else { return false };
-        self.states.remove(&sequence);
-        self.mark_broken(id, Step::Acquired);
-        true
+    /// Passes over a wait that a filter leaves out, so that its end breaks no sequence.
+    pub fn skip_wait(&mut self, sequence: Sequence) {
+        if let Some((State::Held, _)) = self.states.get(&sequence) {
+            self.states.remove(&sequence);
+        }
     }
 
     /// The rows by a hash of the key, and then the newest first. perf leaves tied locks and threads in that order.

@@ -50,10 +50,9 @@ pub fn write(
         callers: Callers::new(
             recording,
             contention.map_or(0, |it| it.max_stack),
-            contention.and_then(|it| it.stack_skip),
+            contention.map_or(0, |it| it.stack_skip),
         ),
         ledger: Ledger::default(),
-        strays: 0,
     };
     let mut outcome = tally.run(recording, pass.clone())?;
     if itrace.late_callchain.is_some() && recording.trace().is_none() {

@@ -48,7 +48,7 @@ pub struct Contention {
     /// The most frames of a callchain to look at.
     pub max_stack: usize,
     /// How many frames to pass over before looking for the caller.
-    pub stack_skip: Option<usize>,
+    pub stack_skip: usize,
     /// Types of lock.
     pub type_filter: Vec<LockTypes>,
     /// Lists of locks, by address or kernel symbol.

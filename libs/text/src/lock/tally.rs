@@ -29,38 +29,25 @@ pub struct Tally<'a> {
     pub filter: Filter,
     pub callers: Callers<'a>,
     pub ledger: Ledger,
-    /// How many waits ended with a callchain that belongs to no row.
-    pub strays: u64,
 }
 
 impl Tally<'_> {
     pub fn run(&mut self, recording: &Recording, mut pass: Options) -> Result<Outcome, Error> {
-        pass.records = |kind| {
-            matches!(kind, RecordType::SAMPLE | RecordType::LOST | RecordType::MMAP | RecordType::MMAP2)
-        };
-        let (mut lost, mut unreadable) = (0u64, 0);
+        pass.records = |kind| kind == RecordType::SAMPLE;
+        let mut unreadable = 0;
         let visit = |item: Item<'_>| {
-            let Item::Record(recorded) = item else { return };
-            match recorded.record.parse() {
-                Ok(Body::Sample(sample)) => unreadable += u64::from(self.enter(&recorded, &sample).is_none()),
-                Ok(Body::Mmap(map)) => _ = self.callers.mappers.insert(map.pid),
-                Ok(Body::Lost { count, .. }) => lost = lost.saturating_add(count),
-                // The recording's warnings tell of damaged records.
-                _ => {}
+            // The recording's warnings tell of damaged records.
+            if let Item::Record(recorded) = item
+                && let Ok(Body::Sample(sample)) = recorded.record.parse()
+            {
+                unreadable += u64::from(self.enter(&recorded, &sample).is_none());
             }
         };
         let totals = recording.for_each(&pass, visit)?;
-        let causes = [
-            (self.strays > 0).then(|| {
-                format!("{} ended in another callchain and did not count", counted(self.strays, "wait"))
-            }),
-            (lost > 0).then(|| format!("the kernel dropped {}", counted(lost, "record"))),
-            (unreadable > 0)
-                .then(|| format!("the fields of {} are cut short", counted(unreadable, "lock event"))),
-        ];
-        let causes: Vec<_> = causes.into_iter().flatten().collect();
-        let damage =
-            (!causes.is_empty()).then(|| causes.join(", and ") + ", so counts and waits may be wrong");
+        let damage = (unreadable > 0).then(|| {
+            let events = counted(unreadable, "lock event");
+            format!("the fields of {events} are cut short, so counts and waits may be wrong")
+        });
         Ok(Outcome { totals, damage, ..Outcome::default() })
     }
 
@@ -84,7 +71,7 @@ impl Tally<'_> {
                     .find_or_add(key, || Row { name: printable(event.name).into_owned(), ..Row::default() });
                 ledger.step(row, sequence, step, event.flags, time);
             }
-            Kind::WaitBegins if !self.filter.keeps(&event, callers.addresses(), machine) => {}
+            Kind::WaitBegins if !self.filter.keeps(&event, callers.addresses(), machine) => ledger.skip_wait(sequence),
             Kind::WaitBegins => {
                 let row = ledger.find_or_add(key, || {
                     let name = match grouping {
@@ -96,16 +83,7 @@ impl Tally<'_> {
                 });
                 ledger.begin_wait(row, sequence, time);
             }
-            Kind::WaitEnds => {
-                // The trace may be lost, or have moved on, by the time that a wait ends. And the two callchains
-                // differ in their lock functions, so they match only if those are known.
-                let follows_begin = *grouping == Grouping::Caller
-                    && (sample.callchain.is_empty() || !machine.kernel_names().has_lock_sections());
-                match if follows_begin { ledger.row_of(sequence) } else { ledger.find(key) } {
-                    Some(row) => ledger.end_wait(row, sequence, time),
-                    None => self.strays += u64::from(ledger.abandon_wait(sequence)),
-                }
-            }
+            Kind::WaitEnds => ledger.end_wait(sequence, time),
         }
         Some(())
     }
