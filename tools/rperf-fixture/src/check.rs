@@ -49,7 +49,10 @@ impl Program {
         if !block.arguments.iter().any(|argument| argument == "-i") {
             command.args(["-i", "perf.data", "--symfs", "root"]);
         }
-        command.args(&block.arguments[1..]);
+        // These ask for what perf always does.
+        let is_implied =
+            |argument: &str| self.is_perf && ["--no-resume-early", "--no-join-gaps"].contains(&argument);
+        command.args(block.arguments[1..].iter().filter(|argument| !is_implied(argument)));
         let recording = folder.join("perf.data");
         command.stdin(File::open(&recording).map_err(Error::at(&recording))?);
         let mut output = command.output().map_err(Error::at(&self.path))?;

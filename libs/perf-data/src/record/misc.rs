@@ -50,6 +50,11 @@ impl Misc {
         }
     }
 
+    /// Of a LOST_SAMPLES record: whether a filter dropped them on purpose.
+    pub fn is_filtered(self) -> bool {
+        self.has(1 << 15)
+    }
+
     pub(crate) fn has(self, flag: u16) -> bool {
         self.0 & flag != 0
     }

@@ -29,6 +29,7 @@ pub struct Recording {
     pub(crate) side_band: SideBand,
     trace: Option<Trace>,
     warnings: Vec<String>,
+    dropped: Totals,
     decoded_bytes: AtomicU64,
 }
 
@@ -52,7 +53,7 @@ impl Recording {
     }
 
     fn read(name: PathBuf, source: &Source) -> Result<Self, Error> {
-        let trace::Opened { input, trace, timebase, mut images, mut warnings } = trace::open(source)?;
+        let trace::Opened { input, trace, timebase, mut images, mut warnings, dropped } = trace::open(source)?;
         images.extend_from_slice(&source.images);
         let mut search = source.search.clone();
         let data = input.perf_data();
@@ -62,7 +63,7 @@ impl Recording {
         warnings.extend(data.into_iter().flat_map(|data| side_band.warnings(data)));
         let code = MachineCode::new(machine.finish());
         warnings.extend_from_slice(code.machine.warnings());
-        Ok(Self { name, input, code, timebase, side_band, trace, warnings, decoded_bytes: AtomicU64::new(0) })
+        Ok(Self { name, input, code, timebase, side_band, trace, warnings, dropped, decoded_bytes: AtomicU64::new(0) })
     }
 
     /// What messages call it.
@@ -91,6 +92,11 @@ impl Recording {
     /// What is wrong with it, beside trace that cannot be decoded.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// Adds what the kernel says that it has dropped, to the totals of a pass that may have decoded no trace.
+    pub fn add_dropped(&self, totals: &mut Totals) {
+        self.dropped.losses.iter().for_each(|(&fault, &loss)| _ = totals.losses.entry(fault).or_insert(loss));
     }
 
     /// Its file, unless it is a bare trace.

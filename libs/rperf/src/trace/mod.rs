@@ -143,6 +143,8 @@ pub(crate) struct Opened {
     /// Code that the input itself brings.
     pub images: Vec<Overlay>,
     pub warnings: Vec<String>,
+    /// The gaps that the kernel has reported, whether or not there is a trace to decode.
+    pub dropped: Totals,
 }
 
 /// Opens the input and picks the front end for its trace.
@@ -164,6 +166,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
             timebase: Timebase::FileOrder,
             images: Vec::new(),
             warnings,
+            dropped: Totals::default(),
         });
     }
     if is_snapshot(source) {
@@ -171,6 +174,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
     }
     let data = source.open_perf_data()?;
     let records = TraceRecords::read(&data);
+    warnings.extend(records.warnings());
     let trace = match records.kind {
         Some(intel_pt::AUXTRACE_KIND) => intel_pt::recorded(&data, &records, source).map(Some),
         Some(intel_bts::AUXTRACE_KIND) => intel_bts::recorded(&data, &records).map(Some),
@@ -189,5 +193,5 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
         Some(Trace { clock: Clock::Kernel(clock), .. }) => Timebase::Ticks(clock),
         _ => Timebase::of_records(&data),
     };
-    Ok(Opened { input: Input::Perf(Box::new(data)), trace, timebase, images: Vec::new(), warnings })
+    Ok(Opened { input: Input::Perf(Box::new(data)), trace, timebase, images: Vec::new(), warnings, dropped: records.dropped() })
 }

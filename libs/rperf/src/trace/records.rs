@@ -41,6 +41,9 @@ pub(crate) struct TraceRecords {
     /// The ring of each event id.
     rings: BTreeMap<u64, IdIndexEntry>,
     lost_records: u64,
+    lost_samples: u64,
+    /// The AUXTRACE_ERROR records.
+    earlier_errors: u64,
     /// The words of the AUX_OUTPUT_HW_ID records.
     pub hardware_ids: Vec<(SampleId, u64)>,
 }
@@ -62,6 +65,10 @@ impl TraceRecords {
                 }
                 Ok(Body::Sample(sample)) if !sample.aux.is_empty() => found.add_sample(&record),
                 Ok(Body::Lost { .. }) => found.lost_records += 1,
+                Ok(Body::LostSamples { count }) if !record.misc().is_filtered() => {
+                    found.lost_samples = found.lost_samples.saturating_add(count);
+                }
+                Ok(Body::AuxtraceError(_)) => found.earlier_errors += 1,
                 Ok(Body::TimeConv(conversion)) => found.time_conversion = Some(conversion),
                 Ok(Body::Auxtrace(copy)) if !copy.trace.is_empty() => {
                     found.buffers.entry(copy.buffer).or_default().push(Buffer {
@@ -106,6 +113,20 @@ impl TraceRecords {
             -1 => range.id.tid == Some(buffer.tid),
             cpu => range.id.cpu == Some(cpu),
         })
+    }
+
+    /// What the records say was lost, where they do not say at which place in the trace.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let flagged = |flag| self.stretches.iter().filter(|part| part.aux.flags & flag != 0).count() as u64;
+        [
+            (flagged(Aux::PARTIAL), "AUX records whose trace has gaps, as when a guest ran"),
+            (flagged(Aux::COLLISION), "AUX records that lack trace or samples, as the hardware fell behind"),
+            (self.lost_samples, "samples that the kernel dropped; record fewer, or with a larger buffer (-m)"),
+            (self.earlier_errors, "errors of the decoding that made it; `rperf-decode script` lists them"),
+        ]
+        .into_iter()
+        .filter(|&(count, _)| count > 0)
+        .map(|(count, what)| format!("it tells of {count} {what}"))
     }
 
     /// The gaps that the kernel has reported.

@@ -17,9 +17,6 @@ use crate::Error;
 use crate::outcome::Flaws;
 use crate::script::unwinding_omission;
 
-/// In a LOST_SAMPLES record: a filter dropped them on purpose.
-const FILTERED: u16 = 1 << 15;
-
 pub struct Profile {
     /// One for each event.
     pub tables: Vec<Table>,
@@ -93,7 +90,7 @@ impl<'r> Renderer for Locator<'r> {
             let Item::Record(recorded) = item else { return };
             match recorded.record.parse() {
                 Ok(Body::Sample(sample)) => located.hits.extend(self.hit(callchains, &recorded, &sample)),
-                Ok(Body::LostSamples { count }) if recorded.record.misc().0 & FILTERED == 0 => {
+                Ok(Body::LostSamples { count }) if !recorded.record.misc().is_filtered() => {
                     located.lost = located.lost.saturating_add(count);
                 }
                 Ok(_) => {}

@@ -7,7 +7,7 @@ use std::path::Path;
 use rperf_cs_etm::{Core, Etm3Registers, Etm4Registers, Protocol, TraceUnit};
 use rperf_files::MappedFile;
 use rperf_files::ini::{Ini, Section};
-use rperf_flow::{Address, FileOffset};
+use rperf_flow::{Address, FileOffset, Totals};
 use rperf_machine::{ImageSearch, Overlay, Placement};
 
 use super::apart;
@@ -83,7 +83,7 @@ pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
         has_timestamps,
     );
     let trace = Trace { settings, ..super::trace(layouts, clock, source).map_err(unusable)? };
-    Ok(Opened { input, trace: Some(trace), timebase: Timebase::FileOrder, images, warnings })
+    Ok(Opened { input, trace: Some(trace), timebase: Timebase::FileOrder, images, warnings, dropped: Totals::default() })
 }
 
 impl<'a> Snapshot<'a> {
