@@ -40,18 +40,31 @@ impl Inputs {
         self.stamps().entry(identity(&metadata)).or_insert(Stamp { path: path.into(), metadata, tail });
     }
 
-    /// Adds the file at `path`, if that is a regular one. Opening any other could wait for ever.
+    /// Adds the file at `path`, if there is one.
     pub fn note_path(&self, path: &Path) {
-        if path.is_file()
-            && let Ok(file) = File::open(path)
-        {
-            self.note(path, &file);
+        let Ok(metadata) = path.metadata() else { return };
+        // Opening any other than a regular file could wait for ever.
+        match metadata.is_file().then(|| File::open(path).ok()).flatten() {
+            Some(file) => self.note(path, &file),
+            None => {
+                _ = self
+                    .stamps()
+                    .insert(identity(&metadata), Stamp { path: path.into(), metadata, tail: None })
+            }
         }
     }
 
-    /// Whether this file is one of them.
-    pub fn contains(&self, file: &Metadata) -> bool {
-        self.stamps().contains_key(&identity(file))
+    /// For an output.
+    ///
+    /// # Errors
+    /// If it is a regular file, and one of them.
+    pub fn refuse(&self, output: &Metadata) -> io::Result<()> {
+        let is_input = output.is_file() && self.stamps().contains_key(&identity(output));
+        if is_input { Err(io::Error::other("it is the input")) } else { Ok(()) }
+    }
+
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        self.stamps().values().map(|stamp| stamp.path.clone()).collect()
     }
 
     /// Notes that the job cannot be done, as it cannot read this file.

@@ -6,12 +6,12 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use rperf::Recording;
+use rperf_files::{Inputs, Replacement};
 
 use crate::digest::{DigestWindow, WindowId};
 use crate::expected::{Results, TOTALS};
-use crate::fixture::{EXPECTED, open};
+use crate::fixture::{self, EXPECTED, open};
 use crate::location::TraceLocation;
-use crate::scratch::{Scratch, write_file};
 use crate::{Error, Line, Verdict};
 
 /// What differs in a window. The gravest comes first, as it may have caused the others.
@@ -50,9 +50,9 @@ pub(crate) fn bless(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error>
         return Ok(Verdict::Passed);
     }
     let replace = || {
-        let scratch = Scratch::new_in(folder)?;
-        write_file(&scratch.path().join(EXPECTED), |out| write!(out, "{found}"))?;
-        scratch.publish(EXPECTED, &path)
+        let (new, inputs) = (Replacement::new(&path)?, Inputs::default());
+        fixture::files(folder).iter().filter(|file| **file != path).for_each(|file| inputs.note_path(file));
+        new.file().write_all(found.to_string().as_bytes()).and_then(|()| new.publish(&inputs))
     };
     replace().map(|()| Verdict::Blessed).map_err(Error::at(&path))
 }

@@ -59,6 +59,7 @@ impl Results {
         let mut digester = Digester::new(length);
         let totals =
             branches::for_each(recording, &options, |thread, sample| digester.sample(thread, sample))?;
+        recording.check_files()?;
         let totals = [totals.instructions, totals.taken_branches, recording.error_count(&totals)].map(Some);
         let (windows, ends) =
             digester.finish().into_iter().map(|(id, (window, end))| ((id, window), (id, end))).unzip();

@@ -23,14 +23,12 @@ mod error;
 mod expected;
 mod fixture;
 mod location;
-mod scratch;
 mod suite;
 
-pub use against::Decoder;
+pub use against::{Decoder, end_decoders};
 pub use branches::{Branch, Thread};
 pub use bundle::{Bundle, Bundled, Cut, Execution};
 pub use error::Error;
-pub use fixture::{open, resolve};
+pub use fixture::{files, open, resolve};
 pub use location::TraceSpan;
-pub use scratch::remove_temporary_folders;
 pub use suite::{Line, Mode, Outcome, Verdict, assert_all, find, run, run_within};

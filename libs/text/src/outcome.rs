@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rperf::flow::{MapId, Totals};
-use rperf::machine::{ImageId, Machine, Missing};
+use rperf::machine::{Image, ImageId, Machine};
 use rperf::perf_data::RecordError;
 
 use crate::losses::{self, Cause};
@@ -16,10 +16,37 @@ pub struct Outcome {
     pub totals: Totals,
     /// Which of the recording's own records the output lacks, if any.
     pub damage: Option<String>,
-    /// Whether samples fell in binaries that were not found. The warnings name them.
-    pub lacks_symbols: bool,
+    /// How many samples fell in each binary that is missing.
+    pub nameless: BTreeMap<ImageId, u64>,
     /// What else the user should know.
     pub warnings: Vec<String>,
+}
+
+impl Outcome {
+    /// A warning for each missing binary in which a name was wanted, unless it gets one for the trace lost in it.
+    pub fn missing_symbols(&self, machine: &Machine) -> Vec<String> {
+        let losses = losses::by_cause(machine, &self.totals);
+        let is_told =
+            |id| losses.contains_key(&Cause::MissingFile(id)) || losses.contains_key(&Cause::KernelCode(id));
+        let images = (0..).map(ImageId).zip(machine.images());
+        let warning = |(id, image): (ImageId, &Image)| {
+            let cause = Cause::MissingFile(id);
+            let places =
+                self.nameless.get(&id).map_or("some addresses".into(), |&count| counted(count, "sample"));
+            let advice = match image.is_kernel() {
+                true => {
+                    "Supply the recorded kernel's symbols with --kallsyms FILE or --vmlinux FILE, and its modules with --symfs DIR."
+                }
+                false => cause.words().2,
+            };
+            format!(
+                "{}: no symbols for {places}\n  {}\n  {advice}",
+                cause.title(machine),
+                losses::search(image)
+            )
+        };
+        images.filter(|&(id, image)| image.has_missed_symbols() && !is_told(id)).map(warning).collect()
+    }
 }
 
 /// The recorded samples that could not be shown in full.
@@ -36,8 +63,7 @@ impl Flaws {
     pub fn note(&mut self, machine: &Machine, map: Option<MapId>) {
         let Some(id) = map.map(|map| machine.map(map).image) else { return };
         let image = machine.image(id);
-        // A debug file or a kallsyms may name the code of a missing file.
-        if !image.has_symbols() && matches!(image.location(), Err(Missing::NotFound(_))) {
+        if !image.has_symbols() && image.has_missed_symbols() {
             *self.nameless.entry(id).or_default() += 1;
         }
     }
@@ -53,27 +79,10 @@ impl Flaws {
         damaged.into_iter().for_each(|(first, records)| self.note_damage(first, records));
     }
 
-    /// It has one warning for each binary, unless that gets one for the trace that `totals` lost in it.
-    pub fn outcome(self, machine: &Machine, totals: Totals) -> Outcome {
-        let (losses, mut warnings) = (losses::by_cause(machine, &totals), Vec::new());
-        for (&id, &samples) in &self.nameless {
-            let (image, cause) = (machine.image(id), Cause::MissingFile(id));
-            if losses.contains_key(&cause) || losses.contains_key(&Cause::KernelCode(id)) {
-                continue;
-            }
-            let samples = counted(samples, "sample");
-            let (title, searched) = (cause.title(machine), losses::search(image));
-            let advice = match image.is_kernel() {
-                true => {
-                    "Supply the recorded kernel's symbols with --kallsyms FILE or --vmlinux FILE, and its modules with --symfs DIR."
-                }
-                false => cause.words().2,
-            };
-            warnings.push(format!("{title}: no symbols for {samples}\n  {searched}\n  {advice}"));
-        }
+    pub fn outcome(self, totals: Totals) -> Outcome {
         let damage = self.damaged.map(|(first, records)| {
             format!("{} could not be read; the first: {first}", counted(records, "record"))
         });
-        Outcome { totals, damage, lacks_symbols: !self.nameless.is_empty(), warnings }
+        Outcome { totals, damage, nameless: self.nameless, warnings: Vec::new() }
     }
 }

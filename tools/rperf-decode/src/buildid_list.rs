@@ -36,7 +36,7 @@ pub struct Options {
 }
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
-    let (path, mut text) = (input.paths().0, Text::default());
+    let (path, mut text) = (input.path(), Text::default());
     if let Some(elf) = map_elf(path) {
         let id = BuildId::of_elf(&elf).ok_or_else(|| {
             Failure::Failed(format!("{}: this ELF file has no build id", printable_path(path)))

@@ -11,8 +11,8 @@ use rperf_text::{Text, counted, printable_path};
 
 use crate::failure::{Failure, warn};
 use crate::input::Input;
+use crate::output;
 use crate::script::cpu_range;
-use crate::{interruption, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,8 +52,7 @@ pub fn run(input: &Input, options: Options) -> Result<(), Failure> {
     (bundle.whole_files, bundle.replaces) = (options.whole_files, options.overwrite);
     bundle.cut = Cut { time: options.time, cpus: options.cpu };
     bundle.jobs = input.options(Itrace::default()).jobs;
-    interruption::clean_up_on_signals()?;
-    let Bundled { recording, totals, bytes, windows, .. } = bundle.write(&options.output)?;
+    let Bundled { recording, totals, bytes, windows, hidden_damage, .. } = bundle.write(&options.output)?;
     let (mut text, errors) = (Text::default(), recording.error_count(&totals));
     let (folder, size) = (printable_path(&options.output), counted(bytes, "byte"));
     writeln!(
@@ -69,5 +68,5 @@ pub fn run(input: &Input, options: Options) -> Result<(), Failure> {
              `regress` compares branches and decoding errors, and this recording has none."
         ));
     }
-    input.conclude(&recording, &totals, None)
+    input.conclude(&recording, &totals, Some(hidden_damage.join("; ")).filter(|damage| !damage.is_empty()))
 }

@@ -1,6 +1,6 @@
 //! The command line of `export`.
 
-use std::io::{BufWriter, ErrorKind, Write};
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
@@ -8,8 +8,8 @@ use rperf::Itrace;
 use rperf_export::{Error, Export, Weight};
 use rperf_text::{Outcome, printable_path};
 
+use crate::destination::{self, Destination};
 use crate::failure::{Failure, warn};
-use crate::inject::destination::Destination;
 use crate::input::{Input, one_of};
 use crate::progress;
 
@@ -101,9 +101,10 @@ fn nanoseconds(text: &str) -> Result<u64, String> {
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let (export, recording, mut outcome) = (options.export()?, input.open()?, Outcome::default());
-    let written =
-        Destination::open(&options.output, input, &recording).map_err(Error::from).and_then(|destination| {
-            destination.follow_umask();
+    let written = Destination::open(&options.output, &input.files)
+        .and_then(Destination::unless_terminal)
+        .map_err(Error::from)
+        .and_then(|destination| {
             let mut out = BufWriter::with_capacity(BUFFER_SIZE, destination.file());
             let pass = input.options(Itrace::default());
             let written = progress::watch(&recording, false, || {
@@ -113,21 +114,13 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
             // After an error, what is still in the buffer must not reach a pipe.
             let _ = out.into_parts();
             written?;
-            // More files have been read by now.
-            destination.refuse_input(input, &recording)?;
-            Ok(destination.commit()?)
+            Ok(destination.publish(&input.files)?)
         });
     outcome.warnings.iter().for_each(warn);
     let problem = match written {
         Ok(()) => return input.conclude(&recording, &outcome.totals, None),
         Err(Error::Input(error)) => return Err(error.into()),
-        Err(Error::Output(cause)) if cause.kind() == ErrorKind::BrokenPipe => {
-            return Err(Failure::ClosedPipe);
-        }
-        Err(Error::Output(cause)) if options.output.as_os_str() == "-" => {
-            format!("cannot write to standard output: {cause}")
-        }
-        Err(Error::Output(cause)) => format!("cannot write to {}: {cause}", printable_path(&options.output)),
+        Err(Error::Output(cause)) => return Err(destination::failure(&options.output, cause)),
         Err(Error::Unusable(problem)) => problem,
         Err(Error::Lacks(what)) => {
             // What was lost is often the reason.

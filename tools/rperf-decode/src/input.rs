@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use rperf::cs_etm::{Backend, Etm4Registers, TraceUnit};
 use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
+use rperf_files::Inputs;
 use rperf_flow::Totals;
 use rperf_machine::{KernelSearch, Overlay};
 use rperf_perf_data::RecordType;
@@ -21,9 +22,9 @@ use crate::trace_unit::UnitOptions;
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Input")]
 pub struct Input {
-    /// The recording: a file, a folder, or - for standard input
-    #[arg(short, long, global = true, value_name = "FILE", default_value = "perf.data")]
-    input: PathBuf,
+    /// The recording: a file, a folder, or - for standard input [default: perf.data]
+    #[arg(id = "input", short, long, global = true, value_name = "FILE")]
+    pub recordings: Vec<PathBuf>,
     /// Look for binaries under DIR, as if it were the recorded machine's root; DIR,flat has no subfolders
     #[arg(long, global = true, value_name = "DIR")]
     symfs: Option<PathBuf>,
@@ -80,6 +81,9 @@ pub struct Input {
     /// Whether the real perf is to take a recording of which it can show more.
     #[arg(skip)]
     pub yields_to_perf: bool,
+    /// All that the command has read.
+    #[arg(skip)]
+    pub files: Arc<Inputs>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -177,7 +181,7 @@ impl Input {
     }
 
     pub fn source(&self) -> Result<Source, Failure> {
-        let mut source = Source::new(&self.input);
+        let mut source = Source::new(self.path());
         source.cpu_model = self.cpu_model;
         source.raw = self.raw.map(|raw| match raw {
             Raw::IntelPt => RawFormat::IntelPt,
@@ -197,7 +201,7 @@ impl Input {
             CsBackend::Native => Backend::Native,
             CsBackend::Auto => Backend::Auto,
         };
-        source.images = self.image.clone();
+        (source.images, source.inputs) = (self.image.clone(), Some(Arc::clone(&self.files)));
         source.search.build_id_dir = self.buildid_dir.clone();
         source.search.symfs = self.symfs.clone();
         source.search.kernel =
@@ -213,9 +217,9 @@ impl Input {
         Ok(source)
     }
 
-    /// The recording as it was given, and the files of `--image`.
-    pub fn paths(&self) -> (&Path, impl Iterator<Item = &Path>) {
-        (&self.input, self.image.iter().map(|image| image.path.as_path()))
+    /// The recording as it was given.
+    pub fn path(&self) -> &Path {
+        self.recordings.first().map_or(Path::new("perf.data"), PathBuf::as_path)
     }
 
     /// The settings of a pass that makes these samples.
@@ -225,25 +229,27 @@ impl Input {
         options
     }
 
-    /// Ends a command that printed a recording.
-    pub fn finish(&self, recording: &Recording, outcome: Outcome) -> Result<(), Failure> {
+    /// Ends a command: tells of all that was lost, and fails if `--strict` is set and anything was.
+    pub fn finish(&self, recording: &Recording, mut outcome: Outcome) -> Result<(), Failure> {
         outcome.warnings.iter().for_each(warn);
-        self.conclude(recording, &outcome.totals, outcome.damage)
+        recording.add_dropped(&mut outcome.totals);
+        let name = printable_path(recording.name());
+        let damage = recording.warnings().iter().chain(&outcome.damage);
+        let mut losses: Vec<_> =
+            damage.map(|words| format!("{name}: {}", printable(words.as_bytes()))).collect();
+        losses.extend(outcome.missing_symbols(recording.machine()));
+        losses.extend(losses::warnings(recording, &outcome.totals));
+        losses.iter().for_each(warn);
+        if self.strict && !losses.is_empty() { Err(Failure::LostTrace) } else { Ok(()) }
     }
 
-    /// Ends a command: tells of all that was lost, and fails if `--strict` is set and anything was.
-    /// `damage` is what the command itself found to be unreadable.
+    /// Like [`Self::finish`]. `damage` is what the command itself found to be unreadable.
     pub fn conclude(
         &self,
         recording: &Recording,
         totals: &Totals,
         damage: Option<String>,
     ) -> Result<(), Failure> {
-        for warning in recording.warnings().iter().chain(&damage) {
-            warn(format_args!("{}: {}", printable_path(recording.name()), printable(warning.as_bytes())));
-        }
-        losses::warnings(recording, totals).iter().for_each(warn);
-        let is_whole = recording.warnings().is_empty() && damage.is_none() && totals.losses.is_empty();
-        if self.strict && !is_whole { Err(Failure::LostTrace) } else { Ok(()) }
+        self.finish(recording, Outcome { totals: totals.clone(), damage, ..Outcome::default() })
     }
 }

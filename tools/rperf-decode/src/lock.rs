@@ -1,18 +1,16 @@
 //! The command line of `lock`, which is perf's.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, Subcommand};
-use rperf::{Itrace, Recording};
+use rperf::Itrace;
 use rperf_text::lock::{self, Column, LockTypes};
-use rperf_text::printable_path;
 
+use crate::destination::{self, Destination};
 use crate::failure::Failure;
-use crate::inject::destination::Destination;
 use crate::input::{self, Input, one_of};
-use crate::{output, progress};
+use crate::progress;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -170,11 +168,10 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let wanted = lock::Options { report, threads, key, columns, entries, verbose, quiet };
     let (recording, mut text) = (input.open()?, Vec::new());
     let outcome = progress::watch(&recording, false, || lock::write(&recording, &pass, &wanted, &mut text))?;
-    match options.output.as_deref().filter(|&path| path != "-") {
-        Some(path) => write_file(path, &text, input, &recording)
-            .map_err(|cause| Failure::Failed(format!("cannot write to {}: {cause}", printable_path(path))))?,
-        None => output::print(&text)?,
-    }
+    let path = options.output.as_deref().unwrap_or(Path::new("-"));
+    Destination::open(path, &input.files)
+        .and_then(|out| out.write(&text, &input.files))
+        .map_err(|cause| destination::failure(path, cause))?;
     input.finish(&recording, outcome)
 }
 
@@ -188,13 +185,4 @@ fn itrace(options: &Contention) -> Result<Itrace, Failure> {
     }
     wanted.late_callchain = given.late_callchain.max(Some(options.max_stack.into()));
     Ok(wanted)
-}
-
-fn write_file(path: &Path, text: &[u8], input: &Input, recording: &Recording) -> io::Result<()> {
-    match Destination::open(path, input, recording)? {
-        Destination::Stream(mut stream) => stream.write_all(text),
-        Destination::File(replacement) => {
-            replacement.file().write_all(text).and_then(|()| replacement.commit())
-        }
-    }
 }

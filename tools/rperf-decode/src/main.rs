@@ -7,6 +7,7 @@
 mod buildid_list;
 mod bundle;
 mod debuginfod;
+mod destination;
 mod drop_in;
 mod dump;
 mod export;
@@ -14,7 +15,6 @@ mod failure;
 mod info;
 mod inject;
 mod input;
-mod interruption;
 mod lock;
 mod output;
 mod packets;
@@ -23,14 +23,17 @@ mod regress;
 mod report;
 mod script;
 mod shell_help;
+mod signals;
 mod stats;
 mod symbols;
 mod trace_unit;
 mod unimplemented;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::process::ExitCode;
+use std::sync::mpsc;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::failure::Failure;
@@ -107,12 +110,12 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &[OsString]) -> Result<(), Failure> {
-    let mut program = unimplemented::guarded(Cli::command());
+    let (program, parsed) = parse(arguments);
     let has_escape = |argument: &OsString| {
         rperf_text::printable(argument.as_encoded_bytes()) != argument.to_string_lossy()
     };
-    let matches = match program.try_get_matches_from_mut(arguments) {
-        Ok(matches) => matches,
+    let (cli, matches) = match parsed {
+        Ok(parsed) => parsed,
         Err(help) if !help.use_stderr() => return print_help(&help),
         // In its own colours, clap would repeat such an argument as it is.
         Err(error)
@@ -122,7 +125,24 @@ fn run(arguments: &[OsString]) -> Result<(), Failure> {
         }
         Err(error) => error.exit(),
     };
-    execute(Cli::from_arg_matches(&matches)?, &matches)
+    execute(cli, &matches)
+}
+
+fn parse(arguments: &[impl AsRef<OsStr>]) -> (clap::Command, Result<(Cli, ArgMatches), clap::Error>) {
+    // Of an option on both sides of a command's name, clap keeps only one side. No recording may be dropped so.
+    let (sender, recordings) = mpsc::channel();
+    let noting = PathBufValueParser::new().map(move |path| {
+        _ = sender.send(path.clone());
+        path
+    });
+    let mut program =
+        unimplemented::guarded(Cli::command().mut_arg("input", |input| input.value_parser(noting)));
+    let parsed = program.try_get_matches_from_mut(arguments.iter().map(AsRef::as_ref)).and_then(|matches| {
+        let mut cli = Cli::from_arg_matches(&matches)?;
+        cli.input.recordings = recordings.try_iter().collect();
+        Ok((cli, matches))
+    });
+    (program, parsed)
 }
 
 /// What is wrong with a command line, as plain text.
@@ -136,21 +156,34 @@ fn print_help(help: &clap::Error) -> Result<(), Failure> {
 }
 
 fn execute(Cli { command, input }: Cli, matches: &ArgMatches) -> Result<(), Failure> {
+    if input.recordings.len() > 1 {
+        return Err(Failure::Usage(
+            "this command reads one recording, and -i is given more than once".into(),
+        ));
+    }
+    signals::watch()?;
+    let outcome = dispatch(command, &input, matches);
+    // A file that has changed is the cause of whatever else went wrong.
+    input.files.check_unchanged().map_err(rperf::Error::from)?;
+    outcome
+}
+
+fn dispatch(command: Command, input: &Input, matches: &ArgMatches) -> Result<(), Failure> {
     match command {
         Command::Script(options) => {
-            script::run(&input, &options, matches.subcommand_matches("script").expect("it is the command"))
+            script::run(input, &options, matches.subcommand_matches("script").expect("it is the command"))
         }
-        Command::Inject(options) => inject::run(&input, &options),
-        Command::BuildidList(options) => buildid_list::run(&input, &options),
-        Command::Lock(options) => lock::run(&input, &options),
-        Command::Report(options) => report::run(&input, &options),
-        Command::Export(options) => export::run(&input, &options),
-        Command::Stats(options) => stats::run(&input, &options),
-        Command::Info => info::run(&input),
+        Command::Inject(options) => inject::run(input, &options),
+        Command::BuildidList(options) => buildid_list::run(input, &options),
+        Command::Lock(options) => lock::run(input, &options),
+        Command::Report(options) => report::run(input, &options),
+        Command::Export(options) => export::run(input, &options),
+        Command::Stats(options) => stats::run(input, &options),
+        Command::Info => info::run(input),
         Command::Symbols(options) => symbols::run(&options),
-        Command::Dump => dump::run(&input),
-        Command::Bundle(options) => bundle::run(&input, options),
-        Command::Regress(options) => regress::run(&input, &options),
+        Command::Dump => dump::run(input),
+        Command::Bundle(options) => bundle::run(input, options),
+        Command::Regress(options) => regress::run(input, &options),
         Command::Completions(options) => shell_help::completions(Cli::command(), &options),
         Command::Man => shell_help::man(Cli::command()),
     }

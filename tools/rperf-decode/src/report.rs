@@ -91,9 +91,7 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let outcome =
         progress::watch(&recording, false, || report::write(&recording, &pass, &wanted, &mut text))?;
     output::print(&text)?;
-    let lacks_symbols = outcome.lacks_symbols;
-    input.finish(&recording, outcome)?;
-    if input.strict && lacks_symbols { Err(Failure::LostTrace) } else { Ok(()) }
+    input.finish(&recording, outcome)
 }
 
 fn no_graph(text: &str) -> Result<String, &'static str> {

@@ -26,7 +26,9 @@ pub struct Options {
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let recording = input.open()?;
-    let totals = progress::watch(&recording, false, || recording.totals(&input.options(Itrace::default())))?;
+    let mut totals =
+        progress::watch(&recording, false, || recording.totals(&input.options(Itrace::default())))?;
+    recording.add_dropped(&mut totals);
     let text = if options.json { for_programs(&recording, &totals) } else { for_people(&recording, &totals) };
     output::print(&text)?;
     input.conclude(&recording, &totals, None)

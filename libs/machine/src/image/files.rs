@@ -19,9 +19,6 @@ pub trait SealedFiles: Debug + Send + Sync {
     /// # Errors
     /// If there is none, or it cannot be opened.
     fn open(&self, name: &Path, inputs: &Inputs) -> Result<File, Problem>;
-
-    /// The files on the disk that it consists of.
-    fn paths(&self) -> Vec<&Path>;
 }
 
 /// Notes the files that a search opens.

@@ -196,6 +196,12 @@ impl Image {
         self.symbols().is_some()
     }
 
+    /// Whether its symbols have been asked for, and neither its file nor any other source of them was found.
+    pub fn has_missed_symbols(&self) -> bool {
+        self.symbols.get().is_some_and(Option::is_none)
+            && matches!(self.location(), Err(Missing::NotFound(_)))
+    }
+
     pub(crate) fn symbols(&self) -> Option<&Symbols> {
         self.symbols.get_or_init(|| self.load_symbols().map(Box::new)).as_deref()
     }

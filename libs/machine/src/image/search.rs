@@ -42,7 +42,7 @@ pub struct ImageSearch {
     pub only: Option<Arc<dyn SealedFiles>>,
     /// If set, it is told of every file that is opened.
     pub journal: Option<Arc<Journal>>,
-    /// The files on the disk that have been read. Each recording starts its own.
+    /// The files on the disk that have been read.
     pub inputs: Arc<Inputs>,
 }
 

@@ -12,9 +12,15 @@ const LOCK_SECTIONS: [(&str, &str); 2] =
     [("__sched_text_start", "__sched_text_end"), ("__lock_text_start", "__lock_text_end")];
 /// These work for the lock functions, but lie in ordinary text, at least in some kernels.
 const LOCK_HELPERS: [&str; 9] = [
-    "__traceiter_contention_begin", "trace_contention_begin", "__traceiter_contention_end", "trace_contention_end",
-    "queued_spin_lock_slowpath", "native_queued_spin_lock_slowpath", "__pv_queued_spin_lock_slowpath",
-    "queued_read_lock_slowpath", "queued_write_lock_slowpath",
+    "__traceiter_contention_begin",
+    "trace_contention_begin",
+    "__traceiter_contention_end",
+    "trace_contention_end",
+    "queued_spin_lock_slowpath",
+    "native_queued_spin_lock_slowpath",
+    "__pv_queued_spin_lock_slowpath",
+    "queued_read_lock_slowpath",
+    "queued_write_lock_slowpath",
 ];
 
 /// The symbols of one machine's kernel at their run-time addresses, from

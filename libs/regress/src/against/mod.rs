@@ -18,7 +18,7 @@ use rperf::perf_data::Format;
 
 use self::list::BranchList;
 use self::running::Running;
-pub(crate) use self::running::end_all;
+pub use self::running::end_decoders;
 use self::unpack::Unpacked;
 use crate::branches::{self, is_listed};
 use crate::location::{self, TraceLocation};

@@ -22,8 +22,10 @@ fn kill(group: u32) {
     unsafe { libc::killpg(group.cast_signed(), libc::SIGKILL) };
 }
 
-/// Ends all programs, and calls `exit` before another can start. The terminal's Ctrl-C does not reach them.
-pub(crate) fn end_all(exit: impl FnOnce()) {
+/// Ends the other decoders, and calls `exit` before one more can start. The terminal's Ctrl-C does not reach them.
+///
+/// It is for a program that was interrupted. Call it on a thread, not in a signal handler.
+pub fn end_decoders(exit: impl FnOnce()) {
     let groups = groups();
     groups.iter().copied().for_each(kill);
     exit();

@@ -6,9 +6,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Component, Path, PathBuf};
 
 use rperf::Recording;
+use rperf_files::Scratch;
 
 use crate::bundle::map;
-use crate::scratch::Scratch;
 use crate::{Error, fixture};
 
 /// A temporary copy of a fixture's files.

@@ -15,7 +15,7 @@ use rperf::perf_data::{
 };
 use rperf::{Format, Itrace, Recording, SampleKind, Stream};
 
-use crate::scratch::write_file;
+use crate::fixture::write_file;
 use crate::{Error, Thread, branches};
 
 /// The part of a recording to keep. The default is all.

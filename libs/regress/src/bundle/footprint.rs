@@ -65,7 +65,12 @@ impl Footprint {
                 }
             }
         })?;
-        for (map, id) in machine.maps().iter().zip(0..).filter(|_| has_all_images) {
+        for (map, id) in machine
+            .maps()
+            .iter()
+            .zip(0..)
+            .filter(|(map, _)| has_all_images && machine.image(map.image).bytes().is_ok())
+        {
             found.touch(machine, MapId(id), map.start, 0);
         }
         found.code.keys().for_each(|&image| _ = machine.image(image).bytes());

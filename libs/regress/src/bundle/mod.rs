@@ -19,20 +19,17 @@ use std::sync::Arc;
 use rperf::flow::Totals;
 use rperf::inject::{BuildIds, Injection, Mode};
 use rperf::machine::Journal;
+use rperf::perf_data::PerfData;
 use rperf::{Recording, Source};
+use rperf_files::Draft;
 
 pub use self::cut::Cut;
 use self::footprint::Footprint;
 pub(crate) use self::store::map;
 use self::store::{Keeping, Store};
 use crate::expected::Results;
-use crate::fixture::{self, EXPECTED, MANIFEST, Manifest};
-use crate::scratch::{Scratch, write_file};
+use crate::fixture::{self, EXPECTED, MANIFEST, Manifest, PERF_DATA, RAW_TRACE, write_file};
 use crate::{Branch, Error, branches};
-
-/// What a fixture calls its recording.
-const PERF_DATA: &str = "perf.data";
-const RAW_TRACE: &str = "trace.bin";
 
 /// What really ran, as a simulator or a debugger saw it.
 #[derive(Clone, Debug, Default)]
@@ -59,7 +56,7 @@ pub struct Bundle {
     pub execution: Option<Execution>,
     /// More lines for the manifest's provenance, as keys and values.
     pub notes: Vec<(String, String)>,
-    /// Whether a fixture that is in the way is replaced. Nothing else ever is.
+    /// Whether a fixture that is in the way is replaced. Nothing else ever is, nor one that holds an input.
     pub replaces: bool,
     /// How many threads do the work.
     pub jobs: NonZeroUsize,
@@ -77,6 +74,8 @@ pub struct Bundled {
     pub bytes: u64,
     /// How many windows it expects. Without any, it checks nothing but the totals.
     pub windows: usize,
+    /// What is wrong with the recording as it was given, and no longer shows in a copy that was cut or joined.
+    pub hidden_damage: Vec<String>,
 }
 
 impl Bundle {
@@ -99,15 +98,17 @@ impl Bundle {
     /// # Errors
     /// If the recording cannot be read or cut, or the folder is in use or cannot be written.
     pub fn write(&self, folder: &Path) -> Result<Bundled, Error> {
-        const NEW: &str = "new";
-        let destination = self.destination(folder)?;
-        let parent = destination.parent().unwrap_or(Path::new("/"));
-        let scratch = Scratch::with_parents(parent).map_err(Error::at(folder))?;
-        let new = scratch.path().join(NEW);
+        self.check_destination(folder)?;
+        let mut source = fixture::resolve(&self.source)?.with_own_kernel();
+        let inputs = Arc::clone(source.inputs.get_or_insert_default());
+        source.files().for_each(|path| inputs.note_path(&path));
+        let draft = Draft::new(folder).map_err(Error::at(folder))?;
+        let new = draft.path();
         fs::create_dir(&new).map_err(Error::at(folder))?;
-        let bundled = self.fill(&new).map_err(|error| self.as_given(error, &new, folder))?;
+        let bundled = self.fill(source, &new).map_err(|error| self.as_given(error, &new, folder))?;
         // Something may have come there meanwhile.
-        scratch.publish(NEW, &self.destination(folder)?).map_err(Error::at(folder))?;
+        self.check_destination(folder)?;
+        draft.publish(&inputs).map_err(Error::at(folder))?;
         Ok(bundled)
     }
 
@@ -126,27 +127,27 @@ impl Bundle {
         error
     }
 
-    fn destination(&self, folder: &Path) -> Result<PathBuf, Error> {
-        let is_empty = match folder.read_dir() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return std::path::absolute(folder).map_err(Error::at(folder));
-            }
+    fn check_destination(&self, folder: &Path) -> Result<(), Error> {
+        let is_free = match folder.read_dir() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => true,
             entries => entries.map_err(Error::at(folder))?.next().is_none(),
         };
         match fixture::manifest(folder) {
-            _ if is_empty => {}
-            Ok(_) if self.replaces => {}
-            Ok(_) => return Err(Error::unfit(folder, "a fixture is there already; --overwrite replaces it")),
-            Err(_) => return Err(Error::unfit(folder, "this folder is neither empty nor a fixture")),
+            _ if is_free => Ok(()),
+            Ok(_) if self.replaces => Ok(()),
+            Ok(_) => Err(Error::unfit(folder, "a fixture is there already; --overwrite replaces it")),
+            Err(_) => Err(Error::unfit(folder, "this folder is neither empty nor a fixture")),
         }
-        folder.canonicalize().map_err(Error::at(folder))
     }
 
-    fn fill(&self, folder: &Path) -> Result<Bundled, Error> {
-        let (mut source, journal) =
-            (fixture::resolve(&self.source)?.with_own_kernel(), Arc::<Journal>::default());
-        let is_snapshot = source.is_snapshot();
-        let copy = self.copy_recording(&source, is_snapshot, folder)?;
+    fn fill(&self, mut source: Source, folder: &Path) -> Result<Bundled, Error> {
+        let (is_snapshot, journal) = (source.is_snapshot(), Arc::<Journal>::default());
+        // A snapshot's files are stored like binaries.
+        let copy = (!is_snapshot).then_some(if source.raw.is_some() { RAW_TRACE } else { PERF_DATA });
+        let mut hidden_damage = match copy {
+            None if self.cut == Cut::default() => Vec::new(),
+            _ => self.copy_recording(&source, &folder.join(copy.unwrap_or(PERF_DATA)))?,
+        };
         source.search.journal = Some(Arc::clone(&journal));
         source.path = copy.map_or(source.path, |name| folder.join(name));
         let mut recording = Recording::open(&source)?;
@@ -210,56 +211,35 @@ impl Bundle {
         let stored = manifest.files.iter().map(|file| file.stored.as_path());
         let all = stored.chain([MANIFEST, EXPECTED].into_iter().chain(copy).map(Path::new));
         let bytes = all.filter_map(|name| Some(folder.join(name).metadata().ok()?.len())).sum();
-        Ok(Bundled { recording, totals, bytes, windows: expected.windows.len() })
+        hidden_damage.retain(|warning| !recording.warnings().contains(warning));
+        Ok(Bundled { recording, totals, bytes, windows: expected.windows.len(), hidden_damage })
     }
 
-    /// Tells the name of the copy. A snapshot has none, as its files are stored like binaries.
-    fn copy_recording(
-        &self,
-        source: &Source,
-        is_snapshot: bool,
-        folder: &Path,
-    ) -> Result<Option<&'static str>, Error> {
-        let name = if source.raw.is_some() { RAW_TRACE } else { PERF_DATA };
-        let copy = folder.join(name);
-        if self.cut != Cut::default() {
-            return self.cut.write(&Recording::open(source)?, &copy, self.jobs).map(|()| Some(name));
-        }
-        if is_snapshot {
-            return Ok(None);
-        }
-        let mut input: Box<dyn io::Read> = if source.path == Path::new("-") {
-            Box::new(io::stdin().lock())
-        } else {
-            // A pipe can be read only once. For all else, what is wrong is told under the input's own name.
-            if source.path.metadata().is_ok_and(|found| found.is_file() || found.is_dir()) {
-                let recording = Recording::open(source)?;
-                if recording.perf_data().is_some_and(|data| !data.thread_files().is_empty()) {
-                    return self.join_thread_files(&recording, &copy).map(|()| Some(name));
-                }
-            }
+    /// Tells the recording's warnings if its records are written anew, which leaves the damaged ones out.
+    fn copy_recording(&self, source: &Source, copy: &Path) -> Result<Vec<String>, Error> {
+        if self.cut == Cut::default() && !has_thread_files(&source.path) {
             let path = if source.path.is_dir() { source.path.join("data") } else { source.path.clone() };
-            Box::new(File::open(&path).map_err(Error::at(&path))?)
-        };
-        write_file(&copy, |out| io::copy(&mut input, out).map(drop)).map_err(Error::at(&copy))?;
-        Ok(Some(name))
-    }
-
-    /// A fixture has one file for the records of a `perf record --threads` folder.
-    fn join_thread_files(&self, recording: &Recording, copy: &Path) -> Result<(), Error> {
-        if let Some(warning) = recording.perf_data().and_then(|data| data.warnings().first()) {
-            return Err(Error::unfit(
-                &self.source.path,
-                format!("a fixture would hide this loss: {warning}"),
-            ));
+            let mut input: Box<dyn io::Read> = match path == Path::new("-") {
+                true => Box::new(io::stdin().lock()),
+                false => Box::new(File::open(&path).map_err(Error::at(&path))?),
+            };
+            if source.raw.is_none() {
+                input = Box::new(PerfData::check_stream(source.name(), input).map_err(rperf::Error::from)?);
+            }
+            write_file(copy, |out| io::copy(&mut input, out).map(drop)).map_err(Error::at(copy))?;
+            return Ok(Vec::new());
         }
-        let injection = Injection {
-            options: branches::options(self.jobs),
-            mode: Mode::Copy,
-            build_ids: BuildIds::Recorded,
-        };
-        write_file(copy, |out| injection.write_file(recording, out).map(drop).map_err(io::Error::other))
-            .map_err(Error::at(copy))
+        let recording = Recording::open(source)?;
+        if self.cut == Cut::default() {
+            // A fixture has one file for the records of a `perf record --threads` folder.
+            let options = branches::options(self.jobs);
+            let injection = Injection { options, mode: Mode::Copy, build_ids: BuildIds::Recorded };
+            write_file(copy, |out| injection.write_file(&recording, out).map(drop).map_err(io::Error::other))
+                .map_err(Error::at(copy))?;
+        } else {
+            self.cut.write(&recording, copy, self.jobs)?;
+        }
+        Ok(recording.warnings().to_vec())
     }
 
     /// It has no date and no path of this machine, so the same input always gives the same fixture.
@@ -280,4 +260,9 @@ impl Bundle {
         let known = known.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?)));
         known.filter(|(_, value)| !value.is_empty()).chain(self.notes.iter().cloned()).collect()
     }
+}
+
+fn has_thread_files(folder: &Path) -> bool {
+    let mut entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"data."))
 }

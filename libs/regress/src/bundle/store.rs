@@ -12,8 +12,7 @@ use rperf_files::MappedFile;
 use super::footprint::Footprint;
 use super::{elf, symbol_list};
 use crate::Error;
-use crate::fixture::{Excerpt, StoredFile};
-use crate::scratch::write_file;
+use crate::fixture::{Excerpt, StoredFile, write_file};
 
 const FOLDER: &str = "files";
 /// Code is kept in aligned runs of this length, which joins neighbouring blocks.

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use rperf_files::MappedFile;
+use rperf_files::{Inputs, MappedFile};
 use rperf_machine::{ImageSearch, KernelSearch, Overlay};
 use rperf_perf_data::{Body, PerfData, RecordOffset};
 
@@ -52,6 +53,8 @@ pub struct Source {
     pub cs_backend: rperf_cs_etm::Backend,
     /// How many threads open it; by default, one. Only a CoreSight trace takes long enough to use more.
     pub jobs: NonZeroUsize,
+    /// Where its files are noted, if they are to be listed with others of the same job.
+    pub inputs: Option<Arc<Inputs>>,
 }
 
 impl Source {
@@ -68,6 +71,7 @@ impl Source {
             resumes_early: true,
             cs_backend: rperf_cs_etm::Backend::Auto,
             jobs: NonZeroUsize::MIN,
+            inputs: None,
         }
     }
 
@@ -85,6 +89,17 @@ impl Source {
         self.raw.is_none() && crate::trace::is_snapshot(self)
     }
 
+    /// The recording's file, and those of the kernel in its folder.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let recording = match &self.path {
+            path if is_stdin(path) => "/dev/stdin".into(),
+            path if path.is_dir() => path.join("data"),
+            path => path.clone(),
+        };
+        let kernel = self.path.join("kcore_dir").read_dir().into_iter().flatten().flatten();
+        kernel.map(|entry| entry.path()).chain([recording])
+    }
+
     /// What messages call the input.
     pub fn name(&self) -> &Path {
         if is_stdin(&self.path) { Path::new("standard input") } else { &self.path }
@@ -95,7 +110,6 @@ impl Source {
             return Ok(PerfData::from_reader(self.name(), io::stdin().lock())?);
         }
         let data = PerfData::open(&self.path)?;
-        self.search.inputs.note_path(data.name());
         data.thread_files().iter().for_each(|path| self.search.inputs.note_path(path));
         Ok(data)
     }
@@ -104,9 +118,7 @@ impl Source {
     pub(crate) fn map(&self) -> Result<MappedFile, Error> {
         let mapped = || match is_stdin(&self.path) {
             true => MappedFile::spool(io::stdin().lock()),
-            false => MappedFile::read(
-                &File::open(&self.path).inspect(|file| self.search.inputs.note(&self.path, file))?,
-            ),
+            false => MappedFile::read(&File::open(&self.path)?),
         };
         mapped().map_err(|cause| Error::Read { path: self.name().into(), cause })
     }

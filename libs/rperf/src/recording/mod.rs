@@ -43,8 +43,8 @@ impl Recording {
     /// If nothing can be read from it. Lesser damage is in [`Self::warnings`].
     pub fn open(source: &Source) -> Result<Self, Error> {
         let mut source = source.clone().with_own_kernel();
-        let inputs = Arc::<Inputs>::default();
-        source.search.only.iter().flat_map(|files| files.paths()).for_each(|path| inputs.note_path(path));
+        let inputs = source.inputs.clone().unwrap_or_default();
+        source.files().for_each(|path| inputs.note_path(&path));
         source.search.inputs = Arc::clone(&inputs);
         let opened = Self::read(source.name().into(), &source);
         // A file that has failed is the cause of whatever else went wrong.
@@ -53,7 +53,8 @@ impl Recording {
     }
 
     fn read(name: PathBuf, source: &Source) -> Result<Self, Error> {
-        let trace::Opened { input, trace, timebase, mut images, mut warnings, dropped } = trace::open(source)?;
+        let trace::Opened { input, trace, timebase, mut images, mut warnings, dropped } =
+            trace::open(source)?;
         images.extend_from_slice(&source.images);
         let mut search = source.search.clone();
         let data = input.perf_data();
@@ -63,7 +64,17 @@ impl Recording {
         warnings.extend(data.into_iter().flat_map(|data| side_band.warnings(data)));
         let code = MachineCode::new(machine.finish());
         warnings.extend_from_slice(code.machine.warnings());
-        Ok(Self { name, input, code, timebase, side_band, trace, warnings, dropped, decoded_bytes: AtomicU64::new(0) })
+        Ok(Self {
+            name,
+            input,
+            code,
+            timebase,
+            side_band,
+            trace,
+            warnings,
+            dropped,
+            decoded_bytes: AtomicU64::new(0),
+        })
     }
 
     /// What messages call it.

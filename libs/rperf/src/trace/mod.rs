@@ -193,5 +193,12 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
         Some(Trace { clock: Clock::Kernel(clock), .. }) => Timebase::Ticks(clock),
         _ => Timebase::of_records(&data),
     };
-    Ok(Opened { input: Input::Perf(Box::new(data)), trace, timebase, images: Vec::new(), warnings, dropped: records.dropped() })
+    Ok(Opened {
+        input: Input::Perf(Box::new(data)),
+        trace,
+        timebase,
+        images: Vec::new(),
+        warnings,
+        dropped: records.dropped(),
+    })
 }

@@ -117,11 +117,14 @@ impl TraceRecords {
 
     /// What the records say was lost, where they do not say at which place in the trace.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        let flagged = |flag| self.stretches.iter().filter(|part| part.aux.flags & flag != 0).count() as u64;
+        let flagged = |flag| self.ranges.iter().filter(|range| range.aux.flags & flag != 0).count() as u64;
         [
             (flagged(Aux::PARTIAL), "AUX records whose trace has gaps, as when a guest ran"),
             (flagged(Aux::COLLISION), "AUX records that lack trace or samples, as the hardware fell behind"),
-            (self.lost_samples, "samples that the kernel dropped; record fewer, or with a larger buffer (-m)"),
+            (
+                self.lost_samples,
+                "samples that the kernel dropped; record fewer, or with a larger buffer (-m)",
+            ),
             (self.earlier_errors, "errors of the decoding that made it; `rperf-decode script` lists them"),
         ]
         .into_iter()

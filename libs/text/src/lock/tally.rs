@@ -71,7 +71,9 @@ impl Tally<'_> {
                     .find_or_add(key, || Row { name: printable(event.name).into_owned(), ..Row::default() });
                 ledger.step(row, sequence, step, event.flags, time);
             }
-            Kind::WaitBegins if !self.filter.keeps(&event, callers.addresses(), machine) => ledger.skip_wait(sequence),
+            Kind::WaitBegins if !self.filter.keeps(&event, callers.addresses(), machine) => {
+                ledger.skip_wait(sequence)
+            }
             Kind::WaitBegins => {
                 let row = ledger.find_or_add(key, || {
                     let name = match grouping {

@@ -43,7 +43,7 @@ pub fn write(
     } else {
         Totals::default()
     };
-    let mut outcome = flaws.outcome(recording.machine(), totals);
+    let mut outcome = flaws.outcome(totals);
     outcome.warnings.extend(omission);
     tables.retain(|table| table.total.samples > 0);
     if tables.is_empty() {

@@ -134,7 +134,7 @@ impl<'a> Script<'a> {
             }
             Ok::<_, Error>(())
         })?;
-        writer.finish(printer.recording.machine(), totals)
+        writer.finish(totals)
     }
 
     /// Prints the lines that a shared object lets through, as perf-dlfilter(1) describes. They go to C's standard
@@ -144,7 +144,7 @@ impl<'a> Script<'a> {
         let filter = Dlfilter::load(filter, arguments, &self.printer)?;
         let warning = filter.warning();
         let totals = filter.run(self.pass, |page| writer.write(page))?;
-        let mut outcome = writer.finish(self.printer.recording.machine(), totals)?;
+        let mut outcome = writer.finish(totals)?;
         outcome.warnings.extend(warning);
         Ok(outcome)
     }

@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use rperf::flow::Totals;
-use rperf::machine::Machine;
 
 use super::fields::Fields;
 use super::printer::Printer;
@@ -75,8 +74,8 @@ impl<W: Write> PageWriter<W> {
         }
     }
 
-    pub fn finish(mut self, machine: &Machine, totals: Totals) -> Result<Outcome, Error> {
+    pub fn finish(mut self, totals: Totals) -> Result<Outcome, Error> {
         self.output.flush()?;
-        Ok(self.flaws.outcome(machine, totals))
+        Ok(self.flaws.outcome(totals))
     }
 }

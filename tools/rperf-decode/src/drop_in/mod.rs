@@ -14,11 +14,11 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use clap::ArgMatches;
 use rperf_text::printable;
 
 use crate::failure::Failure;
-use crate::{Cli, Command, output, script, unimplemented};
+use crate::{Cli, Command, output, script};
 
 /// Tools read the first two numbers to learn what `perf script` can do.
 const VERSION: &str = concat!("perf version 7.3 (rperf-decode ", env!("CARGO_PKG_VERSION"), ")\n");
@@ -51,13 +51,15 @@ pub fn run(arguments: &[OsString]) -> Result<(), Failure> {
 }
 
 fn serve(line: &CommandLine<'_>, has_perf: bool) -> Result<(), Failure> {
-    let mut program = unimplemented::guarded(Cli::command());
-    let matches = match program.try_get_matches_from_mut(line.for_us()) {
-        Ok(matches) => matches,
+    let (program, parsed) = crate::parse(&line.for_us());
+    let (mut cli, matches) = match parsed {
+        Ok(parsed) => parsed,
         Err(help) if !help.use_stderr() && !has_perf => return crate::print_help(&help),
         Err(error) => return Err(Failure::LeftToPerf(crate::complaint(&program, &error))),
     };
-    let mut cli = Cli::from_arg_matches(&matches)?;
+    if cli.input.recordings.is_empty() && (line.name() == Some("inject") || stdin_is_pipe()) {
+        cli.input.recordings.push("-".into());
+    }
     check_values(&cli, &matches).map_err(|failure| match failure {
         Failure::Usage(cause) => Failure::LeftToPerf(cause),
         other => other,
@@ -66,7 +68,7 @@ fn serve(line: &CommandLine<'_>, has_perf: bool) -> Result<(), Failure> {
         options.old_flags |=
             env::var_os("RPERF_OLD_FLAGS").is_some_and(|value| !value.is_empty() && value != "0");
     }
-    let path = cli.input.paths().0;
+    let path = cli.input.path();
     let can_be_read_again = path != "-" && (path.is_file() || path.join("data").is_file());
     cli.input.yields_to_perf = has_perf && can_be_read_again;
     crate::execute(cli, &matches)
@@ -128,12 +130,9 @@ impl<'a> CommandLine<'a> {
         self.symfs.iter().flat_map(|folder| ["--symfs".as_ref(), &**folder])
     }
 
-    /// perf's defaults go before the command, where the same option after it overrules them.
+    /// `RPERF_SYMFS` goes before the command, where the same option after it overrules it.
     fn for_us(&self) -> Vec<&OsStr> {
         let mut line = vec!["perf".as_ref()];
-        if self.name() == Some("inject") || stdin_is_pipe() {
-            line.push("--input=-".as_ref());
-        }
         line.extend(self.symfs_option());
         line.extend(self.general.iter().filter(|&option| option != "--no-pager").map(OsString::as_os_str));
         line.extend(self.command.iter().map(OsString::as_os_str));

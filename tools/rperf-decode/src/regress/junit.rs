@@ -1,18 +1,11 @@
 //! The results in the XML format that CI systems read.
 
-use std::fs::Permissions;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-
 use rperf_regress::Verdict;
-use rperf_text::{Text, printable_path};
+use rperf_text::Text;
 
 use super::Report;
-use crate::failure::Failure;
-use crate::inject::replacement::Replacement;
 
-pub(super) fn write(path: &Path, reports: &[Report]) -> Result<(), Failure> {
+pub(super) fn xml(reports: &[Report]) -> Text {
     let element = |report: &Report| match report.outcome.verdict {
         Verdict::Passed | Verdict::Blessed => None,
         Verdict::Skipped(_) => Some("skipped"),
@@ -39,16 +32,7 @@ pub(super) fn write(path: &Path, reports: &[Report]) -> Result<(), Failure> {
         writeln!(xml, "</testcase>");
     }
     writeln!(xml, "  </testsuite>\n</testsuites>");
-    let write = || {
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
-            return std::fs::write(path, &*xml);
-        }
-        let new = Replacement::new(path.canonicalize().unwrap_or_else(|_| path.to_owned()))?;
-        // CI systems often read it as another user.
-        let _ = new.file().set_permissions(Permissions::from_mode(0o644));
-        new.file().write_all(&xml).and_then(|()| new.commit())
-    };
-    write().map_err(|cause| Failure::Failed(format!("{}: {cause}", printable_path(path))))
+    xml
 }
 
 /// For text that has no control characters but line ends.

@@ -11,10 +11,11 @@ use rperf::Itrace;
 use rperf_regress::{Decoder, Line, Mode, Outcome, TraceSpan, Verdict};
 use rperf_text::{Text, counted, printable, printable_path};
 
+use crate::destination::{self, Destination};
 use crate::drop_in::real_perf;
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::{interruption, output, packets};
+use crate::{output, packets};
 
 /// The most lines of packets that are shown for one place.
 const MOST_PACKETS: usize = 24;
@@ -87,7 +88,7 @@ impl Options {
                 "a fixture brings its own code and input options, so regress takes none".into(),
             ));
         }
-        roots.extend(Some(source.path).filter(|path| path != Path::new("perf.data")));
+        roots.extend_from_slice(&input.recordings);
         roots.extend(roots.is_empty().then(|| ".".into()));
         let mut folders =
             roots.iter().map(|root| rperf_regress::find(root)).collect::<Result<Vec<_>, _>>()?.concat();
@@ -106,7 +107,17 @@ struct Report {
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let (folders, mode) = (options.fixtures(input)?, options.mode()?);
-    interruption::clean_up_on_signals()?;
+    let files = &input.files;
+    let open = |path| {
+        folders
+            .iter()
+            .flat_map(|folder| rperf_regress::files(folder))
+            .for_each(|file| files.note_path(&file));
+        Destination::open(path, files)
+            .map(|out| (path, out))
+            .map_err(|cause| destination::failure(path, cause))
+    };
+    let junit = options.junit.as_deref().map(open).transpose()?;
     let (jobs, limit) =
         (input.options(Itrace::default()).jobs, options.timeout.unwrap_or(Decoder::TIME_LIMIT));
     let outcomes = rperf_regress::run_within(&folders, &mode, jobs, limit);
@@ -127,7 +138,9 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     writeln!(text, "{all}: {passed} passed, {failed} failed, {skipped} skipped");
     // A closed pipe must not turn a failure into a success.
     let printed = output::print(&text);
-    options.junit.iter().try_for_each(|path| junit::write(path, &reports))?;
+    if let Some((path, out)) = junit {
+        out.write(&junit::xml(&reports), files).map_err(|cause| destination::failure(path, cause))?;
+    }
     let differs = |report: &Report| matches!(report.outcome.verdict, Verdict::Differs(_));
     match (failed, passed) {
         (0, 0) => Err(Failure::Failed("no fixture was run".into())),

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rperf_perf_data::{Aux, PerfData, RecordType};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -100,4 +101,79 @@ fn a_recording_that_is_cut_short_says_so() {
         assert_eq!(run.status, 3, "{command}");
         assert_holds(&run.stderr, &["cut.data: the file is cut short"]);
     }
+}
+
+const EVERY_COMMAND: [&str; 9] = [
+    "script",
+    "script --no-itrace",
+    "stats",
+    "report",
+    "info",
+    "dump",
+    "buildid-list",
+    "inject -o out",
+    "bundle -o fixture --overwrite",
+];
+
+#[track_caller]
+fn assert_every_command_tells(folder: &TempDir, commands: &[&str], words: &str) {
+    for command in commands {
+        let run = run(command_in(folder.path(), command).args(["--strict", "--symfs", "root"]));
+        assert!(run.status == 3 && run.stderr.contains(words), "{command}: {run:?}");
+    }
+}
+
+/// Changes the first record of a kind.
+fn patched(scenario: &str, kind: RecordType, change: impl FnOnce(&mut [u8])) -> TempDir {
+    let folder = build(scenario);
+    let path = folder.path().join("perf.data");
+    let (mut bytes, data) = (fs::read(&path).unwrap(), PerfData::open(&path).unwrap());
+    let offset = data.records().flatten().find(|record| record.kind() == kind).unwrap().offset();
+    change(&mut bytes[offset.0 as usize..]);
+    fs::write(path, bytes).unwrap();
+    folder
+}
+
+#[test]
+fn what_the_kernel_says_it_lost_is_told_by_every_command() {
+    let traced = "[image /bin/app]\nmain: nop; syscall\n[intel-pt]\npsb; tsc 1000; psbend; pge main; pgd";
+    for (flag, words) in [
+        (Aux::TRUNCATED, "the kernel dropped trace data"),
+        (Aux::PARTIAL, "trace has gaps"),
+        (Aux::COLLISION, "hardware fell behind"),
+    ] {
+        let folder = patched(traced, RecordType::AUX, |record| record[24] |= flag as u8);
+        assert_every_command_tells(&folder, &EVERY_COMMAND, words);
+    }
+    let sampled = "[image /bin/app]\nmain: nop\n[events]\n100 sample main\n200 lost 1";
+    assert_every_command_tells(&build(sampled), &EVERY_COMMAND, "the kernel dropped records");
+    let folder = patched(sampled, RecordType::LOST, |record| {
+        record[0] = RecordType::LOST_SAMPLES.0 as u8;
+        record[8..16].copy_from_slice(&9000_u64.to_le_bytes());
+    });
+    assert_every_command_tells(&folder, &EVERY_COMMAND, "9000 samples that the kernel dropped");
+}
+
+#[test]
+fn a_sample_or_a_frame_in_a_missing_binary_is_a_loss() {
+    let images =
+        "[image /bin/app]\nmain: nop\n[image /lib/gone.so at=0x70000 file=missing]\ngone: nop\n[events]";
+    for sample in ["gone", "main gone"] {
+        let folder = build(&format!("{images}\n100 sample {sample}"));
+        assert_every_command_tells(
+            &folder,
+            &["script", "report", "bundle -o fixture"],
+            "/lib/gone.so: no symbols",
+        );
+    }
+}
+
+#[test]
+fn a_bad_header_costs_only_its_record() {
+    let scenario =
+        "[image /bin/app]\nmain: times 99 nop; syscall\n[intel-pt]\npsb; tsc 1000; psbend; pge main; pgd";
+    let folder = patched(scenario, RecordType::COMM, |record| record[6] |= 1);
+    assert_every_command_tells(&folder, &EVERY_COMMAND, "is not a possible size");
+    assert_every_command_tells(&folder, &["bundle -o cut --cpu 0"], "is not a possible size");
+    assert_holds(&run(&mut command_in(folder.path(), "stats --symfs root")).stdout, &["instructions 100\n"]);
 }

@@ -1,6 +1,7 @@
 //! Runs the built program as a user would.
 
 mod callchains;
+mod changed_files;
 mod commands;
 mod counters;
 mod cross_compiled;
@@ -16,6 +17,7 @@ mod help;
 mod inlined;
 mod json;
 mod losses;
+mod outputs;
 mod progress;
 mod report;
 mod sampled;

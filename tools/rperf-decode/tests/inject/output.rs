@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::os::unix::fs::{FileTypeExt, symlink};
-use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use rperf_perf_data::Format;
@@ -40,18 +39,18 @@ fn the_input_is_never_written_over() {
     assert_eq!(fs::read(folder.path("perf.data")).unwrap(), before);
 }
 
-/// A limit on the size of files stands for a full disk; if its signal is not ignored, for a sudden end.
+/// A limit on the size of files stands for a full disk, whether or not its signal is ignored.
 #[test]
-fn a_failure_or_a_signal_leaves_the_old_file_and_nothing_else() {
+fn a_failure_leaves_the_old_file_and_nothing_else() {
     let folder = Folder::with(&[PROGRAM]);
     fs::write(folder.path("out.data"), "old").unwrap();
-    for (trap, expected) in [("trap '' XFSZ;", (Some(1), None)), ("", (None, Some(libc::SIGXFSZ)))] {
+    for trap in ["trap '' XFSZ;", ""] {
         let script = format!("{trap} ulimit -c 0; ulimit -f 1; exec \"$0\" inject --itrace=b -o out.data");
         let mut shell = Command::new("sh");
         shell.current_dir(&folder.0).args(["-c", &script, env!("CARGO_BIN_EXE_rperf-decode")]);
         let Output { status, stderr, .. } = shell.output().unwrap();
-        assert_eq!((status.code(), status.signal()), expected);
-        assert_eq!(stderr.starts_with(b"error: cannot write to out.data: "), !trap.is_empty());
+        assert_eq!(status.code(), Some(1));
+        assert!(stderr.starts_with(b"error: cannot write to out.data: "));
         assert_eq!(names(&folder), ["out.data", "perf.data", "root"]);
         assert_eq!(fs::read(folder.path("out.data")).unwrap(), b"old");
     }

@@ -83,7 +83,14 @@ pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
         has_timestamps,
     );
     let trace = Trace { settings, ..super::trace(layouts, clock, source).map_err(unusable)? };
-    Ok(Opened { input, trace: Some(trace), timebase: Timebase::FileOrder, images, warnings, dropped: Totals::default() })
+    Ok(Opened {
+        input,
+        trace: Some(trace),
+        timebase: Timebase::FileOrder,
+        images,
+        warnings,
+        dropped: Totals::default(),
+    })
 }
 
 impl<'a> Snapshot<'a> {

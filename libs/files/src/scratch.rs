@@ -32,29 +32,27 @@ fn folders() -> MutexGuard<'static, Vec<Folder>> {
     FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Ends the other decoders and removes the folders of all work that is under way. Then it calls `exit`, before
-/// which none of that work can finish.
+/// Removes the folders of all work that is under way. Then it calls `exit`, before which none of that can finish.
 ///
 /// It is for a program that was interrupted. Call it on a thread, not in a signal handler.
-pub fn remove_temporary_folders(exit: impl FnOnce()) {
+pub fn remove_scratch_folders(exit: impl FnOnce()) {
     let folders = folders();
-    crate::against::end_all(|| {
-        folders.iter().for_each(Folder::remove);
-        exit();
-    });
+    folders.iter().for_each(Folder::remove);
+    exit();
 }
 
 /// A hidden folder that is removed when it is dropped.
 #[derive(Debug)]
-pub(crate) struct Scratch(Folder);
+pub struct Scratch(Folder);
 
 impl Scratch {
+    /// An empty one, which only its owner can enter.
     pub fn new_in(parent: &Path) -> io::Result<Self> {
         Self::create(parent, Vec::new())
     }
 
     /// Also makes `parent` and the folders above it. Those go with it, unless they hold something by then.
-    pub fn with_parents(parent: &Path) -> io::Result<Self> {
+    pub(crate) fn with_parents(parent: &Path) -> io::Result<Self> {
         let missing = parent.ancestors().take_while(|folder| folder.symlink_metadata().is_err());
         Self::create(parent, missing.map(Path::to_owned).collect())
     }
@@ -72,23 +70,19 @@ impl Scratch {
         Ok(Self(folder))
     }
 
+    /// Where it is.
     pub fn path(&self) -> &Path {
         &self.0.path
     }
 
-    /// Moves what it holds as `name` to `destination`, in place of whatever is there.
-    pub fn publish(&self, name: &str, destination: &Path) -> io::Result<()> {
-        let _uninterrupted = folders();
-        let (new, old) = (self.path().join(name), self.path().join("replaced"));
-        match fs::rename(&new, destination) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    io::ErrorKind::DirectoryNotEmpty | io::ErrorKind::AlreadyExists
-                ) =>
-            {
+    /// Moves `new`, which it holds, to `destination`. A folder takes the place of whatever is there.
+    pub(crate) fn publish(&self, new: &Path, destination: &Path) -> io::Result<()> {
+        use io::ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory};
+        let (_uninterrupted, old) = (folders(), self.path().join("replaced"));
+        match fs::rename(new, destination) {
+            Err(error) if matches!(error.kind(), AlreadyExists | DirectoryNotEmpty | NotADirectory) => {
                 fs::rename(destination, &old)?;
-                fs::rename(&new, destination).inspect_err(|_| _ = fs::rename(&old, destination))
+                fs::rename(new, destination).inspect_err(|_| _ = fs::rename(&old, destination))
             }
             done => done,
         }
@@ -100,14 +94,4 @@ impl Drop for Scratch {
         self.0.remove();
         folders().retain(|folder| folder.path != self.0.path);
     }
-}
-
-/// Creates a file, and makes sure that the disk had room for it.
-pub(crate) fn write_file(
-    path: &Path,
-    fill: impl FnOnce(&mut io::BufWriter<fs::File>) -> io::Result<()>,
-) -> io::Result<()> {
-    let mut out = io::BufWriter::new(fs::File::create_new(path)?);
-    fill(&mut out)?;
-    out.into_inner()?.sync_all()
 }
