@@ -1,13 +1,9 @@
 //! Where one record ends and the next begins.
 
-use std::ops::Range;
-
 use crate::bytes::Cursor;
 use crate::{ByteOrder, Damage, Misc, RecordType};
 
 pub(crate) const HEADER_SIZE: usize = 8;
-/// With room for those of later kernels and perfs, which count up from 1 and from 64.
-const TYPES: Range<u32> = 1..256;
 /// So many records of known types in a row are no accident.
 const CONVINCING_RUN: usize = 3;
 
@@ -32,7 +28,11 @@ impl RecordHeader {
         if !header.body_size()?.is_multiple_of(8) && !header.kind.is_user() {
             return Err(Damage::BadSize(header.size.into()));
         }
-        if TYPES.contains(&header.kind.0) { Ok(header) } else { Err(Damage::BadType(header.kind.0)) }
+        match header.kind.0 {
+            // With room for later types. The kernel counts from 1, perf from 64, and Android's simpleperf from 0x8000.
+            1..0x100 | 0x8000..0x8100 => Ok(header),
+            other => Err(Damage::BadType(other)),
+        }
     }
 
     #[inline]

@@ -84,7 +84,9 @@ fn aarch64_stacks_are_unwound_through_signed_return_addresses() {
     assert_eq!(unwound(SIGNED + 0xc, STUB + 4), "? .plt+0x4 signed+0xb root+0x3");
     assert_eq!(unwound((ROOT + 4) | SIGNATURE, SIGNED + 4), "? signed+0x4 root+0x3");
     assert_eq!(unwound(SIGNED + 0xc, SIGNED + 0xc), "? signed+0xc root+0x3", "the link register is stale");
-    assert_eq!(unwound(SIGNED + 0xc, BASE + (1 << 20)), "? ?", "a missing file ends it");
+    let in_missing_file = dwarf("aarch64", [0, SIGNED + 0xc, STACK, BASE + (1 << 20)], &record);
+    let ended = crate::run(&mut command_in(in_missing_file.path(), "script -F ip,sym --symfs ."));
+    assert!(ended.stdout.trim().lines().count() == 2 && ended.stderr.contains("missing binary"), "{ended:?}");
 
     // With 39 bits of address, the signature takes up more.
     let narrow = Sampled::new("aarch64", Attr { sample_type: SampleType::CALLCHAIN, ..Attr::default() });

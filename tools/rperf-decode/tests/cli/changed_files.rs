@@ -10,7 +10,7 @@ use crate::{build, command_in};
 fn a_recording_or_binary_that_is_cut_or_rewritten_is_an_error_that_names_it() {
     // Its text is far more than a pipe holds, so the program waits for its reader.
     let scenario = format!(
-        "[image /bin/app]\nmain: times 400 nop; jcc main; syscall\n[intel-pt]\npsb; tsc 1000; psbend; pge main\n{}tnt N; pgd",
+        "[image /bin/app]\nmain: times 400 nop\njcc main; syscall\n[intel-pt]\npsb; tsc 1000; psbend; pge main\n{}tnt N; pgd",
         "tnt TTTTTT\n".repeat(100)
     );
     for name in ["perf.data", "root/bin/app"] {

@@ -171,7 +171,7 @@ fn a_sample_or_a_frame_in_a_missing_binary_is_a_loss() {
 #[test]
 fn a_bad_header_costs_only_its_record() {
     let scenario =
-        "[image /bin/app]\nmain: times 99 nop; syscall\n[intel-pt]\npsb; tsc 1000; psbend; pge main; pgd";
+        "[image /bin/app]\nmain: times 99 nop\nsyscall\n[intel-pt]\npsb; tsc 1000; psbend; pge main; pgd";
     let folder = patched(scenario, RecordType::COMM, |record| record[6] |= 1);
     assert_every_command_tells(&folder, &EVERY_COMMAND, "is not a possible size");
     assert_every_command_tells(&folder, &["bundle -o cut --cpu 0"], "is not a possible size");

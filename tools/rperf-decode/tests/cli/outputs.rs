@@ -21,6 +21,7 @@ const RECORDING: &str = "
     entry: nop; nop; sysret
     [tracepoint lock:contention_begin]
     void * lock_addr
+    unsigned int flags
     [events]
     900 contention_begin lock_addr=0x10
     [intel-pt]

@@ -21,8 +21,7 @@ fn samples(sample_type: SampleType) -> TempDir {
         .file("app", &app)
         .file("lib.so", &Binary::new(X86_64, 0).symbols(".symtab", &[function("walk", TEXT)]))
         .map("/app", MAIN - TEXT)
-        .map("/lib.so", IN_LIBRARY - TEXT)
-        .write(Misc::NONE, Body::LostSamples { count: 3 });
+        .map("/lib.so", IN_LIBRARY - TEXT);
     let chains: [(u64, &[u64]); 5] = [
         (100, &[MAIN + 1]),
         (300, &[WALK + 1, WALK + 5, WALK + 5, MAIN + 5]),
@@ -51,7 +50,7 @@ fn rows(folder: &TempDir, options: &str) -> Vec<String> {
 fn samples_are_weighed_by_their_periods() {
     let expected = [
         "#",
-        "# Total Lost Samples: 3",
+        "# Total Lost Samples: 0",
         "#",
         "# Samples: 5  of event 'cpu-clock'",
         "# Event count (approx.): 1000",
@@ -74,6 +73,16 @@ fn samples_are_weighed_by_their_periods() {
 }
 
 #[test]
+fn lost_samples_are_counted_unless_a_filter_dropped_them() {
+    let lost = [(Misc::NONE, 3), (Misc(1 << 15), 40)].into_iter();
+    let recording = Sampled::new("x86_64", Attr::default()).sample(Misc::USER, Sample::default());
+    let folder =
+        lost.fold(recording, |all, (misc, count)| all.write(misc, Body::LostSamples { count })).finish();
+    let run = run(&mut command_in(folder.path(), "report"));
+    assert!(run.stdout.contains("# Total Lost Samples: 3\n") && run.stderr.contains(" 3 samples"), "{run:?}");
+}
+
+#[test]
 fn threads_and_cpus_are_named_as_in_perf() {
     let folder = samples(SampleType::empty());
     assert_eq!(rows(&folder, "--no-group --no-branch-stack --sort cpu,srcfile,pid"), ["100.00% -001 1:app"]);
@@ -84,7 +93,7 @@ fn threads_and_cpus_are_named_as_in_perf() {
 fn samples_in_a_missing_binary_are_counted_in_a_warning() {
     let folder = samples(SampleType::empty());
     std::fs::remove_file(folder.path().join("app")).unwrap();
-    for (command, status) in [("report", 0), ("report --strict", 3), ("script --strict", 0)] {
+    for (command, status) in [("report", 0), ("report --strict", 3), ("script --strict", 3)] {
         let run = run(&mut command_in(folder.path(), &format!("{command} --symfs .")));
         assert_eq!((run.status, run.stderr.matches("warning").count()), (status, 1), "{run:?}");
         assert!(run.stderr.contains("missing binary /app: no symbols for 4 samples"), "{run:?}");

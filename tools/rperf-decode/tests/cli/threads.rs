@@ -89,5 +89,8 @@ fn a_part_of_a_folder_is_not_taken_for_the_whole() {
     let damaged = outcome("script -i kcore.data --strict");
     assert_eq!((damaged.status, damaged.stdout.lines().count()), (3, 2));
     assert_holds(&damaged.stderr, &["data.1: bad record at offset 0x0"]);
-    assert_holds(&outcome("bundle -i kcore.data -o fixture").stderr, &["error:", "data.1: bad record"]);
+    assert_holds(
+        &outcome("bundle -i kcore.data -o fixture").stderr,
+        &["warning: kcore.data: data.1: bad record"],
+    );
 }
