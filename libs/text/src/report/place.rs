@@ -44,7 +44,8 @@ impl Place {
     pub fn at(machine: &Machine, Spot { map, address, mode }: Spot, options: &Options) -> Self {
         let in_file = map.map(|map| machine.map(map)).filter(|map| !machine.image(map.image).is_kernel());
         let shown_address = in_file.map_or(address.0, |map| map.file_offset(address).0);
-        let symbol = map.and_then(|map| machine.symbol(map, address));
+        let named = map.filter(|_| options.sorts_by(SortKey::OF_CODE));
+        let symbol = named.and_then(|map| machine.symbol(map, address));
         let function = map.zip(symbol).map_or(Function::Bare(shown_address), |(map, symbol)| {
             let start = machine.map(map).file_offset(symbol.start);
             Function::Named { name: symbol.name.into(), is_inlined: false, start }
