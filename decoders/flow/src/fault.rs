@@ -31,6 +31,11 @@ pub enum Fault {
 }
 
 impl Fault {
+    /// Whether the trace is there, but the code that it led to is not.
+    pub const fn is_missing_code(self) -> bool {
+        matches!(self, Self::Unmapped | Self::MissingImage(_) | Self::Unreadable(_))
+    }
+
     /// The number and the words that perf has for it.
     pub const fn as_perf(self) -> (u32, &'static str) {
         match self {

@@ -39,8 +39,8 @@ pub fn write(
     weight: Weight,
     out: &mut impl Write,
 ) -> Result<(), Error> {
-    let threads = tree.runners.iter().map(|runner| {
-        runner
+    let threads = tree.threads.iter().map(|thread| {
+        thread
             .name
             .filter(|name| !name.is_empty())
             .unwrap_or("[unknown]")
@@ -54,7 +54,7 @@ pub fn write(
     names.dedup();
     let ranks: Vec<_> = given.iter().map(|name| names.partition_point(|&other| other < name)).collect();
 
-    let stacks = merge(tree, weight, ranks.split_at(tree.runners.len()));
+    let stacks = merge(tree, weight, ranks.split_at(tree.threads.len()));
     if stacks.iter().all(|stack| stack.weight == 0) {
         return Err(Error::Lacks(
             "its clock did not advance while code ran; use --weight instructions".to_owned(),
@@ -99,7 +99,7 @@ fn merge(tree: &CallTree<'_>, weight: Weight, (threads, functions): (&[usize], &
     let roots: Vec<_> = threads.iter().map(|&name| add(0, name, 0)).collect();
     let mut of_node = Vec::with_capacity(tree.nodes.len());
     for node in &tree.nodes {
-        let parent = node.parent.map_or(roots[node.runner], |parent| of_node[parent]);
+        let parent = node.parent.map_or(roots[node.thread], |parent| of_node[parent]);
         let weight = if weight == Weight::Time { node.nanoseconds } else { node.instructions };
         of_node.push(add(parent, functions[node.function], weight));
     }

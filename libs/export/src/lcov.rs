@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rperf::flow::{BranchFlags, FileOffset, InstructionSet, Transfer};
 use rperf::machine::{LineRow, LineRows};
-use rperf::profile::Counts;
+use rperf::profile::{Counts, owner_of_cold_part};
 use rperf_text::printable;
 use rustc_hash::FxHashMap;
 
@@ -50,12 +50,6 @@ pub fn write(binaries: &[Binary<'_>], counts: &Counts, out: &mut impl Write) -> 
         return Err(Error::Lacks(format!("no DWARF lines were found for {names}; {remedy}")));
     }
     Ok(sources.iter().try_for_each(|(path, source)| source.write(path, out))?)
-}
-
-/// The function that a compiler has moved the rare code `NAME.cold` or `NAME.cold.N` out of.
-fn owner_of_cold_part(name: &[u8]) -> Option<&[u8]> {
-    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    name[..name.len() - digits].strip_suffix(if digits == 0 { &b".cold"[..] } else { b".cold." })
 }
 
 impl<'a> Ran<'a> {
@@ -190,20 +184,5 @@ impl Source {
             self.lines.len(),
             hits(&mut self.lines.values().copied())
         )
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_end_of_a_name_makes_a_cold_part() {
-        for (part, owner) in [("f.cold", "f"), ("f.cold.12", "f"), ("f.part.0.cold", "f.part.0")] {
-            assert_eq!(owner_of_cold_part(part.as_bytes()), Some(owner.as_bytes()));
-        }
-        for name in ["x.colder", "main.coldStart", "main.cold2", "main.cold.func1", "f.cold.", "7", ""] {
-            assert_eq!(owner_of_cold_part(name.as_bytes()), None, "{name}");
-        }
     }
 }

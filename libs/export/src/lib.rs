@@ -18,9 +18,7 @@ mod binary;
 mod feedback;
 mod folded;
 mod lcov;
-mod packets;
 mod perfetto;
-mod protobuf;
 
 use std::borrow::Cow;
 use std::io::{self, Write};

@@ -69,8 +69,8 @@ pub mod inject;
 
 pub use error::Error;
 pub use input::{RawFormat, Source};
-pub use merge::{Batch, Callchains, Item, Recorded, Renderer, Stacks};
-pub use recording::Recording;
+pub use merge::{Batch, Callchains, Item, Recorded, Renderer, SampleWithStacks, Stacks};
+pub use recording::{ExecutedBlock, Items, Recording};
 pub use request::{Filter, Itrace, ItraceError, Options, Period};
 pub use rperf_cs_etm as cs_etm;
 pub use rperf_flow as flow;

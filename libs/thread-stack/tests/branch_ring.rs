@@ -1,15 +1,20 @@
 //! The branch history of one thread.
 
 use rperf_flow::{Address, Branch};
-use rperf_thread_stack::BranchRing;
+use rperf_thread_stack::{BranchRing, History};
 
 const KERNEL: u64 = 0x8000;
 
 /// A ring that has taken `branches`, each of an instruction of two bytes.
 fn ring(capacity: usize, joins_gaps: bool, branches: &[(u64, u64)]) -> BranchRing {
-    let mut ring = BranchRing::new(capacity, joins_gaps);
+    let mut ring = BranchRing::new(capacity);
     for &(from, to) in branches {
-        ring.extend(&[Branch { from: Address(from), to: Address(to), length: 2, ..Branch::default() }]);
+        let branch = Branch { from: Address(from), to: Address(to), length: 2, ..Branch::default() };
+        if joins_gaps && from == 0 {
+            ring.join(branch)
+        } else {
+            ring.extend(&History::new(vec![branch]), 0..1)
+        }
     }
     ring
 }
@@ -41,8 +46,8 @@ fn a_gap_is_joined_only_where_the_thread_goes_on_at_its_place() {
 fn a_late_sample_leaves_out_what_came_after_its_event() {
     let (entry, driver, handler) = (KERNEL, KERNEL + 0x100, KERNEL + 0x200);
     let branches = [(1, 5), (10, entry), (entry + 4, driver), (driver + 8, handler), (handler + 4, 0)];
-    let ring = ring(8, false, &branches);
-    let before = |ip| pairs(|stack| ring.newest_before(Address(ip), Address(KERNEL), 2, stack));
+    let mut ring = ring(8, false, &branches);
+    let mut before = |ip| pairs(|stack| ring.newest_before(Address(ip), Address(KERNEL), 2, stack));
     assert_eq!(before(10), [(1, 5)]);
     assert_eq!(before(driver + 8), [(entry + 4, driver), (10, entry)]);
     assert_eq!(before(KERNEL + 0x999), [(10, entry), (1, 5)], "the trace does not show that address");

@@ -1,7 +1,7 @@
 //! The call stack of one thread. Every instruction here has one byte, so a call at 10 returns to 11.
 
 use rperf_flow::{Address, Branch, BranchFlags as F};
-use rperf_thread_stack::{CONTEXT_KERNEL, CONTEXT_USER, CallStack};
+use rperf_thread_stack::{CONTEXT_KERNEL, CONTEXT_USER, CallStack, Fact};
 
 const KERNEL: u64 = 0x8000;
 
@@ -10,11 +10,7 @@ struct Thread(CallStack);
 impl Thread {
     /// Has made calls at 10 and 20, and is in the function at 30.
     fn new() -> Self {
-        Self::joining_gaps(false)
-    }
-
-    fn joining_gaps(joins_gaps: bool) -> Self {
-        let mut thread = Self(CallStack::new(Address(KERNEL), joins_gaps));
+        let mut thread = Self(CallStack::new(Address(KERNEL), false));
         thread.call(10, 20).call(20, 30);
         thread
     }
@@ -23,7 +19,7 @@ impl Thread {
         let length = u8::from(from != 0 && !flags.contains(F::ASYNC));
         let branch =
             Branch { from: Address(from), to: Address(to), flags: flags | F::BRANCH, length, set: None };
-        self.0.take(&branch, |call, _| call.target == Address(THUNK + 2));
+        self.0.take(&branch, knows);
         self
     }
 
@@ -68,7 +64,15 @@ impl Thread {
     }
 }
 
-const THUNK: u64 = 70;
+/// A function starts at each multiple of 10. Those from 100 on have their own rules.
+fn knows(Address(address): Address, fact: Fact) -> bool {
+    match fact {
+        Fact::StartsFunction => address.is_multiple_of(10),
+        Fact::FollowsCall => address % 10 == 1,
+        Fact::SharesFunctionWith(other) => address >= 100 && address / 10 == other.0 / 10,
+        Fact::UnwindsTo(pad) => (address, pad.0) == (103, 108),
+    }
+}
 
 #[test]
 fn a_return_closes_its_frame_and_all_above_it() {
@@ -90,17 +94,38 @@ fn a_call_to_the_next_instruction_makes_no_frame() {
 }
 
 #[test]
-fn the_return_of_a_retpoline_is_a_jump() {
-    assert_eq!(Thread::new().call(30, THUNK).call(THUNK, THUNK + 2).ret(40).callers(), [31, 21, 11]);
+fn a_jump_into_a_caller_leaves_the_frames_above_it() {
+    let after_jump = |to| Thread::new().call(100, 110).call(110, 120).take(121, to, F::empty()).callers();
+    assert_eq!(after_jump(105), [21, 11]);
+    assert_eq!(after_jump(111), [101, 21, 11], "a return");
+    assert_eq!(after_jump(100), [111, 101, 21, 11], "a tail call");
+    assert_eq!(after_jump(125), [111, 101, 21, 11], "a switch statement");
 }
 
 #[test]
-fn a_pause_keeps_the_stack_but_at_a_return_address_only_if_gaps_are_joined() {
+fn an_exception_lands_at_the_level_of_a_recursion_that_has_its_landing_pad() {
+    let mut thread = Thread::new();
+    thread.call(102, 100).call(104, 100).call(104, 100).call(106, 120);
+    assert_eq!(thread.ret(108).callers(), [21, 11]);
+}
+
+#[test]
+fn the_kernel_makes_up_for_a_fault_without_leaving_a_frame() {
+    let mut thread = Thread::new();
+    thread.take(30, KERNEL, F::CALL | F::SYSCALL).take(
+        KERNEL + 3,
+        KERNEL + 52,
+        F::CALL | F::ASYNC | F::INTERRUPT,
+    );
+    assert_eq!(thread.take(KERNEL + 55, KERNEL + 7, F::RETURN | F::INTERRUPT).callers(), [31, 21, 11]);
+}
+
+#[test]
+fn a_pause_keeps_the_stack_even_at_a_return_address() {
     assert_eq!(Thread::new().interrupt(33).start(33).callers(), [21, 11]);
-    assert_eq!(Thread::new().interrupt(21).start(21).callers(), [11], "as in perf");
-    assert_eq!(Thread::joining_gaps(true).interrupt(21).start(21).callers(), [21, 11]);
+    assert_eq!(Thread::new().interrupt(21).start(21).callers(), [21, 11]);
     for goes_on_at in [20, 21] {
-        let mut thread = Thread::joining_gaps(true);
+        let mut thread = Thread::new();
         assert_eq!(
             thread.take(20, 0, F::CALL | F::SYSCALL | F::TRACE_END).start(goes_on_at).callers(),
             [21, 11]
@@ -119,8 +144,8 @@ fn a_call_out_of_the_traced_range_returns_unseen() {
 fn nested_signal_handlers_stand_on_what_they_interrupted() {
     let mut thread = Thread::new();
     thread.interrupt(33).start(40).call(40, 50).interrupt(52).start(60).call(60, 80);
-    assert_eq!(thread.callers(), [61, 41, 21, 11]);
-    assert_eq!(thread.interrupt(81).start(52).callers(), [41, 21, 11]);
+    assert_eq!(thread.callers(), [61, 52, 41, 33, 21, 11]);
+    assert_eq!(thread.interrupt(81).start(52).callers(), [41, 33, 21, 11]);
     assert_eq!(thread.interrupt(53).start(33).callers(), [21, 11]);
 }
 
@@ -139,7 +164,6 @@ fn a_gap_sets_the_stack_aside_until_the_thread_shows_it() {
     assert_eq!(after_gap().reach(30, 33).callers(), []);
     assert_eq!(after_gap().reach(30, 34).callers(), [21, 11]);
     assert_eq!(after_gap().call(50, 30).reach(30, 34).callers(), [51]);
-    assert!(after_gap().0.awaits_a_place() && !after_gap().ret(21).0.awaits_a_place());
 }
 
 #[test]

@@ -42,9 +42,12 @@ pub struct Options {
     /// Leave out context switches, and the recording's own samples unless G or L gives them stacks
     #[arg(long, requires = "itrace")]
     strip: bool,
-    /// Leave a trace end and start out of branch stacks where the thread went on at the place it stopped
-    #[arg(long, requires = "itrace")]
+    /// Leave a trace end and start out of branch stacks where the thread went on at the place it stopped, which is the default
+    #[arg(long, requires = "itrace", overrides_with = "no_join_gaps")]
     join_gaps: bool,
+    /// Keep every trace end and start in branch stacks, as perf does
+    #[arg(long, requires = "itrace")]
+    no_join_gaps: bool,
     /// List the build ids of the binaries that samples fall in
     #[arg(short, long)]
     build_ids: bool,
@@ -64,7 +67,7 @@ impl Options {
 
     fn injection(&self, input: &Input) -> Result<Injection, Failure> {
         let mut options = input.options(self.itrace()?);
-        options.join_gaps = self.join_gaps;
+        options.join_gaps = !self.no_join_gaps;
         let mode = match (self.itrace.is_empty(), self.strip) {
             (true, _) => Mode::Copy,
             (false, false) => Mode::Decode,

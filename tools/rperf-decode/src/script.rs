@@ -112,9 +112,12 @@ pub struct Options {
     /// Show the folders of source files in the field srcline
     #[arg(long)]
     full_source_path: bool,
-    /// Hide a trace end and start from branch stacks and callchains if the thread went on where it stopped
-    #[arg(long)]
+    /// Hide a trace end and start from branch stacks if the thread went on where it stopped, which is the default
+    #[arg(long, overrides_with = "no_join_gaps")]
     join_gaps: bool,
+    /// Keep every trace end and start in branch stacks, as perf does
+    #[arg(long)]
+    no_join_gaps: bool,
     /// As always: read the recording, whoever owns it
     #[arg(short, long)]
     force: bool,
@@ -156,7 +159,7 @@ pub fn check(options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
 pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
     let (wanted, itrace) = (options.wanted(matches)?, options.itrace(matches)?);
     let (recording, mut pass) = (input.open_for(&itrace)?, input.options(itrace));
-    pass.join_gaps = options.join_gaps;
+    pass.join_gaps = !options.no_join_gaps;
     let script = Script::new(&recording, pass, &wanted)?;
     script.omissions().into_iter().try_for_each(|omission| input.omit(omission))?;
     if input.yields_to_perf && script.has_tracepoints() {

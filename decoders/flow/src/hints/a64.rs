@@ -3,10 +3,13 @@
 use super::StackHints;
 use super::registers::{Origin, Registers};
 
+const FRAME_POINTER: usize = 29;
+const LINK: usize = 30;
 const STACK_POINTER: usize = 31;
 
 pub(super) fn of_run(code: &[u8], count: usize) -> StackHints {
-    let mut registers = Registers::new(STACK_POINTER, 29);
+    let mut registers = Registers::new(STACK_POINTER, FRAME_POINTER);
+    registers.set(LINK, Origin::Spilled);
     for word in code.as_chunks().0.iter().take(count).copied().map(u32::from_le_bytes) {
         let [d, n, pair, m] = [0, 5, 10, 16].map(|low| (word >> low & 31) as usize);
         // Except as a base and in an ADD of a constant, the last register is zero.

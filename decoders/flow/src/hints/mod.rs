@@ -22,6 +22,8 @@ bitflags::bitflags! {
         const MAY_DROP_RETURN_ADDRESS = 1 << 4;
         /// Its indirect jump is not seen to go through a table or a function pointer.
         const MAY_LEAVE_FRAME = 1 << 5;
+        /// Moreover, its target comes from the stack or the link register.
+        const MAY_RETURN = 1 << 6;
     }
 }
 
@@ -29,6 +31,13 @@ bitflags::bitflags! {
 const NEAR: i32 = 32;
 
 impl StackHints {
+    /// Whether the x86 instruction at `offset` is the call of a [retpoline](Self::RETPOLINE).
+    pub fn is_retpoline_at(code: &[u8], offset: usize) -> bool {
+        let Some(&[0xe8, a, b, c, d, ..]) = code.get(offset..) else { return false };
+        Self::of_call(InstructionSet::X86Bits64, code, offset + 5, i32::from_le_bytes([a, b, c, d]))
+            == Self::RETPOLINE
+    }
+
     /// Those that the registers show, in the first `count` instructions of `code`. Only the last may branch.
     pub(crate) fn of_run(set: InstructionSet, code: &[u8], count: usize, last: Instruction) -> Self {
         match set {
@@ -86,7 +95,8 @@ mod tests {
             ("mov rax, rsp; sub rax, rdx; mov rsp, rax", "48 89 e0 48 29 d0 48 89 c4", H::empty()),
             ("lea rdx, [rsp+8]; mov [rdi+0x30], rdx", "48 8d 54 24 08 48 89 57 30", H::SAVES_STACK_POINTER),
             ("lea rdx, [rsp+32]; mov [rdi], rdx", "48 8d 54 24 20 48 89 17", H::empty()),
-            ("pop rcx; jmp rcx", "59 ff e1", H::MAY_LEAVE_FRAME),
+            ("pop rcx; jmp rcx", "59 ff e1", H::MAY_LEAVE_FRAME | H::MAY_RETURN),
+            ("jmp rdi", "ff e7", H::MAY_LEAVE_FRAME),
             ("movsxd rax, [rdx+rax*4]; add rax, rdx; jmp rax", "48 63 04 82 48 01 d0 ff e0", H::empty()),
             ("jmp [rip]", "ff 25 00 00 00 00", H::empty()),
             ("mov rax, [rdi]; jmp [rax+8]", "48 8b 07 ff 60 08", H::empty()),
@@ -121,7 +131,7 @@ mod tests {
                 "910003e4 ca030085 f9003405",
                 H::SAVES_STACK_POINTER,
             ),
-            ("br x30", "d61f03c0", H::MAY_LEAVE_FRAME),
+            ("br x30", "d61f03c0", H::MAY_LEAVE_FRAME | H::MAY_RETURN),
             ("adrp x16; ldr x17, [x16]; br x17", "90000010 f9400211 d61f0220", H::empty()),
             ("adr x1; add x0, x1, w0, sxtb 2; br x0", "10000061 8b208820 d61f0000", H::empty()),
             ("bl 1f; 1: nop", "94000001 d503201f", H::DROPS_RETURN_ADDRESS),

@@ -11,7 +11,7 @@ pub(super) enum Origin {
     StackPointer,
     /// It is another address in the stack.
     Frame,
-    /// It was read from the stack.
+    /// It was read from the stack, or is in the link register.
     Spilled,
     /// It was read through some other pointer.
     Loaded,
@@ -84,5 +84,6 @@ impl Registers {
 
     pub(super) fn jump(&mut self, target: Origin) {
         self.hints.set(StackHints::MAY_LEAVE_FRAME, !matches!(target, Origin::Loaded | Origin::Fixed));
+        self.hints.set(StackHints::MAY_RETURN, target == Origin::Spilled);
     }
 }

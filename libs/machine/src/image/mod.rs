@@ -191,6 +191,11 @@ impl Image {
         Architecture::of_elf(&Elf::parse(self.bytes().ok()?)?)
     }
 
+    /// Where its ELF header says that a program starts.
+    pub fn entry(&self) -> Option<rperf_flow::ElfAddress> {
+        Some(Elf::parse(self.bytes().ok()?)?.entry)
+    }
+
     /// Whether any source of its symbols was found. The first call loads them.
     pub fn has_symbols(&self) -> bool {
         self.symbols().is_some()

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rperf_flow::{Branch, BranchFlags, Context, Datum, Span};
 use rperf_machine::{CpuMode, Moment};
 use rperf_perf_data::{Branch as Entry, Record, SampleId};
+use rperf_thread_stack::{History, Replay};
 
-use crate::synthesis::History;
 use crate::{Ipc, Pebs, Recording, Sample, SampleKind, index};
 
 /// The stacks of a sample, and its other rare parts. Each part is empty unless the [options](crate::Options) ask for it.
@@ -182,6 +182,7 @@ pub struct Batch<'a> {
     recording: &'a Recording,
     runs: Vec<Run<'a>>,
     pub(crate) stacks: StackStore,
+    pub(crate) replay: Replay,
     items: usize,
     /// How many of its first samples are left out.
     skipped: u64,
@@ -192,16 +193,23 @@ impl<'a> Batch<'a> {
     const FULL_WEIGHT: usize = 1 << 13;
 
     pub(crate) fn new(recording: &'a Recording) -> Self {
-        Self { recording, runs: Vec::new(), stacks: StackStore::default(), items: 0, skipped: 0 }
+        Self {
+            recording,
+            runs: Vec::new(),
+            stacks: StackStore::default(),
+            replay: Replay::default(),
+            items: 0,
+            skipped: 0,
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.items == 0
+        self.items == 0 && self.replay.weight() == 0
     }
 
-    pub(crate) fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self, replay_weight: usize) -> bool {
         let StackStore { callchains, branches, borrowed, .. } = &self.stacks;
-        self.items + (callchains.len() + branches.len() + borrowed) / 4 >= Self::FULL_WEIGHT
+        self.items + (callchains.len() + branches.len() + borrowed + replay_weight) / 4 >= Self::FULL_WEIGHT
     }
 
     pub(crate) fn push_samples(&mut self, samples: &Arc<Vec<Sample>>, range: Range<usize>) {

@@ -1,63 +1,68 @@
-//! Turns one stream's paths into slices of samples, a little ahead of need.
+//! Turns one stream's paths into batches of samples, a little ahead of need.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rperf_flow::{Graph, Piece};
 
-use crate::synthesis::{self, Caches, Carry, Group, Plan, Slice};
+use crate::synthesis::{self, Caches, Carry, Group, Plan, SampleBatch};
 use crate::trace::{Path, Paths};
 use crate::workers::{Local, Task, Worker, Workers};
 
-/// About how many samples a slice has, so that it stays in a core's cache.
-const SLICE_SAMPLES: u64 = 1 << 12;
+/// About how many samples a batch has, so that it stays in a core's cache.
+const BATCH_SAMPLES: u64 = 1 << 12;
 
 /// One stream's samples, as the merge takes them.
 pub(super) struct Lane<'s> {
     stream: usize,
     plan: &'s Plan<'s>,
-    caches: Arc<Local<Caches>>,
-    /// The part of the last path that no slice has yet.
+    caches: Arc<Local<Caches<'s>>>,
+    /// The part of the last path that no batch has yet.
     rest: Option<(Arc<Graph>, std::vec::IntoIter<Piece>, Worker)>,
     /// What is carried on from the last of `tasks`, if that can be told before the task is done.
     carry: Option<Carry>,
-    /// Whether a gap lies before the next slice.
-    tells_places: bool,
-    tasks: VecDeque<Task<'s, (Slice, Carry)>>,
+    /// Whether a gap lies before the next batch.
+    keeps_steps: bool,
+    tasks: VecDeque<Task<'s, (SampleBatch, Carry)>>,
     window: usize,
-    pub slice: Slice,
-    /// The first group of `slice` that has not been taken.
+    pub batch: SampleBatch,
+    /// The first group of `batch` that has not been taken.
     pub next_group: usize,
 }
 
 impl<'s> Lane<'s> {
-    pub(super) fn new(stream: usize, plan: &'s Plan<'s>, caches: Arc<Local<Caches>>, window: usize) -> Self {
-        let (carry, slice) = (Some(plan.carry()), Slice::default());
+    pub(super) fn new(
+        stream: usize,
+        plan: &'s Plan<'s>,
+        caches: Arc<Local<Caches<'s>>>,
+        window: usize,
+    ) -> Self {
+        let (carry, batch) = (Some(plan.carry()), SampleBatch::default());
         Self {
             stream,
             plan,
             caches,
             rest: None,
             carry,
-            tells_places: plan.always_tells_places(),
+            keeps_steps: plan.always_keeps_steps(),
             tasks: VecDeque::new(),
             window,
-            slice,
+            batch,
             next_group: 0,
         }
     }
 
-    /// The next group, after moving on to the next slice if need be.
+    /// The next group, after moving on to the next batch if need be.
     pub(super) fn peek(&mut self, paths: &mut dyn Paths, workers: Workers<'_, 's>) -> Option<&Group> {
-        while self.next_group == self.slice.groups.len() {
-            (self.next_group, self.slice) = (0, Slice::default());
+        while self.next_group == self.batch.groups.len() {
+            (self.next_group, self.batch) = (0, SampleBatch::default());
             self.start_up_to(1, paths, workers);
             let carry;
-            (self.slice, carry) = self.tasks.pop_front()?.wait();
+            (self.batch, carry) = self.tasks.pop_front()?.wait();
             self.carry.get_or_insert(carry);
             self.start_up_to(self.window, paths, workers);
         }
-        Some(&self.slice.groups[self.next_group])
+        Some(&self.batch.groups[self.next_group])
     }
 
     fn start_up_to(&mut self, count: usize, paths: &mut dyn Paths, workers: Workers<'_, 's>) {
@@ -66,19 +71,19 @@ impl<'s> Lane<'s> {
             && let Some(Path { graph, pieces, maker }) = self.next_pieces(paths)
         {
             self.carry = carry.after(pieces.iter().map(|piece| piece.instructions).sum());
-            let tells_places = self.tells_places;
-            self.tells_places = tells_places || self.plan.begins_to_tell_places(&pieces);
+            let keeps_steps = self.keeps_steps;
+            self.keeps_steps = keeps_steps || self.plan.begins_to_keep_steps(&pieces);
             let (plan, stream, caches) = (self.plan, self.stream, Arc::clone(&self.caches));
             self.tasks.push_back(workers.spawn_on(Some(maker), move || {
                 let mut mine = caches.mine();
                 mine.take_if(|mine| !Arc::ptr_eq(&mine.graph, &graph));
-                synthesis::slice(
+                synthesis::synthesize(
                     plan,
                     stream,
                     mine.get_or_insert_with(|| Caches::new(plan, graph)),
                     &pieces,
                     carry,
-                    tells_places,
+                    keeps_steps,
                 )
             }));
         }
@@ -93,7 +98,7 @@ impl<'s> Lane<'s> {
         let (graph, pieces, maker) = self.rest.as_mut()?;
         let mut samples = 0;
         let fits = |piece: &&Piece| {
-            let has_room = samples < SLICE_SAMPLES;
+            let has_room = samples < BATCH_SAMPLES;
             samples += self.plan.weight(piece);
             has_room
         };

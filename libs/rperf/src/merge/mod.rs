@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! decode      chunks of trace  -> paths      on the workers
-//! synthesize  pieces of a path -> slices     on the workers
-//! merge       slices, records  -> batches    on the calling thread, with the threads' stacks
+//! synthesize  pieces of a path -> samples    on the workers
+//! merge       samples, records -> batches    on the calling thread, with the threads' stacks
 //! render      batches          -> outputs    on the workers
 //! deliver     outputs, in order              on the calling thread
 //! ```
@@ -16,9 +16,9 @@ mod lane;
 mod order;
 mod passes;
 mod periods;
-mod ring;
-mod threads;
+mod stacks;
 
 pub use self::batch::{Batch, Item, Recorded, Renderer, Stacks};
 pub use self::callchains::Callchains;
-pub(crate) use self::threads::is_retpoline;
+pub(crate) use self::order::Merge;
+pub use self::passes::SampleWithStacks;

@@ -10,18 +10,19 @@ use std::sync::Arc;
 use rperf_flow::{Fault, Ticks};
 use rperf_machine::{ImageId, Moment};
 use rperf_perf_data::{Aux, Body, Record, RecordType};
+use rperf_thread_stack::OlderCallers;
 use rustc_hash::FxHashMap;
 
 use super::batch::Attachment;
 use super::lane::Lane;
-use super::threads::Threads;
-use crate::synthesis::{Note, Plan};
+use super::stacks::ThreadStacks;
+use crate::synthesis::{MergeOp, Plan};
 use crate::trace::Paths;
 use crate::workers::Workers;
 use crate::{Batch, Options, Recording, Sample, SampleKind};
 
 /// Batches of items, in order.
-pub(super) struct Merge<'a, 's> {
+pub(crate) struct Merge<'a, 's> {
     recording: &'s Recording,
     options: &'s Options,
     workers: Workers<'a, 's>,
@@ -38,13 +39,13 @@ struct Traced<'a, 's> {
     lanes: Vec<Lane<'s>>,
     /// The order and the index of each lane that has more.
     waiting: BinaryHeap<Reverse<(Ticks, usize)>>,
-    threads: Threads<'s>,
+    threads: ThreadStacks<'s>,
     /// How many more errors each missing image may give.
     missed: FxHashMap<ImageId, u64>,
 }
 
 impl<'a, 's> Merge<'a, 's> {
-    pub(super) fn new(
+    pub(crate) fn new(
         recording: &'s Recording,
         options: &'s Options,
         workers: Workers<'a, 's>,
@@ -73,24 +74,28 @@ impl<'a, 's> Merge<'a, 's> {
                 paths,
                 lanes,
                 waiting,
-                threads: Threads::new(plan, options),
+                threads: ThreadStacks::new(plan),
                 missed: FxHashMap::default(),
             }
         });
         Self { recording, options, workers, records, traced, to_skip: options.itrace.skipped }
     }
 
+    pub(crate) fn older_callers(self) -> OlderCallers {
+        self.traced.map(|traced| traced.threads.tracker.into_older_callers()).unwrap_or_default()
+    }
+
     pub(super) fn totals(self) -> rperf_flow::Totals {
         self.traced.map(|mut traced| traced.paths.finish()).unwrap_or_default()
     }
 
-    fn take_record(&mut self, moment: Moment, record: Record<'s>, batch: &mut Batch<'s>) {
+    fn merge_record(&mut self, moment: Moment, record: Record<'s>, batch: &mut Batch<'s>) {
         let mut stacks = Attachment::default();
         match (record.kind(), &mut self.traced) {
-            (RecordType::AUX, Some(traced)) => traced.take_aux(&record, moment, batch),
-            (RecordType::EXIT, Some(traced)) => traced.threads.take_exit(&record, moment),
+            (RecordType::AUX, Some(traced)) => traced.follow_aux(&record, moment, batch),
+            (RecordType::EXIT, Some(traced)) => traced.threads.follow_exit(&record, moment),
             (RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE, Some(traced)) => {
-                traced.threads.take_switch(&record, moment)
+                traced.threads.follow_switch(&record, moment)
             }
             (RecordType::SAMPLE, Some(traced)) if self.options.itrace.adds_late_stacks() => {
                 stacks = traced.threads.late_stacks(&record, moment, &mut batch.stacks);
@@ -122,17 +127,24 @@ impl<'s> Iterator for Merge<'_, 's> {
 
     fn next(&mut self) -> Option<Batch<'s>> {
         let mut batch = Batch::new(self.recording);
-        while !batch.is_full() {
+        while !batch.is_full(self.traced.as_ref().map_or(0, |traced| traced.threads.tracker.replay_weight()))
+        {
             let next_record = self.records.peek().map(|&(moment, _)| moment);
             if self
                 .traced
                 .as_mut()
-                .is_some_and(|traced| traced.take_before(next_record, self.workers, &mut batch))
+                .is_some_and(|traced| traced.merge_before(next_record, self.workers, &mut batch))
             {
                 continue;
             }
-            let Some((moment, record)) = self.records.next() else { break };
-            self.take_record(moment, record, &mut batch);
+            let Some((moment, record)) = self.records.next() else {
+                self.traced.iter_mut().for_each(|traced| traced.threads.tracker.finish());
+                break;
+            };
+            self.merge_record(moment, record, &mut batch);
+        }
+        if let Some(traced) = &mut self.traced {
+            batch.replay = traced.threads.tracker.cut_replay();
         }
         if self.to_skip > 0 {
             self.to_skip -= batch.skip(self.to_skip);
@@ -143,7 +155,7 @@ impl<'s> Iterator for Merge<'_, 's> {
 
 impl<'s> Traced<'_, 's> {
     /// Takes from the earliest lane what comes before the other lanes and before a record. False if nothing does.
-    fn take_before(
+    fn merge_before(
         &mut self,
         record: Option<Moment>,
         workers: Workers<'_, 's>,
@@ -157,10 +169,12 @@ impl<'s> Traced<'_, 's> {
         self.waiting.pop();
         let others = self.waiting.peek().map(|next| next.0);
         loop {
-            self.take_group(index, batch);
+            self.merge_group(index, batch);
             let Some(next) = self.lanes[index].peek(self.paths.as_mut(), workers) else { return true };
             let place = (next.order, index);
-            if batch.is_full() || !is_before_record(next.order) || others.is_some_and(|others| others < place)
+            if batch.is_full(self.threads.tracker.replay_weight())
+                || !is_before_record(next.order)
+                || others.is_some_and(|others| others < place)
             {
                 self.waiting.push(Reverse(place));
                 return true;
@@ -168,32 +182,39 @@ impl<'s> Traced<'_, 's> {
         }
     }
 
-    fn take_group(&mut self, index: usize, batch: &mut Batch<'s>) {
+    fn merge_group(&mut self, index: usize, batch: &mut Batch<'s>) {
         let lane = &mut self.lanes[index];
-        let (slice, group) = (&lane.slice, &lane.slice.groups[lane.next_group]);
+        let (made, group) = (&lane.batch, &lane.batch.groups[lane.next_group]);
         lane.next_group += 1;
         let mut samples = group.samples.start as usize..group.samples.end as usize;
-        for note in &slice.notes[group.notes.start as usize..group.notes.end as usize] {
-            if let Note::Missed { sample, image } = *note {
-                let left =
-                    self.missed.entry(image).or_insert_with(|| self.plan.recording.errors_for_missing(image));
-                if left.checked_sub(1).map(|fewer| *left = fewer).is_none() {
-                    batch.push_samples(&slice.samples, samples.start..sample as usize);
-                    samples.start = sample as usize + 1;
-                } else {
-                    self.threads.attach_nothing(&mut batch.stacks);
+        for op in &made.ops[group.ops.start as usize..group.ops.end as usize] {
+            match *op {
+                MergeOp::Stack(ref op) => {
+                    self.threads.tracker.apply(index, group.context, group.time, op, &made.summary)
                 }
-            } else if let Note::Details { data, ipc } = *note {
-                batch.stacks.add_details(data.of(&slice.data), ipc);
-            } else {
-                self.threads.take_note(index, group.context, note, slice, &mut batch.stacks);
+                MergeOp::Sample(sample) => {
+                    self.threads.attach(index, &made.samples[sample as usize], &mut batch.stacks)
+                }
+                MergeOp::Details { data, ipc } => batch.stacks.add_details(data.of(&made.data), ipc),
+                MergeOp::Missed { sample, image } => {
+                    let left = self
+                        .missed
+                        .entry(image)
+                        .or_insert_with(|| self.plan.recording.errors_for_missing(image));
+                    if left.checked_sub(1).map(|fewer| *left = fewer).is_none() {
+                        batch.push_samples(&made.samples, samples.start..sample as usize);
+                        samples.start = sample as usize + 1;
+                    } else {
+                        self.threads.attach_nothing(&mut batch.stacks);
+                    }
+                }
             }
         }
-        batch.push_samples(&slice.samples, samples);
+        batch.push_samples(&made.samples, samples);
     }
 
     /// The kernel says that it has dropped trace.
-    fn take_aux(&mut self, record: &Record<'_>, moment: Moment, batch: &mut Batch<'s>) {
+    fn follow_aux(&mut self, record: &Record<'_>, moment: Moment, batch: &mut Batch<'s>) {
         let (Ok(Body::Aux(aux)), Ok(id)) = (record.parse(), record.sample_id()) else { return };
         if aux.flags & Aux::TRUNCATED == 0 {
             return;

@@ -3,15 +3,34 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rperf_flow::Totals;
+use rperf_flow::{Branch, Datum, Totals};
 
-use super::batch::{Item, Renderer};
+use super::batch::{Batch, Item, Renderer, Stacks};
 use super::order::Merge;
 use crate::error::Error;
-use crate::recording::Recording;
+use crate::recording::{Items, Recording};
 use crate::request::Options;
-use crate::synthesis::Plan;
+use crate::sample::Sample;
+use crate::synthesis::{Ipc, Plan};
 use crate::workers::Workers;
+
+/// A sample with its own copy of its [`Stacks`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SampleWithStacks {
+    /// The sample.
+    pub sample: Sample,
+    /// See [`Stacks::depth`].
+    pub depth: usize,
+    /// See [`Stacks::callchain`].
+    pub callchain: Vec<u64>,
+    /// See [`Stacks::branches`].
+    pub branches: Vec<Branch>,
+    /// See [`Stacks::ipc`].
+    pub ipc: Option<Ipc>,
+    /// See [`Stacks::data`].
+    pub data: Vec<Datum>,
+}
 
 impl Recording {
     /// Renders all items on the worker threads, and hands the outputs to `deliver` in order, on this thread.
@@ -23,29 +42,61 @@ impl Recording {
         &self,
         options: &Options,
         renderer: &R,
-        mut deliver: impl FnMut(R::Output) -> Result<(), E>,
+        deliver: impl FnMut(R::Output) -> Result<(), E>,
     ) -> Result<Totals, E> {
+        let (plan, render) =
+            (Plan::new(self, options)?, |scratch: &mut _, batch: &Batch<'_>| renderer.render(scratch, batch));
+        Ok(self.render_batches(options, plan.as_ref(), &|| renderer.scratch(), &render, deliver)?.1)
+    }
+
+    /// Also returns the scratch state of each worker.
+    pub(crate) fn render_batches<S: Send, O: Send, E: From<Error>>(
+        &self,
+        options: &Options,
+        plan: Option<&Plan<'_>>,
+        new: &(impl Fn() -> S + Sync),
+        render: &(impl Fn(&mut S, &Batch<'_>) -> O + Sync),
+        mut deliver: impl FnMut(O) -> Result<(), E>,
+    ) -> Result<(Vec<S>, Totals), E> {
         let mut deliver = |output| {
             self.check_decoding()?;
             deliver(output)
         };
-        let plan = Plan::new(self, options)?;
-        let totals = Workers::run(options.jobs, |workers| -> Result<_, E> {
-            let mut batches = Merge::new(self, options, workers, plan.as_ref());
+        let result = Workers::run(options.jobs, |workers| -> Result<_, E> {
+            let mut batches = Merge::new(self, options, workers, plan);
             let (scratch, mut tasks) = (Arc::new(workers.local()), VecDeque::new());
             for batch in &mut batches {
                 let scratch = Arc::clone(&scratch);
-                let render =
-                    move || renderer.render(scratch.mine().get_or_insert_with(|| renderer.scratch()), &batch);
-                tasks.push_back(workers.spawn(render));
+                tasks
+                    .push_back(workers.spawn(move || render(scratch.mine().get_or_insert_with(new), &batch)));
                 if tasks.len() > workers.window() {
                     tasks.pop_front().map(|task| deliver(task.wait())).transpose()?;
                 }
             }
             tasks.into_iter().try_for_each(|task| deliver(task.wait()))?;
-            Ok(batches.totals())
+            Ok((scratch.drain(), batches.totals()))
         })??;
-        Ok(self.check_decoding().and(Ok(totals))?)
+        Ok(self.check_decoding().and(Ok(result))?)
+    }
+
+    /// The samples that the options make from the trace, in order of time. It fails as [`Self::for_each`] does.
+    pub fn samples(&self, options: &Options) -> Items<SampleWithStacks> {
+        let options = Options { records: |_| false, ..options.clone() };
+        Items::of(self, move |recording, out| {
+            recording.try_for_each(&options, |item| {
+                let Item::Sample(&sample, Stacks { depth, callchain, branches, ipc, data }) = item else {
+                    return Ok(());
+                };
+                out.send(SampleWithStacks {
+                    sample,
+                    depth,
+                    callchain: callchain.into(),
+                    branches: branches.into(),
+                    ipc,
+                    data: data.into(),
+                })
+            })
+        })
     }
 
     /// Like [`Self::render`], but calls `visit` for each item, in order and on this thread.

@@ -1,7 +1,12 @@
 //! An open recording. Later stages add their passes to it.
 
+mod blocks;
+mod facts;
+mod functions;
+pub(crate) mod items;
 mod packets;
 mod paths;
+mod step_run;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -15,22 +20,29 @@ use rperf_machine::{ImageId, Machine, MachineBuilder, Missing, Moment, Symbol};
 use rperf_perf_data::PerfData;
 use rustc_hash::FxHashMap;
 
+pub use self::blocks::ExecutedBlock;
+pub(crate) use self::facts::Facts;
+use self::functions::Functions;
+pub use self::functions::{Function, owner_of_cold_part};
+pub use self::items::Items;
+pub(crate) use self::step_run::StepRun;
 use crate::index::{MachineCode, SideBand, Timebase};
 use crate::input::Input;
 use crate::{Error, Source, Stream, Trace, trace};
 
-/// A recording with its machine and its trace. Threads can share it.
-#[derive(Debug)]
+/// A recording with its machine and its trace. Threads can share it, and a clone shares all but its name.
+#[derive(Clone, Debug)]
 pub struct Recording {
     name: PathBuf,
-    pub(crate) input: Input,
-    pub(crate) code: MachineCode,
+    pub(crate) input: Arc<Input>,
+    pub(crate) code: Arc<MachineCode>,
     pub(crate) timebase: Timebase,
-    pub(crate) side_band: SideBand,
-    trace: Option<Trace>,
+    pub(crate) side_band: Arc<SideBand>,
+    trace: Option<Arc<Trace>>,
     warnings: Vec<String>,
     dropped: Totals,
-    decoded_bytes: AtomicU64,
+    decoded_bytes: Arc<AtomicU64>,
+    functions: Arc<Functions>,
 }
 
 impl Recording {
@@ -64,6 +76,9 @@ impl Recording {
         warnings.extend(data.into_iter().flat_map(|data| side_band.warnings(data)));
         let code = MachineCode::new(machine.finish());
         warnings.extend_from_slice(code.machine.warnings());
+        let (input, code, side_band, trace) =
+            (input.into(), code.into(), side_band.into(), trace.map(Arc::new));
+        let (decoded_bytes, functions) = Default::default();
         Ok(Self {
             name,
             input,
@@ -73,7 +88,8 @@ impl Recording {
             trace,
             warnings,
             dropped,
-            decoded_bytes: AtomicU64::new(0),
+            decoded_bytes,
+            functions,
         })
     }
 
@@ -122,7 +138,7 @@ impl Recording {
 
     /// Its hardware trace, if it has one.
     pub fn trace(&self) -> Option<&Trace> {
-        self.trace.as_ref()
+        self.trace.as_deref()
     }
 
     /// About how many trace bytes the latest pass has been through. Another thread may ask while it runs.

@@ -21,9 +21,12 @@ pub struct Options {
     pub ipc: bool,
     /// The samples that the caller will keep.
     pub filter: Filter,
-    /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped,
-    /// and callchains never take that start for a return, as perf does inside a recursion.
+    /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped.
+    /// By default they do.
     pub join_gaps: bool,
+    /// Whether call trees, timelines and calls put what ran first under the callers that later returns reveal.
+    /// By default they do, which takes one more pass unless the trace is of one program from its start.
+    pub older_callers: bool,
     /// Whether to add samples that say where in the trace the others come from. There is one at each
     /// event and, in an Intel trace, at each chunk; so these alone depend on `chunk_bytes`.
     pub offsets: bool,
@@ -36,6 +39,12 @@ pub struct Options {
 impl Options {
     /// The most `jobs` that are accepted.
     pub const MAX_JOBS: usize = 1024;
+
+    /// For a pass that makes no samples.
+    pub(crate) fn only_how_to_run(&self) -> Self {
+        let Self { jobs, chunk_bytes, .. } = *self;
+        Self { jobs, chunk_bytes, records: |_| false, ..Self::new(Itrace::default()) }
+    }
 
     pub(crate) fn counts_cycles(&self) -> bool {
         self.ipc || self.itrace.cycles.is_some()
@@ -60,7 +69,8 @@ impl Options {
             call_depth: false,
             ipc: false,
             filter: Filter::default(),
-            join_gaps: false,
+            join_gaps: true,
+            older_callers: true,
             offsets: false,
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             chunk_bytes: None,

@@ -1,146 +1,153 @@
-//! Makes samples from a decoded path, whatever its trace format.
+//! Makes samples and stack ops from a decoded path, whatever its trace format.
+//!
+//! A batch depends on its pieces and on a small carry alone, so batches are made on any thread. No stack is known here.
 
-mod expansions;
-mod history;
+mod branch_cache;
+mod call_event_cache;
+mod call_extractor;
 mod ipc;
 mod notices;
 mod plan;
+mod sample_batch;
 mod sampler;
 mod search;
-mod skipped;
-mod slice;
+mod stack_ops;
+pub(crate) mod step_table;
 mod steps;
-mod stretch;
 
 use std::sync::Arc;
 
 use rperf_flow::{
     Address, Branch, BranchFlags, Context, Datum, Event, Fault, Graph, PathEvent, Piece, Ticks,
 };
-use rperf_thread_stack::CallStack;
+use rperf_thread_stack::{OpenCalls, StackOp};
 
-use self::expansions::Expansions;
-pub(crate) use self::history::History;
+use self::branch_cache::BranchCache;
+use self::call_extractor::CallExtractor;
 pub use self::ipc::Ipc;
 use self::ipc::{IpcCounter, Reader};
-pub(crate) use self::plan::{Plan, STACK_SWITCHERS};
+pub(crate) use self::plan::Plan;
+use self::sample_batch::BatchWriter;
+pub(crate) use self::sample_batch::{Group, MergeOp, SampleBatch};
 use self::sampler::Sampler;
-use self::skipped::Skipped;
-use self::slice::SliceWriter;
-pub(crate) use self::slice::{Group, Note, Slice};
-use self::stretch::Stretch;
-use crate::SampleKind;
+use self::stack_ops::StepKinds;
+use crate::recording::{Facts, StepRun};
+use crate::sample::SampleKind;
 
-/// What one slice of a stream hands to the next.
+/// What one batch of a stream hands to the next.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Carry {
     sampler: Sampler,
-    meter: Option<IpcCounter>,
+    ipc_counter: Option<IpcCounter>,
 }
 
 impl Carry {
     /// What it is after so many instructions, if their number alone decides that.
     pub(crate) fn after(self, instructions: u64) -> Option<Self> {
-        Some(Self { sampler: self.sampler.after(instructions).filter(|_| self.meter.is_none())?, ..self })
+        Some(Self {
+            sampler: self.sampler.after(instructions).filter(|_| self.ipc_counter.is_none())?,
+            ..self
+        })
     }
 }
 
 struct Synthesizer<'a> {
     plan: &'a Plan<'a>,
-    out: SliceWriter<'a>,
+    out: BatchWriter<'a>,
     sampler: Sampler,
-    meter: Option<IpcCounter>,
+    ipc_counter: Option<IpcCounter>,
     /// The last reading of the clock.
     clock: Ticks,
     context: Context,
     flags: BranchFlags,
-    skipped: Skipped,
-    /// Room for the branches of a few steps.
+    /// The first of the steps that were skipped since the stacks were last told anything, and their calls.
+    first_skipped: usize,
+    open_calls: OpenCalls,
+    /// Within so many instructions, the next call, return or indirect jump is told to the stack, whatever it is.
+    landing_within: u32,
+    /// The branches of a few steps.
     branches: Vec<Branch>,
     /// The times of the recording's samples that are still ahead.
     late_times: &'a [Ticks],
-    plain_maps: &'a mut [bool],
+    facts: &'a Facts<'a>,
+    step_kinds: &'a mut StepKinds,
 }
 
-/// What one worker keeps from slice to slice of one graph.
-pub(crate) struct Caches {
+/// What one worker keeps from batch to batch of one graph.
+pub(crate) struct Caches<'r> {
     pub graph: Arc<Graph>,
-    expansions: Expansions,
-    /// For each map, whether it is known to hold no code that switches stacks.
-    plain_maps: Vec<bool>,
+    branches: BranchCache,
+    step_kinds: StepKinds,
+    facts: Facts<'r>,
+    extractor: Option<CallExtractor<'r>>,
 }
 
-impl Caches {
-    pub(crate) fn new(plan: &Plan<'_>, graph: Arc<Graph>) -> Self {
+impl<'r> Caches<'r> {
+    pub(crate) fn new(plan: &Plan<'r>, graph: Arc<Graph>) -> Self {
+        let extractor = plan.tracker.replays.map(|_| CallExtractor::new(plan.recording, plan.replay_clock()));
         Self {
             graph,
-            expansions: Expansions::default(),
-            plain_maps: vec![false; plan.recording.machine().maps().len()],
+            branches: BranchCache::default(),
+            step_kinds: StepKinds::default(),
+            facts: Facts::new(plan.recording),
+            extractor,
         }
     }
 }
 
 /// The samples of consecutive `pieces` of a stream, and what they hand on.
 ///
-/// It `tells_places` from its start if [earlier pieces](Plan::begins_to_tell_places) have begun to.
-pub(crate) fn slice(
+/// It `keeps_steps` from its start if [earlier pieces](Plan::begins_to_keep_steps) have begun to.
+pub(crate) fn synthesize(
     plan: &Plan<'_>,
     stream: usize,
-    caches: &mut Caches,
+    caches: &mut Caches<'_>,
     pieces: &[Piece],
-    Carry { sampler, meter }: Carry,
-    tells_places: bool,
-) -> (Slice, Carry) {
+    Carry { sampler, ipc_counter }: Carry,
+    keeps_steps: bool,
+) -> (SampleBatch, Carry) {
+    let Caches { graph, branches, step_kinds, facts, extractor } = caches;
     let expected = |count: fn(&Plan<'_>, &Piece) -> u64| {
         pieces.iter().map(|piece| count(plan, piece)).sum::<u64>().min(1 << 16) as usize
     };
+    let path =
+        extractor.as_mut().map(|extractor| extractor.extract(graph, pieces, facts)).unwrap_or_default();
+    let (samples, history) =
+        (expected(|plan, piece| plan.samples(piece)), expected(|plan, piece| plan.ring_entries(piece)));
     let mut synthesizer = Synthesizer {
         plan,
-        out: SliceWriter::new(
-            plan,
-            stream,
-            expected(|plan, piece| plan.samples(piece)),
-            expected(|plan, piece| plan.ring_entries(piece)),
-        ),
+        out: BatchWriter::new(plan, stream, samples, history, path),
         sampler,
-        meter,
+        ipc_counter,
         clock: 0,
         context: Context::default(),
         flags: BranchFlags::empty(),
-        skipped: Skipped::default(),
+        first_skipped: 0,
+        open_calls: OpenCalls::default(),
+        landing_within: 0,
         branches: Vec::new(),
         late_times: plan.late_times(stream),
-        plain_maps: &mut caches.plain_maps,
+        facts,
+        step_kinds,
     };
-    synthesizer.out.tells_places = tells_places;
-    pieces.iter().for_each(|piece| synthesizer.take_piece(&caches.graph, piece, &mut caches.expansions));
-    (synthesizer.out.finish(&caches.graph), Carry { sampler: synthesizer.sampler, meter: synthesizer.meter })
+    synthesizer.out.keeps_steps = keeps_steps;
+    synthesizer.watch_for_landing(Address::NONE);
+    pieces.iter().for_each(|piece| synthesizer.follow_piece(graph, piece, branches));
+    (
+        synthesizer.out.finish(graph),
+        Carry { sampler: synthesizer.sampler, ipc_counter: synthesizer.ipc_counter },
+    )
 }
 
 impl Synthesizer<'_> {
-    fn take_piece(&mut self, graph: &Graph, piece: &Piece, expansions: &mut Expansions) {
+    fn follow_piece(&mut self, graph: &Graph, piece: &Piece, cache: &mut BranchCache) {
         (self.clock, self.flags) = (piece.start.clock, piece.start.flags);
         self.out.set_time(piece.start.time);
         self.set_context(piece.start.context);
         piece.offset.inspect(|&offset| self.out.offset(offset));
-        let machine = self.plan.recording.machine();
-        let (mut steps, mut ticks) = (0, 0);
-        for mark in piece.events.iter().map(Some).chain([None]) {
-            let (start, first_tick) = (steps, ticks);
-            (steps, ticks) = mark.map_or((piece.steps.len(), piece.timestamps.len()), |mark| {
-                (mark.steps as usize, mark.timestamps as usize)
-            });
-            let stretch = Stretch {
-                graph,
-                machine,
-                steps: &piece.steps[..steps],
-                start,
-                ticks: &piece.timestamps[first_tick..ticks],
-                reached: mark.map_or(piece.end, |mark| mark.reached),
-                flags: self.flags,
-            };
-            self.take_stretch(stretch, expansions);
-            mark.inspect(|mark| self.take_mark(mark, &piece.data));
+        for (run, event) in StepRun::all(piece, graph, self.plan.recording.machine()) {
+            self.follow_steps(StepRun { flags: self.flags, ..run }, cache);
+            event.inspect(|event| self.follow_event(&run, event, &piece.data));
         }
     }
 
@@ -149,47 +156,57 @@ impl Synthesizer<'_> {
         self.out.set_context(context);
     }
 
-    fn take_mark(&mut self, mark: &PathEvent, data: &[Datum]) {
-        self.out.offset(mark.offset);
-        if let Event::Gap { fault, address, has_instruction } = mark.kind {
-            return self.take_gap(fault, address, has_instruction, mark.time);
+    fn follow_event(&mut self, run: &StepRun<'_>, event: &PathEvent, data: &[Datum]) {
+        self.out.offset(event.offset);
+        if let Event::Gap { fault, address, has_instruction } = event.kind {
+            return self.follow_gap(fault, address, has_instruction, event.time);
         }
-        if mark.kind != Event::Restart {
-            self.out.set_time(mark.time);
+        if event.kind != Event::Restart {
+            self.out.set_time(event.time);
         }
-        match mark.kind {
-            Event::Branch(branch) => self.take_told_branch(branch),
+        match event.kind {
+            Event::Branch(branch) => self.follow_explicit_branch(run, branch),
             Event::Context(context) => {
                 self.set_context(context);
-                self.out.offset(mark.offset);
+                self.out.offset(event.offset);
             }
-            Event::Transaction(is_inside) => self.flags.set(BranchFlags::IN_TX, is_inside),
-            Event::Found(address) if self.plan.tracks_calls => self.out.note(Note::Found(address)),
+            Event::Transaction(is_inside) => {
+                if is_inside && self.plan.tracks_calls && !self.flags.contains(BranchFlags::IN_TX) {
+                    self.out.op(StackOp::Transaction);
+                }
+                self.flags.set(BranchFlags::IN_TX, is_inside);
+            }
+            Event::Found(address) if self.plan.tracks_calls => self.out.op(StackOp::Found(address)),
             Event::InterruptsDisabled(are) => self.flags.set(BranchFlags::INTERRUPTS_DISABLED, are),
-            Event::Instruction(at) => self.take_instruction(at),
+            Event::Instruction(at) => {
+                self.pass_explicit(run, at);
+                self.follow_instruction(at);
+            }
             Event::Seen(at) if self.plan.itrace.instructions.is_some() => {
                 self.out.sample(SampleKind::Instruction { period: 1 }, at);
             }
-            Event::Cycles(cycles) => self.meter.iter_mut().for_each(|meter| meter.add_cycles(cycles)),
+            Event::Cycles(cycles) => {
+                self.ipc_counter.iter_mut().for_each(|ipc_counter| ipc_counter.add_cycles(cycles))
+            }
             Event::Notice { notice, data: span, shown } => {
                 // One that comes with a branch leaves the count of cycles to that.
                 if !shown.flags.contains(BranchFlags::BRANCH) {
-                    self.meter_event(true);
+                    self.count_event(true);
                 }
-                self.take_notice(notice, span.of(data), shown);
+                self.sample_notice(notice, span.of(data), shown);
             }
             Event::Restart => {
                 self.sampler.pause();
-                self.out.note(Note::Restart);
+                self.out.op(StackOp::Restart);
             }
             Event::Sync { offset, shown } => {
                 self.sampler.end_walk();
-                self.meter_event(true);
+                self.count_event(true);
                 if !shown.from.is_none() || !shown.to.is_none() {
-                    self.meter.iter_mut().for_each(|meter| meter.keep_tracing(self.clock));
+                    self.ipc_counter.iter_mut().for_each(|ipc_counter| ipc_counter.keep_tracing(self.clock));
                 }
                 if self.plan.tracks_calls || self.plan.history > 0 {
-                    self.out.note(Note::Found(shown.to));
+                    self.out.op(StackOp::Found(shown.to));
                 }
                 if self.plan.itrace.power {
                     self.out
@@ -197,7 +214,7 @@ impl Synthesizer<'_> {
                 }
             }
             Event::Frequency { ratio, shown } => {
-                self.meter.iter_mut().for_each(|meter| meter.set_ratio(ratio, self.clock));
+                self.ipc_counter.iter_mut().for_each(|ipc_counter| ipc_counter.set_ratio(ratio, self.clock));
                 let (nominal_ratio, step) = self.plan.trace.bus_clock;
                 let kilohertz = step.wrapping_mul(ratio.into());
                 if self.plan.itrace.power {
@@ -208,42 +225,32 @@ impl Synthesizer<'_> {
         }
     }
 
-    fn take_told_branch(&mut self, branch: Branch) {
-        if !branch.from.is_none() {
-            self.out.pass(|| branch.from..branch.from.plus(branch.length.into()));
-        }
-        self.take_instruction(branch);
+    fn follow_explicit_branch(&mut self, run: &StepRun<'_>, branch: Branch) {
+        let (transfer, hints) = self.pass_explicit(run, branch);
+        self.follow_instruction(branch);
         if branch.flags.intersects(BranchFlags::TRACE_BEGIN | BranchFlags::TRACE_END) {
             let is_on = !branch.flags.contains(BranchFlags::TRACE_END);
-            self.meter.iter_mut().for_each(|meter| meter.set_tracing(is_on, self.clock));
+            self.ipc_counter.iter_mut().for_each(|ipc_counter| ipc_counter.set_tracing(is_on, self.clock));
             if !is_on {
                 self.sampler.pause();
             }
         }
-        self.take_branch(branch);
-        let is_jump = branch.flags - BranchFlags::PREDICTION - BranchFlags::STATE == BranchFlags::BRANCH;
-        if self.plan.tracks_calls && is_jump && self.leaves_stack_switcher(branch) {
-            self.out.note(Note::StackSwitch);
+        let op = self.op_for(branch, transfer, hints);
+        self.follow_branch(branch, op);
+        if !branch.flags.is_ordinary() && !branch.to.is_none() {
+            self.watch_for_landing(branch.to);
         }
-    }
-
-    fn leaves_stack_switcher(&self, jump: Branch) -> bool {
-        let is_inside = |address| {
-            self.plan
-                .recording
-                .find_map(self.context, address)
-                .is_some_and(|map| self.is_in_stack_switcher(map, address))
-        };
-        is_inside(jump.from) && !is_inside(jump.to)
     }
 
     #[inline(always)]
-    fn take_branch(&mut self, branch: Branch) {
-        if self.plan.tracks_calls && CallStack::needs(branch.flags) {
-            self.out.note(Note::Flow(branch));
-        }
+    fn follow_branch(&mut self, branch: Branch, op: Option<StackOp>) {
+        op.into_iter().for_each(|op| self.out.op(op));
         if self.plan.history > 0 {
-            self.out.history(|all| all.push(branch));
+            if self.plan.joins_gaps && branch.from.is_none() {
+                self.out.op(StackOp::Join(branch));
+            } else {
+                self.out.history(|all| all.push(branch));
+            }
         }
         if branch.flags.intersects(self.plan.branch_filter) {
             self.out.sample(SampleKind::Branch, branch);
@@ -251,16 +258,16 @@ impl Synthesizer<'_> {
         }
     }
 
-    fn take_gap(&mut self, fault: Fault, address: Address, has_instruction: bool, time: Ticks) {
+    fn follow_gap(&mut self, fault: Fault, address: Address, has_instruction: bool, time: Ticks) {
         if has_instruction {
             self.sampler.run(1);
         }
         self.sampler.end_walk();
-        self.meter_instructions(has_instruction.into());
-        self.meter_event(true);
+        self.count_instructions(has_instruction.into());
+        self.count_event(true);
         if self.plan.tracks_calls {
-            self.out.note(Note::Lost(address));
-            self.out.tells_places |= plan::leaves_a_place(fault);
+            self.out.op(StackOp::Lost(fault, address));
+            self.out.keeps_steps |= !fault.is_missing_code();
         }
         let missed = match fault {
             Fault::MissingImage(map) => Some(self.plan.recording.machine().map(map).image),

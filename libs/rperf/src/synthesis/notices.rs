@@ -7,10 +7,12 @@ use super::ipc::Reader;
 use crate::{Pebs, SampleKind};
 
 impl Synthesizer<'_> {
-    pub(super) fn take_notice(&mut self, notice: Notice, data: &[Datum], mut shown: Branch) {
+    pub(super) fn sample_notice(&mut self, notice: Notice, data: &[Datum], mut shown: Branch) {
         let itrace = &self.plan.itrace;
         let is_wanted = match notice {
-            Notice::Pebs { is_32_bit } if itrace.pebs => return self.take_pebs(Pebs(data), is_32_bit, shown),
+            Notice::Pebs { is_32_bit } if itrace.pebs => {
+                return self.sample_pebs(Pebs(data), is_32_bit, shown);
+            }
             Notice::Pebs { .. } => false,
             Notice::ControlFlow { .. } | Notice::InterruptFlag { .. } => itrace.interrupts,
             Notice::Transaction => itrace.transactions,
@@ -27,7 +29,7 @@ impl Synthesizer<'_> {
         }
     }
 
-    fn take_pebs(&mut self, record: Pebs<'_>, is_32_bit: bool, shown: Branch) {
+    fn sample_pebs(&mut self, record: Pebs<'_>, is_32_bit: bool, shown: Branch) {
         let events = &self.plan.trace.capabilities.pebs_events;
         let is_own = |&&(_, counters): &&(usize, u64)| counters & record.counters() != 0;
         let unnamed = events.first().filter(|_| !events.iter().any(|event| is_own(&event)));
@@ -51,7 +53,8 @@ impl Synthesizer<'_> {
             self.show_ipc(Reader::Instructions);
         }
         if self.plan.itrace.cycles.is_some()
-            && let Some(ipc) = self.meter.as_mut().and_then(|meter| meter.read(Reader::Cycles))
+            && let Some(ipc) =
+                self.ipc_counter.as_mut().and_then(|ipc_counter| ipc_counter.read(Reader::Cycles))
         {
             self.out.sample(SampleKind::Cycles { period: ipc.cycles }, at);
             self.out.detail(&[], Some(ipc));
@@ -60,31 +63,31 @@ impl Synthesizer<'_> {
 
     #[inline]
     pub(super) fn show_ipc(&mut self, reader: Reader) {
-        if let Some(meter) = &mut self.meter {
-            self.out.detail(&[], meter.read(reader));
+        if let Some(ipc_counter) = &mut self.ipc_counter {
+            self.out.detail(&[], ipc_counter.read(reader));
         }
     }
 
     /// The flow has come to an event, or to a branch that needs the trace.
     #[inline]
-    pub(super) fn meter_event(&mut self, is_event: bool) {
-        if let Some(meter) = &mut self.meter {
-            meter.catch_up(is_event);
+    pub(super) fn count_event(&mut self, is_event: bool) {
+        if let Some(ipc_counter) = &mut self.ipc_counter {
+            ipc_counter.catch_up(is_event);
         }
     }
 
     #[inline]
-    pub(super) fn meter_instructions(&mut self, count: u64) {
-        if let Some(meter) = &mut self.meter {
-            meter.run(count);
+    pub(super) fn count_instructions(&mut self, count: u64) {
+        if let Some(ipc_counter) = &mut self.ipc_counter {
+            ipc_counter.run(count);
         }
     }
 
-    /// Takes an instruction that is told in full. If its length is zero, the flow only came up to it.
-    pub(super) fn take_instruction(&mut self, at: Branch) {
+    /// Takes an instruction that the path gives in full. If its length is zero, the flow only came up to it.
+    pub(super) fn follow_instruction(&mut self, at: Branch) {
         let count = u64::from(at.length > 0);
-        self.meter_instructions(count);
-        self.meter_event(true);
+        self.count_instructions(count);
+        self.count_event(true);
         if at.from != Address::NONE {
             if let Some((_, period)) = self.sampler.run(count) {
                 self.sample_instruction(period, at);

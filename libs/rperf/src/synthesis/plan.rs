@@ -1,10 +1,8 @@
 //! What the options come to, for one recording.
 
-use std::ops::Range;
-use std::sync::OnceLock;
-
-use rperf_flow::{BranchFlags, Event, Fault, FileOffset, MapId, Piece, Ticks};
-use rperf_perf_data::RecordType;
+use rperf_flow::{BranchFlags, Event, Fault, Piece, Ticks};
+use rperf_perf_data::{RecordType, TimeConversion};
+use rperf_thread_stack::{OlderCallers, TrackerConfig};
 use rustc_hash::FxHashMap;
 
 use super::ipc::IpcCounter;
@@ -15,8 +13,6 @@ use crate::{Error, Format, Itrace, Options, Period, Recording, Trace};
 
 /// Room for the branches between an event and its sample, when those are traced too.
 const KERNEL_BRANCHES: usize = 1024;
-/// The function in which Go's scheduler jumps to another goroutine's stack, in all of its spellings.
-pub(crate) const STACK_SWITCHERS: [&str; 3] = ["gogo", "runtime.gogo", "runtime.gogo.abi0"];
 
 /// What to make from the path.
 pub(crate) struct Plan<'r> {
@@ -32,19 +28,31 @@ pub(crate) struct Plan<'r> {
     pub tracks_calls: bool,
     /// How many branches before a sample must be known.
     pub history: usize,
-    pub ring_capacity: usize,
+    pub joins_gaps: bool,
+    /// Whether the stacks are told of every instruction, by runs.
+    pub replays: bool,
+    pub tracker: TrackerConfig,
     /// Whether the samples made from the trace get stacks.
     pub attaches_stacks: bool,
     /// The times of the recording's samples that get stacks, by CPU; -1 holds them all.
     late_times: FxHashMap<i32, Vec<Ticks>>,
-    stack_switchers: Vec<OnceLock<Vec<Range<FileOffset>>>>,
 }
 
 impl<'r> Plan<'r> {
     /// `None` if no trace needs to be decoded.
     pub(crate) fn new(recording: &'r Recording, options: &Options) -> Result<Option<Self>, Error> {
+        Self::build(recording, options, false)
+    }
+
+    fn build(
+        recording: &'r Recording,
+        options: &Options,
+        decodes_anyway: bool,
+    ) -> Result<Option<Self>, Error> {
         let itrace = options.itrace;
-        let Some(trace) = recording.trace().filter(|_| itrace.decodes()) else { return Ok(None) };
+        let Some(trace) = recording.trace().filter(|_| itrace.decodes() || decodes_anyway) else {
+            return Ok(None);
+        };
         let refuse = |what: &str| {
             let Clock::Apart { reason, .. } = trace.clock else { return Ok(()) };
             Err(recording.unusable(format!("--itrace cannot have {what}: {reason}")))
@@ -79,23 +87,35 @@ impl<'r> Plan<'r> {
         let length = itrace.branch_stack.max(itrace.late_branch_stack).unwrap_or(0);
         // A late sample leaves out the newest entries: a trace end, or the whole way through the kernel.
         let crosses_kernel = itrace.late_branch_stack.is_some() && trace.has_kernel;
-        let meter = (options.counts_cycles() && matches!(trace.format, Format::IntelPt | Format::CoreSight))
-            .then(|| IpcCounter::new(itrace.approximates_ipc));
+        let ipc_counter = (options.counts_cycles()
+            && matches!(trace.format, Format::IntelPt | Format::CoreSight))
+        .then(|| IpcCounter::new(itrace.approximates_ipc));
         let has_data = (itrace.pebs && !trace.capabilities.pebs_events.is_empty())
             || (itrace.interrupts && trace.capabilities.control_flow_events);
         let mut plan = Self {
             recording,
             trace,
             itrace,
-            first_carry: Carry { sampler, meter },
+            first_carry: Carry { sampler, ipc_counter },
             branch_filter,
             lists_branches: false,
             offsets: options.offsets,
             tracks_calls: options.call_depth || itrace.callchain.or(itrace.late_callchain).is_some(),
             history: if crosses_kernel { length + KERNEL_BRANCHES } else { length },
-            ring_capacity: length + if crosses_kernel { KERNEL_BRANCHES } else { 1 },
+            joins_gaps: options.join_gaps,
+            replays: false,
+            tracker: TrackerConfig {
+                kernel_start: recording.machine().kernel_start(),
+                streams: trace.streams.len(),
+                is_snapshot: !recording.side_band.is_streamed,
+                is_timed: trace.is_timed(),
+                has_kernel: trace.has_kernel,
+                ring_capacity: length + if crosses_kernel { KERNEL_BRANCHES } else { 1 },
+                replays: None,
+                older_callers: Some(OlderCallers::default()),
+            },
             attaches_stacks: options.call_depth
-                || meter.is_some()
+                || ipc_counter.is_some()
                 || has_data
                 || itrace.callchain.or(itrace.branch_stack).is_some(),
             late_times: if itrace.adds_late_stacks() {
@@ -103,12 +123,34 @@ impl<'r> Plan<'r> {
             } else {
                 FxHashMap::default()
             },
-            stack_switchers: recording.machine().images().iter().map(|_| OnceLock::new()).collect(),
         };
         plan.lists_branches = !branch_filter.is_empty()
             && sampler == Sampler::Never
             && !(plan.tracks_calls || plan.attaches_stacks || plan.history > 0);
         Ok(Some(plan))
+    }
+
+    /// For a replay of every call, with times or without; or else only to learn the older callers.
+    pub(crate) fn for_replay(
+        recording: &'r Recording,
+        options: &Options,
+        with_time: Option<bool>,
+        older_callers: Option<OlderCallers>,
+    ) -> Result<Option<Self>, Error> {
+        Ok(Self::build(recording, options, true)?.map(|plan| {
+            let replays = with_time.map(|wanted| wanted && plan.trace.is_timed());
+            Self {
+                tracks_calls: true,
+                replays: true,
+                tracker: TrackerConfig { replays, older_callers, ..plan.tracker },
+                ..plan
+            }
+        }))
+    }
+
+    pub(super) fn replay_clock(&self) -> Option<TimeConversion> {
+        let Clock::Kernel(clock) = self.trace.clock else { return None };
+        self.tracker.replays?.then_some(clock)
     }
 
     /// What a stream starts with.
@@ -117,12 +159,12 @@ impl<'r> Plan<'r> {
     }
 
     pub(crate) fn inheritance(&self) -> Inheritance {
-        let Carry { sampler, meter } = self.first_carry;
+        let Carry { sampler, ipc_counter } = self.first_carry;
         let has_phase = sampler != Sampler::Never && sampler != Sampler::by_count(1);
         if self.tracks_calls || self.history > 0 || self.itrace.skipped > 0 {
             return Inheritance::Everything;
         }
-        if has_phase || meter.is_some() { Inheritance::Stream } else { Inheritance::Nothing }
+        if has_phase || ipc_counter.is_some() { Inheritance::Stream } else { Inheritance::Nothing }
     }
 
     /// Whether a gap gives an error sample.
@@ -132,9 +174,11 @@ impl<'r> Plan<'r> {
             && !(hides_overflows && fault == Fault::Overflow || hides_lost_data && fault == Fault::LostData)
     }
 
-    /// About how much memory a piece's samples and notes will take, in samples.
+    /// About how much memory a piece's samples and ops will take, in samples.
     pub(crate) fn weight(&self, piece: &Piece) -> u64 {
-        self.samples(piece) + self.ring_entries(piece) / 4
+        // The last part keeps the instructions of a batch inside 32 bits.
+        let calls = if self.replays { piece.steps.len() as u64 / 8 } else { 0 };
+        self.samples(piece) + self.ring_entries(piece) / 4 + calls + (piece.instructions >> 18)
     }
 
     /// About how many samples a piece gives.
@@ -152,15 +196,15 @@ impl<'r> Plan<'r> {
         piece.instructions / self.first_carry.sampler.period() + piece.events.len() as u64 + 1
     }
 
-    /// Whether the merge must be told of all code that a stream runs after `pieces`.
-    pub(crate) fn begins_to_tell_places(&self, pieces: &[Piece]) -> bool {
-        let mut marks = pieces.iter().flat_map(|piece| &piece.events);
+    /// Whether the merge must be told of all code that a stream runs after `pieces`, as it may come back to a gap.
+    pub(crate) fn begins_to_keep_steps(&self, pieces: &[Piece]) -> bool {
+        let mut events = pieces.iter().flat_map(|piece| &piece.events);
         self.tracks_calls
-            && marks.any(|mark| matches!(mark.kind, Event::Gap { fault, .. } if leaves_a_place(fault)))
+            && events.any(|event| matches!(event.kind, Event::Gap { fault, .. } if !fault.is_missing_code()))
     }
 
     /// Whether it must be told from the start, as the kernel has dropped trace, which no path shows.
-    pub(crate) fn always_tells_places(&self) -> bool {
+    pub(crate) fn always_keeps_steps(&self) -> bool {
         self.tracks_calls && !self.trace.dropped.losses.is_empty()
     }
 
@@ -169,18 +213,6 @@ impl<'r> Plan<'r> {
         let own = self.late_times.get(&self.trace.streams[stream].cpu());
         own.or(self.late_times.get(&-1)).map_or(&[], Vec::as_slice)
     }
-
-    /// Where in a map's image a jump leaves the thread's stack for another.
-    pub(super) fn stack_switchers(&self, map: MapId) -> &[Range<FileOffset>] {
-        let machine = self.recording.machine();
-        let image = machine.map(map).image;
-        self.stack_switchers[image.0 as usize].get_or_init(|| machine.symbols_named(image, &STACK_SWITCHERS))
-    }
-}
-
-/// Whether decoded flow can come back to the place of such a gap. It cannot, if there is no code.
-pub(super) fn leaves_a_place(fault: Fault) -> bool {
-    !matches!(fault, Fault::Unmapped | Fault::MissingImage(_) | Fault::Unreadable(_))
 }
 
 fn sample_times(recording: &Recording, trace: &Trace) -> FxHashMap<i32, Vec<Ticks>> {

@@ -12,23 +12,23 @@ pub(super) fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
     end / 2 + items[end / 2..end.min(items.len())].partition_point(is_before)
 }
 
-/// How many of `ticks` come before the step with this index. They are as a rule spread evenly over the steps.
+/// How many of `timestamps` come before the step with this index. They are as a rule spread evenly over the steps.
 #[inline]
-pub(super) fn ticks_up_to(ticks: &[Timestamp], step: usize) -> usize {
-    let is_before = |tick: &Timestamp| tick.steps as usize <= step;
-    let [first, _, _, near, .., last] = ticks else { return gallop(ticks, is_before) };
+pub(super) fn timestamps_up_to(timestamps: &[Timestamp], step: usize) -> usize {
+    let is_before = |timestamp: &Timestamp| timestamp.steps as usize <= step;
+    let [first, _, _, near, .., last] = timestamps else { return gallop(timestamps, is_before) };
     if !is_before(near) {
-        return gallop(ticks, is_before);
+        return gallop(timestamps, is_before);
     } else if is_before(last) {
-        return ticks.len();
+        return timestamps.len();
     }
     let (passed, all) = (step as u64 - u64::from(first.steps), u64::from(last.steps - first.steps));
-    let mut start = (ticks.len() as u64 * passed / all) as usize;
+    let mut start = (timestamps.len() as u64 * passed / all) as usize;
     let mut stride = 4;
-    while !is_before(&ticks[start]) {
+    while !is_before(&timestamps[start]) {
         (start, stride) = (start.saturating_sub(stride), 2 * stride);
     }
-    start + gallop(&ticks[start..], is_before)
+    start + gallop(&timestamps[start..], is_before)
 }
 
 #[cfg(test)]
@@ -36,16 +36,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ticks_are_found_however_they_are_spread() {
+    fn timestamps_are_found_however_they_are_spread() {
         let spreads: [fn(u32) -> u32; 4] = [|n| n + 2, |n| n / 7, |n| n * n, |n| 200 - 200 / (n + 1)];
         for (spread, count) in
             spreads.into_iter().flat_map(|spread| [0, 1, 5, 40].map(|count| (spread, count)))
         {
-            let ticks: Vec<_> = (0..count).map(|n| Timestamp { steps: spread(n), clock: 0 }).collect();
+            let timestamps: Vec<_> = (0..count).map(|n| Timestamp { steps: spread(n), clock: 0 }).collect();
             for step in 0..1600 {
                 assert_eq!(
-                    ticks_up_to(&ticks, step),
-                    ticks.partition_point(|tick| tick.steps as usize <= step)
+                    timestamps_up_to(&timestamps, step),
+                    timestamps.partition_point(|timestamp| timestamp.steps as usize <= step)
                 );
             }
         }

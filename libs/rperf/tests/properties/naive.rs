@@ -14,7 +14,7 @@ pub struct Stacks {
 /// A return address, and whether only a place has shown it to be there.
 type Frame = (Address, bool);
 
-/// The frames that an overflow has set aside, and the place where it struck.
+/// The frames that an overflow has invalidated, and the place where it struck.
 struct Aside {
     frames: Vec<Frame>,
     place: Option<Address>,
@@ -26,11 +26,10 @@ struct Thread {
     /// Oldest first.
     asides: Vec<Aside>,
     is_lost: bool,
-    joins_gaps: bool,
 }
 
 impl Thread {
-    fn take_up(&mut self, place: Address) -> bool {
+    fn revalidate(&mut self, place: Address) -> bool {
         let Some(index) = self.asides.iter().rposition(|aside| aside.place == Some(place)) else {
             return false;
         };
@@ -50,26 +49,29 @@ impl Thread {
         find(&self.frames).inspect(|&index| self.frames.truncate(index)).is_some()
     }
 
-    fn set_aside(&mut self, place: Option<Address>) {
+    fn invalidate(&mut self, place: Option<Address>) {
         if !self.frames.is_empty() {
             self.asides.push(Aside { frames: std::mem::take(&mut self.frames), place });
         }
     }
 
-    fn take(&mut self, branch: Branch, next: Address) {
+    fn follow(&mut self, branch: Branch, next: Address, function: &impl Fn(Address) -> Address) {
         match branch.kind {
             BranchKind::Call if branch.to != next => self.frames.push((next, false)),
             BranchKind::Return => {
-                let is_stray = !self.return_to(branch.to) && !self.take_up(branch.to);
-                if is_stray && self.frames.last().is_some_and(|frame| frame.1) {
-                    self.set_aside(None);
+                let is_stray = !self.return_to(branch.to) && !self.revalidate(branch.to);
+                let caller = self
+                    .frames
+                    .iter()
+                    .rposition(|frame| is_stray && function(frame.0) == function(branch.to));
+                if let Some(index) = caller.filter(|_| function(branch.from) != function(branch.to)) {
+                    self.frames.truncate(index);
+                } else if is_stray && self.frames.last().is_some_and(|frame| frame.1) {
+                    self.invalidate(None);
                 }
             }
             BranchKind::Start if std::mem::take(&mut self.is_lost) => {
-                _ = self.take_up(branch.to) || self.return_to(branch.to);
-            }
-            BranchKind::Start if !self.joins_gaps && self.frames.iter().any(|frame| frame.0 == branch.to) => {
-                self.return_to(branch.to);
+                _ = self.revalidate(branch.to) || self.return_to(branch.to);
             }
             _ => {}
         }
@@ -77,16 +79,16 @@ impl Thread {
 }
 
 /// The stacks at every instruction of `truth`, with `history` branches. `after` tells an instruction's successor
-/// in memory, and `gaps` the address at which each overflow struck.
+/// in memory, `function` where its function starts, and `gaps` the address at which each overflow struck.
 pub fn stacks(
     truth: &Flow,
     history: usize,
     joins_gaps: bool,
     after: impl Fn(Address) -> Address,
+    function: impl Fn(Address) -> Address,
     gaps: &[Address],
 ) -> Vec<Stacks> {
-    let (mut thread, mut taken, mut gaps) =
-        (Thread { joins_gaps, ..Thread::default() }, Vec::new(), gaps.iter());
+    let (mut thread, mut taken, mut gaps) = (Thread::default(), Vec::new(), gaps.iter());
     let mut branches = truth.branches.iter().peekable();
     let at_instruction = |(done, &ip): (usize, &Address)| {
         while let Some(&branch) = branches.next_if(|branch| branch.executed <= done) {
@@ -95,16 +97,16 @@ pub fn stacks(
             if goes_on && joins_gaps {
                 taken.pop();
             } else if branch.kind == BranchKind::Overflow {
-                thread.set_aside(gaps.next().copied());
+                thread.invalidate(gaps.next().copied());
                 thread.is_lost = true;
             } else {
                 let is_call = branch.kind == BranchKind::Call;
-                thread.take(branch, if is_call { after(branch.from) } else { Address::NONE });
+                thread.follow(branch, if is_call { after(branch.from) } else { Address::NONE }, &function);
                 taken.push((branch.from, branch.to));
             }
         }
         if thread.frames.is_empty() {
-            thread.take_up(ip);
+            thread.revalidate(ip);
         }
         let callers = thread.frames.iter().rev().map(|frame| frame.0).collect();
         Stacks { ip, callers, branches: taken.iter().rev().take(history).copied().collect() }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
-use rperf::flow::{Address, InstructionSet, Transfer};
+use rperf::flow::{Address, InstructionSet};
 use rperf::machine::Symbol;
 use rperf::profile::{CallTree, Change};
 use rperf::{Error, Options};
@@ -82,21 +82,19 @@ fn stack_of<'r>(tree: &CallTree<'r>, node: usize) -> Vec<&'r str> {
 
 /// The functions on the stack at each instruction, newest first.
 fn true_stacks<'r>(simulation: &Simulation, symbol: impl Fn(Address) -> Symbol<'r>) -> Vec<Vec<&'r str>> {
-    let (truth, mut frames) = (&simulation.truth, Vec::<(Address, &str)>::new());
+    let (truth, mut frames) = (&simulation.truth, Vec::new());
     let mut branches = truth.branches.iter().filter(|branch| is_ordinary(branch.kind)).peekable();
     let at_instruction = |(done, &ip)| {
         if let Some(&Branch { kind, from, to, .. }) = branches.next_if(|branch| branch.executed == done) {
             let code = simulation.images.iter().find_map(|image| image.code_from(from)).unwrap();
             let instruction = InstructionSet::X86Bits64.instructions(code).next().unwrap();
-            let (next, source, target) = (from.plus(instruction.length.into()), symbol(from), symbol(to));
-            let is_computed = matches!(instruction.transfer, Transfer::IndirectJump | Transfer::Return);
-            let is_longjmp = is_computed && source != target && to != target.start;
-            let returned = frames.iter().rposition(|frame| kind == BranchKind::Return && frame.0 == to);
-            let left = frames.iter().rposition(|frame| is_longjmp && frame.1 == target.name);
-            frames.truncate(returned.or(left).unwrap_or(frames.len()));
-            frames.extend((kind == BranchKind::Call && to != next).then_some((next, source.name)));
+            frames.pop_if(|_| kind == BranchKind::Return);
+            frames.extend(
+                (kind == BranchKind::Call && to != from.plus(instruction.length.into()))
+                    .then_some(symbol(from).name),
+            );
         }
-        [symbol(ip).name].into_iter().chain(frames.iter().rev().map(|frame| frame.1)).collect()
+        [symbol(ip).name].into_iter().chain(frames.iter().rev().copied()).collect()
     };
     truth.instructions.iter().enumerate().map(at_instruction).collect()
 }
@@ -110,7 +108,9 @@ fn the_call_tree_has_the_stacks_of_the_ground_truth() {
             opened.pass(options("b"), Cut::NONE).0.iter().rev().find_map(|seen| seen.sample).unwrap().context;
         let stacks = true_stacks(&simulation, |address| opened.recording.symbol(context, address).unwrap());
         let expected = sums(stacks.into_iter().map(|stack| (stack, 1)));
-        for options in cuts(seed) {
+        for mut options in cuts(seed) {
+            // The true stacks begin with the trace.
+            options.older_callers = false;
             let (tree, _) = opened.recording.call_tree(&options, true).unwrap();
             assert_eq!(
                 tree.nodes.iter().any(|node| node.nanoseconds > 0),
@@ -137,14 +137,14 @@ fn the_timeline_and_the_tree_have_the_same_calls_and_miss_no_gap_or_instruction(
             let instructions: u64 = tree.nodes.iter().map(|node| node.instructions).sum();
             assert_eq!(instructions, truth.instructions.len() as u64, "seed {seed}");
             let (mut stack, mut calls, mut gaps, mut time) = (Vec::new(), Vec::new(), 0, 0);
-            let told = opened.recording.timeline(&options, |happening| {
-                assert!(std::mem::replace(&mut time, happening.time) <= happening.time, "seed {seed}");
-                match happening.change {
-                    Change::Enter { function, is_call } => {
-                        stack.insert(0, function.name.unwrap());
-                        calls.push((stack.clone(), u64::from(is_call)));
+            let told = opened.recording.timeline(&options, |event| {
+                assert!(std::mem::replace(&mut time, event.at.time) <= event.at.time, "seed {seed}");
+                match event.change {
+                    Change::Enter { function, begin, .. } => {
+                        stack.insert(0, opened.recording.function(function).name.unwrap());
+                        calls.push((stack.clone(), u64::from(begin.is_call())));
                     }
-                    Change::Leave(depth) => _ = stack.drain(..stack.len() - depth),
+                    Change::Leave(_) => _ = stack.remove(0),
                     Change::Gap(..) => gaps += 1,
                     _ => {}
                 }
@@ -160,5 +160,57 @@ fn the_timeline_and_the_tree_have_the_same_calls_and_miss_no_gap_or_instruction(
                 truth.branches.iter().filter(|branch| branch.kind == BranchKind::Overflow).count()
             );
         }
+    }
+}
+
+#[test]
+fn the_iterators_give_the_blocks_calls_and_samples_of_the_ground_truth() {
+    for seed in seeds(8) {
+        let simulation = whole(seed);
+        let (opened, truth) = (Opened::new(&simulation), &simulation.truth);
+        let mut options = cuts(seed).nth(1).unwrap();
+        options.older_callers = false;
+        let (mut blocks, mut done, mut taken) = (opened.recording.blocks(&options), 0, Vec::new());
+        for block in blocks.by_ref().map(Result::unwrap) {
+            assert_eq!(block.start, truth.instructions[done], "seed {seed}");
+            done += block.instructions as usize;
+            taken.extend(
+                block
+                    .taken
+                    .filter(|branch| branch.flags.is_ordinary())
+                    .map(|branch| (done, branch.from, branch.to)),
+            );
+        }
+        let branches = truth.branches.iter().filter(|branch| is_ordinary(branch.kind));
+        assert_eq!(
+            taken,
+            Vec::from_iter(branches.clone().map(|branch| (branch.executed, branch.from, branch.to))),
+            "seed {seed}"
+        );
+        assert_eq!(
+            [done as u64, blocks.totals().unwrap().instructions],
+            [truth.instructions.len() as u64; 2]
+        );
+
+        let (mut open, mut expected) = (Vec::new(), Vec::new());
+        for branch in branches {
+            match branch.kind {
+                BranchKind::Call if branch.to != branch.from.plus(5) => open.push(branch.executed as u64),
+                BranchKind::Return => {
+                    expected.extend(open.pop().map(|start| (start, branch.executed as u64)))
+                }
+                _ => {}
+            }
+        }
+        let calls = opened.recording.calls(&options).map(Result::unwrap).filter(|call| call.is_whole());
+        assert_eq!(
+            Vec::from_iter(calls.map(|call| (call.start.instructions, call.end.instructions))),
+            expected,
+            "seed {seed}"
+        );
+
+        options.itrace = "i1i".parse().unwrap();
+        let samples = opened.recording.samples(&options).take(500).map(|found| found.unwrap().sample.ip);
+        assert_eq!(Vec::from_iter(samples), truth.instructions[..500], "seed {seed}");
     }
 }

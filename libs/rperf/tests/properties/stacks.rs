@@ -20,9 +20,12 @@ fn expected(simulation: &Simulation, opened: &Opened, joins_gaps: bool) -> Vec<n
         let code = simulation.images.iter().find_map(|image| image.code_from(address)).unwrap();
         address.plus(InstructionSet::X86Bits64.instructions(code).next().unwrap().length.into())
     };
+    let starts = simulation.images.iter().flat_map(|image| image.function_starts());
+    let starts: Vec<_> = starts.collect();
+    let function = |address| starts[starts.partition_point(|&start| start <= address) - 1];
     let errors = opened.pass(options("e"), Cut::NONE).0;
     let gaps: Vec<_> = errors.iter().filter_map(|error| Some(error.sample?.ip)).collect();
-    naive::stacks(&as_shown(&simulation.truth, simulation), HISTORY, joins_gaps, after, &gaps)
+    naive::stacks(&as_shown(&simulation.truth, simulation), HISTORY, joins_gaps, after, function, &gaps)
 }
 
 #[test]

@@ -56,9 +56,9 @@ fn add_tree(table: &mut Table, machine: &Machine, options: &Options, tree: &Call
     let places: Vec<_> = tree.functions.iter().map(|function| whole(machine, function)).collect();
     let mut known = FxHashMap::default();
     let rows = tree.nodes.iter().map(|node| {
-        let runner = &tree.runners[node.runner];
+        let runner = &tree.threads[node.thread];
         let look_up = || table.row(machine, options, comm(runner), who(runner), &places[node.function]);
-        let row = *known.entry((node.runner, node.function)).or_insert_with(look_up);
+        let row = *known.entry((node.thread, node.function)).or_insert_with(look_up);
         table.add_own(row, Weight::exactly(node.instructions));
         row
     });

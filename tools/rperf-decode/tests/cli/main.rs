@@ -1,5 +1,6 @@
 //! Runs the built program as a user would.
 
+mod agreement;
 mod callchains;
 mod changed_files;
 mod commands;

@@ -7,7 +7,7 @@ use rperf_fixture::{Program, Scenario, check};
 
 use crate::{PROGRAM, fixtures};
 
-fn scenarios_under(path: &Path) -> Vec<PathBuf> {
+pub fn scenarios_under(path: &Path) -> Vec<PathBuf> {
     if path.is_dir() {
         return fs::read_dir(path)
             .unwrap()

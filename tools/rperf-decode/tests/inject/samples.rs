@@ -59,12 +59,14 @@ fn instruction_samples_have_their_stacks_in_the_oldest_layout() {
         assert_eq!(addresses, [0x1000, 0x1007, 0x1008, 0x7000, 0x100a, 0x1005]);
         (callchain(&all[3]), branch_stack(&all[3]))
     };
-    let data = folder.inject("--itrace=i1igl2");
+    let data = folder.inject("--itrace=i1igl2 --no-join-gaps");
     assert_eq!(in_library(&data), (vec![USER, 0x7000, 0x100a, 0x1005], vec![BRANCHES[4], BRANCHES[3]]));
     assert_eq!(event(&data, "instructions:u").attr.branch_sample_type, BranchSampleType::ANY);
     // The header's third word is the size of an attr and a section. PERF_ATTR_SIZE_VER2 is 80.
     assert_eq!(fs::read(folder.path("out.data")).unwrap()[16..24], (80u64 + 16).to_le_bytes());
-    assert_eq!(in_library(&folder.inject("--itrace=i1il2 --join-gaps")).1, [BRANCHES[4], BRANCHES[1]]);
+    for options in ["--itrace=i1il2", "--itrace=i1il2 --no-join-gaps --join-gaps"] {
+        assert_eq!(in_library(&folder.inject(options)).1, [BRANCHES[4], BRANCHES[1]]);
+    }
 }
 
 /// The layouts are `perf_synth_intel_psb` and `perf_synth_intel_cbr`, after their padding.

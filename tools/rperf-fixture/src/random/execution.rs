@@ -68,13 +68,21 @@ impl<'program> Execution<'program> {
             Operation::IndirectCall => Some(functions[dice.within(1..functions.len())].start),
             Operation::Return => {
                 let after_call = self.calls.pop().expect("the first function has no return");
-                // Like a retpoline, some returns go elsewhere.
-                let strays = dice.one_in(50);
-                Some(if strays {
-                    dice.within(after_call..self.program.function_of(after_call).end)
-                } else {
-                    after_call
-                })
+                // Like an exception, some returns go on elsewhere in the caller. No decoder could follow one that stays
+                // in its own function, or lands after another call.
+                let caller = self.program.function_of(after_call);
+                let elsewhere = dice.one_in(50).then(|| dice.within(after_call..caller.end));
+                let follows_call = |at: usize| {
+                    matches!(
+                        self.program.instructions[at - 1].operation,
+                        Operation::Call(_) | Operation::IndirectCall
+                    )
+                };
+                Some(
+                    elsewhere
+                        .filter(|&at| !caller.contains(&self.at) && !follows_call(at))
+                        .unwrap_or(after_call),
+                )
             }
         }
     }

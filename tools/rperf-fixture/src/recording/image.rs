@@ -67,6 +67,11 @@ pub struct Image {
 }
 
 impl Image {
+    /// Where its symbols start.
+    pub fn function_starts(&self) -> impl Iterator<Item = Address> {
+        self.symbols.iter().map(|symbol| symbol.address)
+    }
+
     pub(crate) fn new(path: &str, address: Address) -> Self {
         Self {
             path: path.to_owned(),

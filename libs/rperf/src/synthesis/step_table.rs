@@ -10,7 +10,7 @@ const LEAD: usize = 16;
 
 /// A step, the place that it led to, and a number of the caller's.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Key {
+pub(crate) struct Key {
     /// Zero in an empty slot, as no block has that id.
     start: u64,
     next: u64,
@@ -20,14 +20,14 @@ pub(super) struct Key {
 
 impl Key {
     #[inline]
-    pub(super) fn new(step: &Step, next: BlockRef, state: u32) -> Self {
+    pub(crate) fn new(step: &Step, next: BlockRef, state: u32) -> Self {
         let shape = u64::from(step.shape());
         Self { start: step.start.pack(), next: next.pack(), rest: shape | u64::from(state) << 32 }
     }
 
     /// It leaves out the state, so that a slot can be fetched before that is known. A step has few states.
     #[inline]
-    fn hash(self) -> u64 {
+    pub(super) fn hash(self) -> u64 {
         let instructions_and_outcomes = self.rest << 40;
         (self.start ^ self.next.rotate_left(21) ^ instructions_and_outcomes)
             .wrapping_mul(0x9e37_79b9_7f4a_7c15)
@@ -43,21 +43,21 @@ struct Slot<V: Value> {
 }
 
 /// What a table holds for a step.
-pub(super) trait Value: Copy + Default {
+pub(crate) trait Value: Copy + Default {
     /// It has the alignment at which a key and a value lie in one cache line.
     type Alignment: Copy + Default;
 }
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
-pub(super) struct HalfLine;
+pub(crate) struct HalfLine;
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-pub(super) struct WholeLine;
+pub(crate) struct WholeLine;
 
 /// Open addressing, at most half full.
-pub(super) struct StepTable<V: Value> {
+pub(crate) struct StepTable<V: Value> {
     slots: Vec<Slot<V>>,
     bits: u32,
     entries: usize,
@@ -75,17 +75,17 @@ impl<V: Value> StepTable<V> {
     }
 
     /// Whether it is time to start another.
-    pub(super) fn is_full(&self) -> bool {
+    pub(crate) fn is_full(&self) -> bool {
         self.entries >= MOST_BYTES / size_of::<Slot<V>>() * 15 / 32
     }
 
     #[inline]
-    pub(super) fn view(&mut self) -> View<'_, V> {
+    pub(crate) fn view(&mut self) -> View<'_, V> {
         View { slots: &mut self.slots, shift: 64 - self.bits }
     }
 
     /// `key` must be new.
-    pub(super) fn insert(&mut self, key: Key, value: V) {
+    pub(crate) fn insert(&mut self, key: Key, value: V) {
         if self.entries >= self.slots.len() / 2 {
             let old = std::mem::replace(self, Self::with_bits(self.bits + 1));
             old.slots
@@ -103,7 +103,7 @@ impl<V: Value> StepTable<V> {
 }
 
 /// A table in a form that a loop can keep in registers.
-pub(super) struct View<'a, V: Value> {
+pub(crate) struct View<'a, V: Value> {
     slots: &'a mut [Slot<V>],
     shift: u32,
 }
@@ -116,14 +116,14 @@ impl<V: Value> View<'_, V> {
 
     /// Asks for the slot of a step that lies some way into `steps`. A table is larger than a core's own caches.
     #[inline(always)]
-    pub(super) fn look_ahead(&self, steps: &[Step]) {
+    pub(crate) fn look_ahead(&self, steps: &[Step]) {
         if let Some([step, next]) = steps.get(LEAD..LEAD + 2) {
             prefetch(self.slots.as_ptr().wrapping_add(self.home(Key::new(step, next.start, 0))));
         }
     }
 
     #[inline(always)]
-    pub(super) fn get(&mut self, key: Key) -> Option<&mut V> {
+    pub(crate) fn get(&mut self, key: Key) -> Option<&mut V> {
         let home = self.home(key);
         (self.slots[home].key == key || bring_home(self.slots, home, key))
             .then(|| &mut self.slots[home].value)

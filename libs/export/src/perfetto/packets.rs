@@ -1,7 +1,5 @@
 //! Perfetto's trace packets, with the field numbers of its `protos/perfetto/trace`.
 
-use std::io::{self, Write};
-
 use super::protobuf::Message;
 
 const TRACE_PACKET: u64 = 1;
@@ -31,6 +29,7 @@ mod track {
     pub const NAME: u64 = 2;
     pub const PROCESS: u64 = 3;
     pub const THREAD: u64 = 4;
+    pub const PARENT_UUID: u64 = 5;
 
     pub const PID: u64 = 1;
     pub const TID: u64 = 2;
@@ -77,35 +76,58 @@ const CATEGORIES: [(Category, &str); 4] = [
 #[derive(Clone, Copy)]
 pub struct Name(u64);
 
-pub struct Packets<W> {
-    out: W,
+/// The uuid of a track. Zero is that of the trace as a whole.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TrackId(u64);
+
+impl TrackId {
+    /// The track of a stack, or one of those for its deeper calls.
+    #[inline]
+    pub fn new(stack: usize, tier: usize) -> Self {
+        Self(stack as u64 + 1 + tier as u64 * 2 * PROCESS_UUIDS)
+    }
+}
+
+/// Packets of one sequence, which starts with no names.
+pub struct Packets {
+    sequence: u64,
     message: Message,
     names: u64,
 }
 
-impl<W: Write> Packets<W> {
-    pub fn new(out: W) -> io::Result<Self> {
-        let mut packets = Self { out, message: Message::default(), names: 0 };
+impl Packets {
+    /// With room for about `count` slices' begins and ends.
+    pub fn new(sequence: u64, count: usize) -> Self {
+        let mut packets = Self { sequence, message: Message(Vec::with_capacity(count * 32)), names: 0 };
         packets.packet(packet::STATE_CLEARED, |packet| {
             packet.message(packet::INTERNED_DATA, |data| {
                 CATEGORIES
                     .iter()
                     .fold(data, |data, &(id, text)| intern(data, interned::CATEGORIES, id as u64, text))
             })
-        })?;
-        Ok(packets)
+        });
+        packets
     }
 
-    pub fn name(&mut self, text: &str) -> io::Result<Name> {
+    pub fn bytes(&self) -> &[u8] {
+        &self.message.0
+    }
+
+    /// Drops the bytes. The sequence goes on.
+    pub fn clear(&mut self) {
+        self.message.0.clear();
+    }
+
+    pub fn name(&mut self, text: &str) -> Name {
         self.names += 1;
         let id = self.names;
         self.packet(packet::NEEDS_STATE, |packet| {
             packet.message(packet::INTERNED_DATA, |data| intern(data, interned::NAMES, id, text))
-        })?;
-        Ok(Name(id))
+        });
+        Name(id)
     }
 
-    pub fn process(&mut self, pid: u32, name: &str) -> io::Result<()> {
+    pub fn process(&mut self, pid: u32, name: &str) {
         self.descriptor(PROCESS_UUIDS + u64::from(pid), |track| {
             track.message(track::PROCESS, |process| {
                 process.number(track::PID, pid.into()).text(track::PROCESS_NAME, name)
@@ -113,8 +135,8 @@ impl<W: Write> Packets<W> {
         })
     }
 
-    pub fn thread(&mut self, number: usize, pid: u32, tid: u32, name: &str) -> io::Result<()> {
-        self.descriptor(uuid(number), |track| {
+    pub fn thread(&mut self, id: TrackId, pid: u32, tid: u32, name: &str) {
+        self.descriptor(id.0, |track| {
             track.message(track::THREAD, |thread| {
                 thread
                     .number(track::PID, pid.into())
@@ -125,21 +147,27 @@ impl<W: Write> Packets<W> {
     }
 
     /// Describes a track that is no thread.
-    pub fn other_track(&mut self, number: usize, name: &str) -> io::Result<()> {
-        self.descriptor(uuid(number), |track| track.text(track::NAME, name))
+    pub fn other_track(&mut self, id: TrackId, parent: Option<TrackId>, name: &str) {
+        self.descriptor(id.0, |track| {
+            parent.into_iter().fold(track.text(track::NAME, name), |track, parent| {
+                track.number(track::PARENT_UUID, parent.0)
+            })
+        })
     }
 
-    pub fn begin(&mut self, track: usize, time: u64, name: Name, category: Category) -> io::Result<()> {
+    #[inline(always)]
+    pub fn begin(&mut self, track: TrackId, time: u64, name: Name, category: Category) {
         self.event(track, time, event::BEGIN, |event| {
             event.number(event::NAME_ID, name.0).number(event::CATEGORY_ID, category as u64)
         })
     }
 
-    pub fn end(&mut self, track: usize, time: u64) -> io::Result<()> {
+    #[inline(always)]
+    pub fn end(&mut self, track: TrackId, time: u64) {
         self.event(track, time, event::END, |event| event)
     }
 
-    pub fn error(&mut self, track: usize, time: u64, text: &str, address: u64) -> io::Result<()> {
+    pub fn error(&mut self, track: TrackId, time: u64, text: &str, address: u64) {
         self.event(track, time, event::INSTANT, |event| {
             event.text(event::NAME, text).number(event::CATEGORY_ID, Category::Error as u64);
             event.message(event::ANNOTATION, |note| {
@@ -148,38 +176,33 @@ impl<W: Write> Packets<W> {
         })
     }
 
-    fn descriptor(&mut self, uuid: u64, fill: impl FnOnce(&mut Message) -> &mut Message) -> io::Result<()> {
+    fn descriptor(&mut self, uuid: u64, fill: impl FnOnce(&mut Message) -> &mut Message) {
         self.packet(packet::NEEDS_STATE, |packet| {
             packet.message(packet::TRACK_DESCRIPTOR, |track| fill(track.number(track::UUID, uuid)))
         })
     }
 
+    #[inline(always)]
     fn event(
         &mut self,
-        track: usize,
+        track: TrackId,
         time: u64,
         kind: u64,
         fill: impl FnOnce(&mut Message) -> &mut Message,
-    ) -> io::Result<()> {
+    ) {
         self.packet(packet::NEEDS_STATE, |packet| {
             packet.number(packet::TIMESTAMP, time).message(packet::TRACK_EVENT, |event| {
-                fill(event.number(event::TYPE, kind).number(event::TRACK_UUID, uuid(track)))
+                fill(event.number(event::TYPE, kind).number(event::TRACK_UUID, track.0))
             })
         })
     }
 
-    fn packet(&mut self, flags: u64, fill: impl FnOnce(&mut Message) -> &mut Message) -> io::Result<()> {
-        self.message.0.clear();
+    #[inline(always)]
+    fn packet(&mut self, flags: u64, fill: impl FnOnce(&mut Message) -> &mut Message) {
         self.message.message(TRACE_PACKET, |packet| {
-            fill(packet).number(packet::SEQUENCE_ID, 1).number(packet::SEQUENCE_FLAGS, flags)
+            fill(packet).number(packet::SEQUENCE_ID, self.sequence).number(packet::SEQUENCE_FLAGS, flags)
         });
-        self.out.write_all(&self.message.0)
     }
-}
-
-/// Zero is the uuid of the trace as a whole.
-fn uuid(track: usize) -> u64 {
-    track as u64 + 1
 }
 
 fn intern<'a>(data: &'a mut Message, table: u64, id: u64, text: &str) -> &'a mut Message {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::counts::Tally;
-use super::turns::Owner;
-use super::{CodeLocation, NamedThread};
+use super::CodeLocation;
+use super::tally::Tally;
+use super::time_slices::Owner;
+use crate::profile::thread::NamedThread;
 
 /// How many cut runs of a thread wait for it to come back. Only nested interrupts and signals leave more than one.
 const MOST_WAITING: usize = 16;
@@ -35,7 +36,7 @@ pub(super) struct Fragment {
     pub next: Option<CodeLocation>,
 }
 
-/// What a worker cannot count of one turn.
+/// What a worker cannot count of one time slice.
 #[derive(Default)]
 pub(super) struct Leftovers {
     pub fragments: Vec<Fragment>,
@@ -50,16 +51,16 @@ pub(super) struct Joiner<'r> {
 }
 
 impl<'r> Joiner<'r> {
-    /// Takes the fragments of a thread's next turn.
-    pub(super) fn take(
+    /// Takes the fragments of a thread's next time slice.
+    pub(super) fn join(
         &mut self,
         owner: Owner,
-        runner: NamedThread<'r>,
+        thread: NamedThread<'r>,
         Leftovers { fragments, is_lost }: Leftovers,
     ) {
         let waiting = self.waiting.entry(owner).or_default();
         let mut count =
-            |(runner, Fragment { run, .. })| run.count(self.tallies.entry(runner).or_default(), 1);
+            |(thread, Fragment { run, .. })| run.count(self.tallies.entry(thread).or_default(), 1);
         for Fragment { mut run, next } in fragments {
             let is_before = |(_, earlier): &(_, Fragment)| run.is_loose && earlier.next == Some(run.first);
             if let Some(index) = waiting.iter().rposition(is_before) {
@@ -68,13 +69,13 @@ impl<'r> Joiner<'r> {
                 run = Run { last: run.last.or(earlier.last), ..earlier };
             }
             if next.is_none() {
-                count((runner, Fragment { run, next }));
+                count((thread, Fragment { run, next }));
                 continue;
             }
             if waiting.len() == MOST_WAITING {
                 count(waiting.remove(0));
             }
-            waiting.push((runner, Fragment { run, next }));
+            waiting.push((thread, Fragment { run, next }));
         }
         if is_lost {
             waiting.drain(..).for_each(count);
@@ -82,8 +83,8 @@ impl<'r> Joiner<'r> {
     }
 
     pub(super) fn finish(mut self) -> BTreeMap<NamedThread<'r>, Tally> {
-        for (runner, fragment) in self.waiting.into_values().flatten() {
-            fragment.run.count(self.tallies.entry(runner).or_default(), 1);
+        for (thread, fragment) in self.waiting.into_values().flatten() {
+            fragment.run.count(self.tallies.entry(thread).or_default(), 1);
         }
         self.tallies
     }

@@ -5,76 +5,70 @@ use std::sync::Arc;
 
 use rperf_flow::{Address, Branch, BranchFlags, Context, Datum, Graph, Span, Step, Ticks, TraceOffset};
 use rperf_machine::{ImageId, Moment};
+use rperf_thread_stack::{CallPath, History, StackOp, StackSummary};
 
-use super::Plan;
-use super::history::History;
+use super::{Ipc, Plan};
+use crate::sample::{Sample, SampleKind};
 use crate::trace::Clock;
-use crate::{Ipc, Sample, SampleKind};
 
 /// The merge can end a batch only between groups, and samples with stacks are large.
 const MOST_GROUP_SAMPLES: u32 = 256;
 
 /// Something that the merge must do in its turn.
 #[derive(Clone, Debug)]
-pub(crate) enum Note {
-    /// A branch for the call stack.
-    Flow(Branch),
-    /// These of the slice's branches, for the branch ring.
-    History(Range<u32>),
-    /// The flow was lost after this address.
-    Lost(Address),
-    /// A synchronisation point. If the flow was lost, it was found at this address, without a trace start.
-    Found(Address),
-    /// The thread runs straight through this code. Only a stream that has had a gap tells that.
-    Passed(Range<Address>),
-    /// Likewise, it runs these of the slice's steps. They return from no call that was made before them.
-    Skipped(Range<u32>),
-    /// The thread has moved to another stack.
-    StackSwitch,
-    /// The stream begins another trace.
-    Restart,
+pub(crate) enum MergeOp {
+    Stack(StackOp),
     /// The sample with this index gets the stacks as they are now.
     Sample(u32),
     /// More of the sample that has just got its stacks.
-    Details { data: Span, ipc: Option<Ipc> },
+    Details {
+        data: Span,
+        ipc: Option<Ipc>,
+    },
     /// The sample with this index is the error of a missing image, and may be one too many.
-    Missed { sample: u32, image: ImageId },
+    Missed {
+        sample: u32,
+        image: ImageId,
+    },
 }
 
-/// Samples and notes of one thread that no other stream or record comes between.
+/// Samples and ops of one thread that no other stream or record comes between.
 #[derive(Clone, Debug)]
 pub(crate) struct Group {
     /// Its place among records and other streams, on the machine's line of moments.
     pub order: Ticks,
+    /// In nanoseconds.
+    pub time: u64,
     pub context: Context,
     pub samples: Range<u32>,
-    pub notes: Range<u32>,
+    pub ops: Range<u32>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Slice {
+pub(crate) struct SampleBatch {
     pub groups: Vec<Group>,
     pub samples: Arc<Vec<Sample>>,
-    pub notes: Vec<Note>,
-    pub history: History,
+    pub ops: Vec<MergeOp>,
     pub data: Vec<Datum>,
-    pub steps: Vec<Step>,
-    /// The graph of `steps`.
-    pub graph: Option<Arc<Graph>>,
+    pub summary: StackSummary,
 }
 
-/// Fills a slice.
-pub(super) struct SliceWriter<'a> {
+/// Fills a batch.
+pub(super) struct BatchWriter<'a> {
     plan: &'a Plan<'a>,
     stream: usize,
     groups: Vec<Group>,
     samples: Vec<Sample>,
-    notes: Vec<Note>,
+    ops: Vec<MergeOp>,
     history: Vec<Branch>,
     data: Vec<Datum>,
-    steps: Vec<Step>,
+    summary: StackSummary,
+    /// How many instructions have run, as far as the call stacks are concerned.
+    pub position: u32,
+    /// The position and the address at which the present run began.
+    run_start: (u32, Address),
     /// Whether the merge is told of all code that runs, so that it can find the place of an earlier gap.
-    pub tells_places: bool,
+    pub keeps_steps: bool,
     context: Context,
     time: Ticks,
     /// Whether the last group takes more: the time and the context have not changed since it began.
@@ -83,23 +77,26 @@ pub(super) struct SliceWriter<'a> {
     shared: Sample,
 }
 
-impl<'a> SliceWriter<'a> {
+impl<'a> BatchWriter<'a> {
     pub(super) fn new(
         plan: &'a Plan<'a>,
         stream: usize,
         expected_samples: usize,
         expected_history: usize,
+        path: CallPath,
     ) -> Self {
         Self {
             plan,
             stream,
             groups: Vec::new(),
             samples: Vec::with_capacity(expected_samples),
-            notes: Vec::new(),
+            ops: Vec::new(),
             history: Vec::with_capacity(expected_history),
             data: Vec::new(),
-            steps: Vec::new(),
-            tells_places: false,
+            summary: StackSummary { path: Arc::new(path), ..StackSummary::default() },
+            position: 0,
+            run_start: (0, Address::NONE),
+            keeps_steps: false,
             context: Context::default(),
             time: 0,
             is_open: false,
@@ -143,7 +140,7 @@ impl<'a> SliceWriter<'a> {
 
     fn close_group(&mut self) {
         if let Some(last) = self.groups.last_mut() {
-            (last.samples.end, last.notes.end) = (self.samples.len() as u32, self.notes.len() as u32);
+            (last.samples.end, last.ops.end) = (self.samples.len() as u32, self.ops.len() as u32);
         }
     }
 
@@ -151,15 +148,16 @@ impl<'a> SliceWriter<'a> {
     fn open_group(&mut self) {
         let order = self.order();
         self.close_group();
-        let (samples, notes) = (self.samples.len() as u32, self.notes.len() as u32);
+        let (samples, ops) = (self.samples.len() as u32, self.ops.len() as u32);
+        (self.shared.time, self.shared.context) = (self.nanoseconds(self.time), self.context);
         self.groups.push(Group {
             order,
+            time: self.shared.time,
             context: self.context,
             samples: samples..samples,
-            notes: notes..notes,
+            ops: ops..ops,
         });
         self.is_open = true;
-        (self.shared.time, self.shared.context) = (self.nanoseconds(self.time), self.context);
     }
 
     fn nanoseconds(&self, time: Ticks) -> u64 {
@@ -179,7 +177,7 @@ impl<'a> SliceWriter<'a> {
         let index = self.samples.len() as u32;
         self.samples.push(sample_at(self.shared, kind, at));
         if self.plan.attaches_stacks {
-            self.notes.push(Note::Sample(index));
+            self.ops.push(MergeOp::Sample(index));
         }
         if (index + 1).is_multiple_of(MOST_GROUP_SAMPLES) {
             self.is_open = false;
@@ -209,7 +207,7 @@ impl<'a> SliceWriter<'a> {
     /// Adds to the last sample.
     pub(super) fn detail(&mut self, data: &[Datum], ipc: Option<Ipc>) {
         if self.plan.attaches_stacks && (ipc.is_some() || !data.is_empty()) {
-            self.notes.push(Note::Details { data: Span::store(data, &mut self.data), ipc });
+            self.ops.push(MergeOp::Details { data: Span::store(data, &mut self.data), ipc });
         }
     }
 
@@ -227,30 +225,47 @@ impl<'a> SliceWriter<'a> {
         let sample = self.samples.len() as u32;
         self.samples.push(Sample { kind, ip, time: self.nanoseconds(time), ..self.shared });
         match missed {
-            Some(image) => self.notes.push(Note::Missed { sample, image }),
-            None => self.notes.extend(self.plan.attaches_stacks.then_some(Note::Sample(sample))),
+            Some(image) => self.ops.push(MergeOp::Missed { sample, image }),
+            None => self.ops.extend(self.plan.attaches_stacks.then_some(MergeOp::Sample(sample))),
         }
     }
 
     #[inline]
-    pub(super) fn note(&mut self, note: Note) {
+    pub(super) fn op(&mut self, op: StackOp) {
         self.in_group();
-        self.notes.push(note);
+        self.ops.push(MergeOp::Stack(op));
     }
 
+    /// Whether the stacks are told of all that runs.
     #[inline]
-    pub(super) fn pass(&mut self, code: impl FnOnce() -> Range<Address>) {
-        if self.tells_places {
-            self.note(Note::Passed(code()));
+    pub(super) fn wants_runs(&self) -> bool {
+        self.keeps_steps || self.plan.replays
+    }
+
+    /// The next run starts at that address.
+    #[inline]
+    pub(super) fn begin_run(&mut self, start: impl FnOnce() -> Address) {
+        if self.plan.replays {
+            self.run_start = (self.position, start());
         }
     }
 
-    pub(super) fn skip(&mut self, steps: &[Step]) {
-        if self.tells_places && !steps.is_empty() {
-            let start = self.steps.len() as u32;
-            self.steps.extend_from_slice(steps);
-            self.note(Note::Skipped(start..self.steps.len() as u32));
+    /// Ends the run, of whose code the stacks may need `steps`. The next goes on from `end`.
+    #[inline]
+    pub(super) fn end_run(&mut self, end: impl FnOnce() -> Address, ends_in_branch: bool, steps: &[Step]) {
+        let steps = if self.keeps_steps { steps } else { &[] };
+        if !steps.is_empty() || (self.plan.replays && self.run_start.0 < self.position) {
+            self.write_run(end(), ends_in_branch, steps);
         }
+    }
+
+    fn write_run(&mut self, end: Address, ends_in_branch: bool, steps: &[Step]) {
+        let StackSummary { runs, path, steps: all, .. } = &mut self.summary;
+        let ((first, start), known) =
+            (std::mem::replace(&mut self.run_start, (self.position, end)), all.len() as u32);
+        all.extend_from_slice(steps);
+        runs.push(path.run(first..self.position, [start, end], ends_in_branch, known..all.len() as u32));
+        self.op(StackOp::Run(self.summary.runs.len() as u32 - 1));
     }
 
     /// Lets `fill` append branches for the branch ring.
@@ -259,25 +274,25 @@ impl<'a> SliceWriter<'a> {
         let (start, is_same_group) = (self.history.len() as u32, self.is_open);
         fill(&mut self.history);
         let end = self.history.len() as u32;
-        match self.notes.last_mut() {
+        match self.ops.last_mut() {
             _ if start == end => {}
-            Some(Note::History(last)) if is_same_group => last.end = end,
-            _ => self.note(Note::History(start..end)),
+            Some(MergeOp::Stack(StackOp::History(last))) if is_same_group => last.end = end,
+            _ => self.op(StackOp::History(start..end)),
         }
     }
 
-    pub(super) fn finish(mut self, graph: &Arc<Graph>) -> Slice {
+    pub(super) fn finish(mut self, graph: &Arc<Graph>) -> SampleBatch {
         // Even without a sample, the merge learns how far the stream has come, and so keeps the streams level.
         self.in_group();
         self.close_group();
-        Slice {
+        let graph = (!self.summary.steps.is_empty()).then(|| Arc::clone(graph));
+        let summary = StackSummary { history: History::new(self.history), graph, ..self.summary };
+        SampleBatch {
             groups: self.groups,
             samples: Arc::new(self.samples),
-            notes: self.notes,
-            history: History::new(self.history),
+            ops: self.ops,
             data: self.data,
-            graph: (!self.steps.is_empty()).then(|| Arc::clone(graph)),
-            steps: self.steps,
+            summary,
         }
     }
 }

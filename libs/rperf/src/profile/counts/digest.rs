@@ -8,7 +8,7 @@ use rperf_flow::{Ticks, Totals};
 
 use crate::trace::{Inheritance, Path};
 use crate::workers::{Task, Workers};
-use crate::{Error, Itrace, Options, Recording};
+use crate::{Error, Options, Recording};
 
 /// The results of one stream, each with its place in time.
 struct Lane<'s, T> {
@@ -42,8 +42,7 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
     mut take: impl FnMut(usize, Ticks, T) -> Result<(), E>,
 ) -> Result<(Vec<R>, Totals), E> {
     let Some(trace) = recording.trace() else { return Ok(Default::default()) };
-    let options =
-        Options { jobs: options.jobs, chunk_bytes: options.chunk_bytes, ..Options::new(Itrace::default()) };
+    let options = options.only_how_to_run();
     let result = Workers::run(options.jobs, |workers| -> Result<_, E> {
         let (mut paths, locals) = (
             recording.paths(trace, &options, Some(Inheritance::Everything), workers),

@@ -4,16 +4,16 @@ use std::mem;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rperf_flow::{Address, BlockRef, Branch, BranchFlags, Context, Event, Graph, PathEvent, Step, Ticks};
+use rperf_flow::{Address, BlockRef, Branch, BranchFlags, Context, Event, Graph, PathEvent, Step};
 use rustc_hash::FxHashMap;
 
-use super::counts::Tally;
+use super::CodeLocation;
 use super::fragments::{Fragment, Leftovers, Run};
-use super::sites::Maps;
-use super::table::{HalfLine, Key, StepTable, Value};
-use super::turns::{Reader, Stretch};
-use super::{CodeLocation, NamedThread};
-use crate::Recording;
+use super::locations::Maps;
+use super::tally::Tally;
+use crate::profile::thread::NamedThread;
+use crate::recording::{Recording, StepRun};
+use crate::synthesis::step_table::{HalfLine, Key, StepTable, Value};
 
 /// Keeps the count of any one step inside 32 bits.
 const MOST_STEPS: u64 = 1 << 31;
@@ -44,7 +44,7 @@ impl Value for Entry {
 }
 
 pub(super) struct Counter<'r> {
-    recording: &'r Recording,
+    pub recording: &'r Recording,
     by_thread: bool,
     graph: Option<Arc<Graph>>,
     maps: Maps,
@@ -92,7 +92,7 @@ impl<'r> Counter<'r> {
         let all = self
             .tally_numbers
             .into_iter()
-            .map(move |(runner, number)| (runner, mem::take(&mut self.tallies[number])));
+            .map(move |(thread, number)| (thread, mem::take(&mut self.tallies[number])));
         all.filter(|(_, tally)| !tally.blocks.is_empty()).collect()
     }
 
@@ -200,52 +200,48 @@ impl<'r> Counter<'r> {
         self.leftovers.fragments.extend(self.run.take().map(|run| Fragment { run, next }));
     }
 
-    fn take_told(&mut self, told: Branch, is_branch: bool) {
-        let from = self.find(told.from);
-        if let Some(from) = from.filter(|_| told.length > 0) {
-            self.pass(from..=from, told.length.into(), 1);
+    fn follow_explicit(&mut self, at: Branch, is_branch: bool) {
+        let from = self.find(at.from);
+        if let Some(from) = from.filter(|_| at.length > 0) {
+            self.pass(from..=from, at.length.into(), 1);
         }
-        self.next = from.map(|from| from.at(from.address.plus(told.length.into())));
+        self.next = from.map(|from| from.at(from.address.plus(at.length.into())));
         match from {
             _ if !is_branch => {}
-            Some(from) if told.length > 0 && told.flags.is_ordinary() => {
-                self.next = self.find(told.to);
-                self.branch(from, self.next, told.flags, 1);
+            Some(from) if at.length > 0 && at.flags.is_ordinary() => {
+                self.next = self.find(at.to);
+                self.branch(from, self.next, at.flags, 1);
             }
-            _ => self.cut(self.next.filter(|_| !told.flags.contains(BranchFlags::RETURN))),
+            _ => self.cut(self.next.filter(|_| !at.flags.contains(BranchFlags::RETURN))),
         }
     }
 }
 
-impl Reader for Counter<'_> {
-    type Turn = Leftovers;
-
-    fn recording(&self) -> &Recording {
-        self.recording
-    }
-
-    fn use_graph(&mut self, graph: &Arc<Graph>) {
+impl Counter<'_> {
+    /// The graph of the steps that follow.
+    pub(super) fn use_graph(&mut self, graph: &Arc<Graph>) {
         if !self.graph.as_ref().is_some_and(|known| Arc::ptr_eq(known, graph)) {
             self.empty_table();
             self.graph = Some(Arc::clone(graph));
         }
     }
 
-    fn start(&mut self, context: Context, _: Ticks) {
-        let runner =
+    /// A time slice begins.
+    pub(super) fn start(&mut self, context: Context) {
+        let thread =
             if self.by_thread { NamedThread::of(self.recording, context) } else { NamedThread::default() };
         self.context = context;
-        self.tally = *self.tally_numbers.entry(runner).or_insert_with(|| {
+        self.tally = *self.tally_numbers.entry(thread).or_insert_with(|| {
             self.tallies.push(Tally::default());
             self.tallies.len() - 1
         });
     }
 
-    fn take_stretch(&mut self, graph: &Graph, stretch: &Stretch<'_>) {
+    pub(super) fn count_steps(&mut self, all: &StepRun<'_>) {
         if self.table.is_full() || self.steps > MOST_STEPS {
             self.empty_table();
         }
-        let mut steps = stretch.steps;
+        let (graph, mut steps) = (all.graph, &all.steps[all.start..]);
         while let [step, next, ..] = steps {
             if let Some(run) = self.run.filter(|run| !run.is_loose) {
                 self.count_whole(graph, steps, run);
@@ -255,21 +251,22 @@ impl Reader for Counter<'_> {
             steps = &steps[1..];
         }
         if let Some(last) = steps.last() {
-            let end = self.find(stretch.reached);
+            let end = self.find(all.reached);
             self.walk(graph, last, end, 1);
         }
     }
 
-    fn take_mark(&mut self, mark: &PathEvent) {
-        match mark.kind {
-            Event::Branch(branch) => self.take_told(branch, true),
-            Event::Instruction(instruction) => self.take_told(instruction, false),
+    pub(super) fn count_event(&mut self, event: &PathEvent) {
+        match event.kind {
+            Event::Branch(branch) => self.follow_explicit(branch, true),
+            Event::Instruction(instruction) => self.follow_explicit(instruction, false),
             Event::Gap { .. } | Event::Restart => self.leftovers.is_lost = true,
             _ => {}
         }
     }
 
-    fn finish(&mut self) -> Option<Leftovers> {
+    /// The time slice ends.
+    pub(super) fn end(&mut self) -> Option<Leftovers> {
         self.cut(self.next);
         Some(mem::take(&mut self.leftovers)).filter(|left| left.is_lost || !left.fragments.is_empty())
     }

@@ -3,11 +3,10 @@
 use std::hint::{black_box, select_unpredictable};
 use std::ops::Range;
 
-use rperf_flow::{Address, Branch, BranchFlags, Graph, Step};
+use rperf_flow::{Address, Branch, BranchFlags, DirectMapped, Graph, Step};
 
-use super::stretch::Stretch;
+use crate::recording::StepRun;
 
-const SLOT_BITS: u32 = 14;
 /// When this many branches are held, all is forgotten.
 const MOST_BRANCHES: usize = 1 << 18;
 
@@ -25,61 +24,50 @@ struct Slot {
     ends_with_branch: bool,
 }
 
-/// A direct-mapped cache for the steps of one graph.
-pub(super) struct Expansions {
-    slots: Vec<Slot>,
+/// For the steps of one graph.
+#[derive(Default)]
+pub(super) struct BranchCache {
+    slots: DirectMapped<Slot, { 1 << 14 }>,
     branches: Vec<Branch>,
     /// The slots of the steps at hand.
     found: Vec<Slot>,
 }
 
-impl Default for Expansions {
-    fn default() -> Self {
-        Self { slots: vec![Slot::default(); 1 << SLOT_BITS], branches: Vec::new(), found: Vec::new() }
-    }
-}
-
-impl Expansions {
+impl BranchCache {
     /// Appends the taken branches of the steps in `range`.
-    pub(super) fn append(&mut self, stretch: &Stretch<'_>, range: Range<usize>, out: &mut Vec<Branch>) {
+    pub(super) fn append(&mut self, run: &StepRun<'_>, range: Range<usize>, out: &mut Vec<Branch>) {
         self.make_room();
         // A loop without guesses to get wrong lets the CPU wait for all that is not in its cache at once.
         self.found.clear();
-        for step in &stretch.steps[range.clone()] {
-            let slot = self.slot(stretch.graph, step);
+        for step in &run.steps[range.clone()] {
+            let slot = self.slot(run.graph, step);
             black_box(self.branches.get(slot.first as usize).map(|first| first.length));
             self.found.push(slot);
         }
         let mut lacks_target = false;
-        for (step, slot) in stretch.steps[range.clone()].iter().zip(&self.found) {
-            let base = stretch.base(step);
+        for (step, slot) in run.steps[range.clone()].iter().zip(&self.found) {
+            let base = run.base(step);
             if let Some(last) = out.last_mut() {
                 last.to = select_unpredictable(lacks_target, base.plus(slot.start.0), last.to);
             }
-            out.extend(self.taken(slot).iter().map(|branch| placed(branch, base, stretch.flags)));
+            out.extend(self.taken(slot).iter().map(|branch| placed(branch, base, run.flags)));
             lacks_target = slot.ends_with_branch;
         }
         if let Some(last) = out.last_mut().filter(|_| lacks_target) {
-            last.to = stretch.end_of(range.end - 1);
+            last.to = run.address_at(range.end);
         }
     }
 
     /// Calls `take` for each taken branch of the step at `index`, and says if it is the first at or after a
     /// branch that needs the trace.
     #[inline]
-    pub(super) fn for_each(
-        &mut self,
-        stretch: &Stretch<'_>,
-        index: usize,
-        mut take: impl FnMut(Branch, bool),
-    ) {
+    pub(super) fn for_each(&mut self, run: &StepRun<'_>, index: usize, mut take: impl FnMut(Branch, bool)) {
         self.make_room();
-        let (slot, base) =
-            (self.slot(stretch.graph, &stretch.steps[index]), stretch.base(&stretch.steps[index]));
+        let (slot, base) = (self.slot(run.graph, &run.steps[index]), run.base(&run.steps[index]));
         let last = if slot.ends_with_branch { slot.count - 1 } else { u8::MAX };
-        let end = stretch.end_of(index);
+        let end = run.address_at(index + 1);
         for (number, branch) in (0..).zip(self.taken(&slot)) {
-            let branch = placed(branch, base, stretch.flags);
+            let branch = placed(branch, base, run.flags);
             let to = select_unpredictable(number == last, end, branch.to);
             take(Branch { to, ..branch }, number == slot.untraced);
         }
@@ -103,11 +91,10 @@ impl Expansions {
         let key = u64::from(step.start.block.0)
             | u64::from(step.instructions) << 32
             | u64::from(step.outcomes) << 48;
-        let index = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize;
-        if self.slots[index].key != key {
-            self.slots[index] = self.expand(graph, step, key);
+        if self.slots.slot(key).key != key {
+            *self.slots.slot_mut(key) = self.expand(graph, step, key);
         }
-        self.slots[index]
+        *self.slots.slot(key)
     }
 
     #[cold]

@@ -1,0 +1,44 @@
+//! The changes of each thread's call stack, in order of time.
+
+use rperf_flow::{Address, Context};
+use rperf_thread_stack::{FunctionId, FunctionRef, Replay, Sink, TimelineEvent};
+
+use crate::recording::Facts;
+
+/// The changes of a while. A function that enters in one part may leave in a later one.
+pub struct TimelinePart<'a> {
+    pub(super) replay: &'a Replay,
+    pub(super) facts: &'a Facts<'a>,
+}
+
+impl TimelinePart<'_> {
+    /// About how many changes it has.
+    pub fn weight(&self) -> usize {
+        self.replay.weight()
+    }
+
+    /// Calls `visit` for each change. Those of one thread come in order.
+    #[inline]
+    pub fn for_each(&self, visit: impl FnMut(TimelineEvent)) {
+        self.replay.play(&mut Visitor(self.facts, visit));
+    }
+}
+
+struct Visitor<'a, F>(&'a Facts<'a>, F);
+
+impl<F: FnMut(TimelineEvent)> Sink for Visitor<'_, F> {
+    type Node = ();
+
+    fn function(&mut self, context: Context, address: Address) -> FunctionRef {
+        self.0.function(context, address)
+    }
+
+    fn root(&mut self, _: Context) {}
+
+    fn node(&mut self, (): (), _: FunctionId) {}
+
+    #[inline(always)]
+    fn change(&mut self, (): (), event: TimelineEvent) {
+        self.1(event);
+    }
+}

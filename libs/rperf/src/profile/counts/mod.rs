@@ -1,0 +1,73 @@
+//! Counts every instruction, branch and straight run.
+//!
+//! Workers count whole steps. The calling thread only joins the runs that an interrupt or a chunk's end has cut.
+
+mod counter;
+mod digest;
+mod fragments;
+mod locations;
+mod tally;
+mod time_slices;
+
+use std::collections::BTreeMap;
+
+use rperf_flow::Totals;
+
+use self::counter::Counter;
+use self::digest::digest;
+use self::fragments::Joiner;
+pub use self::locations::CodeLocation;
+pub use self::tally::{BranchCount, Counts, InstructionCount, RangeCount};
+use self::time_slices::Owner;
+use super::thread::NamedThread;
+use crate::error::Error;
+use crate::recording::Recording;
+use crate::request::Options;
+
+impl Recording {
+    /// How often each instruction, taken branch and straight run of the trace ran.
+    ///
+    /// # Errors
+    /// As for [`Self::totals`].
+    pub fn counts(&self, options: &Options) -> Result<(Counts, Totals), Error> {
+        let (mut all, totals) = self.count_by(options, false)?;
+        Ok((all.pop_first().unwrap_or_default().1, totals))
+    }
+
+    /// Like [`Self::counts`], for each thread and each of its names.
+    ///
+    /// # Errors
+    /// As for [`Self::totals`].
+    pub fn counts_by_thread(
+        &self,
+        options: &Options,
+    ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
+        self.count_by(options, true)
+    }
+
+    fn count_by(
+        &self,
+        options: &Options,
+        by_thread: bool,
+    ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
+        let mut joiner = Joiner::default();
+        let join = |stream, _, (context, leftovers)| {
+            let thread = if by_thread { NamedThread::of(self, context) } else { NamedThread::default() };
+            joiner.join(Owner::of(self, context, stream), thread, leftovers);
+            Ok::<_, Error>(())
+        };
+        let (tallies, totals) = digest(
+            self,
+            options,
+            &|| Counter::new(self, by_thread),
+            &time_slices::read,
+            &Counter::finish,
+            join,
+        )?;
+        let mut all = joiner.finish();
+        for (thread, tally) in tallies.into_iter().flatten() {
+            all.entry(thread).or_default().add(tally);
+        }
+        Ok((all.into_iter().map(|(thread, tally)| (thread, tally.finish())).collect(), totals))
+    }
+}

@@ -1,0 +1,123 @@
+//! Answers what the rules of the stacks ask about code, from symbols, unwind tables and the bytes themselves.
+
+use std::cell::RefCell;
+
+use rperf_flow::{Address, Code, Context, DirectMapped, InstructionSet, MapId, SpaceId, ThreadId};
+use rperf_machine::Moment;
+use rperf_thread_stack::{Fact, FunctionId, FunctionRef, TracedMachine};
+
+use super::Recording;
+use crate::trace::Format;
+
+/// What is known of one address. The parts that need unwind tables are found when they are first asked for.
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    key: Option<(SpaceId, Address)>,
+    map: Option<MapId>,
+    function: FunctionRef,
+    has_symbol: bool,
+    /// Without a symbol, the start of its entry in the unwind tables.
+    unwind_start: Option<Option<Address>>,
+    landing_pad: Option<Option<Address>>,
+}
+
+/// One thread's cache of such facts.
+pub(crate) struct Facts<'r> {
+    recording: &'r Recording,
+    entries: RefCell<Option<DirectMapped<Entry, { 1 << 12 }>>>,
+}
+
+impl<'r> Facts<'r> {
+    pub(crate) fn new(recording: &'r Recording) -> Self {
+        Self { recording, entries: RefCell::default() }
+    }
+
+    pub(crate) fn function(&self, context: Context, address: Address) -> FunctionRef {
+        self.with(context, address, |entry| entry.function)
+    }
+
+    fn with<T>(&self, context: Context, address: Address, read: impl FnOnce(&mut Entry) -> T) -> T {
+        let (mut entries, key) = (self.entries.borrow_mut(), Some((context.space, address)));
+        let entry = entries.get_or_insert_default().slot_mut(address.0 ^ u64::from(context.space.0) << 48);
+        if entry.key != key {
+            let map = self.recording.find_map(context, address).filter(|_| !address.is_none());
+            let (function, has_symbol) =
+                map.map(|map| self.recording.function_ref(map, address)).unwrap_or_default();
+            *entry = Entry { key, map, function, has_symbol, ..Entry::default() };
+        }
+        read(entry)
+    }
+
+    /// What tells the function at an address from all others, if anything does, and whether it starts there.
+    fn identity(&self, context: Context, address: Address) -> Option<((FunctionId, Address), bool)> {
+        self.with(context, address, |entry| {
+            if entry.has_symbol {
+                return Some(((entry.function.id, Address::NONE), entry.function.is_start));
+            }
+            let find = || Some(self.recording.machine().unwind_range(entry.map?, address)?.start);
+            let start = (*entry.unwind_start.get_or_insert_with(find))?;
+            Some(((entry.function.id, start), start == address))
+        })
+    }
+}
+
+impl TracedMachine for Facts<'_> {
+    fn process(&self, thread: ThreadId) -> Option<i32> {
+        let thread = self.recording.machine().thread_info(thread);
+        (thread.tid() != 0).then(|| thread.pid())
+    }
+
+    fn execs(&self, context: Context) -> usize {
+        let execs =
+            context.thread.map_or(&[][..], |thread| self.recording.machine().thread_info(thread).execs());
+        execs.partition_point(|&exec| exec <= Moment(context.moment))
+    }
+
+    fn start_of(&self, map: MapId) -> Address {
+        self.recording.machine().map(map).start
+    }
+
+    fn has(&self, context: Context, address: Address, fact: Fact) -> bool {
+        let function = |address| self.identity(context, address).map(|(function, _)| function);
+        match fact {
+            Fact::StartsFunction => self.identity(context, address).is_some_and(|(_, is_start)| is_start),
+            Fact::SharesFunctionWith(other) => {
+                function(address).is_some_and(|own| function(other) == Some(own))
+            }
+            Fact::FollowsCall => self
+                .with(context, address, |entry| entry.map)
+                .is_some_and(|map| self.recording.follows_call(map, address)),
+            Fact::UnwindsTo(pad) => self.with(context, address, |entry| {
+                let find = || self.recording.machine().landing_pad(entry.map?, address);
+                *entry.landing_pad.get_or_insert_with(find) == Some(pad)
+            }),
+        }
+    }
+}
+
+impl Recording {
+    /// Where to look up a caller in a callchain from the trace: inside its call. An interrupt has none, and its
+    /// address stays.
+    pub fn call_site(&self, context: Context, return_address: Address) -> Address {
+        let inside = Address(return_address.0.wrapping_sub(1));
+        if self.find_map(context, inside).is_some_and(|map| self.follows_call(map, return_address)) {
+            inside
+        } else {
+            return_address
+        }
+    }
+
+    /// Whether the code before an address in `map` is a call.
+    fn follows_call(&self, map: MapId, address: Address) -> bool {
+        let (machine, mapping) = (self.machine(), self.code.mapping(map));
+        let is_64_bit = machine.image(machine.map(map).image).is_64_bit() != Some(false);
+        let sets: &[_] = match (self.trace().map(|trace| trace.format), is_64_bit) {
+            (Some(Format::CoreSight), true) => &[InstructionSet::A64],
+            (Some(Format::CoreSight), false) => &[InstructionSet::A32, InstructionSet::T32],
+            (_, true) => &[InstructionSet::X86Bits64],
+            (_, false) => &[InstructionSet::X86Bits32],
+        };
+        let (code, offset) = (mapping.bytes.unwrap_or_default(), address.since(mapping.start) as usize);
+        sets.iter().any(|set| set.follows_call(code, offset))
+    }
+}

@@ -1,0 +1,271 @@
+//! Goes through every call of some runs, from the stacks that the tracker has found.
+//!
+//! Each level of a stack belongs to the function that holds its address. So a tail call needs no rule: the newest
+//! level has changed its function.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rperf_flow::{Address, Context};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Begin, CallEvent, CallPath, Change, End, EventKind, FunctionId, FunctionRef, Instant, Run, TimelineEvent,
+};
+
+/// What a [`Replay`] tells of the stacks.
+pub trait Sink {
+    /// What it keeps with each level of a stack.
+    type Node: Copy;
+
+    /// The function at an address.
+    fn function(&mut self, context: Context, address: Address) -> FunctionRef;
+
+    /// What a thread's oldest function stands on.
+    fn root(&mut self, context: Context) -> Self::Node;
+
+    /// The node of a function on that of its caller, which is asked for again whenever the thread goes on.
+    fn node(&mut self, parent: Self::Node, function: FunctionId) -> Self::Node;
+
+    /// A thread has run with this node as its newest.
+    fn run(&mut self, _node: Self::Node, _instructions: u32, _nanoseconds: u64) {}
+
+    /// Something has happened at this node.
+    fn change(&mut self, node: Self::Node, event: TimelineEvent);
+}
+
+/// The stack is no longer what the runs have made it.
+#[derive(Clone, Debug)]
+pub(crate) struct Correction {
+    /// How many callers stay.
+    pub kept: usize,
+    /// The call sites above those, and then the address that the thread is at, if it is anywhere.
+    pub addresses: Range<usize>,
+    pub end: End,
+    pub begin: Begin,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Cue {
+    /// What follows is of this thread. The first time, it comes with its call sites and its address.
+    Thread {
+        track: usize,
+        context: Context,
+        state: Option<(Range<usize>, Instant)>,
+    },
+    Run {
+        path: usize,
+        run: Run,
+    },
+    Correct(Correction),
+    /// Time has passed unseen, up to this.
+    Wait(u64),
+    Tell(Change),
+}
+
+/// The runs of a while, in order, with all that is needed to go through them on any thread.
+#[derive(Debug, Default)]
+pub struct Replay {
+    pub(crate) cues: Vec<Cue>,
+    pub(crate) addresses: Vec<Address>,
+    pub(crate) paths: Vec<Arc<CallPath>>,
+    pub(crate) events: usize,
+    pub(crate) is_timed: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Level<N> {
+    node: N,
+    function: FunctionId,
+    /// Where its caller is.
+    call_site: Address,
+}
+
+struct Thread<N> {
+    track: usize,
+    context: Context,
+    root: N,
+    levels: Vec<Level<N>>,
+    now: Instant,
+}
+
+impl Replay {
+    /// About how many changes it has.
+    pub fn weight(&self) -> usize {
+        self.events + self.cues.len() + self.addresses.len() / 4
+    }
+
+    /// Tells `sink` all of it.
+    pub fn play<S: Sink>(&self, sink: &mut S) {
+        let (mut others, mut running) = (FxHashMap::default(), None::<Thread<S::Node>>);
+        for cue in &self.cues {
+            match (cue, &mut running) {
+                (&Cue::Thread { track, context, ref state }, _) => {
+                    others.extend(running.take().map(|thread| (thread.track, thread)));
+                    let (root, (addresses, now)) = (sink.root(context), state.clone().unwrap_or_default());
+                    let new = || Thread { track, context, root, levels: Vec::new(), now };
+                    let thread =
+                        running.insert(Thread { context, root, ..others.remove(&track).unwrap_or_else(new) });
+                    thread.restore(sink, &self.addresses[addresses]);
+                }
+                (Cue::Run { path, run }, Some(thread)) if self.is_timed => {
+                    thread.run::<S, true>(sink, &self.paths[*path], run)
+                }
+                (Cue::Run { path, run }, Some(thread)) => {
+                    thread.run::<S, false>(sink, &self.paths[*path], run)
+                }
+                (Cue::Correct(correction), Some(thread)) => {
+                    thread.correct(sink, correction, &self.addresses[correction.addresses.clone()]);
+                }
+                (&Cue::Wait(time), Some(thread)) => thread.now.time = time,
+                (&Cue::Tell(change), Some(thread)) => thread.tell(sink, thread.newest(), change),
+                (_, None) => {}
+            }
+        }
+    }
+}
+
+impl<N: Copy> Thread<N> {
+    #[inline(always)]
+    fn newest(&self) -> N {
+        self.levels.last().map_or(self.root, |level| level.node)
+    }
+
+    #[inline(always)]
+    fn tell(&self, sink: &mut impl Sink<Node = N>, node: N, change: Change) {
+        let Self { track, context, now: at, .. } = *self;
+        sink.change(node, TimelineEvent { track, context, at, depth: self.levels.len(), change });
+    }
+
+    #[inline(always)]
+    fn enter(
+        &mut self,
+        sink: &mut impl Sink<Node = N>,
+        function: FunctionId,
+        begin: Begin,
+        call_site: Address,
+    ) {
+        let node = sink.node(self.newest(), function);
+        self.tell(sink, node, Change::Enter { function, begin, call_site });
+        self.levels.push(Level { node, function, call_site });
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, sink: &mut impl Sink<Node = N>, end: End) -> Address {
+        let Some(level) = self.levels.pop() else { return Address::NONE };
+        self.tell(sink, level.node, Change::Leave(end));
+        level.call_site
+    }
+
+    #[inline(always)]
+    fn is_in(&self, to: FunctionRef) -> bool {
+        self.levels.last().is_some_and(|level| level.function == to.id || to.is_thunk)
+    }
+
+    #[inline(always)]
+    fn jump(&mut self, sink: &mut impl Sink<Node = N>, to: FunctionRef) {
+        if !self.is_in(to) || (to.is_start && !to.is_thunk) {
+            let call_site = self.leave(sink, End::TailCall);
+            self.enter(sink, to.id, if to.is_start { Begin::TailCall } else { Begin::Found }, call_site);
+        }
+    }
+
+    /// Finds the nodes of the levels again, as the thread may have another name, and adds those of `addresses`.
+    fn restore(&mut self, sink: &mut impl Sink<Node = N>, addresses: &[Address]) {
+        for (&call_site, &address) in [Address::NONE].iter().chain(addresses).zip(addresses) {
+            self.levels.push(Level {
+                node: self.root,
+                function: sink.function(self.context, address).id,
+                call_site,
+            });
+        }
+        let mut parent = self.root;
+        for level in &mut self.levels {
+            parent = sink.node(parent, level.function);
+            level.node = parent;
+        }
+    }
+
+    fn correct(&mut self, sink: &mut impl Sink<Node = N>, correction: &Correction, addresses: &[Address]) {
+        let &Correction { kept, end, begin, .. } = correction;
+        let left = if end == End::Return && self.levels.len() > kept + 2 { End::Unwound } else { end };
+        while self.levels.len() > kept + 1 {
+            self.leave(sink, left);
+        }
+        // On another stack or in another program, the same function is another call.
+        let is_cut = matches!(end, End::Suspended | End::Unfinished);
+        let mut call_site = Address::NONE;
+        if let Some(&Level { call_site: own, .. }) = self.levels.get(kept) {
+            call_site = own;
+            if is_cut
+                || !addresses.first().is_some_and(|&first| self.is_in(sink.function(self.context, first)))
+            {
+                self.leave(sink, if matches!(end, End::Return | End::Unwound) { End::TailCall } else { end });
+            }
+        }
+        for (index, &address) in addresses.iter().enumerate() {
+            if self.levels.len() <= kept + index {
+                let (to, is_newest) = (sink.function(self.context, address), index + 1 == addresses.len());
+                let is_entry = is_newest
+                    && !to.is_thunk
+                    && (to.is_start || matches!(begin, Begin::Call | Begin::Interrupt));
+                let begin = match begin {
+                    Begin::Resumed | Begin::Found if is_entry => Begin::Call,
+                    Begin::Resumed => begin,
+                    _ if is_entry => begin,
+                    _ => Begin::Found,
+                };
+                self.enter(sink, to.id, begin, call_site);
+            }
+            call_site = address;
+        }
+    }
+
+    #[inline(never)]
+    fn run<S: Sink<Node = N>, const IS_TIMED: bool>(&mut self, sink: &mut S, path: &CallPath, run: &Run) {
+        let (mut events, mut done) =
+            (&path.events[run.events.start as usize..run.events.end as usize], run.positions.start);
+        let (mut watch, end_time) = (path.stopwatch(run.timestamps), run.times.end.max(self.now.time));
+        loop {
+            let event = events.split_off_first().copied();
+            let position = event.map_or(run.positions.end, CallEvent::position);
+            let instructions = position - std::mem::replace(&mut done, position);
+            let time = match event {
+                _ if !IS_TIMED => self.now.time + u64::from(instructions),
+                Some(_) => watch.time_at(position).min(end_time).max(self.now.time),
+                None => end_time,
+            };
+            sink.run(self.newest(), instructions, if IS_TIMED { time - self.now.time } else { 0 });
+            self.now = Instant { time, instructions: self.now.instructions + u64::from(instructions) };
+            let Some(event) = event else { return };
+            let to = event.to();
+            match event.kind() {
+                EventKind::Call if !to.is_thunk => self.enter(sink, to.id, Begin::Call, event.site),
+                EventKind::Return => {
+                    self.leave(sink, End::Return);
+                    if !self.is_in(to) {
+                        self.jump(sink, to);
+                    }
+                }
+                EventKind::Jump => self.jump(sink, to),
+                EventKind::Call => match pass_thunk(&mut events) {
+                    Some(callee) => self.enter(sink, callee.id, Begin::Call, event.site),
+                    None => self.enter(sink, to.id, Begin::Found, event.site),
+                },
+                EventKind::Retpoline => {
+                    events.split_off_first().into_iter().for_each(|exit| self.jump(sink, exit.to()))
+                }
+            }
+        }
+    }
+}
+
+/// Drops the events of the thunk that was just called, and tells where it leads, if the run goes that far.
+fn pass_thunk(events: &mut &[CallEvent]) -> Option<FunctionRef> {
+    let count = match events.first()?.kind() {
+        EventKind::Jump => 1,
+        EventKind::Retpoline => 2,
+        _ => return None,
+    };
+    events.split_off(..count)?.last().map(|exit| exit.to())
+}
