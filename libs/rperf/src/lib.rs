@@ -22,12 +22,33 @@
 //!
 //! | To | Use |
 //! | --- | --- |
-//! | See each sample, or stop early | [`Recording::for_each`], [`Recording::try_for_each`] |
+//! | Iterate over samples, basic blocks or calls | [`Recording::samples`], [`Recording::blocks`], [`Recording::calls`] |
+//! | See each sample without a copy, or stop early | [`Recording::for_each`], [`Recording::try_for_each`] |
 //! | Work on samples on all cores | [`Recording::render`] |
+//! | Get exact counts, call trees and timelines | [`profile`] |
 //! | Only count instructions and branches | [`Recording::totals`] |
 //! | Get from an address to its symbol or code | [`Recording::symbol`], [`Recording::code`] |
 //! | Get to its file or source line | [`Recording::find_map`], then [`Recording::machine`] |
 //! | Write a perf.data with the samples | [`inject`] |
+//!
+//! A call has its function, its thread, its depth, and its start and end in time and in instructions:
+//!
+//! ```
+//! # let mut source = rperf::Source::new("demo/perf.data");
+//! # source.search.symfs = Some("demo/root".into());
+//! # let recording = rperf::Recording::open(&source)?;
+//! let mut depths = Vec::new();
+//! for call in recording.calls(&rperf::Options::new(Default::default())) {
+//!     let call = call?;
+//!     if recording.function(call.function).name == Some("strlen") {
+//!         depths.push(call.depth);
+//!     }
+//! }
+//! assert_eq!(depths, [2, 2]);
+//! # Ok::<(), rperf::Error>(())
+//! ```
+//!
+//! The crate's `examples` folder has two whole programs: the slowest calls of a function, and a histogram of branch targets.
 //!
 //! # Lost trace
 //!

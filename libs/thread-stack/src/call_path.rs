@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use rperf_flow::Address;
+use rperf_flow::{Address, gallop};
 
 use crate::FunctionId;
 
@@ -100,18 +100,14 @@ pub struct Run {
 
 impl CallPath {
     /// The run between two `positions`, which goes from one of `addresses` to the other. If it `ends_in_branch`,
-    /// its last instruction is an [op](crate::StackOp::Branch) of its own.
-    pub fn run(
-        &self,
-        positions: Range<u32>,
-        addresses: [Address; 2],
-        ends_in_branch: bool,
-        steps: Range<u32>,
-    ) -> Run {
-        let events_up_to = |end| self.events.partition_point(|event| event.position() <= end) as u32;
-        let events = events_up_to(positions.start)..events_up_to(positions.end - u32::from(ends_in_branch));
-        let timestamps = self.timestamps.partition_point(|&(position, _)| position <= positions.start) as u32;
-        let before_end = self.timestamps.partition_point(|&(position, _)| position < positions.end) as u32;
+    /// its last instruction is an [op](crate::StackOp::Branch) of its own. An `earlier` run spares a search.
+    pub fn run(&self, earlier: Option<&Run>, positions: Range<u32>, addresses: [Address; 2], ends_in_branch: bool, steps: Range<u32>) -> Run {
+        let events_up_to = |from: u32, end| from + gallop(&self.events[from as usize..], |event| event.position() <= end) as u32;
+        let timestamps_before = |from: u32, end| from + gallop(&self.timestamps[from as usize..], |stamp| stamp.0 < end) as u32;
+        let first = events_up_to(earlier.map_or(0, |run| run.events.end), positions.start);
+        let events = first..events_up_to(first, positions.end - u32::from(ends_in_branch));
+        let timestamps = timestamps_before(earlier.map_or(0, |run| run.timestamps), positions.start + 1);
+        let before_end = timestamps_before(timestamps, positions.end);
         let time = |passed, position| self.stopwatch(passed).time_at(position);
         let times = time(timestamps, positions.start)..time(before_end, positions.end);
         Run { start: addresses[0], end: addresses[1], positions, events, timestamps, times, steps }
@@ -165,7 +161,7 @@ mod tests {
             [0, 2, 3, 5, 6, 7, 8, 50].map(|at| watch.time_at(at)),
             [100, 100, 105, 115, 120, 120, 121, 500]
         );
-        let times = |positions| path.run(positions, [Address::NONE; 2], false, 0..0).times;
+        let times = |positions| path.run(None, positions, [Address::NONE; 2], false, 0..0).times;
         assert_eq!([times(3..8), times(8..9)], [105..121, 500..500]);
     }
 }

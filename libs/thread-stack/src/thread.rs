@@ -56,10 +56,10 @@ impl Thread {
             writer.arrive(&mut CallStack::default(), Some(run.start), End::Lost, Begin::Found);
             writer.run(
                 &summary.path,
-                &summary.path.run(start..start + instructions, [run.start, place], false, 0..0),
+                &summary.path.run(None, start..start + instructions, [run.start, place], false, 0..0),
             );
         }
-        let mut rest = summary.path.run(start + instructions..end, [place, run.end], false, 0..0);
+        let mut rest = summary.path.run(None, start + instructions..end, [place, run.end], false, 0..0);
         rest.events.end = run.events.end;
         writer.arrive(&mut self.calls, Some(place), End::Lost, Begin::Found);
         writer.run(&summary.path, &rest);

@@ -4,7 +4,7 @@ mod a64;
 mod registers;
 mod x86;
 
-use crate::{Instruction, InstructionSet, Transfer};
+use crate::{Block, Instruction, InstructionSet, Transfer};
 
 bitflags::bitflags! {
     /// What a block may do to a call stack beyond a plain call or return. Nearly all blocks have none.
@@ -31,6 +31,11 @@ bitflags::bitflags! {
 const NEAR: i32 = 32;
 
 impl StackHints {
+    /// Those of the block that starts at `offset` in `code`.
+    pub fn at(set: InstructionSet, code: &[u8], offset: usize) -> Self {
+        Block::read(code, code.len() as u64, offset as u64, set).hints
+    }
+
     /// Whether the x86 instruction at `offset` is the call of a [retpoline](Self::RETPOLINE).
     pub fn is_retpoline_at(code: &[u8], offset: usize) -> bool {
         let Some(&[0xe8, a, b, c, d, ..]) = code.get(offset..) else { return false };
@@ -69,13 +74,13 @@ impl StackHints {
 mod tests {
     use super::StackHints as H;
     use crate::InstructionSet::{A64, X86Bits64};
-    use crate::{Block, InstructionSet};
+    use crate::InstructionSet;
 
     fn hints(set: InstructionSet, hex: &str) -> H {
         let word = |word| u32::from_str_radix(word, 16).unwrap().to_le_bytes();
         let size = if set == A64 { 4 } else { 1 };
         let code: Vec<_> = hex.split(' ').flat_map(|text| word(text).into_iter().take(size)).collect();
-        Block::read(&code, code.len() as u64, 0, set).hints
+        H::at(set, &code, 0)
     }
 
     #[test]

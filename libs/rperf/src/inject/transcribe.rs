@@ -11,9 +11,10 @@ use rperf_perf_data::{
 use super::build_ids::Hits;
 use super::events::Events;
 use super::{Injection, Mode, bare, copy};
-use crate::sample::raw_data;
 use crate::trace::Clock;
-use crate::{Batch, Item, Pebs, Recorded, Recording, Renderer, Sample, SampleKind, Stacks};
+use crate::merge::{Batch, Item, Recorded, Renderer, Stacks};
+use crate::sample::{Pebs, Sample, SampleKind, raw_data};
+use crate::recording::{Recording};
 
 /// The `kind` of an error in an instruction trace.
 const ITRACE_ERROR: u32 = 1;

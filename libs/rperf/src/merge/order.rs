@@ -19,7 +19,10 @@ use super::stacks::ThreadStacks;
 use crate::synthesis::{MergeOp, Plan};
 use crate::trace::Paths;
 use crate::workers::Workers;
-use crate::{Batch, Options, Recording, Sample, SampleKind};
+use crate::merge::{Batch};
+use crate::request::{Options};
+use crate::recording::{Recording};
+use crate::sample::{Sample, SampleKind};
 
 /// Batches of items, in order.
 pub(crate) struct Merge<'a, 's> {

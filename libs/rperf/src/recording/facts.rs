@@ -2,9 +2,9 @@
 
 use std::cell::RefCell;
 
-use rperf_flow::{Address, Code, Context, DirectMapped, InstructionSet, MapId, SpaceId, ThreadId};
+use rperf_flow::{Address, Branch, BranchFlags, Code, Context, DirectMapped, InstructionSet, MapId, SpaceId, StackHints, ThreadId};
 use rperf_machine::Moment;
-use rperf_thread_stack::{Fact, FunctionId, FunctionRef, TracedMachine};
+use rperf_thread_stack::{CallKind, Fact, FunctionId, FunctionRef, TracedMachine};
 
 use super::Recording;
 use crate::trace::Format;
@@ -107,17 +107,40 @@ impl Recording {
         }
     }
 
+    /// Whether a taken branch enters a function, as a call tree counts that: by a call, or from another function at its
+    /// first instruction. A thunk is never entered, and neither is the target of a call that opens no frame.
+    pub fn is_call(&self, flags: BranchFlags, from: (MapId, Address), to: (MapId, Address)) -> bool {
+        let (callee, _) = self.function_ref(to.0, to.1);
+        if callee.is_thunk || !flags.contains(BranchFlags::CALL) {
+            return !callee.is_thunk && callee.is_start && self.function_ref(from.0, from.1).0.id != callee.id;
+        }
+        let ((code, offset), set) = (self.code_around(from.0, from.1), self.instruction_sets(from.0)[0]);
+        let length = set.instructions(code.get(offset..).unwrap_or_default()).next().map_or(0, |call| call.length);
+        let call = Branch { from: from.1, to: to.1, flags, length, set: Some(set) };
+        let starts_function = || self.machine().unwind_range(to.0, to.1).is_some_and(|range| range.start == to.1);
+        CallKind::of(&call, StackHints::at(set, code, offset), |_, _| callee.is_start || starts_function()) == CallKind::Plain
+    }
+
     /// Whether the code before an address in `map` is a call.
     fn follows_call(&self, map: MapId, address: Address) -> bool {
-        let (machine, mapping) = (self.machine(), self.code.mapping(map));
-        let is_64_bit = machine.image(machine.map(map).image).is_64_bit() != Some(false);
-        let sets: &[_] = match (self.trace().map(|trace| trace.format), is_64_bit) {
+        let (code, offset) = self.code_around(map, address);
+        self.instruction_sets(map).iter().any(|set| set.follows_call(code, offset))
+    }
+
+    /// The ways in which the code of `map` may be read.
+    fn instruction_sets(&self, map: MapId) -> &'static [InstructionSet] {
+        let is_64_bit = self.machine().image(self.machine().map(map).image).is_64_bit() != Some(false);
+        match (self.trace().map(|trace| trace.format), is_64_bit) {
             (Some(Format::CoreSight), true) => &[InstructionSet::A64],
             (Some(Format::CoreSight), false) => &[InstructionSet::A32, InstructionSet::T32],
             (_, true) => &[InstructionSet::X86Bits64],
             (_, false) => &[InstructionSet::X86Bits32],
-        };
-        let (code, offset) = (mapping.bytes.unwrap_or_default(), address.since(mapping.start) as usize);
-        sets.iter().any(|set| set.follows_call(code, offset))
+        }
+    }
+
+    /// All code of `map`, and where an address lies in it.
+    pub(super) fn code_around(&self, map: MapId, address: Address) -> (&[u8], usize) {
+        let mapping = self.code.mapping(map);
+        (mapping.bytes.unwrap_or_default(), address.since(mapping.start) as usize)
     }
 }

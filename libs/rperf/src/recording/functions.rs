@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rperf_flow::{Address, Code, Context, FileOffset, MapId, StackHints};
+use rperf_flow::{Address, Context, FileOffset, MapId, StackHints};
 use rperf_machine::ImageId;
 use rperf_thread_stack::{FunctionId, FunctionRef};
 use rustc_hash::FxHashMap;
@@ -107,8 +107,8 @@ impl Recording {
     }
 
     fn is_retpoline(&self, map: MapId, address: Address) -> bool {
-        let mapping = self.code.mapping(map);
-        StackHints::is_retpoline_at(mapping.bytes.unwrap_or_default(), address.since(mapping.start) as usize)
+        let (code, offset) = self.code_around(map, address);
+ StackHints::is_retpoline_at(code, offset)
     }
 
     /// If a cold part starts at `part`, the start of the function that it was moved out of.

@@ -27,8 +27,10 @@ pub use self::functions::{Function, owner_of_cold_part};
 pub use self::items::Items;
 pub(crate) use self::step_run::StepRun;
 use crate::index::{MachineCode, SideBand, Timebase};
-use crate::input::Input;
-use crate::{Error, Source, Stream, Trace, trace};
+use crate::error::{Error};
+use crate::input::{Source, Input};
+use crate::trace::{Stream, Trace};
+use crate::{trace};
 
 /// A recording with its machine and its trace. Threads can share it, and a clone shares all but its name.
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@ use rperf_flow::{Address, Datum, Notice, TraceOffset};
 use rperf_perf_data::Attr;
 
 use crate::sample::synthetic::{SYNTHETIC_KIND, Synthetic};
-use crate::{Sample, SampleKind};
+use crate::sample::{Sample, SampleKind};
 
 /// Replaces `raw` with the data of a sample whose target is `addr`. Kinds that have none leave it empty.
 #[inline]

@@ -4,7 +4,7 @@ use rperf_flow::{Address, Branch, BranchFlags, Datum, Notice};
 
 use super::Synthesizer;
 use super::ipc::Reader;
-use crate::{Pebs, SampleKind};
+use crate::sample::{Pebs, SampleKind};
 
 impl Synthesizer<'_> {
     pub(super) fn sample_notice(&mut self, notice: Notice, data: &[Datum], mut shown: Branch) {

@@ -7,9 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::ipc::IpcCounter;
 use super::{Carry, Sampler};
-use crate::trace::Clock;
 use crate::trace::Inheritance;
-use crate::{Error, Format, Itrace, Options, Period, Recording, Trace};
+use crate::error::{Error};
+use crate::trace::{Format, Trace, Clock};
+use crate::request::{Itrace, Options, Period};
+use crate::recording::{Recording};
 
 /// Room for the branches between an event and its sample, when those are traced too.
 const KERNEL_BRANCHES: usize = 1024;

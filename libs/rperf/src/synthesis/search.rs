@@ -1,16 +1,6 @@
 //! Searches in long lists that are not in the core's cache, so that each look costs.
 
-use rperf_flow::Timestamp;
-
-/// Like `partition_point`, but quick if the point is near the start.
-#[inline]
-pub(super) fn gallop<T>(items: &[T], is_before: impl Fn(&T) -> bool) -> usize {
-    let mut end = 1;
-    while items.get(end - 1).is_some_and(&is_before) {
-        end *= 2;
-    }
-    end / 2 + items[end / 2..end.min(items.len())].partition_point(is_before)
-}
+use rperf_flow::{Timestamp, gallop};
 
 /// How many of `timestamps` come before the step with this index. They are as a rule spread evenly over the steps.
 #[inline]

@@ -1,11 +1,11 @@
 //! Makes samples from steps. It adds up the steps in which nothing is wanted, and looks inside only the others.
 
-use rperf_flow::{Address, BlockRef, Branch, BranchFlags, StackHints, Step, Ticks, Transfer, Visit};
+use rperf_flow::{Address, BlockRef, Branch, BranchFlags, StackHints, Step, Ticks, Transfer, Visit, gallop};
 use rperf_thread_stack::StackOp;
 
 use super::Synthesizer;
 use super::branch_cache::BranchCache;
-use super::search::{self, gallop};
+use super::search;
 use crate::recording::StepRun;
 
 impl Synthesizer<'_> {

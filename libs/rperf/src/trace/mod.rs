@@ -27,8 +27,8 @@ use self::scheduler::AnyFrontEnd;
 pub(crate) use self::scheduler::{Job, Path, Paths};
 pub use self::stream::Stream;
 use crate::index::Timebase;
-use crate::input::{self, Input};
-use crate::{Error, RawFormat, Source};
+use crate::error::{Error};
+use crate::input::{RawFormat, Source, self, Input};
 
 /// A kind of hardware trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

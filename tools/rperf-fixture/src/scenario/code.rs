@@ -60,7 +60,7 @@ pub fn assemble(sections: &[&Section]) -> Result<(Vec<Image>, Labels), Fault> {
         let mut assembly = section.read_header(Assembly::new)?;
         for line in &section.lines {
             line.read(|text| {
-                let statements = assembly.take_label(text, &mut labels)?;
+                let statements = assembly.strip_label(text, &mut labels)?;
                 words::each_statement(statements, |words| assembly.statement(words, line.number))
             })?;
         }
@@ -105,7 +105,7 @@ impl Assembly {
     }
 
     /// Defines the label that opens `line`, if any, and returns the rest.
-    fn take_label<'text>(&mut self, line: &'text str, labels: &mut Labels) -> Result<&'text str, Cause> {
+    fn strip_label<'text>(&mut self, line: &'text str, labels: &mut Labels) -> Result<&'text str, Cause> {
         let Some((label, rest)) = line.split_once(':') else { return Ok(line) };
         let label = label.trim();
         let is_name = label.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.$@".contains(letter));

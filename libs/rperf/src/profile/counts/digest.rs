@@ -8,7 +8,9 @@ use rperf_flow::{Ticks, Totals};
 
 use crate::trace::{Inheritance, Path};
 use crate::workers::{Task, Workers};
-use crate::{Error, Options, Recording};
+use crate::error::{Error};
+use crate::request::{Options};
+use crate::recording::{Recording};
 
 /// The results of one stream, each with its place in time.
 struct Lane<'s, T> {

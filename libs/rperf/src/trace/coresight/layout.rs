@@ -7,7 +7,7 @@ use rperf_cs_etm::{Buffer, Chunk, Split, TraceUnit};
 use rperf_flow::TraceOffset;
 use rperf_machine::Moment;
 
-use crate::Stream;
+use crate::trace::{Stream};
 use crate::input::Origin;
 
 /// Enough to make the cost of a new OpenCSD decoder small, and little enough to keep a chunk's path small.

@@ -13,9 +13,9 @@ use rperf_machine::{ImageSearch, Overlay, Placement};
 use super::apart;
 use super::layout::{Block, Layouts, Writer};
 use crate::index::Timebase;
-use crate::input::{Input, Origin};
 use crate::trace::{Opened, Trace};
-use crate::{Error, Source};
+use crate::error::{Error};
+use crate::input::{Source, Input, Origin};
 
 const INDEX: &str = "snapshot.ini";
 /// Far more than any chip has.

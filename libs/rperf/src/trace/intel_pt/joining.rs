@@ -5,7 +5,7 @@ use rperf_flow::TraceOffset;
 use rperf_intel_pt::packet::{PSB, PacketError, Packets, find_psb};
 use rperf_perf_data::PerfData;
 
-use crate::Stream;
+use crate::trace::{Stream};
 use crate::input::{Origin, sampled_trace};
 use crate::trace::records::Buffer;
 
