@@ -29,7 +29,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     for call in slowest {
         let thread = recording.comm(call.context).unwrap_or("?");
-        println!("{:>12} ns {:>12} instructions  in {thread} at {} ns", call.duration(), call.instructions(), call.start.time);
+        println!(
+            "{:>12} ns {:>12} instructions  in {thread} at {} ns",
+            call.duration(),
+            call.instructions(),
+            call.start.time
+        );
     }
     Ok(())
 }

@@ -101,9 +101,19 @@ pub struct Run {
 impl CallPath {
     /// The run between two `positions`, which goes from one of `addresses` to the other. If it `ends_in_branch`,
     /// its last instruction is an [op](crate::StackOp::Branch) of its own. An `earlier` run spares a search.
-    pub fn run(&self, earlier: Option<&Run>, positions: Range<u32>, addresses: [Address; 2], ends_in_branch: bool, steps: Range<u32>) -> Run {
-        let events_up_to = |from: u32, end| from + gallop(&self.events[from as usize..], |event| event.position() <= end) as u32;
-        let timestamps_before = |from: u32, end| from + gallop(&self.timestamps[from as usize..], |stamp| stamp.0 < end) as u32;
+    pub fn run(
+        &self,
+        earlier: Option<&Run>,
+        positions: Range<u32>,
+        addresses: [Address; 2],
+        ends_in_branch: bool,
+        steps: Range<u32>,
+    ) -> Run {
+        let events_up_to = |from: u32, end| {
+            from + gallop(&self.events[from as usize..], |event| event.position() <= end) as u32
+        };
+        let timestamps_before =
+            |from: u32, end| from + gallop(&self.timestamps[from as usize..], |stamp| stamp.0 < end) as u32;
         let first = events_up_to(earlier.map_or(0, |run| run.events.end), positions.start);
         let events = first..events_up_to(first, positions.end - u32::from(ends_in_branch));
         let timestamps = timestamps_before(earlier.map_or(0, |run| run.timestamps), positions.start + 1);

@@ -73,8 +73,8 @@ impl StackHints {
 #[cfg(test)]
 mod tests {
     use super::StackHints as H;
-    use crate::InstructionSet::{A64, X86Bits64};
     use crate::InstructionSet;
+    use crate::InstructionSet::{A64, X86Bits64};
 
     fn hints(set: InstructionSet, hex: &str) -> H {
         let word = |word| u32::from_str_radix(word, 16).unwrap().to_le_bytes();

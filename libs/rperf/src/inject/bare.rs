@@ -7,7 +7,7 @@ use std::path;
 use rperf_machine::{Image, Moment};
 use rperf_perf_data::{Body, Comm, FileIdentity, Misc, Mmap, MmapDetails, SampleId, WriteError, Writer};
 
-use crate::recording::{Recording};
+use crate::recording::Recording;
 
 /// The pid and tid of samples whose thread the trace does not tell. Readers keep no mappings for -1 or 0.
 pub(super) const UNKNOWN_THREAD: i32 = 1;

@@ -10,10 +10,10 @@ use rperf_perf_data::{Body, FileBuildId, Misc, SampleType, WriteError, Writer};
 use rustc_hash::FxHashSet;
 
 use super::{Injection, Mode, bare};
-use crate::error::{Error};
+use crate::error::Error;
 use crate::merge::{Item, Recorded, Stacks};
+use crate::recording::Recording;
 use crate::request::{Itrace, Options};
-use crate::recording::{Recording};
 
 /// The `machine_pid` of what is no guest's.
 const HOST: i32 = -1;

@@ -3,11 +3,11 @@
 use rperf_perf_data::{Attr, AttrFlags, Event, PerfData, SampleType};
 use rustc_hash::FxHashSet;
 
+use crate::recording::Recording;
+use crate::request::Itrace;
 use crate::sample::synthetic::add_branch_stack;
-use crate::request::{Itrace};
-use crate::recording::{Recording};
 use crate::sample::{SampleKind, SyntheticEvents};
-use crate::trace::{Trace};
+use crate::trace::Trace;
 
 const SOFTWARE_DUMMY: u64 = 9;
 /// Where perf starts to number the events that it makes up.

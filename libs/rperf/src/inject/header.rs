@@ -4,7 +4,7 @@ use rperf_perf_data::{CpuCount, Feature, Format, Header, Warning};
 
 use super::events::Events;
 use super::{Injection, Mode};
-use crate::recording::{Recording};
+use crate::recording::Recording;
 use crate::trace::{Stream, Trace};
 
 /// What a FEATURE record can hold: its size has 16 bits, and counts its header and its number.

@@ -36,10 +36,10 @@ use self::build_ids::BuildIdTable;
 pub use self::build_ids::{BuildIds, list_build_ids};
 use self::events::Events;
 use self::transcribe::Transcriber;
+use crate::error::Error;
+use crate::recording::Recording;
+use crate::request::Options;
 use crate::synthesis::Plan;
-use crate::error::{Error};
-use crate::request::{Options};
-use crate::recording::{Recording};
 
 /// Smaller writes are gathered up to this size. A batch of samples is larger, and is not copied again.
 const BUFFER_SIZE: usize = 128 << 10;

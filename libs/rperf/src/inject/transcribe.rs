@@ -11,10 +11,10 @@ use rperf_perf_data::{
 use super::build_ids::Hits;
 use super::events::Events;
 use super::{Injection, Mode, bare, copy};
-use crate::trace::Clock;
 use crate::merge::{Batch, Item, Recorded, Renderer, Stacks};
+use crate::recording::Recording;
 use crate::sample::{Pebs, Sample, SampleKind, raw_data};
-use crate::recording::{Recording};
+use crate::trace::Clock;
 
 /// The `kind` of an error in an instruction trace.
 const ITRACE_ERROR: u32 = 1;

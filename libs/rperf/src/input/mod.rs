@@ -10,7 +10,7 @@ use rperf_files::{Inputs, MappedFile};
 use rperf_machine::{ImageSearch, KernelSearch, Overlay};
 use rperf_perf_data::{Body, PerfData, RecordOffset};
 
-use crate::error::{Error};
+use crate::error::Error;
 
 /// The format of a trace that has no container.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,10 +8,10 @@ use rperf_machine::{CpuMode, Moment};
 use rperf_perf_data::{Branch as Entry, Record, SampleId};
 use rperf_thread_stack::{History, Replay};
 
-use crate::synthesis::{Ipc};
+use crate::index;
+use crate::recording::Recording;
 use crate::sample::{Pebs, Sample, SampleKind};
-use crate::recording::{Recording};
-use crate::{index};
+use crate::synthesis::Ipc;
 
 /// The stacks of a sample, and its other rare parts. Each part is empty unless the [options](crate::Options) ask for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

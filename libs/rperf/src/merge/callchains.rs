@@ -5,8 +5,8 @@ use rperf_machine::{Architecture, CpuMode, Image, Moment, Unwinder};
 use rperf_perf_data::{Attr, BranchSampleType, Sample, SampleType};
 use rperf_thread_stack::{CONTEXT_KERNEL, CONTEXT_USER};
 
-use crate::merge::{Recorded};
-use crate::recording::{Recording};
+use crate::merge::Recorded;
+use crate::recording::Recording;
 
 /// Callchain words from here up are no frames: they say whose frames follow.
 const FIRST_MARKER: u64 = (-4095i64).cast_unsigned();

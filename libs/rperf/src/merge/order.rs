@@ -16,13 +16,13 @@ use rustc_hash::FxHashMap;
 use super::batch::Attachment;
 use super::lane::Lane;
 use super::stacks::ThreadStacks;
+use crate::merge::Batch;
+use crate::recording::Recording;
+use crate::request::Options;
+use crate::sample::{Sample, SampleKind};
 use crate::synthesis::{MergeOp, Plan};
 use crate::trace::Paths;
 use crate::workers::Workers;
-use crate::merge::{Batch};
-use crate::request::{Options};
-use crate::recording::{Recording};
-use crate::sample::{Sample, SampleKind};
 
 /// Batches of items, in order.
 pub(crate) struct Merge<'a, 's> {

@@ -2,7 +2,10 @@
 
 use std::cell::RefCell;
 
-use rperf_flow::{Address, Branch, BranchFlags, Code, Context, DirectMapped, InstructionSet, MapId, SpaceId, StackHints, ThreadId};
+use rperf_flow::{
+    Address, Branch, BranchFlags, Code, Context, DirectMapped, InstructionSet, MapId, SpaceId, StackHints,
+    ThreadId,
+};
 use rperf_machine::Moment;
 use rperf_thread_stack::{CallKind, Fact, FunctionId, FunctionRef, TracedMachine};
 
@@ -112,13 +115,18 @@ impl Recording {
     pub fn is_call(&self, flags: BranchFlags, from: (MapId, Address), to: (MapId, Address)) -> bool {
         let (callee, _) = self.function_ref(to.0, to.1);
         if callee.is_thunk || !flags.contains(BranchFlags::CALL) {
-            return !callee.is_thunk && callee.is_start && self.function_ref(from.0, from.1).0.id != callee.id;
+            return !callee.is_thunk
+                && callee.is_start
+                && self.function_ref(from.0, from.1).0.id != callee.id;
         }
         let ((code, offset), set) = (self.code_around(from.0, from.1), self.instruction_sets(from.0)[0]);
-        let length = set.instructions(code.get(offset..).unwrap_or_default()).next().map_or(0, |call| call.length);
+        let length =
+            set.instructions(code.get(offset..).unwrap_or_default()).next().map_or(0, |call| call.length);
         let call = Branch { from: from.1, to: to.1, flags, length, set: Some(set) };
-        let starts_function = || self.machine().unwind_range(to.0, to.1).is_some_and(|range| range.start == to.1);
-        CallKind::of(&call, StackHints::at(set, code, offset), |_, _| callee.is_start || starts_function()) == CallKind::Plain
+        let starts_function =
+            || self.machine().unwind_range(to.0, to.1).is_some_and(|range| range.start == to.1);
+        CallKind::of(&call, StackHints::at(set, code, offset), |_, _| callee.is_start || starts_function())
+            == CallKind::Plain
     }
 
     /// Whether the code before an address in `map` is a call.

@@ -108,7 +108,7 @@ impl Recording {
 
     fn is_retpoline(&self, map: MapId, address: Address) -> bool {
         let (code, offset) = self.code_around(map, address);
- StackHints::is_retpoline_at(code, offset)
+        StackHints::is_retpoline_at(code, offset)
     }
 
     /// If a cold part starts at `part`, the start of the function that it was moved out of.

@@ -26,11 +26,11 @@ use self::functions::Functions;
 pub use self::functions::{Function, owner_of_cold_part};
 pub use self::items::Items;
 pub(crate) use self::step_run::StepRun;
+use crate::error::Error;
 use crate::index::{MachineCode, SideBand, Timebase};
-use crate::error::{Error};
-use crate::input::{Source, Input};
+use crate::input::{Input, Source};
+use crate::trace;
 use crate::trace::{Stream, Trace};
-use crate::{trace};
 
 /// A recording with its machine and its trace. Threads can share it, and a clone shares all but its name.
 #[derive(Clone, Debug)]

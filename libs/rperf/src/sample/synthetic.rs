@@ -3,10 +3,10 @@
 use rperf_flow::Notice;
 use rperf_perf_data::{Attr, AttrFlags, BranchSampleType, Event, SampleType};
 
-use crate::trace::{Format, Trace};
+use crate::recording::Recording;
 use crate::request::{Itrace, Period};
-use crate::recording::{Recording};
-use crate::sample::{SampleKind};
+use crate::sample::SampleKind;
+use crate::trace::{Format, Trace};
 
 /// The kind of the events that no PMU counts.
 pub(crate) const SYNTHETIC_KIND: u32 = 1 << 31;

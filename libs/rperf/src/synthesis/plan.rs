@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::ipc::IpcCounter;
 use super::{Carry, Sampler};
-use crate::trace::Inheritance;
-use crate::error::{Error};
-use crate::trace::{Format, Trace, Clock};
+use crate::error::Error;
+use crate::recording::Recording;
 use crate::request::{Itrace, Options, Period};
-use crate::recording::{Recording};
+use crate::trace::Inheritance;
+use crate::trace::{Clock, Format, Trace};
 
 /// Room for the branches between an event and its sample, when those are traced too.
 const KERNEL_BRANCHES: usize = 1024;

@@ -264,7 +264,13 @@ impl<'a> BatchWriter<'a> {
         let ((first, start), known) =
             (std::mem::replace(&mut self.run_start, (self.position, end)), all.len() as u32);
         all.extend_from_slice(steps);
-        runs.push(path.run(runs.last(), first..self.position, [start, end], ends_in_branch, known..all.len() as u32));
+        runs.push(path.run(
+            runs.last(),
+            first..self.position,
+            [start, end],
+            ends_in_branch,
+            known..all.len() as u32,
+        ));
         self.op(StackOp::Run(self.summary.runs.len() as u32 - 1));
     }
 

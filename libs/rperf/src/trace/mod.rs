@@ -26,9 +26,9 @@ use self::records::TraceRecords;
 use self::scheduler::AnyFrontEnd;
 pub(crate) use self::scheduler::{Job, Path, Paths};
 pub use self::stream::Stream;
+use crate::error::Error;
 use crate::index::Timebase;
-use crate::error::{Error};
-use crate::input::{RawFormat, Source, self, Input};
+use crate::input::{self, Input, RawFormat, Source};
 
 /// A kind of hardware trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

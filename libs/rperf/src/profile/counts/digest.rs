@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use rperf_flow::{Ticks, Totals};
 
+use crate::error::Error;
+use crate::recording::Recording;
+use crate::request::Options;
 use crate::trace::{Inheritance, Path};
 use crate::workers::{Task, Workers};
-use crate::error::{Error};
-use crate::request::{Options};
-use crate::recording::{Recording};
 
 /// The results of one stream, each with its place in time.
 struct Lane<'s, T> {

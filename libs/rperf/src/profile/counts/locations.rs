@@ -3,7 +3,7 @@
 use rperf_flow::{Address, Code, Context, MapId, SpaceId};
 use rustc_hash::FxHashMap;
 
-use crate::recording::{Recording};
+use crate::recording::Recording;
 
 /// When this many addresses are held, all are forgotten.
 const MOST_ADDRESSES: usize = 1 << 17;

@@ -7,8 +7,8 @@ use rperf_cs_etm::{Buffer, Chunk, Split, TraceUnit};
 use rperf_flow::TraceOffset;
 use rperf_machine::Moment;
 
-use crate::trace::{Stream};
 use crate::input::Origin;
+use crate::trace::Stream;
 
 /// Enough to make the cost of a new OpenCSD decoder small, and little enough to keep a chunk's path small.
 const CHUNK_BYTES: usize = 1 << 16;

@@ -16,7 +16,7 @@ pub(super) use self::recorded::{AUXTRACE_KIND, recorded};
 pub(crate) use self::snapshot::is_snapshot;
 pub(super) use self::snapshot::snapshot;
 use super::{Clock, Format, Trace};
-use crate::input::{Source};
+use crate::input::Source;
 use crate::input::{Input, Origin};
 
 #[derive(Debug)]

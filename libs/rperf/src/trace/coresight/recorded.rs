@@ -10,10 +10,10 @@ use rperf_perf_data::{AttrFlags, Aux, PerfData, Warning};
 use super::apart;
 use super::layout::{Block, Layouts, Writer};
 use crate::index::Timebase;
+use crate::input::{Origin, Source};
 use crate::trace::records::{Buffer, TraceRecords};
 use crate::trace::{Clock, Trace};
-use crate::input::{Source, Origin};
-use crate::{workers};
+use crate::workers;
 
 /// Its number in an AUXTRACE_INFO record.
 pub(in crate::trace) const AUXTRACE_KIND: u32 = 3;

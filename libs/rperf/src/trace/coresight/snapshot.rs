@@ -12,10 +12,10 @@ use rperf_machine::{ImageSearch, Overlay, Placement};
 
 use super::apart;
 use super::layout::{Block, Layouts, Writer};
+use crate::error::Error;
 use crate::index::Timebase;
+use crate::input::{Input, Origin, Source};
 use crate::trace::{Opened, Trace};
-use crate::error::{Error};
-use crate::input::{Source, Input, Origin};
 
 const INDEX: &str = "snapshot.ini";
 /// Far more than any chip has.

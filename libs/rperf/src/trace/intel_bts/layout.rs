@@ -7,9 +7,9 @@ use rperf_intel_bts::RecordFormat;
 use rperf_machine::Moment;
 use rperf_perf_data::{Aux, PerfData};
 
-use crate::trace::{Stream};
 use crate::index::Timebase;
 use crate::input::Origin;
+use crate::trace::Stream;
 use crate::trace::records::{Buffer, TraceRecords};
 
 const FORMAT: RecordFormat = RecordFormat::Bits64;

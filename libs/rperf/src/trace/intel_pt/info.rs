@@ -4,7 +4,7 @@ use rperf_intel_pt::{Config, Depth, Errata, Timing};
 use rperf_perf_data::{Attr, AttrFlags, PerfData, SampleType, TimeConversion};
 
 use super::filter::Filter;
-use crate::input::{Source};
+use crate::input::Source;
 
 /// Bits of the event's configuration that AUXTRACE_INFO does not name.
 const PASS_THROUGH: u64 = 1 << 0;

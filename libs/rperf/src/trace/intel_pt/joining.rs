@@ -5,8 +5,8 @@ use rperf_flow::TraceOffset;
 use rperf_intel_pt::packet::{PSB, PacketError, Packets, find_psb};
 use rperf_perf_data::PerfData;
 
-use crate::trace::{Stream};
 use crate::input::{Origin, sampled_trace};
+use crate::trace::Stream;
 use crate::trace::records::Buffer;
 
 /// perf pads each buffer to a multiple of eight bytes.

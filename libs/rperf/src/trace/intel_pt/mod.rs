@@ -16,8 +16,8 @@ use self::joining::{Joined, Mode};
 use super::records::TraceRecords;
 use super::schedule::{Anchor, AnchoredRange, Attribution, ThreadSource};
 use super::{Capabilities, Clock, Format, Stream, Trace, capabilities};
-use crate::input::{Source, Origin};
 use crate::index::Timebase;
+use crate::input::{Origin, Source};
 
 /// Its number in an AUXTRACE_INFO record.
 pub(super) const AUXTRACE_KIND: u32 = 1;
