@@ -229,6 +229,18 @@ impl CallStack {
         (self.paused_at, self.learns_older) = (None, false);
     }
 
+    /// That of a new process. It may have been given another stack, so the frames count only once it returns to one.
+    pub(crate) fn forked(&self) -> Self {
+        let user = self
+            .frames
+            .iter()
+            .rposition(|frame| !self.is_kernel(frame) && !frame.flags.intersects(KERNEL_ENTRY));
+        let frames = self.frames[..user.map_or(0, |newest| newest + 1)].to_vec();
+        let jump_targets =
+            self.jump_targets.iter().copied().filter(|target| target.1 < frames.len()).collect();
+        Self { frames, jump_targets, ..Self::new(self.kernel_start, false) }
+    }
+
     pub(crate) fn height(&self) -> usize {
         self.frames.len()
     }
@@ -348,8 +360,9 @@ impl CallStack {
         } else {
             // The end of a signal handler, which returns to code that calls the kernel.
             let is_handler = |frame: &Frame| frame.flags.intersects(KERNEL_ENTRY);
-            let ends_handler =
-                self.known_frames().last().is_some_and(is_handler) && !code(to, Fact::FollowsCall);
+            let ends_handler = to < self.kernel_start
+                && self.known_frames().last().is_some_and(is_handler)
+                && !code(to, Fact::FollowsCall);
             self.frames.last_mut().into_iter().for_each(|newest| newest.is_handled |= ends_handler);
             self.returns_to_any(|frame| frame.return_to == to)
                 || self.goes_on_from_stop(to)

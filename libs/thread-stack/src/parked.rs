@@ -14,7 +14,7 @@ const MOST_FRAMES: usize = 1 << 20;
 /// Return addresses, oldest first. [`Address::NONE`] as the oldest stands for any frames.
 pub(crate) type Parked = Arc<[Address]>;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct ParkedStacks {
     /// Each with how many of it there can be.
     stacks: Vec<(Parked, usize)>,

@@ -222,6 +222,24 @@ impl<M: TracedMachine> StackTracker<M> {
         }
     }
 
+    /// A thread has made a process, whose stacks are copies of its own.
+    pub fn fork(&mut self, parent: ThreadId, child: Context) {
+        let Some(&parent) = self.numbers.get(&Owner::Thread(parent)).filter(|_| self.config.is_timed) else {
+            return;
+        };
+        let Track { thread, process, .. } = &self.tracks[parent];
+        let (calls, parked) =
+            (thread.calls.forked(), process.and_then(|process| self.parked.get(&process)?.clone()));
+        // With a coarse clock, the child's trace can come before the record.
+        let number = self.track_of(None, child);
+        if let Track { thread, process: Some(process), traces: (0, has_begun @ false), .. } =
+            &mut self.tracks[number]
+        {
+            (*has_begun, thread.calls) = (calls.height() > 0, calls);
+            self.parked.insert(*process, parked);
+        }
+    }
+
     /// A thread has exited, and with it its process if it `is_leader`.
     pub fn exit(&mut self, thread: ThreadId, is_leader: bool) {
         let Some(&number) = self.numbers.get(&Owner::Thread(thread)) else { return };

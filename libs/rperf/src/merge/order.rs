@@ -96,6 +96,7 @@ impl<'a, 's> Merge<'a, 's> {
         let mut stacks = Attachment::default();
         match (record.kind(), &mut self.traced) {
             (RecordType::AUX, Some(traced)) => traced.follow_aux(&record, moment, batch),
+            (RecordType::FORK, Some(traced)) => traced.threads.follow_fork(&record, moment),
             (RecordType::EXIT, Some(traced)) => traced.threads.follow_exit(&record, moment),
             (RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE, Some(traced)) => {
                 traced.threads.follow_switch(&record, moment)

@@ -105,6 +105,16 @@ impl<'s> ThreadStacks<'s> {
         }
     }
 
+    pub(super) fn follow_fork(&mut self, record: &Record<'_>, moment: Moment) {
+        if let Ok(Body::Fork(task)) = record.parse()
+            && self.plan.tracks_calls
+            && task.pid != task.parent_pid
+            && let Some(parent) = self.plan.recording.machine().thread(task.parent_tid, moment)
+        {
+            self.tracker.fork(parent, self.plan.recording.context(Some(task.tid), moment));
+        }
+    }
+
     pub(super) fn follow_exit(&mut self, record: &Record<'_>, moment: Moment) {
         if let Ok(Body::Exit(task)) = record.parse()
             && let Some(thread) = self.plan.recording.machine().thread(task.tid, moment)
