@@ -138,8 +138,11 @@ fn a_program_is_recorded_up_to_its_crash() {
         let folder = tempfile::tempdir().unwrap();
         let (recording, _) = record(folder.path(), "crash.c", target, &format!("-O2 {STATIC}"));
         let mut script = Command::new(env!("CARGO_BIN_EXE_rperf-decode"));
-        script.args(["script", "--symfs=root", "--itrace=c", "-F", "ip,addr,sym"]).current_dir(recording);
+        script
+            .args(["script", "--symfs=root", "--itrace=c", "-F", "flags,ip,addr,sym"])
+            .current_dir(recording);
         let calls = String::from_utf8(script.output().unwrap().stdout).unwrap();
-        assert_eq!(calls.lines().filter(|line| line.ends_with(" work")).count(), 100, "{target:?}");
+        let is_of_work = |line: &&str| line.trim_start().starts_with("call") && line.ends_with(" work");
+        assert_eq!(calls.lines().filter(is_of_work).count(), 100, "{target:?}");
     }
 }
