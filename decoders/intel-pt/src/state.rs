@@ -76,8 +76,8 @@ pub struct State {
     pub(crate) reported_ratio: Option<u8>,
     pub(crate) context: Context,
     pub(crate) context_until: Ticks,
-    /// Whether the schedule has another thread already, and `context` stays only until the stacks are changed.
-    pub(crate) awaits_switch: bool,
+    /// The time of the first switch record that `context` does not show yet, if the trace shows switches.
+    pub(crate) next_switch: Ticks,
 }
 
 impl State {
@@ -89,7 +89,7 @@ impl State {
     /// Says that the bytes from here on are another trace of the same CPU, such as a later snapshot.
     pub fn restart(&mut self) {
         let Self { offset, shown_psb, last_flags, mut clock, time, reported_ratio, .. } = *self;
-        let Self { context, context_until, in_transaction, masked, in_guest, .. } = *self;
+        let Self { context, context_until, next_switch, in_transaction, masked, in_guest, .. } = *self;
         clock.restart();
         *self = Self {
             offset,
@@ -104,6 +104,7 @@ impl State {
             reported_ratio,
             context,
             context_until,
+            next_switch,
             ..Self::default()
         };
     }

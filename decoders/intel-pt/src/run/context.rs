@@ -10,22 +10,34 @@ const SWITCH_LEAD: Ticks = 1 << 17;
 impl Run<'_> {
     /// Asks who runs now. `shown` is the event that has moved the time on.
     pub(super) fn update_context(&mut self, shown: Branch) {
-        let (time, schedule) = (self.state.time, self.window.schedule);
-        let (mut context, until) = schedule.context(time, self.offset(self.packet_at));
-        if self.state.in_guest {
-            context = schedule.guest(context);
+        let (schedule, clock) = (self.window.schedule, self.state.clock.now());
+        // The kernel writes the record of a switch before it changes stacks, and a virtual CPU may stand still in
+        // between for any time. So the old thread goes on, unless the change may have gone unseen.
+        let is_unbroken =
+            self.state.is_enabled && !shown.from.is_none() && self.state.context.thread.is_some();
+        let is_overdue = self.state.next_switch <= clock && self.enters_user(shown);
+        if !(self.awaits_switch() && is_unbroken) || is_overdue {
+            let is_seen = self.config.switch_ip.is_some();
+            self.state.next_switch = if is_seen { schedule.next_switch(self.state.time) } else { Ticks::MAX };
         }
-        // The kernel writes the record of a switch a little before it changes stacks. Until then, the calls and
-        // returns are still those of the old thread.
-        let is_early = self.config.switch_ip.is_some() && self.state.is_enabled && !shown.from.is_none();
-        let is_held = is_early && !self.state.awaits_switch && context.thread != self.state.context.thread;
-        self.state.awaits_switch = is_held && self.state.context.thread.is_some();
-        if self.state.awaits_switch {
-            self.state.context_until = schedule.next_switch(time).min(time.saturating_add(SWITCH_LEAD));
-        } else {
-            self.state.context_until = until;
-            self.set_context(context);
+        let mut until = Ticks::MAX;
+        while self.awaits_switch() {
+            until = schedule.next_switch(self.state.next_switch);
+            // Only the latest record can still be waiting for its change of stacks.
+            if until > clock || until == Ticks::MAX {
+                break;
+            }
+            self.state.next_switch = until;
         }
+        let time = self.state.time.min(self.state.next_switch.saturating_sub(1));
+        let (context, end) = schedule.context(time, self.offset(self.packet_at));
+        self.state.context_until = if self.awaits_switch() { until } else { end };
+        self.set_context(if self.state.in_guest { schedule.guest(context) } else { context });
+    }
+
+    /// Whether the time has passed the record of a switch whose change of stacks is still to come.
+    pub(super) fn awaits_switch(&self) -> bool {
+        self.state.next_switch <= self.state.time && self.state.next_switch != Ticks::MAX
     }
 
     fn set_context(&mut self, context: Context) {
@@ -39,18 +51,16 @@ impl Run<'_> {
         }
     }
 
-    /// The flow has reached the kernel's function that changes stacks.
+    /// The flow has reached the kernel's function that changes stacks. Each time goes with the next record.
     pub(super) fn reach_switch(&mut self) {
-        if !self.state.awaits_switch {
-            let (clock, timing) = (&self.state.clock, &self.config.timing);
-            let now = clock.estimate(clock.now(), self.instructions_since_tick(), timing);
-            let recorded = self.window.schedule.next_switch(self.state.time);
-            if recorded > now.saturating_add(SWITCH_LEAD) {
-                return;
-            }
-            self.state.time = recorded;
+        let (clock, timing, recorded) = (&self.state.clock, &self.config.timing, self.state.next_switch);
+        let now = clock.estimate(clock.now(), self.instructions_since_tick(), timing).max(self.state.time);
+        if recorded == Ticks::MAX || recorded > now.saturating_add(SWITCH_LEAD) {
+            return;
         }
-        self.update_context(Branch::default());
+        self.state.time = self.state.time.max(recorded);
+        self.state.next_switch = self.window.schedule.next_switch(recorded);
+        self.update_context(Branch { from: self.state.ip, ..Branch::default() });
     }
 
     /// Applies the last PIP packet.

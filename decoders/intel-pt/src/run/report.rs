@@ -32,9 +32,7 @@ impl Run<'_> {
 
     /// Gives samples the time `clock`, for an event between two addresses.
     pub(super) fn set_time(&mut self, clock: Ticks, shown: Branch) {
-        let kernel = self.config.kernel_start;
-        let enters_user =
-            (shown.from.is_none() || shown.from >= kernel) && !shown.to.is_none() && shown.to < kernel;
+        let enters_user = self.enters_user(shown);
         // Side-band records were written in the kernel after the last timing packet. Without a guess at the time
         // since then, user code would seem to run before its own mapping or context switch.
         self.state.time = if enters_user && self.config.is_timed {
@@ -43,10 +41,16 @@ impl Run<'_> {
         } else {
             self.state.time.max(clock)
         };
-        let starts_afresh = shown.from.is_none() && (!self.config.is_timed || self.state.awaits_switch);
-        if self.state.time >= self.state.context_until || starts_afresh {
+        let starts_afresh = shown.from.is_none() && !self.config.is_timed;
+        let may_end_wait = (shown.from.is_none() || enters_user) && self.awaits_switch();
+        if self.state.time >= self.state.context_until || starts_afresh || may_end_wait {
             self.update_context(shown);
         }
+    }
+
+    pub(super) fn enters_user(&self, shown: Branch) -> bool {
+        let kernel = self.config.kernel_start;
+        (shown.from.is_none() || shown.from >= kernel) && !shown.to.is_none() && shown.to < kernel
     }
 
     /// Lets the time of samples catch up with the clock.
