@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::Read;
 use std::path::Path;
 
@@ -34,7 +35,9 @@ impl Binary<'_> {
 
     /// The address that the ELF file has for a site, if that lies in it.
     pub fn address(&self, site: CodeLocation) -> Option<u64> {
-        self.offset(site).map(|_| self.machine.elf_address(site.map, site.address).0)
+        let address = self.offset(site).map(|_| self.machine.elf_address(site.map, site.address))?;
+        // A kcore holds the modules too.
+        (!self.image.is_kernel_text() || self.image.elf_offset(address).is_some()).then_some(address.0)
     }
 }
 
@@ -81,7 +84,7 @@ impl<'r> Choice<'r> {
         let mut images = those(machine, |image| image.path() == given || has_id(image));
         if images.is_empty() {
             let file = given.file_name();
-            images = those(machine, |image| file.is_some() && image.path().file_name() == file);
+            images = those(machine, |image| file.is_some_and(|file| goes_by(image, file)));
             // A bare name is first that of a recorded binary, whatever lies in the current folder.
             if is_path || (images.is_empty() && given.is_file()) {
                 images = originals(machine, given, &images)?;
@@ -123,6 +126,13 @@ impl<'r> Choice<'r> {
             }
         }))
     }
+}
+
+/// The recording calls the kernel `[kernel.kallsyms]`, and users call it by its file.
+fn goes_by(image: &Image, name: &OsStr) -> bool {
+    let is_its_file =
+        || name == "vmlinux" || image.location().is_ok_and(|path| path.file_name() == Some(name));
+    image.path().file_name() == Some(name) || (image.is_kernel_text() && is_its_file())
 }
 
 fn those(machine: &Machine, test: impl Fn(&Image) -> bool) -> Vec<ImageId> {

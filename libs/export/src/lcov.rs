@@ -158,15 +158,40 @@ impl<'a> Ran<'a> {
 }
 
 impl Source {
+    /// lcov 2 takes a function to reach to the next, and refuses one that was never called if a line in that ran.
+    /// That is so where it also ran inlined, or where the trace starts inside it.
+    fn consistent_functions(&self) -> Vec<(&String, &(u32, u64))> {
+        let mut functions: Vec<_> = self.functions.iter().collect();
+        functions.sort_by_key(|&(_, &(line, _))| line);
+        let (mut kept, mut next, mut has_run) = (Vec::new(), u32::MAX, false);
+        for together in functions.chunk_by(|one, other| one.1.0 == other.1.0).rev() {
+            let line = together[0].1.0;
+            has_run |= self.lines.range(line..next).any(|(_, &count)| count > 0);
+            next = line;
+            if !has_run || together.iter().any(|(_, (_, calls))| *calls > 0) {
+                kept.extend(together);
+                has_run = false;
+            }
+        }
+        kept.sort();
+        kept
+    }
+
     fn write(&self, path: &str, out: &mut impl Write) -> io::Result<()> {
         let hits = |counts: &mut dyn Iterator<Item = u64>| counts.filter(|&count| count > 0).count();
         writeln!(out, "TN:\nSF:{path}")?;
-        self.functions.iter().try_for_each(|(name, (line, _))| writeln!(out, "FN:{line},{name}"))?;
-        self.functions.iter().try_for_each(|(name, (_, calls))| writeln!(out, "FNDA:{calls},{name}"))?;
-        let called = hits(&mut self.functions.values().map(|&(_, calls)| calls));
-        writeln!(out, "FNF:{}\nFNH:{called}", self.functions.len())?;
+        let functions = self.consistent_functions();
+        functions.iter().try_for_each(|(name, (line, _))| writeln!(out, "FN:{line},{name}"))?;
+        functions.iter().try_for_each(|(name, (_, calls))| writeln!(out, "FNDA:{calls},{name}"))?;
+        let called = hits(&mut functions.iter().map(|&(_, &(_, calls))| calls));
+        writeln!(out, "FNF:{}\nFNH:{called}", functions.len())?;
         let mut ways = Vec::new();
-        for (line, branches) in &self.branches {
+        // lcov 2 refuses a line that ran with none of its branches.
+        let is_refused = |line, branches: &[(u64, u64)]| {
+            self.lines.get(line).is_some_and(|&count| count > 0)
+                && branches.iter().all(|&(count, _)| count == 0)
+        };
+        for (line, branches) in self.branches.iter().filter(|(line, branches)| !is_refused(line, branches)) {
             for (block, &(count, taken)) in branches.iter().enumerate() {
                 // As in gcov, the way straight on comes first.
                 for (way, times) in [count.saturating_sub(taken), taken].into_iter().enumerate() {
@@ -184,5 +209,27 @@ impl Source {
             self.lines.len(),
             hits(&mut self.lines.values().copied())
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The rules are those of `_checkConsistency` in lcov 2.3.
+    #[test]
+    fn what_lcov_2_calls_inconsistent_is_left_out() {
+        let functions = [("called", 1, 2), ("before", 10, 0), ("inlined", 20, 0), ("unused", 30, 0)];
+        let source = Source {
+            functions: functions.map(|(name, line, calls)| (name.into(), (line, calls))).into(),
+            branches: [(1, vec![(2, 1), (0, 0)]), (2, vec![(0, 0)]), (30, vec![(0, 0)])].into(),
+            lines: [(1, 2), (2, 2), (10, 0), (20, 0), (21, 5), (30, 0)].into(),
+        };
+        let mut text = Vec::new();
+        source.write("a.c", &mut text).unwrap();
+        let text = String::from_utf8(text).unwrap();
+        let after = |prefix| text.lines().filter_map(|line| line.strip_prefix(prefix)).collect::<Vec<_>>();
+        assert_eq!(after("FNDA:"), ["2,called", "0,unused"]);
+        assert_eq!(after("BRDA:"), ["1,0,0,1", "1,0,1,1", "1,1,0,-", "1,1,1,-", "30,0,0,-", "30,0,1,-"]);
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Elf<'file> {
     pub machine: elf::Machine,
     pub entry: ElfAddress,
     pub build_id: Option<BuildId>,
+    /// Whether it ends before its section headers, which come last.
+    pub is_cut_short: bool,
     pub segments: Vec<Segment>,
     pub sections: Vec<Section<'file>>,
 }
@@ -35,6 +37,12 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
+    /// The place in the file of an address, if this segment has it.
+    pub fn offset_of(&self, address: ElfAddress) -> Option<FileOffset> {
+        let distance = address.0.checked_sub(self.address)?;
+        (distance < self.memory_size.max(self.file_size)).then(|| FileOffset(self.offset).plus(distance))
+    }
+
     /// The address of a place in the file, if this segment loads it.
     pub fn address_of(&self, offset: FileOffset) -> Option<ElfAddress> {
         let distance = offset.0.checked_sub(self.offset).filter(|&distance| distance < self.file_size)?;
@@ -134,16 +142,32 @@ impl<'file> Elf<'file> {
         let mut loaded = self.sections.iter().filter(|section| section.is_allocated);
         let word =
             loaded.find_map(|it| it.data.get(address.0.checked_sub(it.address)? as usize..)?.first_chunk());
-        Some(self.endian.read_u32(*word?).into())
+        Some(self.word(*word?).into())
+    }
+
+    pub fn word(&self, bytes: [u8; 4]) -> u32 {
+        self.endian.read_u32(bytes)
+    }
+
+    /// Whether it has only the outline of its code, as a debug file does.
+    pub fn lacks_code(&self) -> bool {
+        let mut code =
+            self.sections.iter().filter(|section| section.is_executable && section.size > 0).peekable();
+        code.peek().is_some() && code.all(|section| section.kind == elf::SHT_NOBITS)
+    }
+
+    /// Whether its code has the addresses and sizes of that of `other`.
+    pub fn has_layout_of(&self, other: &Elf<'_>) -> bool {
+        let layout = |file: &Elf<'_>| {
+            let code = file.sections.iter().filter(|section| section.is_executable);
+            code.map(|section| (section.address, section.size)).collect::<Vec<_>>()
+        };
+        layout(self) == layout(other)
     }
 
     /// The place in the file that a link-time address is loaded from.
     pub fn file_offset(&self, address: ElfAddress) -> Option<FileOffset> {
-        self.segments.iter().find_map(|segment| {
-            let distance = address.0.checked_sub(segment.address)?;
-            (distance < segment.memory_size.max(segment.file_size))
-                .then(|| FileOffset(segment.offset).plus(distance))
-        })
+        self.segments.iter().find_map(|segment| segment.offset_of(address))
     }
 
     pub fn symbols(&self, table: &Section<'_>) -> impl Iterator<Item = ElfSymbol> {
@@ -184,6 +208,7 @@ impl<'file> Elf<'file> {
         let build_id = section_notes.chain(segment_notes).find_map(|notes| build_id(notes.ok()??, endian));
 
         let loadable = segments.iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
+        let alignments = loadable.clone().map(|segment| segment.p_align(endian).into());
         let segments = loadable.map(|segment| Segment {
             address: segment.p_vaddr(endian).into(),
             offset: segment.p_offset(endian).into(),
@@ -207,15 +232,32 @@ impl<'file> Elf<'file> {
             info: section.sh_info(endian) as usize,
             data: section.data(endian, file).unwrap_or_default(),
         });
-        Some(Self {
+        let mut file = Self {
             is_64_bit: header.is_type_64(),
             endian,
             machine: header.e_machine(endian),
             entry: ElfAddress(header.e_entry(endian).into()),
             build_id,
+            is_cut_short: header.section_headers(endian, file).is_err(),
             segments: segments.collect(),
             sections: sections.collect(),
-        })
+        };
+        if file.lacks_code() && file.segments.iter().any(|it| it.executable && it.file_size < it.memory_size)
+        {
+            file.restore_offsets(alignments);
+        }
+        Some(file)
+    }
+
+    /// objcopy gives the segments of a debug file other offsets than the binary has. Linkers put each at the first
+    /// free offset that agrees with its address.
+    fn restore_offsets(&mut self, alignments: impl Iterator<Item = u64>) {
+        let mut free = 0u64;
+        for (segment, alignment) in self.segments.iter_mut().zip(alignments) {
+            segment.offset = free.saturating_add(segment.address.wrapping_sub(free) % alignment.max(1));
+            segment.file_size = segment.memory_size;
+            free = segment.offset.saturating_add(segment.file_size);
+        }
     }
 
     fn symbol_as<H: FileHeader<Endian = Endianness>>(

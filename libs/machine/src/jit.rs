@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
+use object::elf::{EM_386, EM_ARM};
 use object::{Endian, Endianness};
 use rperf_flow::{Address, FileOffset};
 use rustc_hash::FxHashMap;
@@ -44,6 +46,22 @@ pub(crate) struct JitFunction {
     pub name: Contents,
     /// Its DEBUG_INFO record.
     lines: Option<(Contents, Endianness)>,
+    line_shift: Arc<LineShift>,
+}
+
+/// LLVM, V8 and Dart add the size of an ELF header to each line's address, as perf once needed. Others do not, and
+/// no field tells. So a dump is taken to be shifted if none of its lines lies that close to its function's start.
+#[derive(Debug)]
+struct LineShift {
+    header_sizes: &'static [u64],
+    least_distance: AtomicU64,
+}
+
+impl LineShift {
+    fn bytes(&self) -> u64 {
+        let least = self.least_distance.load(Ordering::Relaxed);
+        self.header_sizes.iter().copied().find(|&size| size <= least).unwrap_or(0)
+    }
 }
 
 impl JitFunction {
@@ -51,7 +69,7 @@ impl JitFunction {
     pub fn line(&self, offset: u64) -> Option<SourceLine> {
         const SAME_FILE: &[u8] = b"\xff";
         let record = self.lines.as_ref().map(|(bytes, endian)| Fields(bytes, *endian))?;
-        let address = record.u64(16)?.checked_add(offset)?;
+        let address = record.u64(16)?.checked_add(offset)?.checked_add(self.line_shift.bytes())?;
         let (mut at, mut found) = (32, None);
         for _ in 0..record.u64(24)? {
             if record.u64(at)? > address {
@@ -112,6 +130,7 @@ struct Dump<'a> {
     functions: FxHashMap<u64, Map>,
     /// By the address of the function that they come before.
     lines: FxHashMap<u64, Contents>,
+    line_shift: Arc<LineShift>,
 }
 
 impl<'a> Dump<'a> {
@@ -126,6 +145,8 @@ impl<'a> Dump<'a> {
             ARCH_TIMESTAMP => JitTime::Ticks,
             _ => return Err(format!("its header has the unknown flags {flags:#x}")),
         };
+        let is_32_bit = [EM_386, EM_ARM].iter().any(|machine| header.u32(12) == Some(machine.0.into()));
+        let header_sizes: &[_] = if is_32_bit { &[0x40, 0x34] } else { &[0x40] };
         let first_record = HEADER_SIZE.max(size as usize);
         Ok(Self {
             file,
@@ -136,6 +157,7 @@ impl<'a> Dump<'a> {
             time,
             functions: FxHashMap::default(),
             lines: FxHashMap::default(),
+            line_shift: Arc::new(LineShift { header_sizes, least_distance: u64::MAX.into() }),
         })
     }
 
@@ -146,8 +168,8 @@ impl<'a> Dump<'a> {
         while file.get(at..).is_some_and(|rest| rest.iter().any(|&byte| byte != 0)) {
             let size = Fields(&file[at..], self.endian).u32(4).map(|size| size as usize);
             let record = size.filter(|&size| size >= PREFIX_SIZE).and_then(|size| file[at..].get(..size));
-            let taken =
-                record.and_then(|record| self.take(at, Fields(record, self.endian), images, &mut found));
+            let taken = record
+                .and_then(|record| self.read_record(at, Fields(record, self.endian), images, &mut found));
             at += taken.ok_or_else(|| {
                 format!("the record at byte {at} is damaged or cut short; the code from there on is lost")
             })?;
@@ -156,7 +178,7 @@ impl<'a> Dump<'a> {
     }
 
     /// Gives the record's size, if it is whole.
-    fn take(
+    fn read_record(
         &mut self,
         at: usize,
         record: Fields<'_>,
@@ -177,8 +199,12 @@ impl<'a> Dump<'a> {
                 // This is the file that `perf inject --jit` would write.
                 let known_as =
                     self.recorded.with_file_name(format!("jitted-{}-{number}.so", record.u32(16)?));
-                let image =
-                    images.add_jit(&known_as, self.path, part(code), JitFunction { name: part(name), lines });
+                let image = images.add_jit(
+                    &known_as,
+                    self.path,
+                    part(code),
+                    JitFunction { name: part(name), lines, line_shift: Arc::clone(&self.line_shift) },
+                );
                 let map = Map::new(start, Address(start.0.checked_add(length)?), FileOffset(0), image);
                 self.functions.insert(number, map);
                 found(time, map);
@@ -189,7 +215,15 @@ impl<'a> Dump<'a> {
                     found(time, Map { start, end: Address(start.0.checked_add(length)?), ..map });
                 }
             }
-            DEBUG_INFO => _ = self.lines.insert(record.u64(16)?, part(0..size)),
+            DEBUG_INFO => {
+                let function = record.u64(16)?;
+                if let Some(first_line) = record.u64(32).filter(|_| record.u64(24) != Some(0)) {
+                    self.line_shift
+                        .least_distance
+                        .fetch_min(first_line.saturating_sub(function), Ordering::Relaxed);
+                }
+                self.lines.insert(function, part(0..size));
+            }
             _ => {}
         }
         Some(size)

@@ -7,7 +7,7 @@ use rperf_flow::{Address, FileOffset};
 
 use crate::Map;
 use crate::elf::Elf;
-use crate::image::Catalog;
+use crate::image::{Catalog, Contents};
 use crate::text::printable_path;
 
 /// A file whose code is in every address space.
@@ -79,7 +79,11 @@ impl Overlay {
     /// Opens the file, adds it to `images` and tells where it goes.
     pub(crate) fn load(&self, images: &mut Catalog) -> Result<Vec<Map>, OverlayError> {
         let error = |cause| OverlayError { path: self.path.clone(), cause };
-        let contents = images.search().open(&self.path).map_err(|problem| error(problem.to_string()))?;
+        let contents = images
+            .search()
+            .open(&self.path)
+            .and_then(Contents::with_code)
+            .map_err(|problem| error(problem.to_string()))?;
         let placements = match self.placement {
             Some(placement) => vec![placement],
             None => code_segments(&contents).map_err(|cause| error(cause.into()))?,

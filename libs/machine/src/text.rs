@@ -26,6 +26,12 @@ pub(crate) fn printable(bytes: &[u8]) -> Box<str> {
     printable_text(bytes).into()
 }
 
+/// The lines of a text file, whatever ends them, without a byte order mark.
+pub(crate) fn lines(file: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let lines = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).split(|&byte| byte == b'\n');
+    lines.flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
+}
+
 /// A path as safe text.
 pub(crate) fn printable_path(path: &std::path::Path) -> Box<str> {
     printable(path.as_os_str().as_encoded_bytes())

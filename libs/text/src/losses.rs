@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rperf::Recording;
 use rperf::flow::{Fault, Loss, Totals};
-use rperf::machine::{Image, ImageId, Machine, Missing, Problem};
+use rperf::machine::{Image, ImageId, Machine, Missing};
 
 use crate::text::counted;
 
@@ -149,9 +149,8 @@ impl Cause {
     /// What happened, with the name of the file if it is about one.
     pub fn title(self, machine: &Machine) -> String {
         let Some(image) = self.image(machine) else { return self.words().1.to_owned() };
-        let is_other_build = |problem| matches!(problem, Problem::OtherBuildId(_) | Problem::NoBuildId);
         match image.location() {
-            Err(Missing::NotFound(places)) if places.iter().any(|place| is_other_build(place.problem)) => {
+            Err(Missing::NotFound(places)) if places.iter().any(|place| place.problem.is_other_build()) => {
                 format!("wrong binary for {}", image.name())
             }
             _ => format!("{} {}", self.words().1, image.name()),
@@ -200,6 +199,16 @@ pub fn warnings(recording: &Recording, totals: &Totals) -> Vec<String> {
         warnings.push(lines.join("\n  "));
     }
     warnings
+}
+
+/// A warning if trace was decoded with kernel code that lacks the kernel's own patches.
+pub fn unpatched_kernel(machine: &Machine, totals: &Totals) -> Option<String> {
+    let files = machine.unpatched_kernel_files().filter(|_| totals.instructions > 0)?;
+    Some(format!(
+        "kernel code was read as it was linked, from {files}\n  \
+         The kernel rewrites branches in it when it loads it, so some decoded kernel branches did not run.\n  \
+         Record with `perf record --kcore`."
+    ))
 }
 
 /// Lines that tell which build was looked for, and where.

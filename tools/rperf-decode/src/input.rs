@@ -239,7 +239,8 @@ impl Input {
             damage.map(|words| format!("{name}: {}", printable(words.as_bytes()))).collect();
         losses.extend(outcome.missing_symbols(recording.machine()));
         losses.extend(losses::warnings(recording, &outcome.totals));
-        losses.iter().for_each(warn);
+        losses.extend(losses::unpatched_kernel(recording.machine(), &outcome.totals));
+        losses.iter().chain(&recording.machine().file_warnings()).for_each(warn);
         if self.strict && !losses.is_empty() { Err(Failure::LostTrace) } else { Ok(()) }
     }
 

@@ -2,6 +2,7 @@
 
 mod jit;
 mod kernel;
+mod moved_text;
 
 use std::collections::BTreeMap;
 
@@ -9,12 +10,13 @@ use rperf_flow::{Address, FileOffset, ThreadId};
 use rustc_hash::FxHashMap;
 
 use self::jit::JitCode;
+use self::moved_text::Programs;
 use crate::image::{Catalog, Kind};
 use crate::kernel::Recorded;
 use crate::space::Spaces;
 use crate::thread::Threads;
 use crate::time::Timeline;
-use crate::{BuildId, CpuMode, ImageSearch, Machine, Map, Mapping, Moment, Overlay, OverlayError};
+use crate::{BuildId, CpuMode, ImageSearch, Inode, Machine, Map, Mapping, Moment, Overlay, OverlayError};
 
 /// Builds a [`Machine`] from facts given in order of time.
 ///
@@ -31,6 +33,7 @@ pub struct MachineBuilder {
     /// By the process that runs them.
     guests: BTreeMap<i32, Recorded>,
     jit: JitCode,
+    programs: Programs,
     warnings: Vec<String>,
 }
 
@@ -40,8 +43,8 @@ impl MachineBuilder {
         let mut spaces = Spaces::new();
         let threads = Threads::new(&mut spaces);
         let images = Catalog::new(search);
-        let (cpus, kernel, guests, jit, warnings) = Default::default();
-        Self { now: Moment::START, threads, spaces, images, cpus, kernel, guests, jit, warnings }
+        let (cpus, kernel, guests, jit, programs, warnings) = Default::default();
+        Self { now: Moment::START, threads, spaces, images, cpus, kernel, guests, jit, programs, warnings }
     }
 
     /// Like [`Self::new`], with code that is in every address space and hides what is recorded there.
@@ -79,6 +82,7 @@ impl MachineBuilder {
             let process = self.threads.get(thread).process;
             self.spaces.exec(self.now, process);
             self.jit.forget(process);
+            self.programs.forget(process);
         }
     }
 
@@ -92,7 +96,10 @@ impl MachineBuilder {
         let process = if pid != tid {
             self.threads.process_of(at, pid, &mut self.spaces)
         } else if inherits_maps {
-            self.spaces.fork(self.threads.get(parent).process)
+            let original = self.threads.get(parent).process;
+            let copy = self.spaces.fork(original);
+            self.programs.fork(original, copy);
+            copy
         } else {
             self.spaces.create()
         };
@@ -116,6 +123,19 @@ impl MachineBuilder {
     /// Kernel mappings belong to no thread and hold at all times. A guest's kernel goes by the pid
     /// of the process that runs it. Mappings of a guest's processes and of a hypervisor are dropped.
     pub fn map(&mut self, at: Moment, pid: i32, tid: i32, mode: CpuMode, mapping: &Mapping<'_>) {
+        self.map_inode(at, pid, tid, mode, mapping, None);
+    }
+
+    /// Like [`Self::map`], for a record that may give the file's inode.
+    pub fn map_inode(
+        &mut self,
+        at: Moment,
+        pid: i32,
+        tid: i32,
+        mode: CpuMode,
+        mapping: &Mapping<'_>,
+        inode: Option<Inode>,
+    ) {
         match mode {
             CpuMode::User => {
                 let thread = self.thread(at, pid, tid);
@@ -127,8 +147,8 @@ impl MachineBuilder {
                 let is_fileless = matches!(kind, Kind::Jit | Kind::Anonymous | Kind::Special)
                     || path.starts_with(b"/memfd:");
                 if !(is_fileless && self.jit.has_code(process, start..end)) {
-                    let map = self.place(kind, &path, mapping, end);
-                    self.spaces.map_user(self.now, process, map);
+                    let map = self.place(kind, &path, mapping, inode, end);
+                    self.map_beside_moved_text(process, map, mapping.executable);
                 }
             }
             CpuMode::Kernel => self.kernel.map(mapping),
@@ -162,13 +182,24 @@ impl MachineBuilder {
         }
     }
 
-    fn place(&mut self, kind: Kind, path: &[u8], mapping: &Mapping<'_>, end: Address) -> Map {
+    fn place(
+        &mut self,
+        kind: Kind,
+        path: &[u8],
+        mapping: &Mapping<'_>,
+        inode: Option<Inode>,
+        end: Address,
+    ) -> Map {
         let offset = match kind {
             Kind::Vdso | Kind::CompatVdso => FileOffset(0),
             Kind::Anonymous | Kind::Jit => FileOffset(mapping.start.0),
             _ => mapping.offset,
         };
-        Map::new(mapping.start, end, offset, self.images.intern(kind, path, mapping.build_id))
+        let image = match inode.filter(|inode| kind == Kind::File && inode.number != 0) {
+            Some(inode) => self.images.intern_file(mapping, inode, self.now > Moment::START),
+            None => self.images.intern(kind, path, mapping.build_id),
+        };
+        Map::new(mapping.start, end, offset, image)
     }
 
     fn advance(&mut self, at: Moment) -> Moment {

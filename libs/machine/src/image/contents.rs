@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rperf_files::MappedFile;
 
+use crate::elf::Elf;
 use crate::{BuildId, Problem};
 
 /// Compressed data that would be larger than this is not used.
@@ -58,6 +59,11 @@ impl Contents {
 
     pub fn build_id(&self) -> Option<BuildId> {
         BuildId::of_elf(self)
+    }
+
+    /// Refuses a debug file, which has its binary's build id.
+    pub fn with_code(self) -> Result<Self, Problem> {
+        if Elf::parse(&self).is_some_and(|elf| elf.lacks_code()) { Err(Problem::NoCode) } else { Ok(self) }
     }
 
     /// Refuses these bytes if a build id is `wanted` and they do not have it.

@@ -1,4 +1,4 @@
-//! Finds the file that holds an image's symbols.
+//! Finds the files that hold an image's symbols and debug information.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -9,41 +9,60 @@ use super::{Contents, Image, Kind, Owner};
 use crate::elf::{Elf, string};
 use crate::source::DebugInfo;
 use crate::symbols::Symbols;
-use crate::{Artifact, BuildId, ImageSearch};
+use crate::text::printable_path;
+use crate::{Artifact, BuildId, ImageSearch, Problem};
 
 const DEBUG_ROOT: &str = ImageSearch::DEBUG_ROOT;
-
-enum Source {
-    File(PathBuf),
-    Binary,
-}
 
 impl Image {
     /// Reads the symbols, if there is a file for them.
     pub(super) fn load_symbols(&self) -> Option<Symbols> {
         match (self.owner.as_deref(), self.kind) {
-            (Some(Owner::Kernel(part)), _) => part.symbols(&self.path, || self.module()?.symbols()),
+            (Some(Owner::Kernel(part)), _) => {
+                let symbols = part.symbols(&self.path, || self.module()?.symbols());
+                let useless = (symbols.is_none() && self.is_kernel_text()).then(|| part.useless_lists());
+                useless.into_iter().flatten().for_each(|list| self.warn(format!("cannot use {list}")));
+                symbols
+            }
             (Some(Owner::Jit(function)), _) => {
                 Some(Symbols::from_jit_function(&function.name, self.bytes().ok()?.len() as u64))
             }
             (None, Kind::File | Kind::Vdso | Kind::CompatVdso) => self.load_elf_symbols(),
-            (None, Kind::Jit) => Some(Symbols::from_jit_map(&self.search.open_anywhere(&self.path).ok()?)),
+            (None, Kind::Jit) => self.load_jit_map(),
             (None, _) => None,
         }
+    }
+
+    /// Under `--symfs`, this machine's own file of that name is another process's.
+    fn load_jit_map(&self) -> Option<Symbols> {
+        let path = self.search.local(&self.path);
+        let warn = |problem: String| self.warn(format!("{}: {problem}", printable_path(&path)));
+        match self.search.open(&path) {
+            Ok(file) => {
+                let (symbols, bad_line) = Symbols::from_jit_map(&file);
+                bad_line.inspect(|line| {
+                    warn(format!("line {line} is not START SIZE NAME; such lines are passed over"))
+                });
+                return Some(symbols);
+            }
+            Err(Problem::Absent | Problem::Sealed(_)) => {}
+            Err(problem) => warn(problem.to_string()),
+        }
+        None
     }
 
     fn load_elf_symbols(&self) -> Option<Symbols> {
         let binary = self.bytes().ok().and_then(Elf::parse);
         let binary = binary.as_ref();
-        let id = self.build_id.or_else(|| binary?.build_id);
+        let id = self.debug_id(binary);
         let own_size = binary.and_then(Elf::symtab).map_or(0, |table| table.size);
         let has_more = |file: &Contents| {
             Elf::parse(file).is_some_and(|elf| elf.symtab().is_some_and(|it| it.size > own_size))
         };
-        let debug = self.sources(binary, id).into_iter().find_map(|source| match source {
-            Source::File(path) => self.search.open(&path).ok()?.checked(id).ok().filter(has_more),
-            Source::Binary => None,
-        });
+        let debug = self
+            .debug_paths(binary, id)
+            .iter()
+            .find_map(|path| self.open_debug(path, binary, id).filter(has_more));
         let mini = binary.filter(|_| debug.is_none()).and_then(mini_debug_info);
         let other = debug.as_deref().or(mini.as_deref()).and_then(Elf::parse);
         let has_table = |file: &&Elf<'_>| file.symtab().or(file.dynsym()).is_some();
@@ -51,52 +70,93 @@ impl Image {
         Some(Symbols::from_elf(binary.unwrap_or(*sources.first()?), &sources))
     }
 
-    /// Reads the debug information, which is where a full symbol table is.
     pub(super) fn load_debug_info(&self) -> Option<DebugInfo> {
         let places = self.module().map(|module| &module.places[..]);
-        self.read_debug_file(|file| DebugInfo::new(file, &self.path, places, &self.search))
+        let info =
+            self.read_debug_file(|file| DebugInfo::new(file, self.file_path(), places, &self.search))?;
+        if let Some(shared) = &info.missing_shared_file {
+            self.warn(format!(
+                "{}: some inlined functions have no names, as {} is missing",
+                self.name,
+                printable_path(shared)
+            ));
+        }
+        Some(info)
     }
 
     /// What `read` makes of the first file that is of use to it, among those that may have debug information.
     pub(super) fn read_debug_file<T>(&self, read: impl Fn(&Arc<Contents>) -> Option<T>) -> Option<T> {
         let own = match self.owner.as_deref() {
-            None => &self.found().ok()?.contents,
-            Some(Owner::Kernel(part)) if part.is_vmlinux() => &self.found().ok()?.contents,
-            Some(_) => &self.module()?.file,
+            None => self.found().ok().map(|found| &found.contents),
+            Some(Owner::Kernel(part)) if self.module().is_none() => Some(part.vmlinux()?),
+            Some(_) => Some(&self.module()?.file),
         };
-        let binary = Elf::parse(own)?;
-        let id = self.build_id.or(binary.build_id);
-        let fetched =
-            std::iter::once_with(|| Some(Source::File(self.search.fetch(id?, Artifact::DebugInfo)?.ok()?)));
-        self.sources(Some(&binary), id).into_iter().chain(fetched.flatten()).find_map(|source| match source {
-            Source::File(path) => read(&self.search.open(&path).ok()?.checked(id).ok()?.into()),
-            Source::Binary => read(own),
-        })
+        let binary = own.and_then(|own| Elf::parse(own));
+        let (binary, id) = (binary.as_ref(), self.debug_id(binary.as_ref()));
+        let on_this_machine = id.map(|id| self.search.own_debug_file(id));
+        let fetched = std::iter::once_with(|| self.search.fetch(id?, Artifact::DebugInfo)?.ok());
+        let read_path = |path: PathBuf| read(&self.open_debug(&path, binary, id)?.into());
+        let found = self.debug_paths(binary, id).into_iter().find_map(read_path).or_else(|| read(own?));
+        found.or_else(|| on_this_machine.into_iter().chain(fetched.flatten()).find_map(read_path))
+    }
+
+    fn debug_id(&self, binary: Option<&Elf<'_>>) -> Option<BuildId> {
+        self.trusted_id().or_else(|| binary?.build_id)
+    }
+
+    /// Opens a file if it is of the same build: by its id, else by the checksum in the link to it, else by its layout.
+    fn open_debug(&self, path: &Path, binary: Option<&Elf<'_>>, id: Option<BuildId>) -> Option<Contents> {
+        // With neither, there is nothing to check a file by.
+        if id.is_none() && binary.is_none() {
+            return None;
+        }
+        let file = self.search.open(path).ok()?.checked(id).ok()?;
+        let Some(binary) = binary.filter(|_| id.is_none()) else { return Some(file) };
+        let is_same_build = match debug_link(binary) {
+            _ if self.location() == Ok(path) => true,
+            // Sealed files can be excerpts.
+            Some((_, checksum)) if self.search.only.is_none() => crc32fast::hash(&file) == checksum,
+            _ => Elf::parse(&file).is_some_and(|debug| debug.has_layout_of(binary)),
+        };
+        if !is_same_build {
+            self.warn(format!(
+                "cannot use {}: it is not from the build of {}",
+                printable_path(path),
+                self.name
+            ));
+        }
+        is_same_build.then_some(file)
     }
 
     /// Where a full symbol table may be, in perf's order.
-    fn sources(&self, binary: Option<&Elf<'_>>, id: Option<BuildId>) -> Vec<Source> {
-        let local = |path: PathBuf| Source::File(self.search.local(&path));
-        let cached = |name| id.map(|id| Source::File(self.search.cached(id, name)));
-        let folder = self.path.parent().unwrap_or(Path::new("/"));
-        let mut sources = Vec::new();
-        if let Some(link) = binary.and_then(|binary| binary.section(".gnu_debuglink")) {
-            let name = Path::new(OsStr::from_bytes(string(link.data, 0)));
+    fn debug_paths(&self, binary: Option<&Elf<'_>>, id: Option<BuildId>) -> Vec<PathBuf> {
+        let (path, local) = (self.file_path(), |path: PathBuf| self.search.local(&path));
+        let cached = |name| id.map(|id| self.search.cached(id, name));
+        let folder = path.parent().unwrap_or(Path::new("/"));
+        let mut paths = Vec::new();
+        if let Some((name, _)) = binary.and_then(debug_link) {
             // Unlike perf, this does not try the current folder, and keeps all three under `--symfs`.
             let folders = [folder.to_owned(), folder.join(".debug"), under_debug_root(folder)];
-            sources.extend(folders.map(|folder| local(folder.join(name))));
+            paths.extend(folders.map(|folder| local(folder.join(name))));
         }
-        sources.extend(cached("elf").into_iter().chain(cached("debug")));
-        let mirrored = under_debug_root(&self.path);
-        sources.extend([mirrored.with_added_extension("debug"), mirrored].map(local));
-        sources.extend(id.map(|id| Source::File(self.search.debug_file(id))));
-        sources.extend([Source::Binary, local(self.path.clone())]);
-        sources.extend(self.path.file_name().map(|name| local(folder.join(".debug").join(name))));
+        paths.extend(cached("elf").into_iter().chain(cached("debug")));
+        let mirrored = under_debug_root(path);
+        paths.extend([mirrored.with_added_extension("debug"), mirrored].map(local));
+        paths.extend(id.map(|id| self.search.debug_file(id)));
+        // The cache's copy of the binary may have been stripped.
+        paths.extend(id.map(|_| local(path.into())));
+        paths.extend(path.file_name().map(|name| local(folder.join(".debug").join(name))));
         // Ubuntu files some libraries of /usr/lib under /lib.
-        let library = self.path.strip_prefix("/usr/lib").ok();
-        sources.extend(library.map(|library| local(Path::new(DEBUG_ROOT).join("lib").join(library))));
-        sources
+        let library = path.strip_prefix("/usr/lib").ok();
+        paths.extend(library.map(|library| local(Path::new(DEBUG_ROOT).join("lib").join(library))));
+        paths
     }
+}
+
+/// The name and the CRC-32 of a binary's debug file.
+fn debug_link<'file>(binary: &Elf<'file>) -> Option<(&'file Path, u32)> {
+    let link = binary.section(".gnu_debuglink")?.data;
+    Some((Path::new(OsStr::from_bytes(string(link, 0))), binary.word(*link.last_chunk()?)))
 }
 
 fn under_debug_root(path: &Path) -> PathBuf {

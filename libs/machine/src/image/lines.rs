@@ -6,9 +6,10 @@ use object::elf;
 use rperf_flow::{ElfAddress, FileOffset, InstructionSet};
 
 use super::{Image, Kind, Owner, module_name};
-use crate::elf::Elf;
+use crate::elf::{Elf, Segment};
 use crate::jit::JIT_TEXT;
 use crate::source::{DebugInfo, LineTable};
+use crate::text::printable_path;
 use crate::{ImageSearch, Inlined, LineRows, SourceLine};
 
 impl Image {
@@ -23,14 +24,20 @@ impl Image {
     pub(crate) fn inlined(&self, offset: u64) -> Option<Vec<Inlined>> {
         match self.table() {
             Some(table) => Some(table.at(offset)?.1),
-            None => self.debug_info()?.inlined(self.elf_address(FileOffset(offset)), &self.search),
+            None => self.debug_info()?.inlined(self.elf_address(FileOffset(offset)), &self.search, |unit| {
+                let (unit, name) = (printable_path(unit), &self.name);
+                self.warn(format!(
+                    "{name}: inlined functions are not shown, as {unit} is missing or of another build"
+                ));
+            }),
         }
     }
 
     /// The source lines of all its code, if it is a linked ELF file and its DWARF is found.
     pub fn line_rows(&self) -> Option<LineRows> {
         let file = Elf::parse(self.bytes().ok()?)?;
-        let mut rows = self.debug_info()?.rows(|address| file.file_offset(address));
+        let mut rows =
+            self.debug_info()?.rows(|address| self.segments().iter().find_map(|it| it.offset_of(address)));
         rows.set = match file.machine {
             elf::EM_X86_64 => Some(InstructionSet::X86Bits64),
             elf::EM_386 => Some(InstructionSet::X86Bits32),
@@ -40,10 +47,14 @@ impl Image {
         Some(rows)
     }
 
-    /// The address of its first loadable segment; without an ELF file, zero.
-    pub fn load_address(&self) -> ElfAddress {
-        let file = self.bytes().ok().and_then(Elf::parse);
-        ElfAddress(file.and_then(|file| Some(file.segments.first()?.address)).unwrap_or(0))
+    /// Where its ELF file has an address; without such a file, the same number. For the kernel that file is the
+    /// vmlinux, even if the code comes from a kcore.
+    pub fn elf_offset(&self, address: ElfAddress) -> Option<FileOffset> {
+        match (self.kernel_part().filter(|_| self.is_kernel_text()), self.segments()) {
+            (Some(part), _) => part.vmlinux_offset(address),
+            (None, []) => Some(FileOffset(address.0)),
+            (None, segments) => segments.iter().find_map(|segment| segment.offset_of(address)),
+        }
     }
 
     /// What its debug information says of these offsets, which must rise, as a file that takes its place.
@@ -69,13 +80,18 @@ impl Image {
 
     /// The address at which a disassembler shows the code at `offset`; without an ELF file, the offset.
     pub(crate) fn elf_address(&self, offset: FileOffset) -> ElfAddress {
-        let read = || match self.owner.as_deref() {
-            Some(Owner::Kernel(part)) if !part.is_vmlinux() => part.text_segments(),
-            Some(Owner::Jit(_)) => Vec::new(),
-            _ => self.bytes().ok().and_then(Elf::parse).map(|elf| elf.segments).unwrap_or_default(),
-        };
-        let linked = self.segments.get_or_init(read).iter().find_map(|segment| segment.address_of(offset));
+        let linked = self.segments().iter().find_map(|segment| segment.address_of(offset));
         linked.unwrap_or(ElfAddress(offset.0).plus(if self.is_from_jitdump() { JIT_TEXT } else { 0 }))
+    }
+
+    fn segments(&self) -> &[Segment] {
+        let of_file = |file: &[u8]| Some(Elf::parse(file)?.segments);
+        self.segments.get_or_init(|| match (self.owner.as_deref(), self.bytes()) {
+            (Some(Owner::Kernel(part)), _) if !part.is_vmlinux() => part.text_segments(),
+            (Some(Owner::Jit(_)), _) => Vec::new(),
+            (_, Ok(bytes)) => of_file(bytes).unwrap_or_default(),
+            (_, Err(_)) => self.read_debug_file(|file| of_file(file)).unwrap_or_default(),
+        })
     }
 
     /// The last part of its name, or a module's name in brackets.

@@ -56,6 +56,15 @@ pub enum Problem {
     /// A build id was recorded, and the file has none.
     #[error("has no build id")]
     NoBuildId,
+    /// The path was another file's when it was mapped, and no build id shows them to be the same build.
+    #[error("has replaced the file that ran (if it is the same build, give --symfs /)")]
+    OtherInode,
+    /// No build id was recorded, and its code is smaller than the mapping or lies elsewhere.
+    #[error("has no code of the size that was mapped")]
+    OtherSize,
+    /// A [server](crate::FileServer) did not send it, and has a warning about that.
+    #[error("the download failed")]
+    NotServed,
     /// It is this machine's vDSO, and nothing shows that the recorded process had the same.
     #[error("not known to be the one recorded")]
     Unconfirmed,
@@ -83,6 +92,13 @@ pub enum Problem {
     /// [Sealed files](crate::SealedFiles) do not give it, for this reason.
     #[error("{0}")]
     Sealed(&'static str),
+}
+
+impl Problem {
+    /// Whether a file is there, and is not the one that ran.
+    pub fn is_other_build(self) -> bool {
+        matches!(self, Self::OtherBuildId(_) | Self::NoBuildId | Self::OtherInode | Self::OtherSize)
+    }
 }
 
 impl From<io::Error> for Problem {

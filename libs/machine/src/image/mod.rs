@@ -5,19 +5,26 @@ mod catalog;
 mod contents;
 mod debug_files;
 mod files;
+mod identity;
 mod lines;
 mod missing;
 mod search;
 mod server;
+mod warnings;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub use self::build_id::BuildId;
 pub(crate) use self::catalog::{Catalog, module_name};
 pub(crate) use self::contents::Contents;
 pub use self::files::{Journal, SealedFiles};
+use self::identity::Evidence;
+pub use self::identity::{Inode, Provenance};
 pub use self::missing::{Missing, Place, Problem};
 pub use self::search::{ImageSearch, KernelSearch};
 pub use self::server::{Artifact, FileServer};
@@ -29,7 +36,7 @@ use crate::symbols::Symbols;
 use crate::text::printable_path;
 use crate::unwind::{Architecture, DebugTable, EhTable, LandingPads};
 
-/// Names one image. The same path with another build id is another image.
+/// Names one image. The same path with another build id or inode is another image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ImageId(pub u32);
 
@@ -69,7 +76,10 @@ pub struct Image {
     name: Box<str>,
     path: PathBuf,
     build_id: Option<BuildId>,
+    /// `None` for a file that the user gave.
+    evidence: Option<Evidence>,
     search: Arc<ImageSearch>,
+    warnings: Mutex<BTreeSet<String>>,
     owner: Option<Box<Owner>>,
     found: OnceLock<Result<Found, Missing>>,
     symbols: OnceLock<Option<Box<Symbols>>>,
@@ -116,7 +126,9 @@ impl Image {
             name: printable_path(path),
             path: path.to_owned(),
             build_id,
+            evidence: Some(Evidence::default()),
             search: Arc::clone(search),
+            warnings: Mutex::default(),
             owner: None,
             found: OnceLock::new(),
             symbols: OnceLock::new(),
@@ -256,6 +268,24 @@ impl Image {
         }
     }
 
+    /// The recorded build id, unless it may be that of a file that came later.
+    fn trusted_id(&self) -> Option<BuildId> {
+        self.build_id
+            .filter(|_| !self.evidence.as_ref().is_some_and(|it| it.is_replaced(&self.search, &self.path)))
+    }
+
+    /// Its path, without the remark that the kernel adds to that of an unlinked file.
+    fn file_path(&self) -> &Path {
+        let unlinked = self.path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
+        unlinked.map_or(&self.path, |path| Path::new(OsStr::from_bytes(path)))
+    }
+
+    /// The vmlinux or the module's file that it has its code from.
+    fn kernel_file(&self) -> Option<&Arc<Contents>> {
+        let part = self.kernel_part()?;
+        if part.is_vmlinux() { part.vmlinux() } else { Some(&self.module()?.file) }
+    }
+
     fn module(&self) -> Option<&Module> {
         self.found().ok()?.module.as_deref()
     }
@@ -263,7 +293,7 @@ impl Image {
     fn found(&self) -> Result<&Found, &Missing> {
         let find = || match self.owner.as_deref() {
             Some(Owner::Kernel(part)) => part.find(&self.search, &self.path, self.build_id),
-            _ => self.search.find(self.kind, &self.path, self.build_id),
+            _ => self.search.find(self),
         };
         self.found.get_or_init(find).as_ref()
     }

@@ -6,8 +6,9 @@ use std::{env, fs};
 
 use rperf_files::Inputs;
 
-use super::{Contents, Found, Kind};
-use crate::{BuildId, FileServer, Journal, Missing, Problem, SealedFiles};
+use super::{Contents, Found, Image, Kind};
+use crate::elf::Elf;
+use crate::{BuildId, FileServer, Journal, Missing, Problem, Provenance, SealedFiles};
 
 /// The files of a kernel that the user names. They come before any that can be found.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +31,8 @@ pub struct ImageSearch {
     /// The recorded kernel's release. If that kernel is running and there is no `symfs`, its vDSO stands
     /// in for one that was recorded without a build id.
     pub kernel_release: Option<String>,
+    /// Where and when the recording was made. Files that have no recorded build id are checked by it.
+    pub provenance: Provenance,
     /// `--kallsyms` and `--vmlinux`.
     pub kernel: KernelSearch,
     /// `--guestkallsyms` and `--guestvmlinux`, for all guests.
@@ -73,7 +76,7 @@ impl ImageSearch {
         self.guest_code || self.guest_kernel.kallsyms.is_some() || self.guest_kernel.vmlinux.is_some()
     }
 
-    /// Opens a file that has no build id: under `--symfs`, or else at its own path, where alone perf looks.
+    /// Opens a file of the build, not of the recorded machine: under `--symfs`, or else at its own path.
     pub(crate) fn open_anywhere(&self, path: &Path) -> Result<Contents, Problem> {
         self.open(&self.local(path)).or_else(|_| self.open(path))
     }
@@ -81,6 +84,11 @@ impl ImageSearch {
     /// Where a distribution installs the debug file with this build id.
     pub(crate) fn debug_file(&self, id: BuildId) -> PathBuf {
         self.local(&Self::debug_name(id))
+    }
+
+    /// The same on this machine, whatever `--symfs` says.
+    pub(crate) fn own_debug_file(&self, id: BuildId) -> PathBuf {
+        self.known_as(|| Self::debug_name(id), Self::debug_name(id))
     }
 
     /// Other places of that file: `path` under `--symfs`, and as it is. A sealed search finds it by its id alone.
@@ -111,23 +119,39 @@ impl ImageSearch {
         Path::new("/.debug").join(id.tree_path()).join(name)
     }
 
-    pub(super) fn find(&self, kind: Kind, path: &Path, id: Option<BuildId>) -> Result<Found, Missing> {
-        let is_vdso = match kind {
-            Kind::File => false,
-            Kind::Vdso | Kind::CompatVdso => true,
-            Kind::UnknownGuest => return Err(Missing::Guest),
-            _ => return Err(Missing::Anonymous),
-        };
-        let cached = id.map(|id| self.cached(id, if is_vdso { "vdso" } else { "elf" }));
-        let plain = (!is_vdso || self.symfs.is_some()).then(|| self.local(path));
-        let own_vdso = Path::new("the running kernel's vDSO");
+    pub(super) fn find(&self, image: &Image) -> Result<Found, Missing> {
+        match image.kind {
+            Kind::File => self.find_file(image),
+            Kind::Vdso | Kind::CompatVdso => self.find_vdso(image),
+            Kind::UnknownGuest => Err(Missing::Guest),
+            _ => Err(Missing::Anonymous),
+        }
+    }
+
+    fn find_file(&self, image: &Image) -> Result<Found, Missing> {
+        let id = image.trusted_id();
+        // What has taken the path of a deleted file can only be checked by a build id.
+        let successor = Some(image.file_path()).filter(|path| id.is_some() && *path != image.path);
+        let paths = [Some(&*image.path), successor].into_iter().flatten().map(|path| self.local(path));
+        self.find_binary(id.map(|id| self.cached(id, "elf")).into_iter().chain(paths), id, |path| {
+            let evidence = image.evidence.as_ref().filter(|_| id.is_none());
+            evidence.map(|evidence| evidence.check_inode(self, path)).transpose()?;
+            let contents = self.open(path)?.checked(id)?.with_code()?;
+            evidence.and_then(|evidence| Some(evidence.check_size(&Elf::parse(&contents)?))).transpose()?;
+            Ok(Found::new(path, contents))
+        })
+    }
+
+    fn find_vdso(&self, image: &Image) -> Result<Found, Missing> {
+        let (id, own) = (image.build_id, Path::new("the running kernel's vDSO"));
+        let cached = id.map(|id| self.cached(id, "vdso"));
+        let plain = self.symfs.is_some().then(|| self.local(&image.path));
         self.find_binary(
-            cached.into_iter().chain(plain).chain((is_vdso && self.only.is_none()).then(|| own_vdso.into())),
+            cached.into_iter().chain(plain).chain(self.only.is_none().then(|| own.into())),
             id,
             |path| {
-                let contents =
-                    if is_vdso && path == own_vdso { self.own_vdso(kind, id) } else { self.open(path) };
-                Ok(Found::new(path, contents?.checked(id)?))
+                let contents = if path == own { self.own_vdso(image.kind, id) } else { self.open(path) };
+                Ok(Found::new(path, contents?.checked(id)?.with_code()?))
             },
         )
     }

@@ -6,6 +6,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Contents, Found};
+use crate::elf::Elf;
 use crate::{BuildId, ImageSearch, Missing, Place, Problem};
 
 /// What is wanted of a build.
@@ -22,9 +23,12 @@ pub trait FileServer: Debug + Send + Sync {
     /// Puts a file on this machine and tells where. It must not keep one that `is_right` refuses.
     ///
     /// # Errors
-    /// If the file is not to be had.
+    /// If the file is not to be had; with [`io::ErrorKind::NotFound`] if no server has it.
     fn fetch(&self, id: BuildId, artifact: Artifact, is_right: &dyn Fn(&File) -> bool)
     -> io::Result<PathBuf>;
+
+    /// Why files could not be fetched, other than that no server has them. It is safe text.
+    fn warnings(&self) -> Vec<String>;
 }
 
 impl ImageSearch {
@@ -46,14 +50,15 @@ impl ImageSearch {
     /// Asks the server, if there is one.
     pub(crate) fn fetch(&self, id: BuildId, artifact: Artifact) -> Option<Result<PathBuf, Problem>> {
         let server = self.server.as_ref().filter(|_| self.only.is_none())?;
-        let is_right =
-            |file: &File| Contents::map(file).and_then(|file| file.unpacked()?.checked(Some(id))).is_ok();
+        let is_whole = |file: Contents| {
+            let has_code = |elf: &Elf<'_>| artifact == Artifact::DebugInfo || !elf.lacks_code();
+            Elf::parse(&file)
+                .is_some_and(|elf| elf.build_id == Some(id) && !elf.is_cut_short && has_code(&elf))
+        };
+        let is_right = |file: &File| Contents::map(file).and_then(Contents::unpacked).is_ok_and(is_whole);
         let name = || Self::cache_name(id, if artifact == Artifact::Executable { "elf" } else { "debug" });
-        Some(
-            server
-                .fetch(id, artifact, &is_right)
-                .map(|path| self.known_as(name, path))
-                .map_err(Problem::from),
-        )
+        Some(server.fetch(id, artifact, &is_right).map(|path| self.known_as(name, path)).map_err(|cause| {
+            if cause.kind() == io::ErrorKind::NotFound { Problem::Absent } else { Problem::NotServed }
+        }))
     }
 }

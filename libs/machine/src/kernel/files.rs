@@ -25,7 +25,7 @@ pub(super) struct Vmlinux {
     pub contents: Arc<Contents>,
     /// At the recorded addresses.
     pub segments: Vec<Segment>,
-    slide: u64,
+    pub slide: u64,
 }
 
 impl Vmlinux {
@@ -95,15 +95,18 @@ impl KernelFiles {
                 files.try_kcore(folder, recorded);
             }
         }
-        if let Some(path) = named.vmlinux.as_ref().filter(|_| files.kcore.is_none()) {
+        if let Some(path) = &named.vmlinux {
             let in_symfs = Some(search.local(path))
                 .filter(|local| path.is_relative() && search.open_file(local).is_ok());
             if !files.try_vmlinux(in_symfs.as_ref().unwrap_or(path), id) {
-                files.complaints.extend(files.searched.last().cloned());
+                let is_needed =
+                    |place: &Place| files.kcore.is_none() || !matches!(place.problem, Problem::Sealed(_));
+                files.complaints.extend(files.searched.last().cloned().filter(is_needed));
             }
         }
-        files.prefers_vmlinux = files.lists.is_empty();
-        if files.kcore.is_none() && named.vmlinux.is_none() {
+        files.prefers_vmlinux = files.lists.is_empty() && files.kcore.is_none();
+        // Beside a kcore, a vmlinux gives the linked addresses and the source lines.
+        if named.vmlinux.is_none() && (files.kcore.is_none() || id.is_some()) {
             let cached = id.map(|id| search.cached(id, "elf"));
             let usual = is_host.then(|| usual_vmlinux_paths(search, recorded)).into_iter().flatten();
             _ = cached.into_iter().chain(usual).any(|path| files.try_vmlinux(&path, id));
@@ -111,11 +114,12 @@ impl KernelFiles {
         let Some(id) = id.filter(|_| files.lists.is_empty()) else { return files };
         let is_running = is_host && search.symfs.is_none() && running_build_id() == Some(id);
         let running = is_running.then(|| PathBuf::from("/proc"));
-        if files.vmlinux.is_none() && named.vmlinux.is_none() {
+        if files.kcore.is_none() && named.vmlinux.is_none() {
             let mut folders = running.iter().cloned().chain(cached_kcore_folders(search, id));
             let with_kcore = folders.find(|folder| files.try_kcore(folder, recorded));
             files.lists.extend(with_kcore.map(|folder| folder.join("kallsyms")));
         }
+        files.prefers_vmlinux &= files.kcore.is_none();
         files.lists.extend(running.map(|folder| folder.join("kallsyms")));
         files.lists.push(search.cached(id, "kallsyms"));
         files
@@ -130,6 +134,14 @@ impl KernelFiles {
             Kallsyms::read(&self.search, path, slide).ok()
         };
         self.kallsyms.get_or_init(read).as_ref()
+    }
+
+    /// The lists that are there and cannot be used.
+    pub(super) fn useless_lists(&self) -> Vec<Place> {
+        let problem = |path| kallsyms::slide(&self.search, path, self.reference.as_ref()).err();
+        let useless =
+            self.lists.iter().filter_map(|path| Some(Place { path: path.clone(), problem: problem(path)? }));
+        useless.filter(|list| !matches!(list.problem, Problem::Absent | Problem::Sealed(_))).collect()
     }
 
     /// The address of a symbol that a module imports.

@@ -7,6 +7,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 
 use super::Reference;
+use crate::text::lines;
 use crate::{ImageSearch, Problem};
 
 const PAGE: u64 = 4096;
@@ -25,7 +26,6 @@ pub(crate) struct Line<'a> {
 
 impl<'a> Line<'a> {
     pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let address = u64::from_str_radix(str::from_utf8(words.next()?).ok()?, 16).ok()?;
         let &[kind] = words.next()? else { return None };
@@ -40,7 +40,7 @@ impl<'a> Line<'a> {
 
 /// The lines that name a symbol.
 fn list_lines(text: &[u8]) -> impl Iterator<Item = Line<'_>> {
-    text.split(|&byte| byte == b'\n').filter_map(Line::parse)
+    lines(text).filter_map(Line::parse)
 }
 
 /// Whether a name is only a mark that a tool left in the kernel's symbols.
@@ -55,17 +55,15 @@ pub(super) fn slide(
     reference: Option<&Reference>,
 ) -> Result<u64, Problem> {
     let mut problem = Problem::NoSymbols;
-    for line in BufReader::new(search.open_file(path)?.take(LARGEST_LIST)).split(b'\n') {
-        let line = line?;
-        match (Line::parse(&line), reference) {
-            (None, _) => {}
-            (Some(line), _) if line.address == 0 && problem == Problem::NoReference => {}
-            (Some(line), _) if line.address == 0 => problem = Problem::HiddenAddresses,
-            (Some(_), None) => return Ok(0),
-            (Some(line), Some(reference)) if line.name == reference.name => {
-                return Ok(reference.slide(line.address));
+    for text in BufReader::new(search.open_file(path)?.take(LARGEST_LIST)).split(b'\n') {
+        for line in list_lines(&text?) {
+            match reference {
+                _ if line.address == 0 && problem == Problem::NoReference => {}
+                _ if line.address == 0 => problem = Problem::HiddenAddresses,
+                None => return Ok(0),
+                Some(reference) if line.name == reference.name => return Ok(reference.slide(line.address)),
+                Some(_) => problem = Problem::NoReference,
             }
-            _ => problem = Problem::NoReference,
         }
     }
     Err(problem)

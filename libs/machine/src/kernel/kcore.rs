@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{LARGEST_CODE, Recorded, kallsyms};
 use crate::elf::{Elf, Segment};
 use crate::image::{Contents, module_name};
+use crate::text::lines;
 use crate::{ImageSearch, Problem};
 
 /// Room for more program headers than a core file can count.
@@ -66,9 +67,8 @@ fn has_modules(search: &ImageSearch, path: &Path, recorded: &Recorded) -> bool {
     let mut list = Vec::new();
     // A kernel that cannot load modules has no list.
     _ = search.open_file(path).map(|file| file.take(LARGEST_MODULE_LIST).read_to_end(&mut list));
-    let list = String::from_utf8_lossy(&list);
-    let listed = list.trim_start_matches('\u{feff}').lines().filter_map(|line| {
-        let mut words = line.split_whitespace();
+    let listed = lines(&list).filter_map(|line| {
+        let mut words = str::from_utf8(line).ok()?.split_whitespace();
         let name = format!("[{}]", words.next()?).into_boxed_str();
         let address = words.find_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok())?;
         Some((name, address))

@@ -16,6 +16,7 @@ pub(crate) use self::kallsyms::{LARGEST_LIST, Line};
 pub(crate) use self::module::Module;
 pub use self::names::KernelNames;
 pub(crate) use self::part::KernelPart;
+use crate::elf::Elf;
 use crate::{BuildId, Mapping, Moment};
 
 /// No kernel or module has more code than this.
@@ -115,6 +116,20 @@ impl Recorded {
     pub fn build_id(&self) -> Option<BuildId> {
         self.text.as_ref().and_then(|text| text.build_id).or(self.listed.as_ref().map(|&(_, id)| id))
     }
+}
+
+/// Whether a vmlinux or a module lists places that the kernel rewrites when it loads the file.
+pub(crate) fn has_patch_sites(file: &Elf<'_>) -> bool {
+    const TABLES: [&str; 7] = [
+        ".altinstructions",
+        ".alt.smp.init",
+        ".return_sites",
+        ".retpoline_sites",
+        ".static_call_sites",
+        "__jump_table",
+        "__mcount_loc",
+    ];
+    TABLES.iter().any(|name| file.section(name).is_some_and(|table| table.size > 0))
 }
 
 /// Whether this is what perf calls the host's or a guest's kernel.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use rperf_flow::{Address, FileOffset};
+use rperf_flow::{Address, ElfAddress, FileOffset};
 
 use super::files::KernelFiles;
 use super::kallsyms::Line;
@@ -59,7 +59,7 @@ impl KernelPart {
                 let cached = id.map(|id| search.cached(id, "elf"));
                 let paths = cached.into_iter().chain(path.is_absolute().then(|| search.local(path)));
                 search.find_binary(paths, id, |path| {
-                    let file = search.open(path)?.unpacked()?.checked(id)?;
+                    let file = search.open(path)?.unpacked()?.checked(id)?.with_code()?;
                     Module::load(path, file, self.range(), files)
                 })
             }
@@ -108,13 +108,31 @@ impl KernelPart {
         matches!(self.role, Role::Text) && self.files.kcore.is_none() && self.files.vmlinux.is_some()
     }
 
-    /// For the kernel's text, where its parts were in memory.
+    pub fn useless_lists(&self) -> Vec<Place> {
+        self.files.useless_lists()
+    }
+
+    /// The file that the kernel's text was linked as, even if the code comes from a kcore.
+    pub fn vmlinux(&self) -> Option<&Arc<Contents>> {
+        self.files
+            .vmlinux
+            .as_ref()
+            .filter(|_| matches!(self.role, Role::Text))
+            .map(|vmlinux| &vmlinux.contents)
+    }
+
+    pub fn vmlinux_offset(&self, linked: ElfAddress) -> Option<FileOffset> {
+        let vmlinux = self.files.vmlinux.as_ref()?;
+        vmlinux.segments.iter().find_map(|segment| segment.offset_of(linked.plus(vmlinux.slide)))
+    }
+
+    /// For the kernel's text, where its parts were linked; without a vmlinux, where they were in memory.
     pub fn text_segments(&self) -> Vec<Segment> {
         let ranges = self.ranges.iter().rev().filter(|_| matches!(self.role, Role::Text));
         let segments = ranges.map(|(range, offset)| {
             let size = range.end.since(range.start);
             Segment {
-                address: range.start.0,
+                address: self.linked(range.start).0,
                 offset: offset.0,
                 file_size: size,
                 memory_size: size,
@@ -122,6 +140,13 @@ impl KernelPart {
             }
         });
         segments.collect()
+    }
+
+    fn linked(&self, address: Address) -> ElfAddress {
+        let slide = self.files.vmlinux.as_ref().map_or(0, |vmlinux| vmlinux.slide);
+        let moved_back = ElfAddress(address.0.wrapping_sub(slide));
+        // A kcore holds the modules too.
+        if self.vmlinux_offset(moved_back).is_some() { moved_back } else { ElfAddress(address.0) }
     }
 
     fn range(&self) -> Range<Address> {

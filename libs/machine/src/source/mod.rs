@@ -1,6 +1,8 @@
 //! From code back to its source.
 
 mod dwarf;
+mod inlines;
+mod program;
 mod rows;
 mod sections;
 mod shared;

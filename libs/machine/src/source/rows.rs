@@ -1,15 +1,12 @@
 //! All rows of an image's DWARF line programs, also those of code that never ran.
 
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use gimli::{Dwarf, LineProgramHeader, UnitRef};
 use rperf_flow::{FileOffset, InstructionSet};
 use rustc_hash::FxHashMap;
 
-use super::sections::Reader;
+use super::program::{LineProgram, Row};
 use crate::text::printable_path;
 
 /// The source lines of all of an image's code.
@@ -38,34 +35,24 @@ pub struct LineRow {
 
 impl LineRows {
     /// `place` tells where an address of the debug information lies in the file, if code does.
-    pub(super) fn read(dwarf: &Dwarf<Reader>, place: impl Fn(u64) -> Option<FileOffset>) -> Self {
-        let (mut all, mut indexes, mut headers) = (Self::default(), FxHashMap::default(), dwarf.units());
-        // Of damaged information, the rows before the damage are kept.
-        while let Ok(Some(header)) = headers.next() {
-            let Ok(unit) = dwarf.unit(header) else { continue };
-            let Some(mut rows) = unit.line_program.clone().map(|program| program.rows()) else { continue };
-            let (mut files, mut before, mut is_discarded) = (FxHashMap::default(), None, false);
-            while let Ok(Some((header, row))) = rows.next_row() {
-                match before {
-                    // The linker leaves the address 0 to a function that it drops.
-                    None => is_discarded = row.address() == 0,
-                    Some((start, file, Some(line))) if !is_discarded => {
-                        let file = *files.entry(file).or_insert_with(|| {
-                            let path = printable_path(&path_of(unit.unit_ref(dwarf), header, file)?);
-                            Some(*indexes.entry(path).or_insert_with_key(|path| {
-                                all.files.push(path.clone());
-                                all.files.len() - 1
-                            }))
-                        });
-                        let end =
-                            |offset: FileOffset| offset.0.checked_add(row.address().checked_sub(start)?);
-                        let code = place(start).and_then(|offset| Some(offset..FileOffset(end(offset)?)));
-                        all.rows.extend(code.zip(file).map(|(code, file)| LineRow { code, file, line }));
-                    }
-                    Some(_) => {}
-                }
-                let line = row.line().and_then(|line| u32::try_from(line.get()).ok());
-                before = (!row.end_sequence()).then_some((row.address(), row.file_index(), line));
+    pub(super) fn join(
+        programs: impl Iterator<Item = LineProgram>,
+        place: impl Fn(u64) -> Option<FileOffset>,
+    ) -> Self {
+        let (mut all, mut indexes) = (Self::default(), FxHashMap::default());
+        for program in programs {
+            let mut files = FxHashMap::default();
+            for &Row { ref code, file, line } in program.rows.iter().filter(|row| row.line > 0) {
+                let file = *files.entry(file).or_insert_with(|| {
+                    let path = printable_path(&without_detours(program.files.get(file)?.as_ref()?));
+                    Some(*indexes.entry(path).or_insert_with_key(|path| {
+                        all.files.push(path.clone());
+                        all.files.len() - 1
+                    }))
+                });
+                let code = place(code.start)
+                    .and_then(|start| Some(start..FileOffset(start.0.checked_add(code.end - code.start)?)));
+                all.rows.extend(code.zip(file).map(|(code, file)| LineRow { code, file, line }));
             }
         }
         all.rows.sort_by_key(|row| row.code.start);
@@ -80,15 +67,8 @@ impl LineRows {
     }
 }
 
-fn path_of(unit: UnitRef<'_, Reader>, header: &LineProgramHeader<Reader>, file: u64) -> Option<PathBuf> {
-    let file = header.file(file)?;
-    // Folder 0 is that of the compilation.
-    let folder = file.directory(header).filter(|_| file.directory_index() != 0);
-    let parts = [unit.comp_dir.clone(), folder.and_then(|folder| unit.attr_string(folder).ok())];
-    let parts: Vec<_> =
-        parts.into_iter().flatten().chain([unit.attr_string(file.path_name()).ok()?]).collect();
-    let whole: PathBuf = parts.iter().map(|part| OsStr::from_bytes(part)).collect();
-    // Units reach one header by different ways.
+/// Units reach one header by different ways.
+fn without_detours(whole: &Path) -> PathBuf {
     let mut path = PathBuf::new();
     for part in whole.components() {
         if part == Component::ParentDir && path.file_name().is_some() {
@@ -97,5 +77,5 @@ fn path_of(unit: UnitRef<'_, Reader>, header: &LineProgramHeader<Reader>, file: 
             path.push(part);
         }
     }
-    Some(path)
+    path
 }

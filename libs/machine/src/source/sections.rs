@@ -1,9 +1,10 @@
 //! The DWARF sections of an ELF file: decompressed and, in a module, relocated.
 
-use std::ops::Deref;
+use std::iter;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use gimli::{EndianReader, RunTimeEndian, SectionId};
+use gimli::{EndianReader, RangeIter, RunTimeEndian, SectionId};
 use object::elf::{ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD};
 
 use crate::elf::{Elf, ElfSymbol};
@@ -34,6 +35,25 @@ unsafe impl gimli::StableDeref for SharedContents {}
 // SAFETY: a clone shares the same bytes.
 unsafe impl gimli::CloneStableDeref for SharedContents {}
 
+/// The addresses of a file's code. A linker leaves the DWARF of a function that it drops, counting from address 0.
+pub(super) struct LinkedCode(Vec<Range<u64>>);
+
+impl LinkedCode {
+    pub fn has(&self, address: u64) -> bool {
+        self.0[..self.0.partition_point(|code| code.start <= address)]
+            .last()
+            .is_some_and(|code| address < code.end)
+    }
+
+    /// Those of `all` that start in the code.
+    pub fn ranges(&self, all: gimli::Result<RangeIter<Reader>>) -> impl Iterator<Item = Range<u64>> {
+        let mut all = all.ok();
+        iter::from_fn(move || all.as_mut()?.next().ok()?)
+            .map(|it| it.begin..it.end)
+            .filter(|it| self.has(it.start))
+    }
+}
+
 pub(crate) struct Sections<'file> {
     file: &'file Arc<Contents>,
     pub elf: Elf<'file>,
@@ -54,6 +74,13 @@ impl<'file> Sections<'file> {
     /// A section of a `.dwo` or `.dwp` file.
     pub fn get_split(&self, id: SectionId) -> Result<Reader, gimli::Error> {
         Ok(self.reader(id, id.dwo_name()))
+    }
+
+    pub(super) fn linked_code(&self) -> LinkedCode {
+        let sections = self.elf.sections.iter().filter(|section| section.is_executable && section.size > 0);
+        let mut code: Vec<_> = sections.map(|it| it.address..it.address.saturating_add(it.size)).collect();
+        code.sort_by_key(|code| code.start);
+        LinkedCode(if self.places.is_some() { iter::once(MODULE_BASE..ELSEWHERE).collect() } else { code })
     }
 
     pub fn empty(&self) -> Reader {

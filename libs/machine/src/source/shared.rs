@@ -9,13 +9,20 @@ use crate::elf::{Elf, string};
 use crate::image::Contents;
 use crate::{Artifact, BuildId, ImageSearch};
 
-/// `debug` holds the DWARF of the file that was recorded as `binary`.
-pub(super) fn find(debug: &Elf<'_>, binary: &Path, search: &ImageSearch) -> Option<Arc<Contents>> {
+/// `debug` holds the DWARF of the file that was recorded as `binary`. An error is the name of the missing file.
+pub(super) fn find(
+    debug: &Elf<'_>,
+    binary: &Path,
+    search: &ImageSearch,
+) -> Option<Result<Arc<Contents>, PathBuf>> {
     let (name, id) = gnu_link(debug).or_else(|| supplement(debug))?;
     // In a distribution, a relative name such as `../../.dwz/bash` climbs to the root of all debug files.
     let below_root: PathBuf = name.components().skip_while(|part| *part == Component::ParentDir).collect();
-    let installed =
-        [search.local(&Path::new(ImageSearch::DEBUG_ROOT).join(below_root)), search.debug_file(id)];
+    let installed = [
+        search.local(&Path::new(ImageSearch::DEBUG_ROOT).join(below_root)),
+        search.debug_file(id),
+        search.own_debug_file(id),
+    ];
     let beside = search.debug_file_at(id, &binary.parent().unwrap_or(binary).join(name));
     let fetched = std::iter::once_with(|| search.fetch(id, Artifact::DebugInfo)?.ok());
     let is_it = |file: &Contents| {
@@ -23,7 +30,9 @@ pub(super) fn find(debug: &Elf<'_>, binary: &Path, search: &ImageSearch) -> Opti
             .is_some_and(|elf| elf.build_id == Some(id) || supplement(&elf).is_some_and(|(_, own)| own == id))
     };
     let mut paths = installed.into_iter().chain(beside).chain(fetched.flatten());
-    paths.find_map(|path| search.open(&path).ok().filter(is_it)).map(Arc::new)
+    Some(
+        paths.find_map(|path| search.open(&path).ok().filter(is_it)).map(Arc::new).ok_or_else(|| name.into()),
+    )
 }
 
 /// The shared file's name and build id.

@@ -26,7 +26,7 @@ use crate::{Map, Moment, When};
 pub(crate) const NO_PROCESS: SpaceId = SpaceId(0);
 
 /// Names a group of threads that share their maps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ProcessId(usize);
 
 #[derive(Debug)]

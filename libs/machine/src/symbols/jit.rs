@@ -2,6 +2,7 @@
 
 use super::aliases::Traits;
 use super::{Spelling, Symbols};
+use crate::text::lines;
 
 impl Symbols {
     /// The one symbol of a function from a jitdump.
@@ -13,11 +14,14 @@ impl Symbols {
     }
 
     /// Reads lines of `START SIZE NAME`, with hexadecimal numbers, and passes over others. Where they overlap,
-    /// the compiler has reused the memory, so the later line holds.
-    pub fn from_jit_map(file: &[u8]) -> Self {
-        let mut symbols = Self::default();
-        let text = String::from_utf8_lossy(file);
-        for (start, size, name) in text.trim_start_matches('\u{feff}').lines().filter_map(parse_line) {
+    /// the compiler has reused the memory, so the later line holds. It also gives the first bad line's number.
+    pub fn from_jit_map(file: &[u8]) -> (Self, Option<usize>) {
+        let (mut symbols, mut bad_line) = (Self::default(), None);
+        for (line, number) in lines(file).map(String::from_utf8_lossy).zip(1..) {
+            let Some((start, size, name)) = parse_line(&line) else {
+                bad_line = bad_line.or((!line.trim().is_empty()).then_some(number));
+                continue;
+            };
             let name_at = symbols.keep(name.as_bytes());
             symbols.add(
                 start..start.saturating_add(size.max(1)),
@@ -26,7 +30,7 @@ impl Symbols {
                 Traits::function(),
             );
         }
-        symbols.indexed()
+        (symbols.indexed(), bad_line)
     }
 }
 
@@ -50,16 +54,21 @@ mod tests {
 
     #[test]
     fn the_later_line_holds() {
-        let symbols = Symbols::from_jit_map(b"10 8 small\n20 20 large\n0 28 over\n30 4 within\n");
+        let (symbols, _) = Symbols::from_jit_map(b"10 8 small\n20 20 large\n0 28 over\n30 4 within\n");
         let name = |at| symbols.find(FileOffset(at), Address(at)).unwrap().name;
         assert_eq!([0x10, 0x27, 0x28, 0x30, 0x34].map(name), ["over", "over", "large", "within", "large"]);
     }
 
     #[test]
     fn any_spelling_of_the_list_is_read() {
-        for file in ["a0 10 fib (int)\n", "\u{feff}0XA0  0x10\tfib (int) \r\n\r\n", "junk\n\na0 10 fib (int)"]
-        {
-            let symbols = Symbols::from_jit_map(file.as_bytes());
+        for file in [
+            "a0 10 fib (int)\n",
+            "b8 1 f\ra0 10 fib (int)\r",
+            "\u{feff}0XA0  0x10\tfib (int) \r\n\r\n",
+            "junk\n\na0 10 fib (int)",
+        ] {
+            let (symbols, bad_line) = Symbols::from_jit_map(file.as_bytes());
+            assert_eq!(bad_line, file.starts_with("junk").then_some(1));
             let name = |at| symbols.find(FileOffset(at), Address(at)).map(|symbol| symbol.name);
             assert_eq!([0x9f, 0xaf, 0xb0].map(name), [None, Some("fib (int)"), None], "{file:?}");
         }

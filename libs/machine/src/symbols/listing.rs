@@ -14,7 +14,7 @@ use crate::Problem;
 use crate::elf::{Elf, ElfSymbol, Section, string};
 use crate::image::Contents;
 use crate::kernel::{LARGEST_LIST, Line};
-use crate::text::printable;
+use crate::text::{lines, printable};
 
 /// The symbols of a file, in order of address.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,7 +117,7 @@ fn of_list(text: &[u8]) -> Result<SymbolFile, SymbolFileError> {
         return Err(SymbolFileError::OtherFormat);
     }
     let (mut symbols, mut bad_lines) = (Vec::new(), Vec::new());
-    for (number, line) in (1..).zip(text.split(|&byte| byte == b'\n')) {
+    for (number, line) in (1..).zip(lines(text)) {
         match Line::parse(line) {
             Some(line) => symbols.push(ListedSymbol {
                 start: Address(line.address),

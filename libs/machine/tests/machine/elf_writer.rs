@@ -52,6 +52,12 @@ impl Binary {
         self
     }
 
+    /// Leaves only the outline of `.text`, as a debug file does.
+    pub fn without_code(mut self) -> Self {
+        self.sections[1].kind = 8;
+        self
+    }
+
     pub fn code(self, name: &str, offset: u64, entry_size: u64, data: &[u8]) -> Self {
         let offset = Some(offset);
         self.add(name, Section { kind: 1, offset, entry_size, data: data.into(), ..Section::default() })

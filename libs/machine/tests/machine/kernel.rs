@@ -1,7 +1,7 @@
 //! The kernel's text and its symbols.
 
-use rperf_flow::{Address, FileOffset};
-use rperf_machine::{CpuMode, ImageSearch, KernelSearch, Machine, Mapping, Moment};
+use rperf_flow::{Address, ElfAddress, FileOffset};
+use rperf_machine::{CpuMode, ImageSearch, KernelSearch, Machine, Mapping, Moment, When};
 
 use crate::elf_writer::{Binary, FUNCTION, GLOBAL, TEXT, X86_64};
 use crate::{KERNEL, Root, kernel, mapping, seen};
@@ -26,7 +26,7 @@ fn with_list(root: &Root, name: &str, list: &str) -> ImageSearch {
 fn a_list_from_another_boot_is_moved_in_any_spelling() {
     let plain = "ffffffff81000000 T _text\nffffffff81000010 t f\nffffffff81000018 t $x\nffffffff81000020 r constant\n";
     let other = format!("\u{feff}{}\r\n", plain.replace('\n', " \r\n\r\n").replace("ffffffff", "FFFFFFFF"));
-    for list in [plain, &other] {
+    for list in [plain, &other, &plain.replace('\n', "\r")] {
         let root = Root::new();
         let machine = kernel(with_list(&root, "list", list)).finish();
         // Marks and constants are passed over, and the last symbol ends with the next page.
@@ -115,6 +115,34 @@ fn a_kcore_is_used_only_if_all_lay_where_it_was_recorded() {
         builder.map(Moment::START, -1, 0, CpuMode::Kernel, &mapping("/snd-pcm.ko", 0xc000, 0x1000));
         assert_eq!(seen(&builder.finish(), CpuMode::Kernel, KERNEL, 1).1.first(), is_used.then_some(&0x90));
     }
+}
+
+#[test]
+fn a_cached_list_that_is_of_no_use_is_named() {
+    let root = Root::new();
+    root.write(".debug/.build-id/07/kallsyms", b"0000000000000000 T _text\n");
+    let machine = kernel(root.search()).finish();
+    assert_eq!(name(&machine, KERNEL), "K");
+    assert!(machine.file_warnings()[0].contains("kallsyms: all its addresses are zero"));
+}
+
+#[test]
+fn a_kcore_gives_the_code_and_a_vmlinux_beside_it_the_linked_addresses() {
+    let root = Root::new();
+    let symbols = [("_text", TEXT, 0, GLOBAL)];
+    let linked = Binary::new(X86_64, LINKED).text(&[1]).build_id(&[7]).data(".altinstructions", &[0; 14]);
+    root.write("vmlinux", &linked.symbols(".symtab", &symbols).bytes());
+    let alone = kernel(root.search()).finish();
+    assert_eq!((alone.unpatched_kernel_files(), seen(&alone, CpuMode::Kernel, KERNEL, 1).1[0]), (None, 1));
+    assert!(alone.unpatched_kernel_files().unwrap().ends_with("vmlinux"));
+
+    let folder = ".debug/[kernel.kcore]/07/2026010100000000";
+    root.write(&format!("{folder}/kallsyms"), format!("{KERNEL:x} T _text\n").as_bytes());
+    root.write(&format!("{folder}/kcore"), &Binary::new(X86_64, KERNEL - TEXT).bytes());
+    let both = kernel(root.search()).finish();
+    assert_eq!((seen(&both, CpuMode::Kernel, KERNEL, 1).1[0], both.unpatched_kernel_files()), (0x90, None));
+    let map = both.find_map(None, CpuMode::Kernel, Address(KERNEL), When::Exactly(Moment(1))).unwrap();
+    assert_eq!(both.elf_address(map, Address(KERNEL)), ElfAddress(LINKED + TEXT));
 }
 
 #[test]

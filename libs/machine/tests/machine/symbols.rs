@@ -151,6 +151,19 @@ fn debug_files_of_the_same_build_are_used() {
 }
 
 #[test]
+fn without_a_build_id_the_links_checksum_tells_the_debug_file() {
+    let debug = Binary::new(X86_64, 0).symbols(".symtab", &[("private", TEXT, 8, FUNCTION)]).bytes();
+    for (checksum, name) in [(crc32fast::hash(&debug), "private+0x0"), (1, "[unknown]")] {
+        let (root, link) = (Root::new(), [&b"a.dbg\0\0\0"[..], &checksum.to_le_bytes()].concat());
+        root.write("a", &Binary::new(X86_64, 0).data(".gnu_debuglink", &link).bytes());
+        root.write("a.dbg", &debug);
+        let mapped = root.map("/a", &[]);
+        assert_eq!(mapped.name(TEXT), name);
+        assert_eq!(mapped.0.file_warnings().concat().contains("a.dbg"), checksum == 1);
+    }
+}
+
+#[test]
 fn mini_debug_info_adds_to_the_dynamic_symbols() {
     let mut packer = XzWriter::new(Vec::new(), XzOptions::with_preset(0)).unwrap();
     packer.write_all(&debug_file(b"\xab\xcd\xef\x01")).unwrap();

@@ -1,10 +1,10 @@
 //! Reads what a recording says of threads and mappings into a machine.
 
 use rperf_flow::{Address, FileOffset};
-use rperf_machine::{BuildId, CpuMode, JitTime, MachineBuilder, Mapping, Moment};
+use rperf_machine::{BuildId, CpuMode, Inode, JitTime, MachineBuilder, Mapping, Moment};
 use rperf_perf_data::{
-    AttrFlags, Aux, Body, Ksymbol, Misc, Mmap, PerfData, Record, RecordError, RecordOffset, SampleType,
-    Switch, TimeConversion, TracepointField,
+    AttrFlags, Aux, Body, FileIdentity, Ksymbol, Misc, Mmap, PerfData, Record, RecordError, RecordOffset,
+    SampleType, Switch, TimeConversion, TracepointField,
 };
 use rustc_hash::FxHashMap;
 
@@ -156,7 +156,14 @@ impl SideBand {
             Body::Mmap(map) => {
                 // As in perf, a mapping that claims no machine is a process's. A sample like that is nobody's.
                 let mode = Some(cpu_mode(record.misc())).filter(|&mode| mode != CpuMode::Other);
-                machine.map(at, map.pid, map.tid, mode.unwrap_or(CpuMode::User), &mapping(&map));
+                machine.map_inode(
+                    at,
+                    map.pid,
+                    map.tid,
+                    mode.unwrap_or(CpuMode::User),
+                    &mapping(&map),
+                    inode(&map),
+                );
                 machine.jit_dump(at, map.pid, map.tid, map.path, &|time| generated.moment(time));
             }
             Body::TimeConv(conversion) => generated.conversion = Some(conversion),
@@ -209,6 +216,11 @@ pub(crate) fn cpu_mode(misc: Misc) -> CpuMode {
         rperf_perf_data::CpuMode::GuestUser => CpuMode::GuestUser,
         _ => CpuMode::Other,
     }
+}
+
+fn inode(map: &Mmap<'_>) -> Option<Inode> {
+    let FileIdentity::Inode { major, minor, inode, generation } = map.details?.file else { return None };
+    Some(Inode { device: (major, minor), number: inode, generation })
 }
 
 fn mapping<'a>(map: &Mmap<'a>) -> Mapping<'a> {

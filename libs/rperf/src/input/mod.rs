@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rperf_files::{Inputs, MappedFile};
-use rperf_machine::{ImageSearch, KernelSearch, Overlay};
+use rperf_machine::{ImageSearch, Overlay};
 use rperf_perf_data::{Body, PerfData, RecordOffset};
 
 use crate::error::Error;
@@ -78,7 +78,7 @@ impl Source {
     /// Adds what its folder brings: the kernel of `perf record --kcore`.
     #[must_use]
     pub fn with_own_kernel(mut self) -> Self {
-        if let KernelSearch { kallsyms: list @ None, vmlinux: None } = &mut self.search.kernel {
+        if let list @ None = &mut self.search.kernel.kallsyms {
             *list = Some(self.path.join("kcore_dir/kallsyms")).filter(|path| path.exists());
         }
         self

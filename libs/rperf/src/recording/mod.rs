@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rperf_files::Inputs;
 use rperf_flow::{Address, Code, Context, Fault, MapId, Totals, TraceOffset};
-use rperf_machine::{ImageId, Machine, MachineBuilder, Missing, Moment, Symbol};
+use rperf_machine::{ImageId, Machine, MachineBuilder, Missing, Moment, Provenance, Symbol};
 use rperf_perf_data::PerfData;
 use rustc_hash::FxHashMap;
 
@@ -73,6 +73,9 @@ impl Recording {
         let mut search = source.search.clone();
         let data = input.perf_data();
         search.kernel_release = data.and_then(|data| data.features().os_release.clone());
+        search.provenance = data
+            .map(|data| Provenance::new(data.features().hostname.clone(), data.name()))
+            .unwrap_or_default();
         let mut machine = MachineBuilder::with_overlays(search, &images)?;
         let side_band = data.map(|data| SideBand::read(data, timebase, &mut machine)).unwrap_or_default();
         warnings.extend(data.into_iter().flat_map(|data| side_band.warnings(data)));

@@ -11,28 +11,34 @@ use crate::{PROGRAM, assert_holds, build, printed, run};
 
 const ID: &str = "00112233445566778899aabbccddeeff00112233";
 
-/// Serves `files` by their last name, and tells its URL and the paths that it is asked for.
-fn serve(files: Vec<(&'static str, Vec<u8>)>) -> (String, Receiver<String>) {
+/// Gives each request's head to `answer`, with its number from 0. It tells its URL and the paths that it is asked for.
+fn serve_with(answer: impl Fn(usize, &[String]) -> Vec<u8> + Send + 'static) -> (String, Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (url, (sender, asked)) = (format!("http://{}/", listener.local_addr().unwrap()), mpsc::channel());
     thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let path = head.collect::<Vec<_>>()[0].split(' ').nth(1).unwrap().to_owned();
-            let file = files.iter().find(|(name, _)| path == format!("/buildid/{ID}/{name}"));
-            let (status, body) = file.map_or(("404 Not Found", &[][..]), |(_, body)| ("200 OK", body));
-            sender.send(path).unwrap();
-            write!(
-                stream,
-                "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n",
-                body.len()
-            )
-            .unwrap();
-            stream.write_all(body).unwrap();
+        for (number, mut stream) in listener.incoming().flatten().enumerate() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            _ = sender.send(head[0].split(' ').nth(1).unwrap().to_owned());
+            _ = stream.write_all(&answer(number, &head));
         }
     });
     (url, asked)
+}
+
+/// The end of the connection ends the body.
+fn response(status: &str, announced: usize, body: &[u8]) -> Vec<u8> {
+    [format!("HTTP/1.0 {status}\r\nX-DEBUGINFOD-SIZE: {announced}\r\n\r\n").as_bytes(), body].concat()
+}
+
+/// Serves `files` by their last name.
+fn serve(files: Vec<(&'static str, Vec<u8>)>) -> (String, Receiver<String>) {
+    serve_with(move |_, head| {
+        match files.iter().find(|(name, _)| head[0].contains(&format!("/buildid/{ID}/{name} "))) {
+            Some((_, body)) => response("200 OK", body.len(), body),
+            None => response("404 Not Found", 0, b""),
+        }
+    })
 }
 
 /// It inherits no variable, so no proxy or other server is ever asked.
@@ -75,9 +81,87 @@ fn another_build_is_refused_and_not_kept() {
     let run = run(&mut script(folder.path(), &url, "ip"));
     assert_holds(
         &run.stderr,
-        &["missing binary /bin/app", "searched debuginfod: cannot be read (invalid data)"],
+        &["missing binary /bin/app", "searched debuginfod: the download failed", "it sent another build"],
     );
     assert_eq!(fs::read_dir(folder.path().join(".cache/debuginfod_client").join(ID)).unwrap().count(), 0);
+}
+
+fn cached(folder: &tempfile::TempDir) -> std::path::PathBuf {
+    folder.path().join(".cache/debuginfod_client").join(ID).join("executable")
+}
+
+#[test]
+fn a_failed_request_is_made_again_and_then_told() {
+    let file = binary("root");
+    for (failure, words) in [
+        (Vec::new(), "debuginfod http://127.0.0.1"),
+        (response("503 Service Unavailable", 0, b""), "it answered 503 Service Unavailable"),
+        (response("200 OK", file.len(), &file[..100]), "it sent 100 bytes of"),
+    ] {
+        let (folder, whole) = (recording("missing"), response("200 OK", file.len(), &file));
+        let (url, asked) =
+            serve_with(move |number, _| if number < 5 { failure.clone() } else { whole.clone() });
+        assert_holds(
+            &run(&mut script(folder.path(), &url, "ip")).stderr,
+            &[words, "1 file could not be fetched"],
+        );
+        assert_eq!((asked.try_iter().count(), cached(&folder).exists()), (3, false));
+        assert_eq!(printed(&mut script(folder.path(), &url, "ip")).trim(), "500000");
+    }
+}
+
+#[test]
+fn a_miss_is_remembered_for_as_long_as_the_cache_says() {
+    let (folder, (url, asked)) = (recording("missing"), serve(Vec::new()));
+    let requests = || (run(&mut script(folder.path(), &url, "ip")), asked.try_iter().count()).1;
+    assert_eq!([requests(), requests()], [1, 0]);
+    fs::write(folder.path().join(".cache/debuginfod_client/cache_miss_s"), "0\n").unwrap();
+    assert_eq!(requests(), 1);
+}
+
+#[test]
+fn a_cut_file_in_the_cache_is_fetched_again() {
+    let (folder, (url, _asked)) = (recording("missing"), serve(vec![("executable", binary("root"))]));
+    fs::create_dir_all(cached(&folder).parent().unwrap()).unwrap();
+    fs::write(cached(&folder), &binary("root")[..0x1000]).unwrap();
+    assert_eq!(printed(&mut script(folder.path(), &url, "ip,sym")).trim(), "500000 main");
+}
+
+#[test]
+fn the_variables_are_those_of_elfutils() {
+    let file = binary("root");
+    let (url, _asked) =
+        serve_with(move |_, head| match head.iter().any(|line| line.eq_ignore_ascii_case("x-token: yes")) {
+            true => response("200 OK", file.len(), &file),
+            false => response("401 Unauthorized", 0, b""),
+        });
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let silent_url = silent.local_addr().unwrap().to_string();
+    for (urls, variable, complaint) in [
+        (url.replace("http://", ""), ("DEBUGINFOD_RETRY_LIMIT", "0"), ""),
+        (format!("ima:enforcing ima:ignore {url}"), ("DEBUGINFOD_MAXSIZE", "0"), ""),
+        ("file://tree".into(), ("DEBUGINFOD_MAXSIZE", "0"), ""),
+        (format!("ima:enforcing {url}"), ("DEBUGINFOD_MAXSIZE", "0"), "signatures"),
+        (url.clone(), ("DEBUGINFOD_MAXSIZE", "100"), "more than 100 bytes"),
+        (url.clone(), ("DEBUGINFOD_HEADERS_FILE", ""), "it answered 401 Unauthorized"),
+        (silent_url.clone(), ("DEBUGINFOD_TIMEOUT", "1"), "within DEBUGINFOD_TIMEOUT"),
+        (silent_url, ("DEBUGINFOD_MAXTIME", "1"), "longer than DEBUGINFOD_MAXTIME"),
+    ] {
+        let folder = recording("missing");
+        let in_tree = folder.path().join("tree/buildid").join(ID);
+        fs::create_dir_all(&in_tree)
+            .and_then(|()| fs::write(in_tree.join("executable"), binary("root")))
+            .unwrap();
+        fs::write(folder.path().join("headers"), "\r\nX-Token: yes\r\n").unwrap();
+        let mut command = script(folder.path(), &urls, "ip");
+        let run = run(command.envs([
+            ("DEBUGINFOD_HEADERS_FILE", "headers"),
+            ("DEBUGINFOD_RETRY_LIMIT", "0"),
+            variable,
+        ]));
+        assert_holds(&run.stderr, &[complaint]);
+        assert_eq!(cached(&folder).exists(), complaint.is_empty(), "{urls} {variable:?}: {}", run.stderr);
+    }
 }
 
 #[test]

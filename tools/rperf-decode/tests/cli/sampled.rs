@@ -1,6 +1,7 @@
 //! Writes recordings of ordinary samples, from any machine.
 
-use std::fs::{self, File};
+use std::fs;
+use std::io::Cursor;
 
 use rperf_perf_data::{
     Attr, Body, ByteOrder, Comm, Event, Features, Header, Misc, Mmap, Sample, SampleId, SampleType, Writer,
@@ -16,7 +17,7 @@ pub const USER_FRAMES: u64 = (-512i64).cast_unsigned();
 /// One event, `cpu-clock`, in thread 1, `app`.
 pub struct Sampled {
     folder: TempDir,
-    writer: Writer<File>,
+    writer: Writer<Cursor<Vec<u8>>>,
 }
 
 impl Sampled {
@@ -34,7 +35,7 @@ impl Sampled {
             ..Header::default()
         };
         let folder = TempDir::new().unwrap();
-        let writer = Writer::file(File::create(folder.path().join("perf.data")).unwrap(), &header).unwrap();
+        let writer = Writer::file(Cursor::default(), &header).unwrap();
         Self { folder, writer }
             .write(Misc::NONE, Body::Comm(Comm { pid: 1, tid: 1, name: b"app", is_exec: false }))
     }
@@ -67,7 +68,8 @@ impl Sampled {
     }
 
     pub fn finish(self) -> TempDir {
-        self.writer.finish().unwrap();
+        // It comes last, as a binary that is newer gets a warning.
+        fs::write(self.folder.path().join("perf.data"), self.writer.finish().unwrap().into_inner()).unwrap();
         self.folder
     }
 }

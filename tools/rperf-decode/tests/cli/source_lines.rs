@@ -67,6 +67,33 @@ fn a_package_takes_the_place_of_the_split_units() {
     assert_frames(&folder, "dwp");
 }
 
+#[test]
+fn a_missing_split_unit_is_named() {
+    let folder = compiled("1500 sample 0x500040 main", "-g -gsplit-dwarf");
+    let mut files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    fs::remove_file(files.find(|path| path.extension().is_some_and(|it| it == "dwo")).unwrap()).unwrap();
+    let run = run(&mut command_in(folder.path(), "script --no-itrace --symfs root --image outer -F ip,sym"));
+    assert_holds(&run.stderr, &["inlined functions are not shown", ".dwo is missing"]);
+}
+
+#[test]
+fn a_function_that_the_linker_dropped_hides_no_code() {
+    let dropped = "[[gnu::always_inline]] inline void wide() { asm volatile(\".fill 0x8000\"); } void dropped() { wide(); }";
+    for (version, source) in [(4, format!("{dropped} {SOURCE}")), (5, format!("{SOURCE}\n{dropped}"))] {
+        let folder = build("[events]\n1500 sample 0x4040 0x4140\n[intel-pt]\npsb; tsc 1000; psbend");
+        fs::write(folder.path().join("outer.cpp"), source).unwrap();
+        let linking = "-static -nostdlib -Wl,--gc-sections,-Ttext=0x4000,-Ttext-segment=0x2000,-e,outer";
+        tool(
+            &folder,
+            "c++",
+            &format!("-gdwarf-{version} -O1 -ffunction-sections {linking} outer.cpp -o outer"),
+        );
+        let expected =
+            ["4040 inner", "outer.cpp:2 (inlined)", "4040 outer", "outer.cpp:5", "4140 outer", "outer.cpp:6"];
+        assert_eq!(lines(&folder, "ip,sym,srcline"), expected);
+    }
+}
+
 /// What `dwz -m` makes of a function that was inlined: its name is at offset 0 of another file's strings.
 const SHARING: &str = r#"
     .globl outer; .type outer, @function
@@ -115,9 +142,9 @@ fn the_file_that_dwz_shares_is_found_from_the_binary_in_both_forms() {
             0
         );
         for input in [&image, "-i made"] {
-            let text =
-                printed(&mut command_in(folder.path(), &format!("script --no-itrace -F ip,sym {input}")));
-            assert_holds(&text, &[&format!("500040 {name} (inlined)\n"), "500040 outer\n"]);
+            let run = run(&mut command_in(folder.path(), &format!("script --no-itrace -F ip,sym {input}")));
+            assert_eq!(run.stderr.contains("../common is missing"), name == "??");
+            assert_holds(&run.stdout, &[&format!("500040 {name} (inlined)\n"), "500040 outer\n"]);
         }
     }
 }
