@@ -1,5 +1,7 @@
 //! How a decoder learns what was running and reads its code, without opening a file.
 
+use std::ops::Range;
+
 use crate::{Address, MapId, SpaceId, ThreadId, TraceOffset};
 
 /// A reading of the trace's own clock, such as the x86 time stamp counter. Zero means unknown.
@@ -28,6 +30,18 @@ pub struct Mapping<'code> {
     pub region: u32,
     /// The bytes from `start` on, or `None` if the image is missing. They may be fewer or more than `size`.
     pub bytes: Option<&'code [u8]>,
+    /// The parts that another mapping covers at some time, such as patched lines of the kernel. They are in order,
+    /// and apart. Only [`Code::find`] tells what is there now, so no block and no link leads into one.
+    pub holes: &'code [Range<Address>],
+}
+
+impl Mapping<'_> {
+    /// The offset up to which code can run on from `offset`; `offset` itself if that is in a hole.
+    pub fn end_of_run(&self, offset: u64) -> u64 {
+        let address = self.start.plus(offset);
+        let next = self.holes.get(self.holes.partition_point(|hole| hole.end <= address));
+        next.map_or(self.size, |hole| hole.start.max(address).since(self.start).min(self.size))
+    }
 }
 
 /// The code of a traced machine.
@@ -37,6 +51,21 @@ pub trait Code: Sync {
 
     /// Describes a mapping that [`Self::find`] returned.
     fn mapping(&self, map: MapId) -> Mapping<'_>;
+
+    /// [`Mapping::start`] alone.
+    fn start(&self, map: MapId) -> Address {
+        self.mapping(map).start
+    }
+
+    /// As [`Self::find`], and whether every address of that mapping is sure to give the same answer.
+    fn find_whole(&self, context: Context, address: Address) -> Option<(MapId, bool)> {
+        Some((self.find(context, address)?, false))
+    }
+
+    /// Stands for `context.space` at addresses with the top bit set. Processes that share a kernel share this.
+    fn upper_space(&self, context: Context) -> SpaceId {
+        context.space
+    }
 }
 
 /// Who ran on the CPU that one stream of trace comes from.
@@ -76,7 +105,7 @@ impl Code for FixedCode<'_> {
 
     fn mapping(&self, map: MapId) -> Mapping<'_> {
         let (start, bytes) = self.images[map.0 as usize];
-        Mapping { start, size: bytes.len() as u64, region: map.0, bytes: Some(bytes) }
+        Mapping { start, size: bytes.len() as u64, region: map.0, bytes: Some(bytes), holes: &[] }
     }
 }
 

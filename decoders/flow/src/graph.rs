@@ -14,6 +14,7 @@ const SHARDS: usize = 64;
 
 /// A block in one mapping, and so an address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct BlockRef {
     /// The block that starts there.
     pub block: BlockId,
@@ -88,7 +89,7 @@ impl Graph {
         Ok(BlockRef { block: block.ok_or(Fault::Unreadable(map))?, map })
     }
 
-    /// The block that an edge leads to, if it lies in the same mapping. Any other needs [`Self::locate`].
+    /// The block that an edge leads to, if it lies in the same mapping and in no hole. Any other needs [`Self::locate`].
     #[inline]
     pub fn follow(&self, code: &dyn Code, map: MapId, from: &Block, edge: Edge) -> Option<BlockId> {
         match from.link(edge) {
@@ -99,13 +100,18 @@ impl Graph {
 
     #[cold]
     fn link(&self, mapping: &Mapping<'_>, from: &Block, edge: Edge) -> Option<BlockId> {
-        let offset = Some(from.target_offset(edge)).filter(|&offset| offset < mapping.size)?;
+        let offset = Some(from.target_offset(edge)).filter(|&offset| offset < mapping.end_of_run(offset))?;
         let target = self.find_or_read(mapping, offset, from.set)?;
         from.set_link(edge, target);
         Some(target)
     }
 
-    fn find_or_read(&self, mapping: &Mapping<'_>, offset: u64, set: InstructionSet) -> Option<BlockId> {
+    pub(crate) fn find_or_read(
+        &self,
+        mapping: &Mapping<'_>,
+        offset: u64,
+        set: InstructionSet,
+    ) -> Option<BlockId> {
         let key = (mapping.region, set, offset);
         // The table takes its buckets from the low bits of the same hash and its tags from the top seven.
         let shard = &self.by_start[(FxBuildHasher.hash_one(key) >> 40) as usize % SHARDS];
@@ -113,7 +119,7 @@ impl Graph {
         if let Some(&id) = known.get(&key) {
             return Some(id);
         }
-        let block = Block::read(mapping.bytes?, mapping.size, offset, set);
+        let block = Block::read(mapping.bytes?, mapping.end_of_run(offset), offset, set);
         let id = BlockId::from_index(self.blocks.push(block))?;
         known.insert(key, id);
         Some(id)
@@ -137,5 +143,18 @@ mod tests {
         assert_eq!(graph.follow(&code, first.map, graph.block(first.block), Edge::Taken), Some(jump.block));
         assert_eq!(graph.follow(&code, jump.map, graph.block(jump.block), Edge::Taken), None);
         assert_eq!(locate(0x1005), Err(Fault::Unmapped));
+    }
+
+    #[test]
+    fn neither_a_block_nor_a_link_leads_into_a_hole() {
+        // nop; nop; nop; nop; jz back to the first
+        let (bytes, holes) =
+            (Some(&[0x90, 0x90, 0x90, 0x90, 0x74, 0xfa][..]), &[Address(0x1002)..Address(0x1004)]);
+        let (graph, mapping) =
+            (Graph::default(), Mapping { start: Address(0x1000), size: 6, region: 0, bytes, holes });
+        let read = |offset| graph.block(graph.find_or_read(&mapping, offset, SET).unwrap());
+        assert_eq!([0, 2, 4].map(|offset| read(offset).count), [2, 1, 1]);
+        assert_eq!(graph.link(&mapping, read(0), Edge::Next), None);
+        assert_eq!(graph.link(&mapping, read(4), Edge::Taken), graph.find_or_read(&mapping, 0, SET));
     }
 }

@@ -72,6 +72,7 @@ impl Summary {
 /// It leaves at most one call open, and only its last branch may have a target that the code does not name.
 /// That target is where the path goes on. A step may stop in the middle of a block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Step {
     /// Where it starts.
     pub start: BlockRef,
@@ -136,6 +137,14 @@ impl Step {
     #[inline]
     pub fn shape(&self) -> u32 {
         u32::from(self.instructions) | u32::from(self.outcomes) << 16 | u32::from(self.summary.0) << 24
+    }
+
+    /// The step with this [shape](Self::shape).
+    #[inline]
+    pub fn with_shape(start: BlockRef, open_call: BlockId, shape: u32) -> Self {
+        let (instructions, outcomes, summary) =
+            (shape as u16, (shape >> 16) as u8, Summary((shape >> 24) as u8));
+        Self { start, open_call, instructions, outcomes, summary }
     }
 
     /// Walks it again, in the graph that it was made in.

@@ -71,7 +71,7 @@ impl<'a> Walk<'a> {
             let map = code.find(context, address).ok_or(Fault::Unmapped)?;
             self.graph.locate(code, context, address, set_of(map))
         })?;
-        self.enter(place, code.mapping(place.map).start)
+        self.enter(place, code.start(place.map))
     }
 
     fn enter(&self, place: BlockRef, base: Address) -> Result<Arrival<'a>, Fault> {

@@ -11,7 +11,7 @@ use crate::cursor::Cursor;
 use crate::ip_forms::{IP_FORMS, TIP_SIZES};
 use crate::returns::{Returns, SLOTS};
 use crate::spare_capacity::SpareCapacity;
-use crate::step_cache::{self, DONE, StepCache, THEN_TARGET};
+use crate::step_cache::{self, DONE, Entry, StepCache, THEN_TARGET};
 use crate::tally::Tally;
 
 const MTC: u8 = 0x59;
@@ -28,7 +28,8 @@ pub(crate) struct Registers {
     /// What is left of the last TNT packet. While the loop runs, what it was when the present steps began.
     pub bits: u8,
     pub last_ip: Address,
-    pub view: View,
+    /// For the lower half of the address space, and for the upper.
+    pub views: [View; 2],
     pub instructions: u64,
     pub branches: u64,
     /// The last step, but for its map.
@@ -60,6 +61,11 @@ pub(crate) enum Exit {
     NoStep(u8),
     /// A branch went to `last_ip`, whose place is not in the cache.
     NoBlock,
+}
+
+/// Which half of the address space an address lies in.
+pub(crate) const fn half(address: Address) -> usize {
+    (address.0 >> 63) as usize
 }
 
 pub(crate) const fn is_short_tnt(byte: u8) -> bool {
@@ -95,13 +101,13 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
     piece: &mut Piece,
 ) -> Exit {
     let (BlockRef { mut block, mut map }, mut bits) = (registers.place, usize::from(registers.bits));
-    let (step_cache, block_cache, stack, mut depth) =
-        (&**step_cache, block_cache, &mut returns.recent, returns.depth);
+    let (step_cache, stack, older, mut depth) =
+        (&**step_cache, &mut returns.recent, &mut returns.older, returns.depth);
     let mut packets = Cursor::new(bytes, registers.at, registers.stop);
     let mut steps = SpareCapacity::of(&mut piece.steps, Tally::MOST_STEPS);
     let mut ticks = SpareCapacity::of(&mut piece.timestamps, usize::MAX);
     let (mut tally, mut tally_at_delta, mut steps_left) = (Tally::default(), Tally::NEVER, Tally::MOST_STEPS);
-    let (done, mut last_step) = (usize::from(DONE), None);
+    let (done, mut last_step) = (usize::from(DONE), None::<&Entry>);
 
     // Takes steps until nothing is left of `bits`.
     macro_rules! run_steps {
@@ -117,25 +123,29 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                     cold_path();
                     break Some(Exit::NoStep(bits as u8));
                 };
-                let returns = entry.descent < 0;
+                let (step, returns) = (entry.step(BlockRef { block, map }), entry.descent() < 0);
                 // Calls and returns follow no pattern that the CPU could learn, so both are done without a branch.
                 let caller = stack[depth % SLOTS];
-                stack[depth % SLOTS + 1] = BlockRef { block: entry.step.open_call, map };
-                depth = depth.wrapping_add_signed(entry.descent.into());
+                stack[depth % SLOTS + 1] = BlockRef { block: step.open_call, map };
+                depth = depth.wrapping_add_signed(entry.descent().into());
                 if depth > Returns::MAX_DEPTH {
                     cold_path();
-                    depth = if depth == SLOTS { Returns::MAX_DEPTH } else { 0 };
-                    break Some(Exit::Unusual);
+                    depth = if returns { 0 } else { Returns::MAX_DEPTH };
+                    // A return that has a TIP needs nothing from the older calls.
+                    if !returns || step.outcomes & 1 == 1 {
+                        break Some(Exit::Unusual);
+                    }
+                    older.truncate(older.len().saturating_sub(1));
                 }
                 if KEEPS_PATH {
-                    steps.push(&entry.step).into_iter().for_each(|step| step.start.map = map);
+                    steps.push(step);
                 } else {
-                    (last_step, steps_left) = (Some(&entry.step), steps_left - 1);
+                    (last_step, steps_left) = (Some(entry), steps_left - 1);
                 }
-                tally.add(entry.tally);
+                tally.add(entry.shape);
                 block = select_unpredictable(returns, caller.block, entry.next);
                 map = select_unpredictable(returns, caller.map, map);
-                bits = usize::from(entry.rest);
+                bits = usize::from(entry.rest());
                 if bits == done {
                     break None;
                 }
@@ -157,7 +167,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                 cold_path();
                 break $exit Exit::Unusual;
             }
-            if KEEPS_PATH && ticks.push(&Timestamp { steps: steps.len() as u32, clock: delta }).is_none() {
+            if KEEPS_PATH && !ticks.push(Timestamp { steps: steps.len() as u32, clock: delta }) {
                 cold_path();
                 break $exit Exit::Full;
             }
@@ -212,7 +222,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                 IP_FORMS[usize::from(byte >> 5)].expand(u64::from_le_bytes(*payload), registers.last_ip);
             registers.last_ip = target;
             packets.pass(size);
-            let Some(found) = block_cache.get(registers.view, target) else {
+            let Some(found) = block_cache.get(registers.views[half(target)], target) else {
                 cold_path();
                 break Exit::NoBlock;
             };
@@ -231,7 +241,9 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
         }
     };
     returns.depth = depth;
-    if let Some(&last) = steps.finish().last().or(last_step) {
+    if let Some(last) =
+        steps.finish().last().copied().or(last_step.map(|entry| entry.step(BlockRef::default())))
+    {
         registers.last_step = last;
     }
     ticks.finish();

@@ -37,6 +37,7 @@ mod inner_loop;
 mod ip_forms;
 pub mod packet;
 mod pending;
+mod planner;
 mod returns;
 mod run;
 mod spare_capacity;

@@ -15,7 +15,7 @@ pub(crate) struct Returns {
     pub recent: [BlockRef; SLOTS + 1],
     /// The slot of the newest place.
     pub depth: usize,
-    older: Vec<Address>,
+    pub older: Vec<Address>,
 }
 
 impl Returns {

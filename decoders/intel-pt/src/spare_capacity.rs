@@ -29,19 +29,17 @@ impl<'a, T: Copy> SpareCapacity<'a, T> {
         (self.spare.start.addr() - self.buffer.addr()) / size_of::<T>()
     }
 
-    /// `None` if there is no spare.
+    /// False if it is full.
     #[inline]
-    pub(crate) fn push(&mut self, item: &T) -> Option<&mut T> {
+    pub(crate) fn push(&mut self, item: T) -> bool {
         let slot = self.spare.start;
         if self.is_full() {
-            return None;
+            return false;
         }
         self.spare.start = slot.wrapping_add(1);
-        // SAFETY: The slot lies within the capacity of a vector that is borrowed, and it is written before it is lent.
-        unsafe {
-            slot.copy_from_nonoverlapping(item, 1);
-            Some(&mut *slot)
-        }
+        // SAFETY: The slot lies within the capacity of a vector that is borrowed.
+        unsafe { slot.write(item) };
+        true
     }
 
     /// Makes what was pushed a part of the vector, and returns that part.
@@ -63,8 +61,7 @@ mod tests {
         let mut vector = Vec::with_capacity(3);
         vector.push(1);
         let mut spare = SpareCapacity::of(&mut vector, 5);
-        *spare.push(&2).unwrap() += 10;
-        assert_eq!((spare.push(&3).copied(), spare.push(&4).copied()), (Some(3), None));
+        assert_eq!([12, 3, 4].map(|item| spare.push(item)), [true, true, false]);
         assert_eq!(spare.finish(), [12, 3]);
         assert_eq!(vector, [1, 12, 3]);
     }

@@ -101,6 +101,11 @@ impl Machine {
         (self.space_names.combine(process, epoch), remapped.min(patched))
     }
 
+    /// Names the state of the host's kernel alone.
+    pub fn kernel_space(&self, at: Moment) -> SpaceId {
+        SpaceNames::kernel_alone(self.kernel.epoch(at).0)
+    }
+
     /// The space of the guest that a thread runs while it has the space `host`.
     pub fn guest_space(&self, host: SpaceId) -> SpaceId {
         SpaceNames::guest(host)
@@ -155,6 +160,17 @@ impl Machine {
         let is_guest = matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel);
         self.find_map(thread, mode, address, When::Estimated(at))
             .or(is_guest.then_some(self.unknown_guest_memory))
+    }
+
+    /// What [`Self::find_code`] gives in user mode, if it is sure to give the same for all addresses of that map.
+    pub fn find_whole_map(&self, thread: ThreadId, address: Address, at: Moment) -> Option<MapId> {
+        let found = self.spaces.find_own(self.threads.get(thread).process, address, at);
+        found.filter(|&map| self.map(map).end <= self.kernel_start)
+    }
+
+    /// The parts of a kernel's map that a patch or a program covers at some time, in order.
+    pub fn holes(&self, map: MapId) -> &[Range<Address>] {
+        self.spaces.holes.get(&map).map_or(&[], |holes| holes)
     }
 
     /// The code from the start of a map, with the kernel's patches. It may be shorter or longer than the map.

@@ -29,7 +29,7 @@ pub(crate) struct CodeView<'a> {
     level: Option<u8>,
     /// The instruction set of the block that was asked for last.
     set: InstructionSet,
-    /// The mapping that was read last, with its start and its bytes.
+    /// The mapping that was read last, unless it has holes; its start; and its bytes up to the next hole.
     open: (Option<MapId>, Address, &'a [u8]),
     last_read: Address,
 }
@@ -109,9 +109,12 @@ impl<'a> CodeView<'a> {
     fn find_word(&mut self, address: Address) -> Option<u32> {
         let map = self.map(address)?;
         if self.open.0 != Some(map) {
-            let Mapping { start, size, bytes, .. } = self.code.mapping(map);
-            let bytes = bytes.unwrap_or_default();
-            self.open = (Some(map), start, &bytes[..size.min(bytes.len() as u64) as usize]);
+            let mapping = self.code.mapping(map);
+            let (bytes, offset) = (mapping.bytes.unwrap_or_default(), address.since(mapping.start));
+            let end = mapping.end_of_run(offset).max(offset.saturating_add(4)).min(mapping.size);
+            // Beyond a hole, the same mapping needs another end.
+            let whole = Some(map).filter(|_| mapping.holes.is_empty());
+            self.open = (whole, mapping.start, &bytes[..end.min(bytes.len() as u64) as usize]);
         }
         self.open_word(address)
     }

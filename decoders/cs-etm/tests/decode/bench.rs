@@ -165,7 +165,7 @@ impl Code for Bench {
 
     fn mapping(&self, map: MapId) -> Mapping<'_> {
         let (_, start, bytes) = &self.images[map.0 as usize];
-        Mapping { start: *start, size: bytes.len() as u64, region: map.0, bytes: Some(bytes) }
+        Mapping { start: *start, size: bytes.len() as u64, region: map.0, bytes: Some(bytes), holes: &[] }
     }
 }
 

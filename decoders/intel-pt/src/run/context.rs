@@ -44,7 +44,7 @@ impl Run<'_> {
         if context.space != self.state.context.space {
             let (graph, code) = (self.graph, self.window.code);
             self.returns.keep_addresses(|place| address_of(graph, code, place));
-            self.place = None;
+            (self.place, self.upper_space) = (None, code.upper_space(context));
         }
         if std::mem::replace(&mut self.state.context, context) != context {
             self.event(Event::Context(context));

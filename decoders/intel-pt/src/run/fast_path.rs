@@ -6,7 +6,11 @@ use super::{Outcome, Run, address_of};
 use crate::Config;
 use crate::inner_loop::{self, Exit, NEVER, Registers, Tables};
 use crate::packet::Tnt;
-use crate::step_cache::{self, DONE, Planner};
+use crate::planner::Planner;
+use crate::step_cache::{self, DONE, Departure};
+
+/// So many departures without a packet may be an endless loop, which only the slow path can tell.
+const MOST_DEPARTURES: u32 = 64;
 
 impl<'a> Run<'a> {
     fn planner(&self) -> Planner<'a> {
@@ -66,7 +70,7 @@ impl<'a> Run<'a> {
             place,
             bits,
             last_ip,
-            view: self.view(),
+            views: self.views(),
             // The slow path finds the very branch at which the context ends.
             delta_budget: if self.config.reports_cycles {
                 0
@@ -99,6 +103,7 @@ impl<'a> Run<'a> {
     fn run_inner_loop(&mut self, registers: &mut Registers) -> Option<Address> {
         let (planner, run) =
             (self.planner(), inner_loop::specialized(self.config.timing.has_cycles, self.out.keeps_path()));
+        let (mut progress, mut departures) = ((registers.at, registers.bits), 0);
         loop {
             let tables = Tables {
                 step_cache: self.step_cache,
@@ -106,6 +111,18 @@ impl<'a> Run<'a> {
                 returns: &mut self.returns,
             };
             let exit = run(registers, self.window.bytes, tables, &mut self.out.piece);
+            if let Some(Departure { from, edge }) = Departure::of(registers.place.block) {
+                let target = self.graph.block(from).target(self.window.code.start(registers.place.map), edge);
+                let Ok(place) = self.block_at(target) else { return Some(target) };
+                let now = (registers.at, registers.bits);
+                departures = if std::mem::replace(&mut progress, now) == now { departures + 1 } else { 0 };
+                registers.place = place;
+                match exit {
+                    _ if departures > MOST_DEPARTURES => return None,
+                    Exit::NoStep(_) => continue,
+                    _ => {}
+                }
+            }
             match exit {
                 Exit::Unusual => return None,
                 Exit::Full if !self.out.keeps_path() => {}
@@ -115,14 +132,10 @@ impl<'a> Run<'a> {
                     Some(planned) => step_cache::insert(self.step_cache, bits, planned),
                     None => return None,
                 },
-                Exit::NoBlock => {
-                    let (target, state) = (registers.last_ip, &self.state);
-                    let locate = || self.graph.locate(self.window.code, state.context, target, state.set);
-                    let Ok(place) = self.block_cache.get_or_locate(registers.view, target, locate) else {
-                        return Some(target);
-                    };
-                    registers.place = place;
-                }
+                Exit::NoBlock => match self.block_at(registers.last_ip) {
+                    Ok(place) => registers.place = place,
+                    Err(_) => return Some(registers.last_ip),
+                },
             }
         }
     }

@@ -6,8 +6,8 @@ use super::walk::Here;
 use super::{Outcome, Run, flow_packets};
 use crate::Errata;
 use crate::packet::{CompressedIp, Packet, Tnt, Transaction};
+use crate::planner::is_emulated_write;
 use crate::state::Phase;
-use crate::step_cache::is_emulated_write;
 
 impl Run<'_> {
     pub(super) fn follow(&mut self, packet: Packet) -> Outcome {
@@ -200,7 +200,7 @@ impl Run<'_> {
         let (code, mut ip) = (self.window.code, self.state.ip);
         for _ in 0..MOST_BLOCKS {
             let Ok(place) = self.graph.locate(code, self.state.context, ip, self.state.set) else { break };
-            let (block, base) = (self.graph.block(place.block), code.mapping(place.map).start);
+            let (block, base) = (self.graph.block(place.block), code.start(place.map));
             if block.index_of(base, goal).is_some() {
                 return true;
             }

@@ -14,11 +14,12 @@ mod sync;
 mod walk;
 
 use rperf_flow::{
-    Address, BlockCache, BlockRef, Code, Decoded, Event, Fault, Graph, PathWriter, Step, TraceOffset, View,
+    Address, BlockCache, BlockRef, Code, Decoded, Event, Fault, Graph, PathWriter, SpaceId, Step,
+    TraceOffset, View,
 };
 
 use crate::clock::LOOKAHEAD;
-use crate::inner_loop::OVF;
+use crate::inner_loop::{OVF, half};
 use crate::packet::{CompressedIp, ExecMode, Packet, PacketError, Packets};
 use crate::returns::Returns;
 use crate::state::Phase;
@@ -38,6 +39,8 @@ pub(crate) struct Run<'a> {
     block_cache: &'a mut BlockCache,
     window: Window<'a>,
     state: State,
+    /// That of `state.context`.
+    upper_space: SpaceId,
     out: PathWriter,
     returns: Returns,
     /// The next packet, the one being handled and the stop, as indexes into the window.
@@ -55,7 +58,7 @@ pub(crate) struct Run<'a> {
 }
 
 fn address_of(graph: &Graph, code: &dyn Code, place: BlockRef) -> Address {
-    graph.block(place.block).start(code.mapping(place.map).start)
+    graph.block(place.block).start(code.start(place.map))
 }
 
 /// The packets that `bytes` start with. Those that only tell the time or the CPU's mode are `None`.
@@ -85,6 +88,7 @@ impl<'a> Run<'a> {
             step_cache: &mut decoder.step_cache,
             block_cache: &mut decoder.block_cache,
             window,
+            upper_space: window.code.upper_space(state.context),
             out: PathWriter::new(keeps_path, state.start_state()).with_piece_length(decoder.piece_length),
             returns: Returns::new(std::mem::take(&mut state.returns)),
             at,
@@ -250,19 +254,18 @@ impl<'a> Run<'a> {
         (self.state.ip, self.state.set, self.place) = (ip, self.state.next_set, None);
     }
 
-    fn view(&self) -> View {
-        View::new(self.state.context.space, Some(self.state.set))
+    fn views(&self) -> [View; 2] {
+        [self.state.context.space, self.upper_space].map(|space| View::new(space, Some(self.state.set)))
+    }
+
+    fn block_at(&mut self, address: Address) -> Result<BlockRef, Fault> {
+        let seen = (self.views()[half(address)], self.state.context, self.state.set);
+        self.block_cache.locate(self.graph, self.window.code, seen, address)
     }
 
     /// The place of `state.ip`.
     fn locate(&mut self) -> Result<BlockRef, Fault> {
-        let (view, State { ip, set, context, .. }) = (self.view(), &self.state);
-        let place = match self.place {
-            Some(place) => place,
-            None => self
-                .block_cache
-                .get_or_locate(view, *ip, || self.graph.locate(self.window.code, *context, *ip, *set))?,
-        };
+        let place = self.place.map_or_else(|| self.block_at(self.state.ip), Ok)?;
         self.place = Some(place);
         Ok(place)
     }

@@ -92,7 +92,7 @@ impl<'a> Run<'a> {
         let place = self.locate().map_err(|fault| self.desync(fault, false))?;
         match self.graph.block(place.block) {
             block if block.count == 0 => Err(self.desync(Fault::Unreadable(place.map), false)),
-            block => Ok(Here { place, block, base: self.window.code.mapping(place.map).start }),
+            block => Ok(Here { place, block, base: self.window.code.start(place.map) }),
         }
     }
 

@@ -1,10 +1,9 @@
 //! A kernel's address space over time.
 //!
 //! The text and the modules hold at all times. Above them lies what changes: programs that come and go, and
-//! patched lines. Each state of that layer is an epoch. The lasting maps are cut beforehand wherever anything
-//! will ever lie above them, so that they keep their ids, and decoders their blocks, through all epochs.
+//! patched lines. Each state of that layer is an epoch. A lasting map has a hole wherever anything will ever lie
+//! above it, so that it keeps its id, and decoders their blocks and links, through all epochs.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rperf_flow::{Address, MapId};
@@ -43,13 +42,18 @@ impl KernelSpace {
 impl Spaces {
     /// A later one of `maps` hides an earlier one. `edits` are in order of time.
     pub fn add_kernel(&mut self, maps: &[Map], edits: &[(Moment, Edit)]) -> KernelSpace {
-        let cuts = cuts(edits);
-        let mut lasting = Tree::EMPTY;
+        let holes = holes(edits);
+        let (mut lasting, first_lasting) = (Tree::EMPTY, self.forest.next_id());
         for map in maps.iter().flat_map(|&map| self.outside_overlays(map)).collect::<Vec<_>>() {
-            let mut start = map.start;
-            for &end in cuts.range(map.start..map.end).chain([&map.end]) {
-                map.part(start, end).map(|part| self.forest.insert(&mut lasting, part));
-                start = end;
+            self.forest.insert(&mut lasting, map);
+        }
+        // The parts of the maps that later ones have split are among these.
+        for id in (first_lasting.0..self.forest.next_id().0).map(MapId) {
+            let &Map { start, end, .. } = self.forest.map(id);
+            let own = &holes[holes.partition_point(|hole| hole.end <= start)
+                ..holes.partition_point(|hole| hole.start < end)];
+            if !own.is_empty() {
+                self.holes.insert(id, own.into());
             }
         }
         let mut layer = Tree::EMPTY;
@@ -111,18 +115,24 @@ fn affected(address: Address, length: usize) -> Range<u64> {
     address.0.saturating_sub(before)..address.0.saturating_add(length as u64)
 }
 
-fn cuts(edits: &[(Moment, Edit)]) -> BTreeSet<Address> {
-    let mut cuts = BTreeSet::new();
-    for (_, edit) in edits {
-        match edit {
-            Edit::Map(map) => cuts.extend([map.start, map.end]),
-            Edit::Unmap(_) => {}
-            Edit::Poke { address, old, new } => {
-                let Range { start, end } = affected(*address, old.len().max(new.len()));
-                let lines = start / LINE..=end.div_ceil(LINE);
-                cuts.extend(lines.map(|line| Address(line.saturating_mul(LINE))));
-            }
+/// All that `edits` ever cover, in order.
+fn holes(edits: &[(Moment, Edit)]) -> Vec<Range<Address>> {
+    let covered = edits.iter().filter_map(|(_, edit)| match edit {
+        Edit::Map(map) => Some(map.start..map.end),
+        Edit::Unmap(_) => None,
+        Edit::Poke { address, old, new } => {
+            let Range { start, end } = affected(*address, old.len().max(new.len()));
+            Some(Address(start - start % LINE)..Address(end.div_ceil(LINE).saturating_mul(LINE)))
         }
-    }
-    cuts
+    });
+    let mut holes: Vec<_> = covered.filter(|hole| !hole.is_empty()).collect();
+    holes.sort_unstable_by_key(|hole| hole.start);
+    holes.dedup_by(|later, earlier| {
+        let touches = later.start <= earlier.end;
+        if touches {
+            earlier.end = earlier.end.max(later.end);
+        }
+        touches
+    });
+    holes
 }

@@ -12,7 +12,10 @@ mod kernel;
 mod names;
 mod patch;
 
+use std::ops::Range;
+
 use rperf_flow::{Address, MapId, SpaceId};
+use rustc_hash::FxHashMap;
 
 use self::earliest::Earliest;
 use self::forest::{Forest, Tree};
@@ -58,6 +61,7 @@ pub(crate) struct Spaces {
     forest: Forest,
     overlays: Tree,
     pub patches: Patches,
+    pub holes: FxHashMap<MapId, Box<[Range<Address>]>>,
     processes: Vec<Process>,
     programs: Vec<Program>,
     states: Vec<State>,
@@ -71,6 +75,7 @@ impl Spaces {
             forest: Forest::default(),
             overlays: Tree::EMPTY,
             patches: Patches::default(),
+            holes: FxHashMap::default(),
             processes: Vec::new(),
             programs: Vec::new(),
             states: vec![State { tree: Tree::EMPTY, program: 0 }],
@@ -155,6 +160,13 @@ impl Spaces {
             .or_else(|| program.earliest.find(address))
             .or(found)
             .or_else(|| self.processes[process.0].earliest.find(address))
+    }
+
+    /// The map that the running program has at `address`. Its whole range leads to it at an estimated time.
+    pub fn find_own(&self, process: ProcessId, address: Address, at: Moment) -> Option<MapId> {
+        let state = &self.states[self.state(process, at).0.0 as usize];
+        let first_map = self.programs[state.program].first_map;
+        self.forest.find(state.tree, address).filter(|&id| self.forest.origin(id) >= first_map)
     }
 
     /// Cuts the overlays out of `map`, so that code which runs on within one map cannot miss them.

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 const GUEST: u32 = 1 << 31;
 const COMBINED: u32 = 1 << 30;
+const KERNEL_ALONE: u32 = 1 << 29;
 
 /// Most pairs of a process's state and a kernel's epoch never come up, so each gets its id when it does.
 #[derive(Debug, Default)]
@@ -20,6 +21,10 @@ impl SpaceNames {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let next = known.len() as u32;
         SpaceId(COMBINED | *known.entry((process, epoch)).or_insert(next))
+    }
+
+    pub fn kernel_alone(epoch: u32) -> SpaceId {
+        SpaceId(KERNEL_ALONE | epoch)
     }
 
     pub fn guest(host: SpaceId) -> SpaceId {

@@ -1,14 +1,14 @@
 //! The machine as decoders see it.
 
-use rperf_flow::{Address, Code, Context, MapId, Mapping, ThreadId};
-use rperf_machine::{Machine, Moment};
+use rperf_flow::{Address, Code, Context, MapId, Mapping, SpaceId, ThreadId};
+use rperf_machine::{CpuMode, Machine, Moment};
 use rustc_hash::FxHashMap;
 
 /// A machine, with what a [`Code`] must add to it.
 #[derive(Debug)]
 pub(crate) struct MachineCode {
     pub machine: Machine,
-    /// For each map, the first that shows the same part of the same image.
+    /// For each map, the first that shows the same part of the same image. A map with holes shares with none.
     regions: Vec<u32>,
 }
 
@@ -17,6 +17,9 @@ impl MachineCode {
         let mut first = FxHashMap::default();
         let maps = machine.maps().iter().zip(0..);
         let regions = maps.map(|(map, id)| {
+            if !machine.holes(MapId(id)).is_empty() {
+                return id;
+            }
             *first.entry((map.image, map.version, map.offset, map.end.since(map.start))).or_insert(id)
         });
         Self { regions: regions.collect(), machine }
@@ -50,6 +53,26 @@ impl Code for MachineCode {
             size: map.end.since(map.start),
             region: self.regions[id.0 as usize],
             bytes: self.machine.code(id).ok(),
+            holes: self.machine.holes(id),
+        }
+    }
+
+    fn start(&self, map: MapId) -> Address {
+        self.machine.map(map).start
+    }
+
+    fn find_whole(&self, context: Context, address: Address) -> Option<(MapId, bool)> {
+        let thread = context.thread.filter(|_| self.machine.mode(context.space, address) == CpuMode::User);
+        match thread.and_then(|thread| self.machine.find_whole_map(thread, address, Moment(context.moment))) {
+            Some(map) => Some((map, true)),
+            None => Some((self.find(context, address)?, false)),
+        }
+    }
+
+    fn upper_space(&self, context: Context) -> SpaceId {
+        match self.machine.mode(context.space, Address(u64::MAX)) {
+            CpuMode::Kernel => self.machine.kernel_space(Moment(context.moment)),
+            _ => context.space,
         }
     }
 }
