@@ -36,10 +36,12 @@ bitflags::bitflags! {
         const INTERRUPTS_DISABLED = 1 << 13;
         /// It enabled or disabled interrupts.
         const INTERRUPTS_TOGGLE = 1 << 14;
-        /// The CPU had predicted it. perf has no such flag.
-        const PREDICTED = 1 << 16;
         /// The CPU had predicted something else.
-        const MISPREDICTED = 1 << 17;
+        const MISPREDICTED = 1 << 15;
+        /// Its condition failed. Only Arm SPE has samples of such branches.
+        const NOT_TAKEN = 1 << 16;
+        /// The CPU had predicted it. perf has no such flag.
+        const PREDICTED = 1 << 17;
     }
 }
 

@@ -36,6 +36,8 @@ pub enum Notice {
         /// Whether its registers are 32 bits wide.
         is_32_bit: bool,
     },
+    /// An operation that Arm SPE has sampled. Its data are for `rperf::Spe` to read.
+    Operation,
     /// An interrupt, or a like event (CFE). Its data are those of the EVD packets.
     ControlFlow {
         /// The type of event.

@@ -27,6 +27,11 @@ pub struct Binary<'r> {
 }
 
 impl Binary<'_> {
+    /// What tells it from other binaries in any recording: its build id, or else its file name.
+    pub fn identity(&self) -> String {
+        build_id(self.image).map_or_else(|| self.image.short_name().into(), |id| format!("the build {id}"))
+    }
+
     /// Where a site lies in the file, if it does.
     pub fn offset(&self, site: CodeLocation) -> Option<FileOffset> {
         let map = self.machine.map(site.map);
@@ -44,8 +49,16 @@ impl Binary<'_> {
 /// The busiest first.
 pub fn all_that_ran<'r>(machine: &'r Machine, counts: &Counts) -> Vec<Binary<'r>> {
     let mut binaries = BTreeMap::new();
-    for in_map in counts.instructions.chunk_by(|one, next| one.site.map == next.site.map) {
-        let (map, id) = (in_map[0].site.map, machine.map(in_map[0].site.map).image);
+    let ran = counts.instructions.chunk_by(|one, next| one.site.map == next.site.map);
+    let ran =
+        ran.map(|in_map| (in_map[0].site.map, in_map.iter().map(|instruction| instruction.count).sum()));
+    // A branch stack shows code on which no sample fell.
+    let branches = counts.branches.iter().flat_map(|branch| [Some(branch.from), branch.to]).flatten();
+    let mut passed: Vec<_> = branches.map(|end| (end.map, 0)).collect();
+    passed.sort_unstable();
+    passed.dedup();
+    for (map, instructions) in ran.chain(passed.into_iter().filter(|&(map, _)| machine.code(map).is_ok())) {
+        let id = machine.map(map).image;
         let image = machine.image(id);
         let build = build_id(image).map(|build| build.to_string()).ok_or(id);
         let binary = binaries.entry(build).or_insert(Binary {
@@ -58,7 +71,7 @@ pub fn all_that_ran<'r>(machine: &'r Machine, counts: &Counts) -> Vec<Binary<'r>
         if !binary.images.contains(&id) {
             binary.images.push(id);
         }
-        binary.instructions += in_map.iter().map(|instruction| instruction.count).sum::<u64>();
+        binary.instructions += instructions;
     }
     let mut binaries: Vec<_> = binaries.into_values().collect();
     binaries.sort_by_key(|binary| Reverse(binary.instructions));
@@ -112,8 +125,8 @@ impl<'r> Choice<'r> {
             all_that_ran(self.machine, counts).into_iter().partition(is_chosen);
         let (name, image) = (&self.name, self.machine.image(self.images[0]));
         Err(Error::Lacks(match chosen.len() {
-            1 => return Ok(chosen.remove(0)),
-            0 if image.bytes().is_err() => {
+            1 if chosen[0].image.bytes().is_ok() => return Ok(chosen.remove(0)),
+            0 | 1 if image.bytes().is_err() => {
                 format!("the file of {} was not found; give --symfs or --buildid-dir", described(image))
             }
             0 => {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use rperf::flow::ElfAddress;
-use rperf::machine::Image;
 use rperf::profile::Counts;
 
 use super::Error;
@@ -16,19 +15,25 @@ const PROFGEN_EXTERNAL: u64 = 1;
 /// An address of the ELF file, or `None` for one in another.
 type End = Option<u64>;
 
-pub struct Feedback<'r> {
+pub struct Feedback {
+    /// The [identity](Binary::identity) of the binary.
+    binary: String,
     /// How often each was taken, and how often mispredicted.
     branches: BTreeMap<(End, End), (u64, u64)>,
     /// By the first and the last instruction, and by whether a return led to the first.
     ranges: BTreeMap<(u64, u64, bool), u64>,
-    image: &'r Image,
 }
 
-impl<'r> Feedback<'r> {
-    pub fn new(binary: &Binary<'r>, counts: &Counts) -> Result<Self, Error> {
+impl Feedback {
+    /// Its places are the ELF file's addresses or, `by_offset`, its offsets, which AutoFDO reads since version 0.20.
+    pub fn new(binary: &Binary<'_>, counts: &Counts, by_offset: bool) -> Result<Self, Error> {
+        let place = |site| {
+            let address = binary.address(site)?;
+            if by_offset { Some(binary.image.elf_offset(ElfAddress(address))?.0) } else { Some(address) }
+        };
         let (mut branches, mut ranges) = (BTreeMap::<_, (u64, u64)>::new(), BTreeMap::new());
         for branch in &counts.branches {
-            let ends = (binary.address(branch.from), branch.to.and_then(|to| binary.address(to)));
+            let ends = (place(branch.from), branch.to.and_then(place));
             if ends != (None, None) {
                 let (count, mispredicted) = branches.entry(ends).or_default();
                 *count += branch.count;
@@ -36,7 +41,7 @@ impl<'r> Feedback<'r> {
             }
         }
         for range in &counts.ranges {
-            if let (Some(first), Some(last)) = (binary.address(range.first), binary.address(range.last))
+            if let (Some(first), Some(last)) = (place(range.first), place(range.last))
                 && first <= last
             {
                 *ranges.entry((first, last, range.follows_return)).or_default() += range.count;
@@ -50,7 +55,22 @@ impl<'r> Feedback<'r> {
         if branches.is_empty() {
             return Err(Error::Lacks(format!("its trace shows no taken branch in {}", binary.image.name())));
         }
-        Ok(Self { branches, ranges, image: binary.image })
+        Ok(Self { binary: binary.identity(), branches, ranges })
+    }
+
+    pub fn add(&mut self, more: Self) -> Result<(), Error> {
+        if more.binary != self.binary {
+            let (ran, wanted) = (more.binary, &self.binary);
+            return Err(Error::Lacks(format!(
+                "it ran {ran}, but the export is for {wanted}; --binary can name one by its id"
+            )));
+        }
+        for (ends, (count, mispredicted)) in more.branches {
+            let sum = self.branches.entry(ends).or_default();
+            *sum = (sum.0 + count, sum.1 + mispredicted);
+        }
+        more.ranges.into_iter().for_each(|(range, count)| *self.ranges.entry(range).or_default() += count);
+        Ok(())
     }
 
     pub fn write_bolt(&self, out: &mut impl Write) -> io::Result<()> {
@@ -73,15 +93,12 @@ impl<'r> Feedback<'r> {
         write_list(out, "->", self.branches.iter().filter_map(inward))
     }
 
-    /// Since version 0.20, AutoFDO reads file offsets.
     pub fn write_autofdo(&self, out: &mut impl Write) -> io::Result<()> {
-        let offset = |address| Some(self.image.elf_offset(ElfAddress(address))?.0);
-        let in_file = |((first, second), count)| Some(((offset(first)?, offset(second)?), count));
-        write_list(out, "-", self.plain_ranges().filter_map(in_file))?;
+        write_list(out, "-", self.plain_ranges())?;
         // The list of single addresses, which the ranges make needless.
         writeln!(out, "0")?;
         let inner = self.branches.iter().filter_map(|(&(from, to), &(count, _))| Some(((from?, to?), count)));
-        write_list(out, "->", inner.filter_map(in_file))
+        write_list(out, "->", inner)
     }
 
     fn plain_ranges(&self) -> impl Iterator<Item = ((u64, u64), u64)> {

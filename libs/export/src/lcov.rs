@@ -33,23 +33,42 @@ struct Ran<'a> {
     jumps: FxHashMap<FileOffset, Vec<(FileOffset, u64)>>,
 }
 
-pub fn write(binaries: &[Binary<'_>], counts: &Counts, out: &mut impl Write) -> Result<(), Error> {
-    let mut sources = BTreeMap::new();
-    for binary in binaries {
-        if let Some(rows) = binary.image.line_rows() {
-            Ran::new(binary, counts).cover(&rows, &mut sources);
+/// The source files of each binary, by its [identity](Binary::identity) and in the order in which they came.
+#[derive(Default)]
+pub struct Coverage(Vec<(String, BTreeMap<Box<str>, Source>)>);
+
+impl Coverage {
+    pub fn add(&mut self, binaries: &[Binary<'_>], counts: &Counts) -> Result<(), Error> {
+        let mut has_lines = false;
+        for (binary, rows) in binaries.iter().filter_map(|binary| Some((binary, binary.image.line_rows()?))) {
+            let (identity, sources) = (binary.identity(), Ran::new(binary, counts).cover(&rows));
+            has_lines |= !sources.is_empty();
+            match self.0.iter_mut().find(|(known, _)| *known == identity) {
+                Some((_, sums)) => {
+                    sources.into_iter().for_each(|(path, more)| sums.entry(path).or_default().add(more, true))
+                }
+                None => self.0.push((identity, sources)),
+            }
         }
+        if !has_lines {
+            let names = listed(binaries.iter().map(|binary| binary.image.name().into()));
+            let remedy = if binaries.iter().any(|binary| binary.machine.search().only.is_some()) {
+                "a fixture has them only if `bundle --whole-files` made it, from binaries built with -g"
+            } else {
+                "build with -g, or supply the debug file"
+            };
+            return Err(Error::Lacks(format!("no DWARF lines were found for {names}; {remedy}")));
+        }
+        Ok(())
     }
-    if sources.is_empty() {
-        let names = listed(binaries.iter().map(|binary| binary.image.name().into()));
-        let remedy = if binaries.iter().any(|binary| binary.machine.search().only.is_some()) {
-            "a fixture has them only if `bundle --whole-files` made it, from binaries built with -g"
-        } else {
-            "build with -g, or supply the debug file"
-        };
-        return Err(Error::Lacks(format!("no DWARF lines were found for {names}; {remedy}")));
+
+    pub fn write(self, out: &mut impl Write) -> io::Result<()> {
+        let mut all = BTreeMap::<_, Source>::new();
+        for (path, more) in self.0.into_iter().flat_map(|(_, sources)| sources) {
+            all.entry(path).or_default().add(more, false);
+        }
+        all.iter().try_for_each(|(path, source)| source.write(path, out))
     }
-    Ok(sources.iter().try_for_each(|(path, source)| source.write(path, out))?)
 }
 
 impl<'a> Ran<'a> {
@@ -95,8 +114,8 @@ impl<'a> Ran<'a> {
         ))
     }
 
-    fn cover(&self, all: &LineRows, sources: &mut BTreeMap<Box<str>, Source>) {
-        let mut own: Vec<_> = all.files.iter().map(|file| sources.remove(file).unwrap_or_default()).collect();
+    fn cover(&self, all: &LineRows) -> BTreeMap<Box<str>, Source> {
+        let mut own: Vec<_> = all.files.iter().map(|_| Source::default()).collect();
         // A line ran as often as its busiest instruction, in each function that has a copy of it.
         let mut copies = FxHashMap::<_, u64>::default();
         let mut last_function = None;
@@ -127,7 +146,7 @@ impl<'a> Ran<'a> {
         for ((file, line, _), count) in copies {
             *own[file].lines.entry(line).or_default() += count;
         }
-        sources.extend(all.files.iter().cloned().zip(own).filter(|(_, source)| !source.lines.is_empty()));
+        all.files.iter().cloned().zip(own).filter(|(_, source)| !source.lines.is_empty()).collect()
     }
 
     /// A loop that goes back to a function's first instruction does not call it.
@@ -175,6 +194,22 @@ impl Source {
         }
         kept.sort();
         kept
+    }
+
+    /// The branches of another run of the same binary are the same ones. Those of another binary are further ones.
+    fn add(&mut self, more: Self, is_same_binary: bool) {
+        for (name, (line, calls)) in more.functions {
+            self.functions.entry(name).or_insert((line, 0)).1 += calls;
+        }
+        for (line, mut branches) in more.branches {
+            let sums = self.branches.entry(line).or_default();
+            let known = if is_same_binary { sums.len().min(branches.len()) } else { 0 };
+            for (sum, (count, taken)) in sums.iter_mut().zip(branches.drain(..known)) {
+                *sum = (sum.0 + count, sum.1 + taken);
+            }
+            sums.append(&mut branches);
+        }
+        more.lines.into_iter().for_each(|(line, count)| *self.lines.entry(line).or_default() += count);
     }
 
     fn write(&self, path: &str, out: &mut impl Write) -> io::Result<()> {

@@ -19,21 +19,21 @@ mod feedback;
 mod folded;
 mod lcov;
 mod perfetto;
+mod sum;
 
 use std::borrow::Cow;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rperf::Recording;
 use rperf::flow::Totals;
 use rperf::machine::Machine;
 use rperf::profile::Function;
+use rperf::{Recording, Trace};
 pub use rperf_text::Outcome;
 use rperf_text::grouped;
 
-use self::binary::Choice;
-use self::feedback::Feedback;
 pub use self::folded::Weight;
+pub use self::sum::Sum;
 
 /// What to write. A binary goes by its name, its recorded path, its build id or the path of a copy.
 #[derive(Clone, Debug)]
@@ -79,33 +79,15 @@ impl Export {
         out: &mut impl Write,
         outcome: &mut Outcome,
     ) -> Result<(), Error> {
-        let (machine, Outcome { totals, warnings, .. }) = (recording.machine(), outcome);
-        let trace =
-            recording.trace().ok_or_else(|| Error::Lacks("it has no hardware trace to export".to_owned()))?;
-        let has_run = |totals: &Totals| match totals.instructions {
-            0 => Err(Error::Lacks("no instruction of its trace could be decoded".to_owned())),
-            _ => Ok(()),
-        };
-        let mut count = |name: &Path| {
-            let (choice, counts) = (Choice::new(machine, name, warnings)?, recording.counts(pass)?);
-            *totals = counts.1;
-            Ok::<_, Error>((choice.that_ran(&counts.0)?, counts.0))
-        };
-        let mut feedback = |name| count(name).and_then(|(binary, counts)| Feedback::new(&binary, &counts));
+        let (machine, Outcome { totals, warnings, .. }) = (recording.machine(), &mut *outcome);
         match *self {
-            Self::Bolt(ref name) => Ok(feedback(name)?.write_bolt(out)?),
-            Self::Profgen(ref name) => Ok(feedback(name)?.write_profgen(out)?),
-            Self::Autofdo(ref name) => Ok(feedback(name)?.write_autofdo(out)?),
-            Self::Lcov(Some(ref name)) => {
-                count(name).and_then(|(binary, counts)| lcov::write(&[binary], &counts, out))
-            }
-            Self::Lcov(None) => {
-                let counts;
-                (counts, *totals) = recording.counts(pass)?;
-                has_run(totals)?;
-                lcov::write(&binary::all_that_ran(machine, &counts), &counts, out)
+            Self::Bolt(_) | Self::Profgen(_) | Self::Autofdo(_) | Self::Lcov(_) => {
+                let mut sum = Sum::new(self);
+                sum.add(recording, pass, outcome)?;
+                Ok(sum.write(out)?)
             }
             Self::Perfetto(least) => {
+                flow_of(recording)?;
                 let longest;
                 (*totals, longest) = perfetto::write(recording, pass, least, out, warnings)?;
                 has_run(totals)?;
@@ -118,7 +100,7 @@ impl Export {
                 Ok(())
             }
             Self::Folded(weight) => {
-                if weight == Weight::Time && !trace.is_timed() {
+                if !flow_of(recording)?.is_timed() && weight == Weight::Time {
                     return Err(Error::Lacks("its trace has no times; use --weight instructions".to_owned()));
                 }
                 let tree;
@@ -127,6 +109,20 @@ impl Export {
                 folded::write(machine, &tree, weight, out)
             }
         }
+    }
+}
+
+/// Its trace of all branches.
+fn flow_of(recording: &Recording) -> Result<&Trace, Error> {
+    let lack =
+        "it has no hardware trace to export in this format; samples serve only bolt, profgen and autofdo";
+    recording.trace().filter(|trace| trace.has_flow()).ok_or_else(|| Error::Lacks(lack.to_owned()))
+}
+
+fn has_run(totals: &Totals) -> Result<(), Error> {
+    match totals.instructions {
+        0 => Err(Error::Lacks("no instruction of its trace could be decoded".to_owned())),
+        _ => Ok(()),
     }
 }
 

@@ -29,6 +29,6 @@ pub use against::{Decoder, end_decoders};
 pub use branches::{Branch, Thread};
 pub use bundle::{Bundle, Bundled, Cut, Execution};
 pub use error::Error;
-pub use fixture::{files, open, resolve};
+pub use fixture::{files, is_at as is_fixture, open, resolve};
 pub use location::TraceSpan;
 pub use suite::{Line, Mode, Outcome, Verdict, assert_all, find, run, run_within};

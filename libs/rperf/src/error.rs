@@ -32,6 +32,14 @@ pub enum Error {
         /// What is wrong.
         problem: String,
     },
+    /// The input has a trace of a format that is not known here.
+    #[error("{}: its trace is of a format (number {kind}) that cannot be decoded", path.display())]
+    UnknownFormat {
+        /// The input.
+        path: PathBuf,
+        /// The number in its AUXTRACE_INFO record.
+        kind: u32,
+    },
     /// The worker threads cannot be started.
     #[error("cannot start {0} worker threads: {1}")]
     Workers(usize, String),

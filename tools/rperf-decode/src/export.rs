@@ -1,17 +1,19 @@
 //! The command line of `export`.
 
-use std::io::{BufWriter, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use rperf::Itrace;
-use rperf_export::{Error, Export, Weight};
+use rperf_export::{Error, Export, Sum, Weight};
 use rperf_text::{Outcome, printable_path};
 
 use crate::destination::{self, Destination};
-use crate::failure::{Failure, warn};
+use crate::failure::Failure;
 use crate::input::{Input, one_of};
 use crate::progress;
+use crate::recordings::Recordings;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -100,35 +102,51 @@ fn nanoseconds(text: &str) -> Result<u64, String> {
 }
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
-    let (export, recording, mut outcome) = (options.export()?, input.open()?, Outcome::default());
-    let written = Destination::open(&options.output, &input.files)
-        .and_then(Destination::unless_terminal)
-        .map_err(Error::from)
-        .and_then(|destination| {
-            let mut out = BufWriter::with_capacity(BUFFER_SIZE, destination.file());
-            let pass = input.options(Itrace::default());
-            let written = progress::watch(&recording, false, || {
-                export.write(&recording, &pass, &mut out, &mut outcome)
-            });
-            let written = written.and_then(|()| Ok(out.flush()?));
-            // After an error, what is still in the buffer must not reach a pipe.
-            let _ = out.into_parts();
-            written?;
-            Ok(destination.publish(&input.files)?)
+    let (export, recordings) = (options.export()?, Recordings::new(input)?);
+    if options.format == Format::Perfetto && !recordings.is_single() {
+        return Err(Failure::Usage("--format perfetto shows one recording, and -i names several".to_owned()));
+    }
+    let unwritable = |cause| destination::failure(&options.output, cause);
+    let open = || Destination::open(&options.output, &input.files).and_then(Destination::unless_terminal);
+    let (pass, mut sum) = (input.options(Itrace::default()), Sum::new(&export));
+    let verdict = recordings.for_each(&Itrace::default(), |recording| {
+        let mut outcome = Outcome::default();
+        let written = progress::watch(recording, false, || match recordings.is_single() {
+            true => publish(open()?, input, |out| export.write(recording, &pass, out, &mut outcome)),
+            false => sum.add(recording, &pass, &mut outcome),
         });
-    outcome.warnings.iter().for_each(warn);
-    let problem = match written {
-        Ok(()) => return input.conclude(&recording, &outcome.totals, None),
-        Err(Error::Input(error)) => return Err(error.into()),
-        Err(Error::Output(cause)) => return Err(destination::failure(&options.output, cause)),
-        Err(Error::Unusable(problem)) => problem,
-        Err(Error::Lacks(what)) => {
-            // What was lost is often the reason.
-            let _ = input.conclude(&recording, &outcome.totals, None);
-            format!("{}: {what}", printable_path(recording.name()))
-        }
-    };
-    Err(Failure::Failed(problem))
+        let problem = match written {
+            Ok(()) => return input.finish(recording, outcome),
+            Err(Error::Input(error)) => return Err(error.into()),
+            Err(Error::Output(cause)) => return Err(unwritable(cause)),
+            Err(Error::Unusable(problem)) => problem,
+            Err(Error::Lacks(what)) => {
+                // What was lost is often the reason.
+                let _ = input.finish(recording, outcome);
+                format!("{}: {what}", printable_path(recording.name()))
+            }
+        };
+        Err(Failure::Failed(problem))
+    })?;
+    if !recordings.is_single() {
+        open()
+            .and_then(|destination| publish(destination, input, |out| sum.write(out)))
+            .map_err(unwritable)?;
+    }
+    verdict
+}
+
+fn publish<E: From<io::Error>>(
+    destination: Destination,
+    input: &Input,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
+) -> Result<(), E> {
+    let mut out = BufWriter::with_capacity(BUFFER_SIZE, destination.file());
+    let written = write(&mut out).and_then(|()| Ok(out.flush()?));
+    // After an error, what is still in the buffer must not reach a pipe.
+    let _ = out.into_parts();
+    written?;
+    Ok(destination.publish(&input.files)?)
 }
 
 #[cfg(test)]

@@ -61,12 +61,12 @@ pub struct Options {
 
 impl Options {
     /// The letters of all options add up, and the last period counts.
-    pub fn itrace(&self) -> Result<Itrace, Failure> {
-        input::itrace(&self.itrace.iter().map(String::as_str).collect::<Vec<_>>(), Itrace::INJECT_DEFAULT)
+    pub fn itrace(&self, default: &str) -> Result<Itrace, Failure> {
+        input::itrace(&self.itrace.iter().map(String::as_str).collect::<Vec<_>>(), default)
     }
 
     fn injection(&self, input: &Input) -> Result<Injection, Failure> {
-        let mut options = input.options(self.itrace()?);
+        let mut options = input.options(self.itrace(Itrace::INJECT_DEFAULT)?);
         options.join_gaps = !self.no_join_gaps;
         let mode = match (self.itrace.is_empty(), self.strip) {
             (true, _) => Mode::Copy,
@@ -83,8 +83,9 @@ impl Options {
 }
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
-    let injection = options.injection(input)?;
+    let mut injection = options.injection(input)?;
     let recording = input.open_for(&injection.options.itrace)?;
+    injection.options.itrace = options.itrace(input::default_letters(&recording, Itrace::INJECT_DEFAULT))?;
     let (path, kernel) = (&options.output, input.path().join(KERNEL));
     let is_file = |destination: &Destination| matches!(destination, Destination::File(_));
     let mut leaves_kernel = kernel.is_dir();

@@ -11,7 +11,6 @@ use rperf::{Itrace, Options, RawFormat, RecordFormat, Recording, Source};
 use rperf_files::Inputs;
 use rperf_flow::Totals;
 use rperf_machine::{KernelSearch, Overlay};
-use rperf_perf_data::RecordType;
 use rperf_text::{Outcome, losses, printable, printable_path};
 
 use crate::debuginfod::Debuginfod;
@@ -22,7 +21,7 @@ use crate::trace_unit::UnitOptions;
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Input")]
 pub struct Input {
-    /// The recording: a file, a folder, or - for standard input [default: perf.data]
+    /// The recording: a file, a folder, or - for standard input; export and report take many, and folders of them [default: perf.data]
     #[arg(id = "input", short, long, global = true, value_name = "FILE")]
     pub recordings: Vec<PathBuf>,
     /// Look for binaries under DIR, as if it were the recorded machine's root; DIR,flat has no subfolders
@@ -133,11 +132,9 @@ pub fn itrace(options: &[&str], default: &str) -> Result<Itrace, Failure> {
         .map_err(|cause| Failure::Usage(format!("--itrace={letters}: {cause}")))
 }
 
-/// Whether it has a trace of a format that is not decoded, such as Arm SPE.
-fn has_other_trace(recording: &Recording) -> bool {
-    let Some(data) = recording.perf_data().filter(|_| !recording.warnings().is_empty()) else { return false };
-    let has_trace = || data.records().flatten().any(|record| record.kind() == RecordType::AUXTRACE_INFO);
-    recording.trace().is_none() && has_trace()
+/// The letters that stand for `--itrace` without any.
+pub fn default_letters(recording: &Recording, usual: &'static str) -> &'static str {
+    if recording.trace().is_some_and(|trace| !trace.has_flow()) { Itrace::SPE_DEFAULT } else { usual }
 }
 
 impl Input {
@@ -146,14 +143,21 @@ impl Input {
     }
 
     pub fn open_for(&self, itrace: &Itrace) -> Result<Recording, Failure> {
-        let given = self.source()?;
+        self.open_at(self.path(), itrace)
+    }
+
+    pub fn open_at(&self, path: &Path, itrace: &Itrace) -> Result<Recording, Failure> {
+        let mut given = self.source()?;
+        given.path = path.to_owned();
         let mut source = self.resolve(&given)?;
         source.ignores_time = itrace.ignores_time;
-        let mut recording = Recording::open(&source)?;
+        let mut recording = Recording::open(&source).map_err(|error| match error {
+            rperf::Error::UnknownFormat { .. } if self.yields_to_perf => {
+                Failure::LeftToPerf("its trace is of another format".to_owned())
+            }
+            error => error.into(),
+        })?;
         recording.set_name(given.name().into());
-        if self.yields_to_perf && has_other_trace(&recording) {
-            return Err(Failure::LeftToPerf("its trace is of another format".to_owned()));
-        }
         Ok(recording)
     }
 
@@ -220,6 +224,11 @@ impl Input {
     /// The recording as it was given.
     pub fn path(&self) -> &Path {
         self.recordings.first().map_or(Path::new("perf.data"), PathBuf::as_path)
+    }
+
+    /// All that were given.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        [self.path()].into_iter().chain(self.recordings.iter().skip(1).map(PathBuf::as_path))
     }
 
     /// The settings of a pass that makes these samples.

@@ -19,6 +19,7 @@ mod lock;
 mod output;
 mod packets;
 mod progress;
+mod recordings;
 mod regress;
 mod report;
 mod script;
@@ -156,7 +157,7 @@ fn print_help(help: &clap::Error) -> Result<(), Failure> {
 }
 
 fn execute(Cli { command, input }: Cli, matches: &ArgMatches) -> Result<(), Failure> {
-    if input.recordings.len() > 1 {
+    if input.recordings.len() > 1 && !matches!(command, Command::Export(_)) {
         return Err(Failure::Usage(
             "this command reads one recording, and -i is given more than once".into(),
         ));

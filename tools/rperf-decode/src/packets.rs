@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use rperf::{Format, RecordFormat, Recording, Stream};
+use rperf::{Format, RecordFormat, Recording, Stream, arm_spe};
 use rperf_flow::TraceOffset;
 use rperf_intel_pt::packet::{Packet, Packets, find_psb};
 use rperf_text::{Text, counted, printable};
@@ -31,12 +31,21 @@ pub fn list(
         Format::IntelPt => intel_pt(output, recording, stream, &range),
         Format::IntelBts(format) => intel_bts(output, recording, stream, &range, format),
         Format::CoreSight => coresight(output, recording, index, &range),
+        Format::ArmSpe => arm_spe(output, recording, stream, &range),
         other => Err(Failure::Failed(format!("the packets of {other} cannot be shown"))),
     }
 }
 
 fn overlaps(range: &Range<TraceOffset>, start: TraceOffset, bytes: &[u8]) -> bool {
     start < range.end && range.start < start.plus(bytes.len().max(1) as u64)
+}
+
+/// Starts a packet's line with its place and its first bytes.
+fn begin(line: &mut Text, start: TraceOffset, bytes: &[u8]) {
+    line.clear();
+    write!(line, "  {start:08x}:  ");
+    let column = line.len();
+    line.hex_bytes(&bytes[..bytes.len().min(BYTES_IN_LINE)]).pad_from(column, 3 * BYTES_IN_LINE + 1);
 }
 
 fn coresight(
@@ -50,14 +59,40 @@ fn coresight(
         if !overlaps(range, offset, bytes) {
             return Ok(());
         }
-        line.clear();
-        write!(line, "  {offset:08x}:  ");
-        let column = line.len();
-        line.hex_bytes(&bytes[..bytes.len().min(BYTES_IN_LINE)]).pad_from(column, 3 * BYTES_IN_LINE + 1);
+        begin(&mut line, offset, bytes);
         trace_id.into_iter().for_each(|id| write!(line, "ID:{id:x}; "));
         writeln!(line, "{}", printable(text.trim_end().as_bytes()));
         output(&line)
     })
+}
+
+fn arm_spe(
+    output: Sink<'_>,
+    recording: &Recording,
+    stream: &Stream,
+    range: &Range<TraceOffset>,
+) -> Result<(), Failure> {
+    let mut line = Text::default();
+    for (buffer, ..) in
+        stream.records().filter(|(buffer, ..)| buffer.start < range.end && range.start < buffer.end)
+    {
+        let (bytes, mut at) = (recording.trace_bytes(stream, buffer.clone()), 0);
+        while at < bytes.len() {
+            let (parsed, start) = (arm_spe::Packet::parse(&bytes[at..]), buffer.start.plus(at as u64));
+            let padding = bytes[at..].iter().take_while(|&&byte| byte == 0).count();
+            let covered = &bytes[at..][..parsed.map_or(bytes.len() - at, |(_, length)| length.max(padding))];
+            at += covered.len();
+            if overlaps(range, start, covered) {
+                begin(&mut line, start, covered);
+                match parsed {
+                    Some((packet, _)) => writeln!(line, "{packet}"),
+                    None => writeln!(line, "Bad packet: it is cut short"),
+                }
+                output(&line)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn intel_bts(
@@ -105,11 +140,7 @@ fn intel_pt(
             if !overlaps(range, start.plus(offset.0), covered) {
                 continue;
             }
-            line.clear();
-            write!(line, "  {:08x}:  ", start.plus(offset.0));
-            let column = line.len();
-            line.hex_bytes(&covered[..covered.len().min(BYTES_IN_LINE)])
-                .pad_from(column, 3 * BYTES_IN_LINE + 1);
+            begin(&mut line, start.plus(offset.0), covered);
             match packet {
                 Ok(Packet::Pad) if covered.len() > 1 => writeln!(line, "PAD ({})", covered.len()),
                 Ok(packet) => writeln!(line, "{packet}"),

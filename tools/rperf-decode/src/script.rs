@@ -31,6 +31,7 @@ Letters of --itrace:
   p         PSB, CBR and power events
   x, w      transactions, PTWRITE
   o, I      PEBS, interrupts
+  f m t a M Arm SPE: level 1 cache, last level cache, TLB, remote and all memory samples
   g, l      callchains and branch stacks on those samples, with a size: g32, l16
   G, L      the same on the recording's own samples
   q, qq     walk no code; read PSBs alone
@@ -153,12 +154,14 @@ pub fn cpu_range(text: &str) -> Result<RangeInclusive<i32>, &'static str> {
 
 /// Refuses the options that no recording can make right.
 pub fn check(options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
-    options.selection(matches).and(options.itrace(matches)).map(drop)
+    options.selection(matches).and(options.itrace(matches, Itrace::SCRIPT_DEFAULT)).map(drop)
 }
 
 pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
-    let (wanted, itrace) = (options.wanted(matches)?, options.itrace(matches)?);
-    let (recording, mut pass) = (input.open_for(&itrace)?, input.options(itrace));
+    let (wanted, itrace) = (options.wanted(matches)?, options.itrace(matches, Itrace::SCRIPT_DEFAULT)?);
+    let recording = input.open_for(&itrace)?;
+    let itrace = options.itrace(matches, input::default_letters(&recording, Itrace::SCRIPT_DEFAULT))?;
+    let mut pass = input.options(itrace);
     pass.join_gaps = !options.no_join_gaps;
     let script = Script::new(&recording, pass, &wanted)?;
     script.omissions().into_iter().try_for_each(|omission| input.omit(omission))?;
@@ -240,10 +243,10 @@ impl Options {
         Ok(selection)
     }
 
-    fn itrace(&self, matches: &ArgMatches) -> Result<Itrace, Failure> {
+    fn itrace(&self, matches: &ArgMatches, default: &str) -> Result<Itrace, Failure> {
         let shorthands = self.shorthands().map(|(id, _, letters)| (id, letters));
         let parts = in_order(matches, "itrace", &self.itrace, shorthands);
-        let itrace = input::itrace(if parts.is_empty() { &[BARE] } else { &parts }, Itrace::SCRIPT_DEFAULT)?;
+        let itrace = input::itrace(if parts.is_empty() { &[BARE] } else { &parts }, default)?;
         Ok(if self.no_itrace { Itrace::default() } else { itrace })
     }
 }

@@ -31,6 +31,8 @@ impl Branch {
     pub const IN_TRANSACTION: u64 = 4;
     /// The flag of a transaction's abort.
     pub const ABORT: u64 = 8;
+    /// Its condition failed.
+    pub const NOT_TAKEN: u64 = 1 << 33;
 
     /// The cycles since the branch before, or 0 if they are unknown.
     pub fn cycles(&self) -> u16 {

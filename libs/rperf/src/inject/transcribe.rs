@@ -13,7 +13,7 @@ use super::events::Events;
 use super::{Injection, Mode, bare, copy};
 use crate::merge::{Batch, Item, Recorded, Renderer, Stacks};
 use crate::recording::Recording;
-use crate::sample::{Pebs, Sample, SampleKind, raw_data};
+use crate::sample::{Pebs, Sample, SampleKind, Spe, raw_data};
 use crate::trace::Clock;
 
 /// The `kind` of an error in an instruction trace.
@@ -164,7 +164,7 @@ impl<'a> Transcriber<'a> {
             callchain: stacks.callchain.into(),
             raw: &draft.raw,
             branch_stack: branch_stack(stacks, draft.branches),
-            ..data::Sample::default()
+            ..Spe(stacks.data).values()
         };
         let registers: Vec<_>;
         if let SampleKind::Pebs { is_32_bit, .. } = kind {

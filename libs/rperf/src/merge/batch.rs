@@ -8,9 +8,10 @@ use rperf_machine::{CpuMode, Moment};
 use rperf_perf_data::{Branch as Entry, Record, SampleId};
 use rperf_thread_stack::{History, Replay};
 
+use super::operations::OperationRun;
 use crate::index;
 use crate::recording::Recording;
-use crate::sample::{Pebs, Sample, SampleKind};
+use crate::sample::{Pebs, Sample, SampleKind, Spe};
 use crate::synthesis::Ipc;
 
 /// The stacks of a sample, and its other rare parts. Each part is empty unless the [options](crate::Options) ask for it.
@@ -24,7 +25,7 @@ pub struct Stacks<'a> {
     pub branches: &'a [Branch],
     /// The instructions and cycles since the last sample of its kind that had them, where the trace tells that.
     pub ipc: Option<Ipc>,
-    /// The data of a PEBS sample or of a [notice](crate::flow::Notice).
+    /// The data of a PEBS sample, of an [`Spe`] sample or of a [notice](crate::flow::Notice).
     pub data: &'a [Datum],
 }
 
@@ -34,12 +35,14 @@ impl<'a> Stacks<'a> {
     pub fn branch_entries(
         &self,
     ) -> impl DoubleEndedIterator<Item = Entry> + ExactSizeIterator + Clone + use<'a> {
-        self.branches.iter().map(|branch| {
+        let details = Spe(self.data).branch_details();
+        self.branches.iter().map(move |branch| {
             let flag = |traced, recorded| if branch.flags.contains(traced) { recorded } else { 0 };
             let flags = flag(BranchFlags::IN_TX, Entry::IN_TRANSACTION)
                 | flag(BranchFlags::TX_ABORT, Entry::ABORT)
                 | flag(BranchFlags::PREDICTED, Entry::PREDICTED)
-                | flag(BranchFlags::MISPREDICTED, Entry::MISPREDICTED);
+                | flag(BranchFlags::MISPREDICTED, Entry::MISPREDICTED)
+                | flag(BranchFlags::BRANCH, details);
             Entry { from: branch.from.0, to: branch.to.0, flags }
         })
     }
@@ -169,8 +172,9 @@ impl StackStore {
 
 /// Items that follow one another in a batch.
 #[derive(Debug)]
-pub(crate) enum Run<'a> {
+enum Run<'a> {
     Samples(Arc<Vec<Sample>>, Range<usize>),
+    Operations(OperationRun<'a>),
     Record(Record<'a>, Moment, Attachment),
 }
 
@@ -226,6 +230,16 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// Counts an operation of Arm SPE, which makes a few samples, and gives the run that it may extend.
+    pub(super) fn count_operation(&mut self) -> Option<&mut OperationRun<'a>> {
+        self.items += 3;
+        if let Some(Run::Operations(last)) = self.runs.last_mut() { Some(last) } else { None }
+    }
+
+    pub(super) fn push_operations(&mut self, run: OperationRun<'a>) {
+        self.runs.push(Run::Operations(run));
+    }
+
     pub(crate) fn push_record(&mut self, record: Record<'a>, moment: Moment, stacks: Attachment) {
         self.items += 1 + (record.bytes().len() + record.payload().len()) / 128;
         self.runs.push(Run::Record(record, moment, stacks));
@@ -235,7 +249,7 @@ impl<'a> Batch<'a> {
     pub(crate) fn skip(&mut self, count: u64) -> u64 {
         let samples = self.runs.iter().flat_map(|run| match run {
             Run::Samples(samples, range) => &samples[range.clone()],
-            Run::Record(..) => &[],
+            Run::Operations(_) | Run::Record(..) => &[],
         });
         self.skipped = samples.filter(|sample| can_be_skipped(sample)).zip(0..count).count() as u64;
         self.skipped
@@ -257,6 +271,7 @@ impl<'a> Batch<'a> {
                         visit(Item::Sample(sample, stacks.unwrap_or_default()));
                     }
                 }
+                Run::Operations(run) => run.for_each(&mut visit),
                 Run::Record(record, moment, attachment) => {
                     let id = record.sample_id().unwrap_or_default();
                     let mut context = self.recording.context(id.tid, *moment);

@@ -13,6 +13,7 @@
 mod batch;
 mod callchains;
 mod lane;
+mod operations;
 mod order;
 mod passes;
 mod periods;

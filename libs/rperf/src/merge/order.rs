@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::batch::Attachment;
 use super::lane::Lane;
+use super::operations::Operations;
 use super::stacks::ThreadStacks;
 use crate::merge::Batch;
 use crate::recording::Recording;
@@ -32,6 +33,8 @@ pub(crate) struct Merge<'a, 's> {
     records: Peekable<Box<dyn Iterator<Item = (Moment, Record<'s>)> + 's>>,
     /// `None` if the trace is not decoded.
     traced: Option<Traced<'a, 's>>,
+    /// In its place for Arm SPE.
+    operations: Option<Operations<'a, 's>>,
     /// How many more samples are to be left out.
     to_skip: u64,
 }
@@ -81,7 +84,15 @@ impl<'a, 's> Merge<'a, 's> {
                 missed: FxHashMap::default(),
             }
         });
-        Self { recording, options, workers, records, traced, to_skip: options.itrace.skipped }
+        Self {
+            recording,
+            options,
+            workers,
+            records,
+            traced,
+            operations: Operations::new(recording, options, workers),
+            to_skip: options.itrace.skipped,
+        }
     }
 
     pub(crate) fn older_callers(self) -> OlderCallers {
@@ -89,7 +100,10 @@ impl<'a, 's> Merge<'a, 's> {
     }
 
     pub(super) fn totals(self) -> rperf_flow::Totals {
-        self.traced.map(|mut traced| traced.paths.finish()).unwrap_or_default()
+        self.traced
+            .map(|mut traced| traced.paths.finish())
+            .or(self.operations.map(Operations::totals))
+            .unwrap_or_default()
     }
 
     fn merge_record(&mut self, moment: Moment, record: Record<'s>, batch: &mut Batch<'s>) {
@@ -138,6 +152,7 @@ impl<'s> Iterator for Merge<'_, 's> {
                 .traced
                 .as_mut()
                 .is_some_and(|traced| traced.merge_before(next_record, self.workers, &mut batch))
+                || self.operations.as_mut().is_some_and(|all| all.merge_before(next_record, &mut batch))
             {
                 continue;
             }

@@ -22,6 +22,6 @@ mod thread;
 pub use rperf_thread_stack::{Begin, Call, CallRecorder, Change, End, FunctionId, Instant, TimelineEvent};
 
 pub use self::calls::{CallTree, Node, TimelinePart};
-pub use self::counts::{BranchCount, CodeLocation, Counts, InstructionCount, RangeCount};
+pub use self::counts::{BranchCount, CodeLocation, Counts, InstructionCount, RangeCount, has_branch_profile};
 pub use self::thread::NamedThread;
 pub use crate::recording::{Function, owner_of_cold_part};

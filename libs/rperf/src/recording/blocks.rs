@@ -34,7 +34,7 @@ impl Recording {
     pub fn blocks(&self, options: &Options) -> Items<ExecutedBlock> {
         let options = options.only_how_to_run();
         Items::of(self, move |recording, out| {
-            let Some(trace) = recording.trace() else { return Ok(Totals::default()) };
+            let Some(trace) = recording.flow()? else { return Ok(Totals::default()) };
             let totals = Workers::run(options.jobs, |workers| -> Result<_, Stop> {
                 let mut paths = recording.paths(trace, &options, Some(Inheritance::Everything), workers);
                 for stream in 0..trace.streams.len() {

@@ -146,6 +146,15 @@ impl Recording {
         self.trace.as_deref()
     }
 
+    /// Its trace, for a pass that follows the flow.
+    pub(crate) fn flow(&self) -> Result<Option<&Trace>, Error> {
+        match self.trace() {
+            Some(trace) if !trace.has_flow() => Err(self
+                .unusable(format!("{} only samples, and this needs a trace of all branches", trace.format))),
+            trace => Ok(trace),
+        }
+    }
+
     /// About how many trace bytes the latest pass has been through. Another thread may ask while it runs.
     pub fn progress(&self) -> u64 {
         self.decoded_bytes.load(Ordering::Relaxed)

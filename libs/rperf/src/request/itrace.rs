@@ -16,6 +16,23 @@ pub enum Period {
     Nanoseconds(u64),
 }
 
+bitflags::bitflags! {
+    /// The samples of memory operations to make from Arm SPE.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct MemorySamples: u8 {
+        /// `f`: accesses and misses of the level 1 data cache.
+        const FIRST_LEVEL = 1;
+        /// `m`: those of the last level.
+        const LAST_LEVEL = 2;
+        /// `t`: those of the TLB.
+        const TLB = 4;
+        /// `a`: accesses to another socket.
+        const REMOTE = 8;
+        /// `M`: all loads and stores, and operations on vectors.
+        const ANY = 16;
+    }
+}
+
 /// What to make from a trace. The default is nothing, as with `--no-itrace`.
 ///
 /// ```
@@ -54,6 +71,8 @@ pub struct Itrace {
     pub pebs: bool,
     /// `I`: samples for interrupts and for changes of the interrupt flag.
     pub interrupts: bool,
+    /// `f`, `m`, `t`, `a` and `M`.
+    pub memory: MemorySamples,
     /// `A`: every sample has instructions per cycle, also where the trace does not give them exactly.
     pub approximates_ipc: bool,
     /// `q` (1): walk no code, and sample the addresses that packets hold. `qq` (2): only those at PSBs.
@@ -78,9 +97,26 @@ impl Itrace {
     /// The letters that `perf inject --itrace` takes when it is given none.
     pub const INJECT_DEFAULT: &str = "iybepxwoI";
 
+    /// Those that both take for Arm SPE.
+    pub const SPE_DEFAULT: &str = "i1ibfmtaMe";
+
     /// Whether it asks for anything, so that the trace must be decoded.
     pub fn decodes(&self) -> bool {
         *self != Self::default()
+    }
+
+    /// Refuses what Arm SPE cannot give.
+    pub(crate) fn check_without_flow(&self) -> Result<(), String> {
+        let problem = if matches!(self.instructions, Some(Period::Ticks(_) | Period::Nanoseconds(_))) {
+            "a time period (i1i gives every sampled operation)"
+        } else if self.calls || self.returns || self.callchain.is_some() || self.adds_late_stacks() {
+            "c, r, g, G or L, which need a trace of all branches"
+        } else if self.quick > 0 || self.ignores_time || self.skipped > 0 {
+            "q, Z or s"
+        } else {
+            return Ok(());
+        };
+        Err(format!("for Arm SPE, --itrace cannot have {problem}"))
     }
 
     /// Whether the recording's own samples get stacks from the trace.
@@ -99,7 +135,7 @@ pub enum ItraceError {
     #[error("'{0}' ({1}) is not implemented")]
     NotImplemented(char, &'static str),
     /// perf has no such letter.
-    #[error("unknown letter {0:?}; the letters are i y b c r e p x w o I g l G L s q A Z")]
+    #[error("unknown letter {0:?}; the letters are i y b c r e p x w o I g l G L s q A Z f m t a M")]
     Unknown(char),
     /// The period is too large, or its unit is wrong.
     #[error("a period is a number and one of the units i, t, ms, us and ns, such as i1000i")]
@@ -138,6 +174,11 @@ impl FromStr for Itrace {
                         }
                     }
                 }
+                'f' => itrace.memory |= MemorySamples::FIRST_LEVEL,
+                'm' => itrace.memory |= MemorySamples::LAST_LEVEL,
+                't' => itrace.memory |= MemorySamples::TLB,
+                'a' => itrace.memory |= MemorySamples::REMOTE,
+                'M' => itrace.memory |= MemorySamples::ANY,
                 'x' => itrace.transactions = true,
                 'w' => itrace.writes = true,
                 'o' => itrace.pebs = true,
@@ -165,7 +206,6 @@ fn refusal(letter: char) -> ItraceError {
     let meaning = match letter {
         'd' => "a debug log",
         'T' => "trace timestamps as kernel time",
-        'f' | 'm' | 't' | 'a' | 'M' => "memory events",
         _ => return ItraceError::Unknown(letter),
     };
     ItraceError::NotImplemented(letter, meaning)
@@ -252,7 +292,7 @@ mod tests {
 
     #[test]
     fn other_letters_are_refused_by_name() {
-        assert_eq!("bM".parse::<Itrace>().unwrap_err().to_string(), "'M' (memory events) is not implemented");
+        assert_eq!("bd".parse::<Itrace>().unwrap_err().to_string(), "'d' (a debug log) is not implemented");
         assert_eq!("bk".parse::<Itrace>(), Err(ItraceError::Unknown('k')));
     }
 }

@@ -5,5 +5,5 @@ mod itrace;
 mod options;
 
 pub use self::filter::Filter;
-pub use self::itrace::{Itrace, ItraceError, Period};
+pub use self::itrace::{Itrace, ItraceError, MemorySamples, Period};
 pub use self::options::Options;

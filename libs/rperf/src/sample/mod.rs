@@ -2,9 +2,12 @@
 
 mod pebs;
 pub(crate) mod raw_data;
+mod spe;
 pub(crate) mod synthetic;
 
 pub use self::pebs::Pebs;
+pub(crate) use self::spe::Core;
+pub use self::spe::{MemoryEvent, Spe};
 pub use self::synthetic::SyntheticEvents;
 use rperf_flow::{Address, BranchFlags, Context, Fault, InstructionSet, Notice, TraceOffset};
 
@@ -22,6 +25,13 @@ pub enum SampleKind {
     /// An instruction that ran, weighted by time.
     Cycles {
         /// The cycles since the last such sample of this stream.
+        period: u64,
+    },
+    /// An operation on memory that Arm SPE has sampled. Its `addr` is that of its data. [`Spe`] reads the rest.
+    Memory {
+        /// What it is a sample of. One operation can give several.
+        event: MemoryEvent,
+        /// The sampled operations that it stands for.
         period: u64,
     },
     /// Something beside the flow.
@@ -75,7 +85,7 @@ pub struct Sample {
     pub addr: Address,
     /// The CPU, or -1.
     pub cpu: i32,
-    /// The kind of branch at `ip`, also if it was not taken. Only branch stacks tell predictions.
+    /// The kind of branch at `ip`, also if it was not taken. Only branch stacks and Arm SPE tell predictions.
     pub flags: BranchFlags,
     /// The length of the instruction at `ip`, or 0 if none ran.
     pub length: u8,
@@ -88,7 +98,9 @@ impl Sample {
     #[inline]
     pub fn period(&self) -> Option<u64> {
         match self.kind {
-            SampleKind::Instruction { period } | SampleKind::Cycles { period } => Some(period),
+            SampleKind::Instruction { period }
+            | SampleKind::Cycles { period }
+            | SampleKind::Memory { period, .. } => Some(period),
             SampleKind::Pebs { .. } => None,
             _ => Some(1),
         }

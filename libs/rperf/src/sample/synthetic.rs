@@ -5,7 +5,7 @@ use rperf_perf_data::{Attr, AttrFlags, BranchSampleType, Event, SampleType};
 
 use crate::recording::Recording;
 use crate::request::{Itrace, Period};
-use crate::sample::SampleKind;
+use crate::sample::{MemoryEvent, SampleKind};
 use crate::trace::{Format, Trace};
 
 /// The kind of the events that no PMU counts.
@@ -35,14 +35,23 @@ pub(crate) enum Synthetic {
     PowerExit,
     ControlFlow,
     InterruptFlag,
+    Memory(MemoryEvent),
 }
 
 impl Synthetic {
     /// In perf's order.
-    pub(crate) const ALL: [Self; 13] = {
+    pub(crate) const ALL: [Self; 21] = {
         use Synthetic::*;
         [
+            Memory(MemoryEvent::L1dMiss),
+            Memory(MemoryEvent::L1dAccess),
+            Memory(MemoryEvent::LlcMiss),
+            Memory(MemoryEvent::LlcAccess),
+            Memory(MemoryEvent::TlbMiss),
+            Memory(MemoryEvent::TlbAccess),
             Branches,
+            Memory(MemoryEvent::RemoteAccess),
+            Memory(MemoryEvent::Any),
             Instructions,
             Cycles,
             Transactions,
@@ -64,6 +73,7 @@ impl Synthetic {
             Self::Branches => (Attr::HARDWARE, 4, None),
             Self::Instructions => (Attr::HARDWARE, 1, None),
             Self::Cycles => (Attr::HARDWARE, 0, None),
+            Self::Memory(event) => (Attr::HARDWARE, 0, Some(event.facts().0)),
             Self::Transactions => (Attr::HARDWARE, 1, Some("transactions")),
             Self::Write => (SYNTHETIC_KIND, 0, Some("ptwrite")),
             Self::Mwait => (SYNTHETIC_KIND, 1, Some("mwait")),
@@ -86,6 +96,7 @@ impl Synthetic {
         match self {
             Self::Branches => itrace.branches,
             Self::Instructions => itrace.instructions.is_some(),
+            Self::Memory(event) => !trace.has_flow() && itrace.memory.contains(event.facts().1),
             _ if trace.format() != Format::IntelPt => false,
             Self::Cycles => itrace.cycles.is_some(),
             Self::Transactions => itrace.transactions,
@@ -103,6 +114,7 @@ impl Synthetic {
             SampleKind::Branch => Self::Branches,
             SampleKind::Instruction { .. } => Self::Instructions,
             SampleKind::Cycles { .. } => Self::Cycles,
+            SampleKind::Memory { event, .. } => Self::Memory(event),
             SampleKind::Cbr { .. } => Self::Cbr,
             SampleKind::Psb { .. } => Self::Psb,
             SampleKind::Notice(Notice::Transaction) => Self::Transactions,
@@ -115,6 +127,32 @@ impl Synthetic {
             SampleKind::Notice(Notice::InterruptFlag { .. }) => Self::InterruptFlag,
             _ => return None,
         })
+    }
+
+    /// A number of its own, below the length of [`Self::ALL`].
+    #[inline]
+    fn index(self) -> usize {
+        match self {
+            Self::Branches => 0,
+            Self::Instructions => 1,
+            Self::Memory(event) => 2 + event as usize,
+            // The rare ones follow those in the list.
+            _ => Self::ALL.iter().position(|&event| event == self).unwrap_or(0),
+        }
+    }
+
+    /// Its name and attr for Arm SPE, whose events all have the same fields. `recorded` are those of its own.
+    fn of_operations(self, mut attr: Attr, recorded: SampleType, itrace: &Itrace) -> (&'static str, Attr) {
+        attr.sample_type |= SampleType::PERIOD | SampleType::ADDR | SampleType::DATA_SRC | SampleType::WEIGHT;
+        attr.sample_type |= recorded & SampleType::PHYS_ADDR;
+        if itrace.branch_stack.is_some() && !matches!(self, Self::Memory(_)) {
+            add_branch_stack(&mut attr);
+        }
+        match self {
+            Self::Memory(event) => (event.facts().0, attr),
+            Self::Branches => ("branch", attr),
+            _ => ("instructions", Attr { config: self.identity().1, ..attr }),
+        }
     }
 
     /// Its attr, from what all such attrs share.
@@ -176,9 +214,14 @@ impl SyntheticEvents {
         shared.sample_type.set(SampleType::TIME, trace.is_timed());
         shared.sample_type.set(SampleType::CPU, trace.is_per_cpu());
         for event in Synthetic::ALL.into_iter().filter(|event| event.exists(trace, itrace)) {
-            let attr = event.attr(shared.clone(), trace, itrace);
-            let name = event.facts().2.map_or_else(|| attr.default_name(&[]), str::to_owned);
-            all.indexes[event as usize] = Some(all.events.len() as u8);
+            let (name, attr) = if trace.has_flow() {
+                let attr = event.attr(shared.clone(), trace, itrace);
+                (event.facts().2.map_or_else(|| attr.default_name(&[]), str::to_owned), attr)
+            } else {
+                let (name, attr) = event.of_operations(shared.clone(), source.sample_type, itrace);
+                (name.to_owned(), attr)
+            };
+            all.indexes[event.index()] = Some(all.events.len() as u8);
             all.events.push(Event { name, attr, ids: Vec::new() });
         }
         all
@@ -194,7 +237,7 @@ impl SyntheticEvents {
     pub fn index_of(&self, kind: SampleKind, recorded: usize) -> Option<usize> {
         match kind {
             SampleKind::Pebs { event, .. } => Some(event as usize),
-            _ => self.indexes[Synthetic::of(kind)? as usize].map(|index| recorded + usize::from(index)),
+            _ => self.indexes[Synthetic::of(kind)?.index()].map(|index| recorded + usize::from(index)),
         }
     }
 }

@@ -55,6 +55,9 @@ impl<'r> Plan<'r> {
         let Some(trace) = recording.trace().filter(|_| itrace.decodes() || decodes_anyway) else {
             return Ok(None);
         };
+        if !trace.has_flow() {
+            return itrace.check_without_flow().map(|()| None).map_err(|problem| recording.unusable(problem));
+        }
         let refuse = |what: &str| {
             let Clock::Apart { reason, .. } = trace.clock else { return Ok(()) };
             Err(recording.unusable(format!("--itrace cannot have {what}: {reason}")))
@@ -139,6 +142,7 @@ impl<'r> Plan<'r> {
         with_time: Option<bool>,
         older_callers: Option<OlderCallers>,
     ) -> Result<Option<Self>, Error> {
+        recording.flow()?;
         Ok(Self::build(recording, options, true)?.map(|plan| {
             let replays = with_time.map(|wanted| wanted && plan.trace.is_timed());
             Self {

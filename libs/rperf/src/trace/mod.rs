@@ -1,5 +1,6 @@
 //! A recording's hardware trace, and the front end that knows its format.
 
+mod arm_spe;
 mod capabilities;
 mod coresight;
 mod filter;
@@ -40,6 +41,8 @@ pub enum Format {
     IntelBts(RecordFormat),
     /// Arm CoreSight: ETMv3, PTM, ETMv4 or ETE.
     CoreSight,
+    /// The Arm Statistical Profiling Extension. It samples operations, and [has no flow](Trace::has_flow).
+    ArmSpe,
 }
 
 impl fmt::Display for Format {
@@ -48,6 +51,7 @@ impl fmt::Display for Format {
             Self::IntelPt => "Intel PT",
             Self::IntelBts(_) => "Intel BTS",
             Self::CoreSight => "CoreSight",
+            Self::ArmSpe => "Arm SPE",
         })
     }
 }
@@ -89,6 +93,11 @@ impl Trace {
     /// Its format.
     pub fn format(&self) -> Format {
         self.format
+    }
+
+    /// Whether it shows all that ran, and so has calls and stacks.
+    pub fn has_flow(&self) -> bool {
+        self.format != Format::ArmSpe
     }
 
     /// Its streams: one for each CPU or thread that has any trace.
@@ -178,13 +187,11 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
     let trace = match records.kind {
         Some(intel_pt::AUXTRACE_KIND) => intel_pt::recorded(&data, &records, source).map(Some),
         Some(intel_bts::AUXTRACE_KIND) => intel_bts::recorded(&data, &records).map(Some),
+        Some(arm_spe::AUXTRACE_KIND) => arm_spe::recorded(&data, &records).map(Some),
         Some(coresight::AUXTRACE_KIND) => {
             coresight::recorded(&data, &records, source, &mut warnings).map(Some)
         }
-        Some(kind) => {
-            warnings.push(format!("its trace is of a format (number {kind}) that cannot be decoded"));
-            Ok(None)
-        }
+        Some(kind) => return Err(Error::UnknownFormat { path: source.name().into(), kind }),
         None if records.buffers.is_empty() => Ok(None),
         None => Err("it has trace data, but no AUXTRACE_INFO record that says of what format".to_owned()),
     };

@@ -32,10 +32,10 @@ const OLD_ENDS: [&str; 6] = ["async", "call", "return", "syscall", "sysret", "ir
 pub fn write(text: &mut Text, flags: Flags) {
     let start = text.put("  ").len();
     let (edge, name) = (edge(flags), name(flags));
-    text.put(edge).put(name.unwrap_or_default());
+    text.put(edge).put(name.unwrap_or_default()).put(outcome(flags));
     if flags.intersects(Flags::STATE) {
         // perf's manual promises letters such as `(x)`, but 7.3 prints the brackets alone.
-        text.right("()", WIDTH - name.unwrap_or(edge).len());
+        text.right("()", WIDTH.saturating_sub(name.unwrap_or(edge).len() + outcome(flags).len()));
     } else if text.len() == start {
         letters(text, flags);
     }
@@ -70,8 +70,17 @@ pub fn words(text: &mut Text, flags: Flags) -> &mut Text {
         ("", None) => &**letters(&mut unnamed, flags - Flags::STATE),
         (_, name) => name.unwrap_or_default().as_bytes(),
     };
-    let words = [edge(flags).trim_end().as_bytes(), name, &state];
+    let words = [edge(flags).trim_end().as_bytes(), name, outcome(flags).as_bytes(), &state];
     text.put(words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(&b' '))
+}
+
+fn outcome(flags: Flags) -> &'static str {
+    match (flags.contains(Flags::MISPREDICTED), flags.contains(Flags::NOT_TAKEN)) {
+        (false, false) => "",
+        (true, false) => "/miss/",
+        (false, true) => "/not_taken/",
+        (true, true) => "/miss,not_taken/",
+    }
 }
 
 fn edge(flags: Flags) -> &'static str {
@@ -83,7 +92,8 @@ fn edge(flags: Flags) -> &'static str {
 }
 
 fn name(flags: Flags) -> Option<&'static str> {
-    let kind = flags - Flags::TRACE_BEGIN - Flags::TRACE_END - Flags::STATE;
+    let kind =
+        flags - Flags::TRACE_BEGIN - Flags::TRACE_END - Flags::STATE - Flags::MISPREDICTED - Flags::NOT_TAKEN;
     NAMES.iter().find(|(named, _)| *named | Flags::BRANCH == kind).map(|&(_, name)| name)
 }
 

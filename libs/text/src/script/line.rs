@@ -97,8 +97,8 @@ impl Rest<'_> {
         let stacks = Fields::BRSTACK | Fields::BRSTACKSYM | Fields::BRSTACKOFF;
         match kind {
             _ if layout.fields.intersects(Fields::SRCCODE | Fields::IPC) => true,
-            SampleKind::Branch => layout.fields.contains(Fields::CALLINDENT),
-            SampleKind::Instruction { .. } => {
+            SampleKind::Branch if layout.is_branch => layout.fields.contains(Fields::CALLINDENT),
+            SampleKind::Branch | SampleKind::Instruction { .. } | SampleKind::Memory { .. } => {
                 layout.shows_callchain
                     || layout.fields.intersects(stacks | Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN)
             }

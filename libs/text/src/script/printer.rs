@@ -21,7 +21,7 @@ use crate::record_text;
 use crate::text::Text;
 
 /// Enough for the lines of many CPUs to take turns without evicting each other's starts.
-const STARTS: usize = 256;
+const STARTS: usize = 1024;
 
 pub struct Printer<'a> {
     pub recording: &'a Recording,
@@ -103,7 +103,7 @@ impl Printer<'_> {
             return;
         };
         let layout = &self.layouts[event];
-        let start = &mut scratch.starts[((sample.cpu as usize) << 2 ^ event) % STARTS];
+        let start = &mut scratch.starts[(sample.cpu as usize).wrapping_mul(13).wrapping_add(event) % STARTS];
         if start.owner != Some((event, sample.cpu, sample.context)) {
             self.restart(start, event, sample);
         }
@@ -132,7 +132,8 @@ impl Printer<'_> {
             | sample.set.map_or(0, |set| set as u64 + 1) << 11
             | u64::from(sample.length) << 7
             | (event - self.recorded.len() + 1) as u64;
-        let key = [sample.ip.0, sample.addr.0, details << 32 | u64::from(sample.context.space.0)];
+        let addr = if layout.is_branch || layout.fields.contains(Fields::ADDR) { sample.addr.0 } else { 0 };
+        let key = [sample.ip.0, addr, details << 32 | u64::from(sample.context.space.0)];
         let render =
             |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.pieces);
         page.text.put(scratch.rests.get(key, render));

@@ -90,11 +90,10 @@ const KINDS: [&str; 23] = [
     "FAULT_ALGN", "FAULT_DATA", "FAULT_INST", "ARCH_1", "ARCH_2", "ARCH_3", "ARCH_4", "ARCH_5",
 ];
 const SPECULATION: [&str; 4] = ["-", "SPEC_WRONG_PATH", "NON_SPEC_CORRECT_PATH", "SPEC_CORRECT_PATH"];
-const NOT_TAKEN: u64 = 1 << 33;
 
 fn branch_flags(text: &mut Text, branch: Branch) {
     let has = |flag| branch.flags & flag != 0;
-    text.put(match (has(Branch::PREDICTED), has(Branch::MISPREDICTED), has(NOT_TAKEN)) {
+    text.put(match (has(Branch::PREDICTED), has(Branch::MISPREDICTED), has(Branch::NOT_TAKEN)) {
         (false, false, false) => "/-",
         (true, _, false) => "/P",
         (true, _, true) => "/PN",

@@ -79,7 +79,7 @@ fn check_values(cli: &Cli, matches: &ArgMatches) -> Result<(), Failure> {
     let (_, matches) = matches.subcommand().expect("a command is required");
     match &cli.command {
         Command::Script(options) => script::check(options, matches),
-        Command::Inject(options) => options.itrace().map(drop),
+        Command::Inject(options) => options.itrace(rperf::Itrace::INJECT_DEFAULT).map(drop),
         // Here perf's -k is not --vmlinux.
         _ if matches.contains_id("vmlinux") => {
             Err(Failure::Usage("perf's option '--kernel' is not implemented".to_owned()))

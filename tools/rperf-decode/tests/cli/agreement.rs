@@ -125,6 +125,7 @@ fn the_stacks_agree_on_every_scenario() {
 #[test]
 fn the_stacks_agree_on_every_recorded_fixture() {
     for folder in std::fs::read_dir(fixtures().join("recorded")).unwrap().map(|entry| entry.unwrap().path()) {
-        assert!(assert_agreement(&rperf_regress::open(&folder).unwrap(), &folder) > 0);
+        let recording = rperf_regress::open(&folder).unwrap();
+        assert!(!recording.trace().unwrap().has_flow() || assert_agreement(&recording, &folder) > 0);
     }
 }

@@ -127,7 +127,7 @@ fn all_else_goes_to_the_real_perf_with_its_input_unread() {
         "script --symfs root --cpu 0 --he",
         "script --dlfilter a.so --dlarg --json --header",
         "inject --jit -o out.data",
-        "inject --itrace=M",
+        "inject --itrace=T",
         "buildid-list -kf",
     ] {
         let expected = format!("real|{}", arguments.replace(' ', "|"));
@@ -145,22 +145,22 @@ fn all_else_goes_to_the_real_perf_with_its_input_unread() {
 #[test]
 fn a_recording_of_which_perf_shows_more_goes_to_it() {
     let (perfs, folder) = (Perfs::new(), build("[image /bin/app]\nmain: nop\n[intel-pt]\npsb; psbend\n"));
-    // The first word of AUXTRACE_INFO, record type 70, is the format: 1 is Intel PT, and 4 is Arm SPE.
+    // The first word of AUXTRACE_INFO, record type 70, is the format: 1 is Intel PT, and 5 the sampling of s390.
     let mut bytes = fs::read(folder.path().join("perf.data")).unwrap();
     let is_info = |at: &usize| bytes[*at..].starts_with(&[70, 0, 0, 0, 0, 0]) && bytes[at + 8] == 1;
     let info = (0..bytes.len()).step_by(8).find(is_info).unwrap();
-    bytes[info + 8] = 4;
-    fs::write(folder.path().join("spe.data"), &bytes).unwrap();
+    bytes[info + 8] = 5;
+    fs::write(folder.path().join("s390.data"), &bytes).unwrap();
 
     let in_folder = |folders, arguments| {
         let mut command = perfs.perf(folders, arguments);
         command.current_dir(folder.path());
         command
     };
-    assert_handed_over(&mut in_folder("link:real", "script -i spe.data"), "real|script|-i|spe.data");
-    for mut command in [in_folder("link", "script -i spe.data"), in_folder("link:real", "script -i -")] {
+    assert_handed_over(&mut in_folder("link:real", "script -i s390.data"), "real|script|-i|s390.data");
+    for mut command in [in_folder("link", "script -i s390.data"), in_folder("link:real", "script -i -")] {
         let run = run(command.stdin(piped(&bytes)));
-        assert_eq!(run.status, 0);
+        assert_eq!(run.status, 1);
         assert_holds(&run.stderr, &["cannot be decoded"]);
     }
 }

@@ -18,6 +18,7 @@ mod help;
 mod inlined;
 mod json;
 mod losses;
+mod many;
 mod outputs;
 mod progress;
 mod report;

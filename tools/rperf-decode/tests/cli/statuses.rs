@@ -27,7 +27,7 @@ fn what_perf_has_and_this_lacks_is_refused_by_name() {
     assert_fails("report --cpu 0,7", 2, "perf's option '--cpu' is not implemented");
     assert_fails("script -D", 2, "use `rperf-decode dump`");
     assert_fails("script -F +metric", 2, "perf's field 'metric' is not implemented");
-    assert_fails("script --itrace=bM", 2, "'M' (memory events) is not implemented");
+    assert_fails("script --itrace=bd", 2, "'d' (a debug log) is not implemented");
 }
 
 #[test]

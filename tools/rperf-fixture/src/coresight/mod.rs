@@ -41,7 +41,7 @@ pub struct Config {
     extra_words: usize,
     has_kernel_clock: bool,
     thread_ids: Option<Feature>,
-    has_return_stack: bool,
+    pub has_return_stack: bool,
     has_cycle_counts: bool,
     speculation: u32,
 }

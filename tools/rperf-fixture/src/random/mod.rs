@@ -17,7 +17,7 @@ use std::path::Path;
 
 use rperf_flow::Address;
 
-use self::dice::Dice;
+pub(crate) use self::dice::Dice;
 use self::execution::Execution;
 use self::program::{Operation, Program};
 use self::tracer::CORE_RATIOS;

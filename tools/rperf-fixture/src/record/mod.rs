@@ -5,6 +5,7 @@
 mod block;
 mod files;
 mod log;
+mod profiler;
 mod qemu;
 mod replay;
 mod schedule;
@@ -20,6 +21,7 @@ use rperf_regress::{Bundle, Execution};
 
 use self::files::Files;
 use self::log::Action;
+use self::profiler::Profiler;
 use self::replay::Truth;
 use self::schedule::{Kernel, Written};
 use self::units::{Bts, Etm, Unit};
@@ -66,6 +68,12 @@ pub struct Record {
     /// Intel PT: do not compress returns
     #[arg(long)]
     noretcomp: bool,
+    /// ETMv4 and ETE: leave out the targets of returns that the return stack holds
+    #[arg(long)]
+    return_stack: bool,
+    /// Arm SPE: the instructions from one sample to the next, on average
+    #[arg(long, value_name = "N", default_value = "1024")]
+    period: NonZeroU32,
     /// The program
     program: PathBuf,
     /// Its arguments
@@ -79,11 +87,12 @@ enum TraceFormat {
     IntelBts,
     Etm4,
     Ete,
+    ArmSpe,
 }
 
 impl TraceFormat {
     fn is_arm(self) -> bool {
-        matches!(self, Self::Etm4 | Self::Ete)
+        matches!(self, Self::Etm4 | Self::Ete | Self::ArmSpe)
     }
 }
 
@@ -138,6 +147,8 @@ impl Record {
     fn check(&self) -> Result<(), &'static str> {
         if (self.cyc || self.noretcomp) && self.format != TraceFormat::IntelPt {
             Err("--cyc and --noretcomp are for Intel PT")
+        } else if self.return_stack && !matches!(self.format, TraceFormat::Etm4 | TraceFormat::Ete) {
+            Err("--return-stack is for ETMv4 and ETE")
         } else if self.samples && self.is_per_thread() {
             Err("--samples needs time, which a per-thread recording lacks")
         } else if !self.fixture && self.output.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
@@ -152,7 +163,10 @@ impl Record {
         source.search.symfs = Some(folder.join("root"));
         // BTS does not show where a thread has left its way, so a decoder must report a gap there.
         let is_whole = self.format != TraceFormat::IntelBts || !truth.has_detours;
-        let (instructions, errors) = (is_whole.then_some(truth.instructions), is_whole.then_some(0));
+        let (instructions, errors) = (
+            (is_whole && self.format != TraceFormat::ArmSpe).then_some(truth.instructions),
+            is_whole.then_some(0),
+        );
         let mut bundle = Bundle::new(source);
         bundle.execution =
             Some(Execution { branches: truth.branches.unwrap_or_default(), instructions, errors });
@@ -174,6 +188,7 @@ impl Record {
         match self.format {
             TraceFormat::IntelPt => Format::IntelPt,
             TraceFormat::IntelBts => Format::IntelBts,
+            TraceFormat::ArmSpe => Format::ArmSpe,
             TraceFormat::Etm4 => Format::CoreSight(coresight::Source::default()),
             TraceFormat::Ete => Format::CoreSight(coresight::Source::TRBE),
         }
@@ -183,6 +198,7 @@ impl Record {
         let (intel_pt, address_filter) = (self.intel_pt().config(), files.address_filter());
         let mut settings = Settings { intel_pt, address_filter, ..Settings::default() };
         settings.coresight.is_ete = self.format == TraceFormat::Ete;
+        settings.coresight.has_return_stack = self.return_stack;
         settings
     }
 
@@ -204,10 +220,12 @@ impl Record {
         match self.format {
             TraceFormat::IntelPt => Box::new(Tracer::new(self.intel_pt())),
             TraceFormat::IntelBts => Box::new(Bts::default()),
+            TraceFormat::ArmSpe => Box::new(Profiler::new(self.period.get().into(), !self.is_per_thread())),
             format => Box::new(Etm::new(
                 format == TraceFormat::Ete,
                 !self.is_per_thread(),
                 self.sync_period as usize,
+                self.return_stack,
             )),
         }
     }

@@ -171,7 +171,7 @@ impl Stay<'_> {
 
     fn pass(&mut self, now: u64, block: &Block, next: Address) {
         self.unit.pass(now, block, next);
-        if block.branches_to(next) {
+        if block.branches_to(next) && self.unit.shows_last_branch() {
             let thread = rperf_regress::Thread::new(self.thread.task.tid, -1);
             self.truth
                 .branches

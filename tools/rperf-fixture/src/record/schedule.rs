@@ -208,7 +208,7 @@ impl<'a> Kernel<'a> {
             return;
         }
         cpu.unread.extend(cpu.unit.stop());
-        // CoreSight's driver ends a buffer at each switch.
+        // Arm's drivers end a buffer at each switch.
         if cpu.unread.len() >= WATERMARK || self.options.is_per_thread() || self.options.format.is_arm() {
             self.read(number);
         }

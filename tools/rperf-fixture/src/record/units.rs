@@ -25,6 +25,10 @@ pub trait Unit {
     fn enter(&mut self, now: u64, at: Address);
     /// It has run a block, and goes on at `next`.
     fn pass(&mut self, now: u64, block: &Block, next: Address);
+    /// Whether the trace holds the branch that ended that block. Only one that samples leaves any out.
+    fn shows_last_branch(&self) -> bool {
+        true
+    }
     /// It leaves the traced code.
     fn leave(&mut self, now: u64, exit: Exit);
     /// Tracing is switched off. Returns what was written since it was switched on.
@@ -105,6 +109,9 @@ pub struct Etm {
     is_ete: bool,
     is_timed: bool,
     sync_period: usize,
+    /// The newest last. It stays empty if the return stack is off.
+    returns: Vec<Address>,
+    return_stack_depth: usize,
     packets: Encoder,
     atoms: Vec<bool>,
     next_sync: usize,
@@ -114,13 +121,26 @@ pub struct Etm {
 impl Etm {
     const CALL: u8 = 2;
     const INTERRUPT: u8 = 14;
+    const RETURN_STACK_DEPTH: usize = 15;
     const IGNORE: u8 = 0x70;
     /// Atom format 6 holds 3 to 23 E atoms and one more of either kind.
     const LONG_ATOMS: std::ops::RangeInclusive<usize> = 4..=24;
 
-    pub fn new(is_ete: bool, is_timed: bool, sync_period: usize) -> Self {
+    pub fn new(is_ete: bool, is_timed: bool, sync_period: usize, has_return_stack: bool) -> Self {
+        let (returns, return_stack_depth) =
+            (Vec::new(), if has_return_stack { Self::RETURN_STACK_DEPTH } else { 0 });
         let packets = Encoder::new(Etm4Registers::ETE);
-        Self { is_ete, is_timed, sync_period, packets, atoms: Vec::new(), next_sync: 0, tid: 0 }
+        Self {
+            is_ete,
+            is_timed,
+            sync_period,
+            returns,
+            return_stack_depth,
+            packets,
+            atoms: Vec::new(),
+            next_sync: 0,
+            tid: 0,
+        }
     }
 
     fn atom(&mut self, is_taken: bool) {
@@ -147,6 +167,7 @@ impl Etm {
     }
 
     fn place(&mut self, now: u64, at: Address) {
+        self.returns.clear();
         self.packets.context(0, Some(self.tid), None).address(at);
         self.timestamp(now);
     }
@@ -174,7 +195,11 @@ impl Unit for Etm {
             return;
         }
         self.atom(block.ending == Ending::Barrier || block.branches_to(next));
-        if block.is_indirect() {
+        if matches!(block.ending, Ending::Call(_) | Ending::IndirectCall) {
+            self.returns.push(block.end);
+            self.returns.drain(..self.returns.len().saturating_sub(self.return_stack_depth));
+        }
+        if block.is_indirect() && self.returns.pop_if(|top| *top == next).is_none() {
             self.flush().address(next);
         }
         if self.packets.bytes().len() >= self.next_sync {

@@ -6,7 +6,7 @@ use rperf_perf_data::{
 };
 
 use super::tracepoint::tracing_data;
-use super::{BuildIds, EventKind, Image, Recording, Role, TraceEvent, TraceMode};
+use super::{BuildIds, EventKind, Format, Image, Recording, Role, TraceEvent, TraceMode};
 
 // Indexes into the header's events.
 pub const TRACE_EVENT: usize = 0;
@@ -23,7 +23,8 @@ pub fn event_id(event: usize, cpu: u32) -> u64 {
 
 pub fn header(recording: &Recording, mode: TraceMode, trace: &TraceEvent) -> Header {
     let settings = &recording.settings;
-    let (cpus, is_arm) = (recording.cpu_count(), recording.format().source().is_some());
+    let (cpus, is_arm) =
+        (recording.cpu_count(), matches!(recording.format(), Format::CoreSight(_) | Format::ArmSpe));
     let (family, model) = settings.cpu_model;
     let listed = recording
         .images
@@ -74,7 +75,10 @@ fn events(recording: &Recording, mode: TraceMode, trace: &TraceEvent, ids_each: 
     common.sample_type.set(SampleType::CPU, mode.is_per_cpu);
     common.flags.set(AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV, !traces_kernel);
 
-    let tracing = Attr { kind: trace.pmu_type, config: trace.config, ..common.clone() };
+    let mut tracing = Attr { kind: trace.pmu_type, config: trace.config, ..common.clone() };
+    tracing
+        .sample_type
+        .set(SampleType::DATA_SRC | SampleType::PHYS_ADDR, matches!(recording.format(), Format::ArmSpe));
     let mut tracking = Attr { kind: Attr::SOFTWARE, config: SOFTWARE_DUMMY, ..common.clone() };
     tracking.flags |= AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV | AttrFlags::TASK;
     tracking.flags |= AttrFlags::MMAP | AttrFlags::MMAP2 | AttrFlags::COMM | AttrFlags::COMM_EXEC;

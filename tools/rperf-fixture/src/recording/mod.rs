@@ -18,7 +18,7 @@ pub use self::image::{Image, Placement, Role, Symbol};
 pub use self::settings::{BuildIds, Settings};
 pub use self::system::CodeChange;
 use self::tracepoint::{Tracepoint, Value};
-use crate::{Error, coresight, intel_bts, intel_pt};
+use crate::{Error, arm_spe, coresight, intel_bts, intel_pt};
 
 pub struct Recording {
     pub settings: Settings,
@@ -113,6 +113,7 @@ pub enum Format {
     IntelPt,
     IntelBts,
     CoreSight(coresight::Source),
+    ArmSpe,
 }
 
 /// The trace of one CPU, or of one thread.
@@ -167,6 +168,7 @@ impl Recording {
         let event = match self.format() {
             Format::IntelPt => intel_pt::trace_event(&self.settings, mode),
             Format::IntelBts => intel_bts::trace_event(&self.settings),
+            Format::ArmSpe => arm_spe::trace_event(self.cpu_count(), mode.is_timed),
             Format::CoreSight(_) => coresight::trace_event(self, mode.is_timed),
         };
         let data = records::write(self, mode, &event);

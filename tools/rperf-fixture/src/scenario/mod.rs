@@ -19,7 +19,7 @@ use self::settings::Variant;
 use self::words::{Cause, Words};
 use crate::recording::tracepoint::Tracepoint;
 use crate::recording::{Event, Image, Recording, Trace};
-use crate::{Error, coresight, intel_bts, intel_pt};
+use crate::{Error, arm_spe, coresight, intel_bts, intel_pt};
 
 /// A parsed scenario file.
 #[derive(Clone, Debug)]
@@ -79,6 +79,7 @@ impl Scenario {
                     let trace = match name {
                         "intel-pt" => trace::parse::<intel_pt::Encoder>(section, &labels),
                         "intel-bts" => trace::parse::<intel_bts::Encoder>(section, &labels),
+                        "arm-spe" => trace::parse::<arm_spe::Encoder>(section, &labels),
                         "coresight" => trace::parse::<coresight::Encoder>(section, &labels),
                         _ => section.header.read(|_| Err(format!("unknown section {name:?}"))),
                     }?;

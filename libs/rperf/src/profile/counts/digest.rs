@@ -43,7 +43,7 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
     finish: &(impl Fn(W) -> R + Sync),
     mut take: impl FnMut(usize, Ticks, T) -> Result<(), E>,
 ) -> Result<(Vec<R>, Totals), E> {
-    let Some(trace) = recording.trace() else { return Ok(Default::default()) };
+    let Some(trace) = recording.flow()? else { return Ok(Default::default()) };
     let options = options.only_how_to_run();
     let result = Workers::run(options.jobs, |workers| -> Result<_, E> {
         let (mut paths, locals) = (

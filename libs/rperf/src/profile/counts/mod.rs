@@ -6,6 +6,7 @@ mod counter;
 mod digest;
 mod fragments;
 mod locations;
+mod sampled;
 mod tally;
 mod time_slices;
 
@@ -17,6 +18,7 @@ use self::counter::Counter;
 use self::digest::digest;
 use self::fragments::Joiner;
 pub use self::locations::CodeLocation;
+pub use self::sampled::has_branch_profile;
 pub use self::tally::{BranchCount, Counts, InstructionCount, RangeCount};
 use self::time_slices::Owner;
 use super::thread::NamedThread;

@@ -1,0 +1,62 @@
+//! Many recordings in one export or report.
+
+use std::fs;
+
+use super::*;
+
+/// The same build, at another address.
+fn run_at(address: &str) -> TempDir {
+    build(&format!(
+        "[image /bin/app unmapped]\nmain: call foo\n jcc main\nfoo: ret\n[events]\n10 mmap /bin/app at={address}\n\
+         20 sample {address} branches={address}+5/{address},{address}+11/{address}+5,{address}/{address}+11\n"
+    ))
+}
+
+/// A folder with the runs of two hosts.
+fn fleet() -> TempDir {
+    let (first, second) = (run_at("0x400000"), run_at("0x7000000"));
+    fs::create_dir_all(first.path().join("all/other")).unwrap();
+    fs::copy(first.path().join("perf.data"), first.path().join("all/one")).unwrap();
+    fs::copy(second.path().join("perf.data"), first.path().join("all/other/perf.data")).unwrap();
+    fs::write(first.path().join("all/notes.txt"), "no recording").unwrap();
+    first
+}
+
+const TWICE: &str = "B 1000 100b 2 0\nB 1005 1000 2 0\nB 100b 1005 2 0\nf 1005 1005 2\nF 100b 100b 2\n";
+const BOLT: &str = "export --format bolt --binary app --symfs root";
+
+#[test]
+fn runs_at_two_addresses_add_up() {
+    let fleet = fleet();
+    for inputs in ["-i all", "-i all/one -i all/other"] {
+        assert_eq!(printed(&mut command_in(fleet.path(), &format!("{BOLT} {inputs}"))), TWICE);
+    }
+}
+
+#[test]
+fn a_damaged_recording_and_another_build_are_named_and_the_rest_count() {
+    let fleet = fleet();
+    fs::write(fleet.path().join("all/cut.data"), "PERF").unwrap();
+    let ran = run(&mut command_in(fleet.path(), &format!("{BOLT} -i all --strict")));
+    assert_eq!((ran.status, ran.stdout.as_str()), (3, TWICE));
+    assert_holds(&ran.stderr, &["all/cut.data is left out"]);
+
+    let other =
+        build("[image /bin/app file=cache]\nmain: jmp main\n[events]\n20 sample main branches=main/main\n");
+    let cache = other.path().join("root/.debug");
+    let inputs =
+        format!("-i all -i {} --buildid-dir {}", other.path().join("perf.data").display(), cache.display());
+    let ran = run(&mut command_in(fleet.path(), &format!("{BOLT} {inputs}")));
+    assert_eq!((ran.status, ran.stdout.as_str()), (0, TWICE));
+    assert_holds(&ran.stderr, &["but the export is for the build"]);
+}
+
+#[test]
+fn ten_copies_of_a_trace_give_ten_times_its_stacks() {
+    let folded = |copies| {
+        printed(&mut demo(&format!("export --format folded --symfs root{}", " -i perf.data".repeat(copies))))
+    };
+    let mut tenfold: Vec<_> = folded(1).lines().map(|line| format!("{line}0")).collect();
+    tenfold.sort();
+    assert_eq!(folded(10).lines().collect::<Vec<_>>(), tenfold);
+}
