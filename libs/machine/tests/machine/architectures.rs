@@ -2,8 +2,8 @@
 
 use rperf_flow::{Address, ElfAddress, FileOffset, MapId};
 use rperf_machine::{CpuMode, Machine, MachineBuilder, Mapping, Moment, When};
+use rperf_test_elf::{ARM, Binary, FUNCTION, GLOBAL, LOCAL, PPC64LE, S390X, TEXT, X86_64};
 
-use crate::elf_writer::{ARM, Binary, FUNCTION, GLOBAL, LOCAL, PPC64LE, S390X, TEXT, X86_64};
 use crate::{BASE, Mapped, Root, mapping, seen};
 
 /// A machine whose kernel is `vmlinux`, and had `_text` at `text`.

@@ -10,8 +10,8 @@ use rperf_machine::{
     BuildId, CpuMode, ImageSearch, Inode, Machine, MachineBuilder, Mapping, Missing, Moment, Place, Problem,
     Provenance,
 };
+use rperf_test_elf::{Binary, FUNCTION, I386, TEXT, X86_64};
 
-use crate::elf_writer::{Binary, FUNCTION, I386, TEXT, X86_64};
 use crate::{Mapped, Root, mapping};
 
 const ID: &[u8] = b"\xab\xcd\xef\x01";

@@ -2,8 +2,8 @@
 
 use rperf_flow::{Address, ElfAddress, FileOffset};
 use rperf_machine::{CpuMode, ImageSearch, KernelSearch, Machine, Mapping, Moment, When};
+use rperf_test_elf::{Binary, FUNCTION, GLOBAL, TEXT, X86_64};
 
-use crate::elf_writer::{Binary, FUNCTION, GLOBAL, TEXT, X86_64};
 use crate::{KERNEL, Root, kernel, mapping, seen};
 
 const LINKED: u64 = 0xffff_ffff_8100_0000;

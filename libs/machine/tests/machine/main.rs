@@ -1,7 +1,6 @@
 //! Tests of the public interface.
 
 mod architectures;
-mod elf_writer;
 mod exceptions;
 mod guests;
 mod images;
@@ -82,7 +81,7 @@ impl Mapped {
         Self(builder.finish())
     }
 
-    fn of(binary: &elf_writer::Binary) -> Self {
+    fn of(binary: &rperf_test_elf::Binary) -> Self {
         let root = Root::new();
         root.write("a.out", &binary.bytes());
         let mapped = root.map("/a.out", &[]);

@@ -3,8 +3,8 @@
 use std::io::Write;
 
 use rperf_machine::{CpuMode, Machine, Moment};
+use rperf_test_elf::{AARCH64, Binary, FUNCTION, GLOBAL};
 
-use crate::elf_writer::{AARCH64, Binary, FUNCTION, GLOBAL};
 use crate::{KERNEL, Root, kernel, mapping, seen};
 
 const START: u64 = KERNEL - 0x10_0000;

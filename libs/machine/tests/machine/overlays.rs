@@ -2,8 +2,8 @@
 
 use rperf_flow::{Address, FileOffset, MapId};
 use rperf_machine::{CpuMode, ImageSearch, MachineBuilder, Moment, Overlay, OverlayError, Placement, When};
+use rperf_test_elf::{Binary, FUNCTION, TEXT, X86_64};
 
-use crate::elf_writer::{Binary, FUNCTION, TEXT, X86_64};
 use crate::maps::place;
 use crate::{Root, mapping, recorded_maps};
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use rperf_flow::Address;
 use rperf_machine::{CpuMode, Moment, When};
+use rperf_test_elf::{Binary, GLOBAL, TEXT, X86_64};
 
-use crate::elf_writer::{Binary, GLOBAL, TEXT, X86_64};
 use crate::{KERNEL, Random, Root, kernel, seen};
 
 const LONGEST_INSTRUCTION: usize = 15;

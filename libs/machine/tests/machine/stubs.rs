@@ -1,6 +1,7 @@
 //! Procedure linkage tables.
 
-use crate::elf_writer::*;
+use rperf_test_elf::*;
+
 use crate::{Mapped, Random, Root};
 
 const PLT: u64 = 0x800;
@@ -14,11 +15,11 @@ fn bytes(hex: &str) -> Vec<u8> {
 }
 
 /// A library with one stub at `address`. `got` is the address of `.got`.
-fn library(machine: u16, address: u64, stub: &str, slot: u64, got: u64) -> Binary {
+fn library(machine: rperf_test_elf::Machine, address: u64, stub: &str, slot: u64, got: u64) -> Binary {
     let name = if matches!(machine, I386 | ARM) { ".rel.plt" } else { ".rela.plt" };
     Binary::new(machine, address - PLT)
-        .code(".plt", PLT, 0, &bytes(stub))
-        .code(".got", got.wrapping_sub(address - PLT), 0, &[])
+        .code(".plt", PLT, &bytes(stub))
+        .code(".got", got.wrapping_sub(address - PLT), &[])
         .symbols(".dynsym", &IMPORTS)
         .relocations(name, &[[slot + 8, 2, JUMP_SLOT, 0], [slot, 1, JUMP_SLOT, 0]])
 }
@@ -49,7 +50,7 @@ fn a_stub_is_named_by_its_slot() {
         let (mapped, size) =
             (Mapped::of(&library(machine, address, stub, slot, got)), bytes(stub).len() as u64);
         let expected = ["puts@plt+0x0".into(), format!("puts@plt+{:#x}", size - 1), "[unknown]".into()];
-        assert_eq!([0, size - 1, size].map(|at| mapped.name(PLT + at)), expected, "{linker} for {machine}");
+        assert_eq!([0, size - 1, size].map(|at| mapped.name(PLT + at)), expected, "{linker} for {machine:?}");
     }
 }
 
@@ -64,8 +65,8 @@ fn jumps(start: u64, slots: &[u64]) -> Vec<u8> {
 /// Its `.plt` has a header, and its stubs are not in the order of their relocations.
 fn shuffled_library() -> Binary {
     Binary::new(X86_64, 0x40_0000)
-        .code(".plt", PLT, 0, &jumps(0x40_0800, &[0x40_2ff8, 0x40_3008, 0x40_3000]))
-        .code(".plt.got", 0xa00, 0, &jumps(0x40_0a00, &[0x40_3100]))
+        .code(".plt", PLT, &jumps(0x40_0800, &[0x40_2ff8, 0x40_3008, 0x40_3000]))
+        .code(".plt.got", 0xa00, &jumps(0x40_0a00, &[0x40_3100]))
         .symbols(".dynsym", &IMPORTS)
         .relocations(".rela.plt", &[[0x40_3000, 1, JUMP_SLOT, 0], [0x40_3008, 2, JUMP_SLOT, 0]])
         .relocations(".rela.dyn", &[[0x40_3100, 1, 6, 0]])
@@ -86,7 +87,7 @@ fn a_static_programs_stubs_are_named_after_their_indirect_functions() {
         ("plain", 0x1010, 8, FUNCTION),
     ];
     let binary = Binary::new(X86_64, 0x40_0000)
-        .code(".iplt", PLT, 0, &jumps(0x40_0800, &[0x40_3000, 0x40_3008]))
+        .code(".iplt", PLT, &jumps(0x40_0800, &[0x40_3000, 0x40_3008]))
         .symbols(".symtab", &symbols)
         .relocations(
             ".rela.iplt",

@@ -5,11 +5,11 @@ use std::io::Write;
 use lzma_rust2::{XzOptions, XzWriter};
 use rperf_flow::{Address, MapId};
 use rperf_machine::ImageId;
+use rperf_test_elf::*;
 
-use crate::elf_writer::*;
 use crate::{BASE, Mapped, Random, Root};
 
-fn with_symbols(machine: u16, symbols: &[Symbol<'_>]) -> Mapped {
+fn with_symbols(machine: rperf_test_elf::Machine, symbols: &[Symbol<'_>]) -> Mapped {
     Mapped::of(&Binary::new(machine, 0x40_0000).symbols(".symtab", symbols))
 }
 

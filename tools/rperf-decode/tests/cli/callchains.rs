@@ -1,9 +1,9 @@
 //! The user frames of `--call-graph dwarf` and `lbr`, and of frame records on AArch64.
 
 use rperf_perf_data::{Attr, Branch, BranchSampleType, Misc, Registers, Sample, SampleType};
+use rperf_test_elf::{AARCH64, Binary, FUNCTION, TEXT};
 use tempfile::TempDir;
 
-use crate::elf_writer::{AARCH64, Binary, FUNCTION, TEXT};
 use crate::sampled::{KERNEL_FRAMES, Sampled, USER_FRAMES, lines};
 use crate::{command_in, printed, run};
 
@@ -41,8 +41,8 @@ fn program() -> Binary {
         [("leaf", LEAF, 8), ("signed", SIGNED, 0x10), ("root", ROOT, 8), ("sigret", SIGNAL_RETURN, 8)];
     Binary::new(AARCH64, 0)
         .text(&text)
-        .code(".eh_frame", 0x400, 0, table.map(u32::to_le_bytes).as_flattened())
-        .code(".plt", 0x800, 0, &[0; 0x20])
+        .code(".eh_frame", 0x400, table.map(u32::to_le_bytes).as_flattened())
+        .code(".plt", 0x800, &[0; 0x20])
         .symbols(".symtab", &functions.map(|(name, start, size)| (name, start - BASE, size, FUNCTION)))
 }
 

@@ -10,9 +10,6 @@ mod cut_short;
 mod debuginfod;
 mod dlfilter;
 mod drop_in;
-#[path = "../../../../libs/machine/tests/machine/elf_writer.rs"]
-#[allow(dead_code, reason = "these tests need only part of it")]
-mod elf_writer;
 mod export;
 mod help;
 mod inlined;

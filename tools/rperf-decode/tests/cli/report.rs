@@ -1,9 +1,9 @@
 //! `report`. The layout of the tables is that of perf 7.3 for the same recordings.
 
 use rperf_perf_data::{Attr, Body, Misc, Sample, SampleType};
+use rperf_test_elf::{Binary, FUNCTION, GLOBAL, S390X, TEXT, X86_64};
 use tempfile::TempDir;
 
-use crate::elf_writer::{Binary, FUNCTION, GLOBAL, S390X, TEXT, X86_64};
 use crate::sampled::{Sampled, USER_FRAMES, lines};
 use crate::{build, command_in, printed, run};
 

@@ -6,9 +6,9 @@ use std::io::Cursor;
 use rperf_perf_data::{
     Attr, Body, ByteOrder, Comm, Event, Features, Header, Misc, Mmap, Sample, SampleId, SampleType, Writer,
 };
+use rperf_test_elf::Binary;
 use tempfile::TempDir;
 
-use crate::elf_writer::Binary;
 use crate::{command_in, printed};
 
 pub const KERNEL_FRAMES: u64 = (-128i64).cast_unsigned();

@@ -4,9 +4,9 @@ use std::fs;
 use std::io::{self, Write};
 
 use rperf_perf_data::{Attr, Misc, Sample};
+use rperf_test_elf::{ARM, Binary, FUNCTION, GLOBAL, LOCAL, PPC64LE, S390X, TEXT, WEAK};
 use tempfile::TempDir;
 
-use crate::elf_writer::{ARM, Binary, FUNCTION, GLOBAL, LOCAL, PPC64LE, S390X, TEXT, WEAK};
 use crate::sampled::{Sampled, lines};
 use crate::{Run, assert_holds, command_in, demo, run};
 

@@ -118,7 +118,7 @@ impl Recording {
         let words = |words: &[u32]| words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>();
         let longs = |longs: &[u64]| longs.iter().flat_map(|long| long.to_le_bytes()).collect::<Vec<_>>();
         let pid = Task::FIRST.pid.cast_unsigned();
-        let (version, header_size, machine) = (1, 40, elf::EM_X86_64.into());
+        let (version, header_size, machine) = (1, 40, object::elf::EM_X86_64.0.into());
         let mut dump =
             [words(&[JIT_MAGIC, version, header_size, machine, 0, pid]), longs(&[0, JIT_ARCH_TIMESTAMP])]
                 .concat();
