@@ -49,8 +49,8 @@ mod unwind;
 
 pub use builder::MachineBuilder;
 pub use image::{
-    Artifact, BuildId, FileServer, Image, ImageId, ImageSearch, Inode, Journal, KernelSearch, Missing, Place,
-    Problem, Provenance, SealedFiles,
+    Artifact, BuildId, FileServer, Image, ImageId, ImageSearch, Inode, Journal, KernelSearch, Missing,
+    Problem, Provenance, RejectedPath, SealedFiles,
 };
 pub use jit::JitTime;
 pub use kernel::KernelNames;

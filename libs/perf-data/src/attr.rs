@@ -93,7 +93,7 @@ impl Attr {
     /// The size that the attr at the start of `bytes` gives itself.
     pub(crate) fn recorded_size(bytes: &[u8], order: ByteOrder) -> Result<u64, Damage> {
         let mut fields = Cursor::new(bytes, order);
-        fields.take(4)?;
+        fields.bytes(4)?;
         match u64::from(fields.u32()?) {
             0 => Ok(OLDEST_SIZE as u64),
             size if size < OLDEST_SIZE as u64 => Err(Damage::BadSize(size)),
@@ -125,7 +125,7 @@ impl Attr {
             clockid: fields.i32()?,
             sample_regs_intr: fields.u64()?,
             aux_watermark: fields.u32()?,
-            sample_max_stack: Cursor::new(fields.take(4)?, order).u16()?,
+            sample_max_stack: Cursor::new(fields.bytes(4)?, order).u16()?,
             aux_sample_size: fields.u32()?,
             aux_action: fields.u32()?,
             sig_data: fields.u64()?,

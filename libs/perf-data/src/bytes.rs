@@ -137,7 +137,7 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    pub fn take(&mut self, len: u64) -> Result<&'a [u8], Damage> {
+    pub fn bytes(&mut self, len: u64) -> Result<&'a [u8], Damage> {
         usize::try_from(len).ok().and_then(|len| self.rest.split_off(..len)).ok_or(Damage::TooShort)
     }
 
@@ -176,7 +176,7 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn words(&mut self, count: u64) -> Result<Words<'a>, Damage> {
-        Ok(Words { words: self.take(count.saturating_mul(8))?.as_chunks().0, order: self.order })
+        Ok(Words { words: self.bytes(count.saturating_mul(8))?.as_chunks().0, order: self.order })
     }
 
     pub fn remaining_words(self) -> Words<'a> {
@@ -191,7 +191,7 @@ impl<'a> Cursor<'a> {
     /// A feature's string: a length, then that many bytes of text and padding.
     pub fn string(&mut self) -> Result<String, Damage> {
         let len = self.u32()?;
-        Ok(String::from_utf8_lossy(until_nul(self.take(len.into())?)).into_owned())
+        Ok(String::from_utf8_lossy(until_nul(self.bytes(len.into())?)).into_owned())
     }
 
     /// A feature's list: a count, then the items. `item` must consume input, which bounds the count.

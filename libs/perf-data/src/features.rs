@@ -72,7 +72,7 @@ impl FileBuildId {
     }
 
     fn parse_after_pid(machine_pid: i32, misc: Misc, mut fields: Cursor<'_>) -> Result<Self, Damage> {
-        let id = fields.take(24)?;
+        let id = fields.bytes(24)?;
         let len =
             if misc.has(Misc::BUILD_ID_SIZE) { id[BUILD_ID_CAPACITY].into() } else { BUILD_ID_CAPACITY };
         let build_id = id[..BUILD_ID_CAPACITY].get(..len).ok_or(Damage::BadSize(len as u64))?.to_vec();
@@ -97,7 +97,7 @@ impl Features {
                     .is_some_and(|name| name.starts_with(b"[kernel.kallsyms]"));
                 while !fields.rest.is_empty() {
                     let header = RecordHeader::parse(&mut fields)?;
-                    let mut body = Cursor::new(fields.take(header.body_size()?)?, fields.order);
+                    let mut body = Cursor::new(fields.bytes(header.body_size()?)?, fields.order);
                     let machine_pid = if has_pids { body.i32()? } else { -1 };
                     self.build_ids.push(FileBuildId::parse_after_pid(machine_pid, header.misc, body)?);
                 }

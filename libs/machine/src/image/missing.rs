@@ -19,20 +19,20 @@ pub enum Missing {
     #[error("nothing is known of this guest memory")]
     Guest,
     /// No place held the right file. These were searched, in this order.
-    #[error("{}", .0.iter().map(Place::to_string).collect::<Vec<_>>().join("; "))]
-    NotFound(Vec<Place>),
+    #[error("{}", .0.iter().map(RejectedPath::to_string).collect::<Vec<_>>().join("; "))]
+    NotFound(Vec<RejectedPath>),
 }
 
-/// A place that was searched in vain. It prints as safe text.
+/// A path that was searched in vain. It prints as safe text.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct RejectedPath {
     /// Where the file was looked for.
     pub path: PathBuf,
     /// What was wrong there.
     pub problem: Problem,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for RejectedPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", printable_path(&self.path), self.problem)
     }

@@ -25,7 +25,7 @@ pub(crate) use self::contents::Contents;
 pub use self::files::{Journal, SealedFiles};
 use self::identity::Evidence;
 pub use self::identity::{Inode, Provenance};
-pub use self::missing::{Missing, Place, Problem};
+pub use self::missing::{Missing, Problem, RejectedPath};
 pub use self::search::{ImageSearch, KernelSearch};
 pub use self::server::{Artifact, FileServer};
 use crate::elf::{self, Elf, Segment};
@@ -112,7 +112,7 @@ impl Found {
         for path in paths {
             match open(&path) {
                 Ok(found) => return Ok(found),
-                Err(problem) => places.push(Place { path, problem }),
+                Err(problem) => places.push(RejectedPath { path, problem }),
             }
         }
         Err(Missing::NotFound(places))

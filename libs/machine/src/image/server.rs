@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Contents, Found};
 use crate::elf::Elf;
-use crate::{BuildId, ImageSearch, Missing, Place, Problem};
+use crate::{BuildId, ImageSearch, Missing, Problem, RejectedPath};
 
 /// What is wanted of a build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ impl ImageSearch {
         let (Err(Missing::NotFound(places)), Some(id)) = (&local, id) else { return local };
         let Some(fetched) = self.fetch(id, Artifact::Executable) else { return local };
         fetched.and_then(|path| open(&path)).map_err(|problem| {
-            Missing::NotFound([&places[..], &[Place { path: "debuginfod".into(), problem }]].concat())
+            Missing::NotFound([&places[..], &[RejectedPath { path: "debuginfod".into(), problem }]].concat())
         })
     }
 

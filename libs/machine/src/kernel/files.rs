@@ -16,7 +16,7 @@ use super::{Recorded, Reference};
 use crate::elf::{self, Elf, Segment};
 use crate::image::Contents;
 use crate::symbols::Symbols;
-use crate::{BuildId, ImageSearch, KernelSearch, Place, Problem};
+use crate::{BuildId, ImageSearch, KernelSearch, Problem, RejectedPath};
 
 /// The kernel as it was linked.
 #[derive(Debug)]
@@ -63,9 +63,9 @@ pub(crate) struct KernelFiles {
     pub(super) vmlinux: Option<Vmlinux>,
     pub(super) kcore: Option<Kcore>,
     /// Where code was looked for in vain.
-    pub(super) searched: Vec<Place>,
+    pub(super) searched: Vec<RejectedPath>,
     /// What is wrong with the files that the user named.
-    pub(super) complaints: Vec<Place>,
+    pub(super) complaints: Vec<RejectedPath>,
     /// Whether the symbols of `vmlinux` come before a list's.
     pub(super) prefers_vmlinux: bool,
     search: ImageSearch,
@@ -89,7 +89,7 @@ impl KernelFiles {
         if let Some(list) = &named.kallsyms {
             match kallsyms::slide(search, list, recorded.reference.as_ref()) {
                 Ok(_) => files.lists.push(list.clone()),
-                Err(problem) => files.complaints.push(Place { path: list.clone(), problem }),
+                Err(problem) => files.complaints.push(RejectedPath { path: list.clone(), problem }),
             }
             if let Some(folder) = list.parent().filter(|_| list.ends_with("kallsyms")) {
                 files.try_kcore(folder, recorded);
@@ -99,8 +99,9 @@ impl KernelFiles {
             let in_symfs = Some(search.local(path))
                 .filter(|local| path.is_relative() && search.open_file(local).is_ok());
             if !files.try_vmlinux(in_symfs.as_ref().unwrap_or(path), id) {
-                let is_needed =
-                    |place: &Place| files.kcore.is_none() || !matches!(place.problem, Problem::Sealed(_));
+                let is_needed = |place: &RejectedPath| {
+                    files.kcore.is_none() || !matches!(place.problem, Problem::Sealed(_))
+                };
                 files.complaints.extend(files.searched.last().cloned().filter(is_needed));
             }
         }
@@ -137,10 +138,12 @@ impl KernelFiles {
     }
 
     /// The lists that are there and cannot be used.
-    pub(super) fn useless_lists(&self) -> Vec<Place> {
+    pub(super) fn useless_lists(&self) -> Vec<RejectedPath> {
         let problem = |path| kallsyms::slide(&self.search, path, self.reference.as_ref()).err();
-        let useless =
-            self.lists.iter().filter_map(|path| Some(Place { path: path.clone(), problem: problem(path)? }));
+        let useless = self
+            .lists
+            .iter()
+            .filter_map(|path| Some(RejectedPath { path: path.clone(), problem: problem(path)? }));
         useless.filter(|list| !matches!(list.problem, Problem::Absent | Problem::Sealed(_))).collect()
     }
 
@@ -178,14 +181,15 @@ impl KernelFiles {
     fn try_vmlinux(&mut self, path: &Path, id: Option<BuildId>) -> bool {
         let opened = Vmlinux::open(&self.search, path, id, self.reference.as_ref());
         self.vmlinux =
-            opened.map_err(|problem| self.searched.push(Place { path: path.into(), problem })).ok();
+            opened.map_err(|problem| self.searched.push(RejectedPath { path: path.into(), problem })).ok();
         self.vmlinux.is_some()
     }
 
     fn try_kcore(&mut self, folder: &Path, recorded: &Recorded) -> bool {
         let opened = Kcore::open(&self.search, folder, recorded);
-        self.kcore =
-            opened.map_err(|problem| self.searched.push(Place { path: folder.join("kcore"), problem })).ok();
+        self.kcore = opened
+            .map_err(|problem| self.searched.push(RejectedPath { path: folder.join("kcore"), problem }))
+            .ok();
         self.kcore.is_some()
     }
 }

@@ -11,7 +11,7 @@ use super::{Area, Change, Recorded, kallsyms};
 use crate::elf::Segment;
 use crate::image::{Catalog, Kind};
 use crate::space::{Edit, KernelSpace, Spaces};
-use crate::{ImageId, Map, Place};
+use crate::{ImageId, Map, RejectedPath};
 
 const HOST_NAME: &[u8] = b"[kernel.kallsyms]";
 const GUEST_NAME: &[u8] = b"[guest.kernel.kallsyms]";
@@ -23,7 +23,7 @@ impl Recorded {
         is_host: bool,
         images: &mut Catalog,
         spaces: &mut Spaces,
-    ) -> (KernelSpace, Vec<Place>) {
+    ) -> (KernelSpace, Vec<RejectedPath>) {
         let search = Arc::clone(images.search());
         let named = if is_host { &search.kernel } else { &search.guest_kernel };
         if self.text.is_none() && (named.kallsyms.is_some() || named.vmlinux.is_some()) {

@@ -12,7 +12,7 @@ use super::{KernelNames, Module};
 use crate::elf::{Elf, Segment};
 use crate::image::{Contents, Found, module_name};
 use crate::symbols::Symbols;
-use crate::{BuildId, ImageSearch, Missing, Place};
+use crate::{BuildId, ImageSearch, Missing, RejectedPath};
 
 #[derive(Debug)]
 pub(super) enum Role {
@@ -50,7 +50,7 @@ impl KernelPart {
             (Role::Text | Role::Module, ..) if is_live => self.in_memory(),
             (Role::Text, Some(kcore), _) => {
                 let path = &kcore.path;
-                let missing = |problem| Missing::NotFound(vec![Place { path: path.clone(), problem }]);
+                let missing = |problem| Missing::NotFound(vec![RejectedPath { path: path.clone(), problem }]);
                 Ok(Found::new(path, search.open(path).map_err(missing)?))
             }
             (Role::Text, None, Some(vmlinux)) => Ok(Found::new(&vmlinux.path, Arc::clone(&vmlinux.contents))),
@@ -108,7 +108,7 @@ impl KernelPart {
         matches!(self.role, Role::Text) && self.files.kcore.is_none() && self.files.vmlinux.is_some()
     }
 
-    pub fn useless_lists(&self) -> Vec<Place> {
+    pub fn useless_lists(&self) -> Vec<RejectedPath> {
         self.files.useless_lists()
     }
 

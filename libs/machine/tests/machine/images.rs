@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use rperf_flow::FileOffset;
 use rperf_machine::{
-    BuildId, CpuMode, ImageSearch, Inode, Machine, MachineBuilder, Mapping, Missing, Moment, Place, Problem,
-    Provenance,
+    BuildId, CpuMode, ImageSearch, Inode, Machine, MachineBuilder, Mapping, Missing, Moment, Problem,
+    Provenance, RejectedPath,
 };
 use rperf_test_elf::{Binary, FUNCTION, I386, TEXT, X86_64};
 
@@ -69,7 +69,7 @@ fn each_place_searched_is_told_with_its_problem() {
         ("socket", Problem::NotRegular),
     ] {
         let places = [(CACHED, Problem::Absent), (name, problem)];
-        let places = places.map(|(name, problem)| Place { path: root.path(name), problem });
+        let places = places.map(|(name, problem)| RejectedPath { path: root.path(name), problem });
         assert_eq!(root.map(&format!("/{name}"), ID).image().bytes(), Err(&Missing::NotFound(places.into())));
     }
     let mapped = root.map("/a\nb", &[]);

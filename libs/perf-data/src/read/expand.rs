@@ -116,7 +116,7 @@ impl Expander {
         match frame.header.kind {
             RecordType::COMPRESSED => self.feed(body.rest)?,
             RecordType::COMPRESSED2 => {
-                self.feed(body.u64().and_then(|size| body.take(size)).map_err(Stop::Damaged)?)?
+                self.feed(body.u64().and_then(|size| body.bytes(size)).map_err(Stop::Damaged)?)?
             }
             _ if frame.payload_is_cut => self.cut_payload = Some(at),
             _ => [frame.bytes, frame.payload].iter().try_for_each(|part| self.spool.write_all(part))?,

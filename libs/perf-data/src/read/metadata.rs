@@ -65,7 +65,7 @@ impl Metadata {
         let end = at + frame.bytes.len();
         match frame.header.kind {
             RecordType::ATTR => {
-                let attr = fields.take(Attr::recorded_size(fields.rest, order)?)?;
+                let attr = fields.bytes(Attr::recorded_size(fields.rest, order)?)?;
                 self.table.push(Attr::parse(attr, order)?, fields.remaining_words());
             }
             RecordType::FEATURE => {
@@ -119,7 +119,7 @@ impl Metadata {
             Feature::EVENT_DESC => {
                 let (count, attr_size) = (fields.u32()?, fields.u32()?);
                 for event in self.table.events.iter_mut().take(count as usize) {
-                    fields.take(attr_size.into())?;
+                    fields.bytes(attr_size.into())?;
                     let (id_count, name) = (fields.u32()?, fields.string()?);
                     fields.words(id_count.into())?;
                     if event.name.is_empty() {

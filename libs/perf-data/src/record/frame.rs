@@ -63,7 +63,7 @@ impl<'a> Frame<'a> {
             RecordType::TRACING_DATA => body.u32()?.into(),
             _ => 0,
         };
-        let payload = Cursor::new(after, order).take(payload_size);
+        let payload = Cursor::new(after, order).bytes(payload_size);
         Ok(Self { header, bytes, payload: payload.unwrap_or(after), payload_is_cut: payload.is_err() })
     }
 

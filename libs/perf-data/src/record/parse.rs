@@ -53,8 +53,8 @@ pub(super) fn body<'a>(frame: &Frame<'a>, mut fields: Cursor<'a>) -> Result<Body
             let (address, old_len, new_len) = (fields.u64()?, fields.u16()?, fields.u16()?);
             Body::TextPoke(TextPoke {
                 address,
-                old: fields.take(old_len.into())?,
-                new: fields.take(new_len.into())?,
+                old: fields.bytes(old_len.into())?,
+                new: fields.bytes(new_len.into())?,
             })
         }
         RecordType::ITRACE_START => Body::ItraceStart { pid: fields.i32()?, tid: fields.i32()? },
@@ -92,8 +92,8 @@ pub(super) fn body<'a>(frame: &Frame<'a>, mut fields: Cursor<'a>) -> Result<Body
 
 fn mmap_details<'a>(misc: Misc, fields: &mut Cursor<'a>) -> Result<MmapDetails<'a>, Damage> {
     let file = if misc.has(Misc::MMAP_BUILD_ID) {
-        let len = fields.take(4)?[0];
-        let id = fields.take(BUILD_ID_CAPACITY as u64)?;
+        let len = fields.bytes(4)?[0];
+        let id = fields.bytes(BUILD_ID_CAPACITY as u64)?;
         FileIdentity::BuildId(id.get(..len.into()).ok_or(Damage::BadSize(len.into()))?)
     } else {
         FileIdentity::Inode {
@@ -127,7 +127,7 @@ fn auxtrace_error(mut fields: Cursor<'_>) -> Result<AuxtraceError<'_>, Damage> {
     let (cpu, pid, tid) = (fields.i32()?, fields.i32()?, fields.i32()?);
     let (format, ip) = (fields.u32()?, fields.u64()?);
     let time = fields.u64_if(format >= 1)?.unwrap_or_default();
-    let message = until_nul(fields.take(fields.rest.len().min(64) as u64)?);
+    let message = until_nul(fields.bytes(fields.rest.len().min(64) as u64)?);
     let guest = if format >= 2 { Some((fields.i32()?, fields.i32()?)) } else { None };
     Ok(AuxtraceError { kind, code, cpu, pid, tid, ip, time, message, guest })
 }
@@ -139,7 +139,7 @@ fn time_conversion(mut fields: Cursor<'_>) -> Result<TimeConversion, Damage> {
     if fields.rest.is_empty() {
         return Ok(basic);
     }
-    let (cycles, mask, caps) = (fields.u64()?, fields.u64()?, fields.take(2)?);
+    let (cycles, mask, caps) = (fields.u64()?, fields.u64()?, fields.bytes(2)?);
     Ok(TimeConversion {
         cycles,
         mask,

@@ -122,7 +122,7 @@ impl<'a> Sample<'a> {
         sample.callchain = fields.words(depth)?;
         if has(T::RAW) {
             let size = fields.u32()?;
-            sample.raw = fields.take(size.into())?;
+            sample.raw = fields.bytes(size.into())?;
         }
         if has(T::BRANCH_STACK) {
             let count = fields.u64()?;
@@ -135,7 +135,7 @@ impl<'a> Sample<'a> {
             sample.user_registers = Registers::parse(attr.sample_regs_user, &mut fields)?;
         }
         let stack_size = word(&mut fields, T::STACK_USER)?;
-        sample.user_stack = fields.take(stack_size)?;
+        sample.user_stack = fields.bytes(stack_size)?;
         sample.user_stack_used = fields.u64_if(stack_size != 0)?.unwrap_or_default();
         if sample.user_stack_used > stack_size {
             return Err(Damage::BadSize(sample.user_stack_used));
@@ -151,7 +151,7 @@ impl<'a> Sample<'a> {
         sample.data_page_size = word(&mut fields, T::DATA_PAGE_SIZE)?;
         sample.code_page_size = word(&mut fields, T::CODE_PAGE_SIZE)?;
         let aux_size = word(&mut fields, T::AUX)?;
-        sample.aux = fields.take(aux_size)?;
+        sample.aux = fields.bytes(aux_size)?;
         Ok(sample)
     }
 }

@@ -46,7 +46,7 @@ impl SampleId {
             found.id = fields.u64_if(has(SampleType::IDENTIFIER))?;
             fields.u64_if(has(SampleType::IP))?;
         } else if attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
-            fields.take(fields.rest.len().saturating_sub(trailer_size(attr)) as u64)?;
+            fields.bytes(fields.rest.len().saturating_sub(trailer_size(attr)) as u64)?;
         } else {
             return Ok(found);
         }

@@ -24,7 +24,7 @@ const LONGEST_SYSTEM: usize = 255;
 pub(crate) fn parse(bytes: &[u8], found: &mut FxHashMap<u64, Tracepoint>) -> Result<(), Damage> {
     let mut data = Cursor::new(bytes.strip_prefix(MAGIC).ok_or(Damage::BadDescription)?, ByteOrder::Little);
     let _version = name(&mut data)?;
-    let &[order @ (0 | 1), long_size @ (4 | 8)] = data.take(2)? else { return Err(Damage::BadDescription) };
+    let &[order @ (0 | 1), long_size @ (4 | 8)] = data.bytes(2)? else { return Err(Damage::BadDescription) };
     data.order = if order == 0 { ByteOrder::Little } else { ByteOrder::Big };
     let abi = Abi { order: data.order, long_size: long_size.into() };
     let _page_size = data.u32()?;
@@ -51,11 +51,11 @@ pub(crate) fn parse(bytes: &[u8], found: &mut FxHashMap<u64, Tracepoint>) -> Res
 
 fn name<'a>(data: &mut Cursor<'a>) -> Result<&'a [u8], Damage> {
     let name = data.c_string()?;
-    data.take(name.len() as u64 + 1)?;
+    data.bytes(name.len() as u64 + 1)?;
     if name.len() > LONGEST_SYSTEM { Err(Damage::BadSize(name.len() as u64)) } else { Ok(name) }
 }
 
 fn file<'a>(data: &mut Cursor<'a>) -> Result<&'a [u8], Damage> {
     let size = data.u64()?;
-    data.take(size)
+    data.bytes(size)
 }
