@@ -129,7 +129,7 @@ impl CallStack {
                 || self.returns_to_newest(to)
                 || self.follow_stray_return(branch, code);
         } else if flags.is_ordinary() && may_leave_frame(branch, StackHints::all(), code) {
-            return self.returns_to_newest(to) || self.unwind(branch, code);
+            return self.lands_exception(to, code) || self.returns_to_newest(to) || self.unwind(branch, code);
         }
         true
     }
@@ -322,6 +322,12 @@ impl CallStack {
         }
     }
 
+    /// Follows an exception to the frame that has this landing pad. That goes before a return, as a pad often
+    /// stands right after the unwinder's own call.
+    pub(crate) fn lands_exception(&mut self, pad: Address, code: &dyn Fn(Address, Fact) -> bool) -> bool {
+        self.returns_to_any(|frame| code(frame.return_to, Fact::UnwindsTo(pad)))
+    }
+
     /// Follows a `longjmp` or an exception to its frame. The surest sign goes first, as only that tells the
     /// levels of a recursion apart.
     fn unwind(&mut self, branch: &Branch, code: &dyn Fn(Address, Fact) -> bool) -> bool {
@@ -332,7 +338,7 @@ impl CallStack {
             self.close_from(height);
             return true;
         }
-        if self.returns_to_any(|frame| frame.return_to == to || code(frame.return_to, Fact::UnwindsTo(to))) {
+        if self.lands_exception(to, code) || self.returns_to_any(|frame| frame.return_to == to) {
             return true;
         }
         if code(to, Fact::StartsFunction) || code(to, Fact::SharesFunctionWith(from)) {

@@ -9,6 +9,8 @@ pub enum Fact {
     StartsFunction,
     /// The instruction before it is a call.
     FollowsCall,
+    /// The code there loads the stack pointer before it branches.
+    LoadsStackPointer,
     /// It lies in the same function as this one. A cold part belongs to its function.
     SharesFunctionWith(Address),
     /// An exception that passes the call with that return address lands at this one.

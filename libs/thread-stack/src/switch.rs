@@ -36,6 +36,8 @@ struct Origin {
 pub(crate) struct Switches {
     /// The height of the stack when its pointer was loaded, until the next transfer.
     loaded_at: Option<usize>,
+    /// The height of a stack that has made a call on another one, and takes its own pointer back after that.
+    borrows_at: Option<usize>,
     has_switched: bool,
     floor: Floor,
     origin: Option<Origin>,
@@ -51,7 +53,9 @@ pub(crate) struct Scene<'a> {
 
 impl Switches {
     pub(crate) fn load_stack_pointer(&mut self, stack: &CallStack) {
-        self.loaded_at = Some(stack.height());
+        let height = Some(stack.height());
+        self.loaded_at = height.filter(|_| self.borrows_at != height);
+        self.borrows_at.take_if(|borrowed| *borrowed >= stack.height());
     }
 
     pub(crate) fn is_loaded(&self) -> bool {
@@ -74,6 +78,12 @@ impl Switches {
         let height = scene.stack.height();
         if self.loaded_at.take_if(|loaded| *loaded >= height) == Some(height) {
             if flags.contains(BranchFlags::CALL) {
+                // Like Go's `systemstack`, it will come back, so its callers still wait for it.
+                if code(branch.from.plus(branch.length.into()), Fact::LoadsStackPointer) {
+                    self.borrows_at = Some(height);
+                    scene.stack.follow(branch, code);
+                    return false;
+                }
                 let (frames, floor) = (known(scene.stack), self.floor.clone());
                 self.origin = Some(Origin { frames, floor, parked: self.park(scene) });
                 scene.stack.follow(branch, code);
@@ -106,20 +116,17 @@ impl Switches {
         if scene.stack.depth() == 0 && self.goes_back(to, scene) {
             return true;
         }
+        if scene.stack.lands_exception(to, code) {
+            return false;
+        }
         let own = scene.stack.known_frames();
-        let is_exception = own.iter().rev().any(|frame| code(frame.return_to, Fact::UnwindsTo(to)));
         let is_own_return = own.iter().any(|frame| frame.return_to == to);
-        if !is_exception
-            && !is_own_return
-            && code(to, Fact::SharesFunctionWith(from))
-            && !code(to, Fact::FollowsCall)
-        {
+        if !is_own_return && code(to, Fact::SharesFunctionWith(from)) && !code(to, Fact::FollowsCall) {
             self.load_stack_pointer(scene.stack);
             return false;
         }
         let is_in_own = || own.iter().rev().any(|frame| code(frame.site(), Fact::SharesFunctionWith(to)));
         let stays = match scene.parked.as_ref() {
-            _ if is_exception => true,
             _ if code(to, Fact::StartsFunction) && !is_own_return => false,
             Some(parked) => {
                 let others = parked.iter().map(|stack| (stack, stack.len()));
@@ -200,7 +207,7 @@ impl Switches {
     fn enter(&mut self, frames: &[Address], floor: Floor, stack: &mut CallStack) {
         stack.clear();
         frames.iter().for_each(|&return_to| stack.open(return_to));
-        (self.floor, self.has_switched) = (floor, true);
+        (self.floor, self.borrows_at, self.has_switched) = (floor, None, true);
     }
 }
 

@@ -70,7 +70,8 @@ fn knows(Address(address): Address, fact: Fact) -> bool {
         Fact::StartsFunction => address.is_multiple_of(10),
         Fact::FollowsCall => address % 10 == 1,
         Fact::SharesFunctionWith(other) => address >= 100 && address / 10 == other.0 / 10,
-        Fact::UnwindsTo(pad) => (address, pad.0) == (103, 108),
+        Fact::UnwindsTo(pad) => [(103, 108), (103, 109)].contains(&(address, pad.0)),
+        Fact::LoadsStackPointer => false,
     }
 }
 
@@ -107,6 +108,13 @@ fn an_exception_lands_at_the_level_of_a_recursion_that_has_its_landing_pad() {
     let mut thread = Thread::new();
     thread.call(102, 100).call(104, 100).call(104, 100).call(106, 120);
     assert_eq!(thread.ret(108).callers(), [21, 11]);
+}
+
+#[test]
+fn a_landing_pad_right_after_the_call_of_the_unwinder_is_no_return() {
+    let mut thread = Thread::new();
+    thread.call(102, 100).call(108, 120);
+    assert_eq!(thread.take(125, 109, F::empty()).callers(), [21, 11]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::StackHints;
 use super::registers::{Origin, Registers};
+use crate::isa::A64_UNWINDER_RETURN;
 
 const FRAME_POINTER: usize = 29;
 const LINK: usize = 30;
@@ -33,8 +34,15 @@ pub(super) fn of_run(code: &[u8], count: usize) -> StackHints {
             0xaa if n == STACK_POINTER => ([d, d], value(m)),
             // EOR, with which a C library hides pointers
             0xca => ([d, d], value(n)),
+            _ if word == A64_UNWINDER_RETURN => {
+                registers.hints |= StackHints::LOADS_STACK_POINTER;
+                continue;
+            }
             // ADD and SUB of a register
-            0x8b | 0xcb => ([d, d], if value(m) == Origin::Fixed { Origin::Fixed } else { base.moved() }),
+            0x8b | 0xcb if value(m) == Origin::Fixed && base.moved() != Origin::Frame => {
+                ([d, d], Origin::Fixed)
+            }
+            0x8b | 0xcb => ([d, d], base.moved()),
             // ADR and ADRP
             top if top & 0x1f == 0x10 => ([d, d], Origin::Fixed),
             // BR, with or without pointer authentication

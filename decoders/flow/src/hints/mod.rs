@@ -95,6 +95,11 @@ mod tests {
             ),
             ("mov rax, rsp; mov rsp, rdi", "48 89 e0 48 89 fc", H::LOADS_STACK_POINTER),
             ("the same, cut between two blocks", &format!("{nops}48 89 e0 48 89 fc"), H::LOADS_STACK_POINTER),
+            (
+                "mov rsp, [rip]; jmp rax",
+                "48 8b 25 00 00 00 00 ff e0",
+                H::LOADS_STACK_POINTER | H::MAY_LEAVE_FRAME,
+            ),
             ("mov rsp, r12; ret", "4c 89 e4 c3", H::empty()),
             ("mov rsp, [rbp-0x48]", "48 8b 65 b8", H::empty()),
             ("mov rax, rsp; sub rax, rdx; mov rsp, rax", "48 89 e0 48 29 d0 48 89 c4", H::empty()),
@@ -129,6 +134,14 @@ mod tests {
                 H::LOADS_STACK_POINTER,
             ),
             ("mov x4, sp; mov sp, x0", "910003e4 9100001f", H::LOADS_STACK_POINTER),
+            ("adrp x0; ldr x1, [x0, 16]; mov sp, x1", "90000000 f9400801 9100003f", H::LOADS_STACK_POINTER),
+            ("add sp, sp, x4; ret", "8b2463ff d65f03c0", H::LOADS_STACK_POINTER),
+            ("add sp, sp, x12; ret", "8b2c63ff d65f03c0", H::empty()),
+            (
+                "adrp x0; ldr x1, [x0, 16]; sub x1, x29, x1; mov sp, x1",
+                "90000000 f9400801 cb0103a1 9100003f",
+                H::empty(),
+            ),
             ("mov x29, sp; mov sp, x19", "910003fd 9100027f", H::empty()),
             ("ldr x0, [x29, 16]; mov sp, x0", "f9400ba0 9100001f", H::empty()),
             (

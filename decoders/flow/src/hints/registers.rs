@@ -63,7 +63,9 @@ impl Registers {
     pub(super) fn set(&mut self, register: usize, origin: Origin) {
         if register == self.stack_pointer {
             // Compilers also restore it from a register, after an array of variable length, but keep no other then.
-            if origin == Origin::Loaded || (self.has_kept_stack && !origin.is_in_stack()) {
+            if matches!(origin, Origin::Loaded | Origin::Fixed)
+                || (self.has_kept_stack && !origin.is_in_stack())
+            {
                 self.hints |= StackHints::LOADS_STACK_POINTER;
             }
         } else if register == self.frame_pointer && origin != Origin::Loaded {

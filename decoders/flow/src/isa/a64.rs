@@ -3,10 +3,13 @@
 use super::Instruction;
 use super::arm::{Kind, field, signed};
 
+/// `add sp, sp, x4`, with which GCC's unwinder drops frames before it "returns" to a landing pad.
+pub(crate) const UNWINDER_RETURN: u32 = 0x8b24_63ff;
+
 pub(super) fn decode(bytes: &[u8]) -> Option<Instruction> {
     let word = u32::from_le_bytes(*bytes.first_chunk()?);
-    let copies_stack_pointer =
-        word >> 10 == 0x9100_0000 >> 10 && [0, 5].iter().any(|&low| field(word, low, 5) == 31);
+    let copies_stack_pointer = word == UNWINDER_RETURN
+        || (word >> 10 == 0x9100_0000 >> 10 && [0, 5].iter().any(|&low| field(word, low, 5) == 31));
     Some(Instruction { copies_stack_pointer, ..classify(word).instruction(4) })
 }
 

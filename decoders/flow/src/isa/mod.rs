@@ -7,6 +7,7 @@ mod arm;
 mod t32;
 mod x86;
 
+pub(crate) use self::a64::UNWINDER_RETURN as A64_UNWINDER_RETURN;
 use crate::{Address, BranchFlags};
 
 /// A way to read code bytes.

@@ -90,6 +90,11 @@ impl TracedMachine for Facts<'_> {
             Fact::FollowsCall => self
                 .with(context, address, |entry| entry.map)
                 .is_some_and(|map| self.recording.follows_call(map, address)),
+            Fact::LoadsStackPointer => self.with(context, address, |entry| entry.map).is_some_and(|map| {
+                let (code, offset) = self.recording.code_around(map, address);
+                StackHints::at(self.recording.instruction_sets(map)[0], code, offset)
+                    .contains(StackHints::LOADS_STACK_POINTER)
+            }),
             Fact::UnwindsTo(pad) => self.with(context, address, |entry| {
                 let find = || self.recording.machine().landing_pad(entry.map?, address);
                 *entry.landing_pad.get_or_insert_with(find) == Some(pad)

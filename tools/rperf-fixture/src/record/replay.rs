@@ -156,10 +156,12 @@ impl Stay<'_> {
         let Some(stacks) = &mut self.truth.stacks else { return };
         let Thread { task, registers, signal_returns, .. } = self.thread;
         stacks.count(self.cpu, *task, block, traced);
-        if let Some((place, address)) = place.zip(target) {
-            let arrival = Arrival { address, registers: registers[place], is_delayed: place != position };
-            stacks.pass(*task, block, registers[position - 1].sp, arrival);
-        }
+        let arrival = place.zip(target).map(|(place, address)| Arrival {
+            address,
+            registers: registers[place],
+            is_delayed: place != position,
+        });
+        stacks.pass(*task, block, registers[position - 1].sp, arrival);
         let Some(Exit::SystemCall(mut interrupted) | Exit::Interrupt(mut interrupted)) = exit else { return };
         if signal_returns.binary_search(&position).is_ok() {
             interrupted = stacks.leave_handler(*task).unwrap_or(interrupted);

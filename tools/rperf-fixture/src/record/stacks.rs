@@ -36,6 +36,8 @@ struct Frame {
     is_signal: bool,
     is_open: bool,
     /// Whether its return address was at once dropped or overwritten.
+    is_dropped: bool,
+    /// Whether it has turned out to be no frame.
     is_void: bool,
 }
 
@@ -101,15 +103,17 @@ impl Stacks {
         }
     }
 
-    /// A thread has run all of a block, which it began with the stack pointer `sp`.
-    pub fn pass(&mut self, task: Task, block: &Block, sp: u64, arrival: Arrival) {
+    /// A thread has run a block, which it began with the stack pointer `sp`. It led nowhere if it entered the kernel.
+    pub fn pass(&mut self, task: Task, block: &Block, sp: u64, arrival: Option<Arrival>) {
         let mut thread = self.threads.get(&task.tid).copied().unwrap_or_default();
-        if let Some(top) = thread.top.filter(|_| thread.has_just_called && !block.loads_sp) {
-            self.frames[top].is_void |= self.is_dropped(&self.frames[top], arrival);
+        let newest_call = thread.top.filter(|_| thread.has_just_called && !block.loads_sp);
+        if let Some((top, arrival)) = newest_call.zip(arrival) {
+            self.frames[top].is_dropped = self.is_dropped(&self.frames[top], arrival);
         }
         thread.sp_before_load = thread.sp_before_load.or(block.loads_sp.then_some(sp));
-        thread.has_just_called = matches!(block.ending, Ending::Call(_) | Ending::IndirectCall);
-        if thread.has_just_called || block.is_indirect() {
+        thread.has_just_called =
+            arrival.is_some() && matches!(block.ending, Ending::Call(_) | Ending::IndirectCall);
+        if let Some(arrival) = arrival.filter(|_| thread.has_just_called || block.is_indirect()) {
             thread.top = self.transfer(task.pid, thread, block.end, arrival);
             thread.sp_before_load = None;
         }
@@ -164,18 +168,18 @@ impl Stacks {
     fn transfer(&mut self, pid: i32, thread: Thread, end: Address, to: Arrival) -> FrameId {
         let (is_call, Registers { sp, link, goroutine }) = (thread.has_just_called, to.registers);
         let sp = if is_call && !self.is_arm { sp + 8 } else { sp };
-        let mut top = thread.top;
-        let mut has_switched = false;
-        if let Some(before) = thread.sp_before_load {
-            let within = self.on_own_stack(top, before, sp);
-            has_switched = within.is_none();
-            top = within.unwrap_or_else(|| {
-                // A call starts the other stack anew. Go's own unwinder stops at `mcall` too.
-                let resumed = if is_call { None } else { self.resume(pid, to.address, sp, goroutine) };
-                self.park(pid, thread.top);
-                resumed
-            });
+        let own = thread
+            .sp_before_load
+            .map_or(Some(thread.top), |before| self.on_own_stack(thread.top, before, sp));
+        if own.is_none() {
+            // A call starts the other stack anew. Go's own unwinder stops at `mcall` too.
+            let resumed = (!is_call).then(|| self.resume(pid, to.address, sp, goroutine));
+            self.park(pid, thread.top);
+            if let Some(top) = resumed {
+                return top;
+            }
         }
+        let mut top = own.flatten();
         while let Some(id) = top {
             let frame = &self.frames[id];
             if !is_call && (frame.return_address, frame.sp) == (to.address, sp) {
@@ -187,10 +191,12 @@ impl Stacks {
                 break;
             }
             top = frame.parent;
-            self.frames[id].is_open = false;
+            let frame = &mut self.frames[id];
+            (frame.is_open, frame.is_void) = (false, frame.is_void || frame.is_dropped);
         }
         if is_call {
-            let (caller, is_void) = (if has_switched { thread.top } else { top }, to.address == end);
+            let caller = if own.is_none() { thread.top } else { top };
+            let is_void = to.address == end;
             self.calls.insert((pid, end, sp), self.frames.len());
             top = self.push(Frame { goroutine, caller, is_void, ..Frame::new(end, sp, top) });
         }
@@ -209,7 +215,8 @@ impl Stacks {
     }
 
     fn park(&mut self, pid: i32, top: FrameId) {
-        for id in self.chain(top).collect::<Vec<_>>() {
+        // On Arm, several may have one stack pointer, and the newest is the one that left.
+        for id in self.chain(top).collect::<Vec<_>>().into_iter().rev() {
             self.parked.insert((pid, self.frames[id].sp), id);
         }
         if let Some(id) = top {
@@ -231,7 +238,7 @@ impl Stacks {
         for id in self.chain(resumed).collect::<Vec<_>>() {
             self.frames[id].sp = self.frames[id].sp.wrapping_add(distance);
         }
-        resumed
+        self.finish_call(newest)
     }
 
     /// A call returns, which shows that it made a frame, and on what that stood.
@@ -262,6 +269,7 @@ impl Frame {
             caller: parent,
             is_signal: false,
             is_open: true,
+            is_dropped: false,
             is_void: false,
         }
     }
