@@ -1,7 +1,7 @@
 //! Where samples fall and where traced instructions ran, in the layout of `perf report --stdio`.
 
+mod location;
 mod options;
-mod place;
 mod sampled;
 mod table;
 mod text;

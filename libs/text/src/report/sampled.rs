@@ -10,9 +10,9 @@ use rperf::perf_data::{Body, Event, PerfData, RecordType, Sample, SampleType};
 use rperf::{Batch, Callchains, Item, Recorded, Recording, Renderer};
 use rustc_hash::FxHashMap;
 
+use super::location::{Frame, Location};
 use super::options::{Options, SortKey};
-use super::place::{Place, Spot};
-use super::table::{Table, Weight, Who};
+use super::table::{Origin, Table, Weight};
 use crate::Error;
 use crate::outcome::Flaws;
 use crate::script::unwinding_omission;
@@ -55,11 +55,11 @@ pub fn profile(recording: &Recording, mut pass: rperf::Options, options: &Option
 struct Hit<'r> {
     comm: Cow<'r, str>,
     /// Only as far as it is sorted by, so that fewer rows are looked up.
-    who: Who,
+    origin: Origin,
     /// For each event that it counts for.
     periods: Vec<(usize, u64)>,
-    spot: Spot,
-    frames: Vec<Spot>,
+    frame: Frame,
+    frames: Vec<Frame>,
 }
 
 #[derive(Default)]
@@ -98,7 +98,7 @@ impl<'r> Renderer for Locator<'r> {
             }
         });
         if self.options.sorts_by(SortKey::OF_CODE) {
-            located.hits.iter().for_each(|hit| located.flaws.note(self.recording.machine(), hit.spot.map));
+            located.hits.iter().for_each(|hit| located.flaws.note(self.recording.machine(), hit.frame.map));
         }
         located
     }
@@ -122,22 +122,22 @@ impl<'r> Locator<'r> {
             }
             None => format!(":{}", recorded.id.tid.unwrap_or(-1)).into(),
         };
-        let spot = |(mode, address), at| Spot {
+        let frame = |(mode, address), at| Frame {
             map: machine.find_map(context.thread, mode, address, When::Exactly(at)),
             address,
             mode,
         };
         let chain_at = callchains.moment(recorded, sample);
         let words = self.max_frames.map_or(&[][..], |most| callchains.of(recorded, sample, most));
-        let frames = Callchains::frames(words).map(|frame| spot(frame, chain_at)).collect();
+        let frames = Callchains::frames(words).map(|caller| frame(caller, chain_at)).collect();
         Some(Hit {
             comm,
-            who: Who {
+            origin: Origin {
                 thread: context.thread.filter(|_| self.options.sorts_by(&[SortKey::Pid])),
                 cpu: recorded.id.cpu.filter(|_| self.options.sorts_by(&[SortKey::Cpu])),
             },
             periods: self.recording.periods(recorded, sample).collect(),
-            spot: spot((mode, Address(sample.ip)), at),
+            frame: frame((mode, Address(sample.ip)), at),
             frames,
         })
     }
@@ -153,8 +153,8 @@ struct Tally {
 
 #[derive(Default)]
 struct Known {
-    own: FxHashMap<(Who, Spot), usize>,
-    as_frame: FxHashMap<(Who, Spot), Vec<usize>>,
+    own: FxHashMap<(Origin, Frame), usize>,
+    as_frame: FxHashMap<(Origin, Frame), Vec<usize>>,
 }
 
 impl Tally {
@@ -168,16 +168,16 @@ impl Tally {
             Some(known) => known,
             None => by_comm.entry((*hit.comm).into()).or_default(),
         };
-        let mut row = |place: &Place| table.row(machine, options, &hit.comm, hit.who, place);
+        let mut row = |location: &Location| table.row(machine, options, &hit.comm, hit.origin, location);
         let own = *known
             .own
-            .entry((hit.who, hit.spot))
-            .or_insert_with(|| row(&Place::at(machine, hit.spot, options)));
+            .entry((hit.origin, hit.frame))
+            .or_insert_with(|| row(&Location::at(machine, hit.frame, options)));
         rows.clear();
         rows.push(own);
         for &frame in &hit.frames {
-            let look_up = || Place::of_frame(machine, frame, options).iter().map(&mut row).collect();
-            rows.extend_from_slice(known.as_frame.entry((hit.who, frame)).or_insert_with(look_up));
+            let look_up = || Location::of_frame(machine, frame, options).iter().map(&mut row).collect();
+            rows.extend_from_slice(known.as_frame.entry((hit.origin, frame)).or_insert_with(look_up));
         }
         rows.sort_unstable();
         rows.dedup();

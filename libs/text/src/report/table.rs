@@ -6,8 +6,8 @@ use rperf::flow::ThreadId;
 use rperf::machine::{Machine, Moment};
 use rustc_hash::FxHashMap;
 
+use super::location::{Function, Location};
 use super::options::{Options, SortKey};
-use super::place::{Function, Place};
 
 #[derive(Clone, Copy, Default)]
 pub struct Weight {
@@ -29,7 +29,7 @@ impl Weight {
 
 /// Who ran, beside the thread's name.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Who {
+pub struct Origin {
     pub thread: Option<ThreadId>,
     pub cpu: Option<i32>,
 }
@@ -43,8 +43,8 @@ pub enum Cell {
 }
 
 pub struct Row {
-    /// The first place that fell in it.
-    pub place: Place,
+    /// The first location that fell in it.
+    pub location: Location,
     pub own: Weight,
     /// The events in it and in all that it calls.
     pub with_children: u64,
@@ -66,32 +66,32 @@ impl Table {
         Self { event: event.into(), is_exact, shows_children, total, rows, numbers }
     }
 
-    /// The number of the row for a place in a thread named `comm`. Numbers rise from 0.
+    /// The number of the row for a location in a thread named `comm`. Numbers rise from 0.
     pub fn row(
         &mut self,
         machine: &Machine,
         options: &Options,
         comm: &str,
-        who: Who,
-        place: &Place,
+        origin: Origin,
+        location: &Location,
     ) -> usize {
-        let cells = options.sort.iter().map(|key| match (key, &place.function) {
+        let cells = options.sort.iter().map(|key| match (key, &location.function) {
             (SortKey::Comm, _) => Cell::Text(comm.into()),
-            (SortKey::Pid, _) => Cell::Text(match who.thread {
+            (SortKey::Pid, _) => Cell::Text(match origin.thread {
                 Some(it) => {
                     format!("{:7}:{}", machine.thread_info(it).tid(), machine.comm(it, Moment::END).0)
                 }
                 None => format!("{:7}:{comm}", -1),
             }),
-            (SortKey::Cpu, _) => Cell::Text(who.cpu.map_or("-001".into(), |cpu| format!("{cpu:03}"))),
-            (SortKey::Dso, _) => Cell::Text(place.file(machine, options)),
+            (SortKey::Cpu, _) => Cell::Text(origin.cpu.map_or("-001".into(), |cpu| format!("{cpu:03}"))),
+            (SortKey::Dso, _) => Cell::Text(location.file(machine, options)),
             (SortKey::Sym, bare @ Function::Bare(_)) => Cell::Function(bare.clone(), String::new()),
-            (SortKey::Sym, function) => Cell::Function(function.clone(), place.file(machine, options)),
-            (SortKey::Srcfile, _) => Cell::Text(place.source_file.clone()),
-            (SortKey::Srcline, _) => Cell::Text(place.line.clone()),
+            (SortKey::Sym, function) => Cell::Function(function.clone(), location.file(machine, options)),
+            (SortKey::Srcfile, _) => Cell::Text(location.source_file.clone()),
+            (SortKey::Srcline, _) => Cell::Text(location.line.clone()),
         });
         *self.numbers.entry(cells.collect()).or_insert_with(|| {
-            self.rows.push(Row { place: place.clone(), own: Weight::default(), with_children: 0 });
+            self.rows.push(Row { location: location.clone(), own: Weight::default(), with_children: 0 });
             self.rows.len() - 1
         })
     }

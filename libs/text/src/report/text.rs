@@ -2,8 +2,8 @@
 
 use rperf::machine::CpuMode;
 
+use super::location::{Function, Location};
 use super::options::{Options, SortKey};
-use super::place::{Function, Place};
 use super::table::{Cell, Row, Table};
 use crate::text::{Text, printable};
 
@@ -67,7 +67,7 @@ fn columns(table: &Table, options: &Options) -> Vec<Column> {
         }
         add("Samples", 12, None, &|_, row| row.own.samples.to_string());
     }
-    let has_bare = rows.iter().any(|(_, row)| matches!(row.place.function, Function::Bare(_)));
+    let has_bare = rows.iter().any(|(_, row)| matches!(row.location.function, Function::Bare(_)));
     for (index, &key) in options.sort.iter().enumerate() {
         let (title, least_width) = match key {
             SortKey::Comm => ("Command", 0),
@@ -80,14 +80,14 @@ fn columns(table: &Table, options: &Options) -> Vec<Column> {
         };
         add(title, least_width, Some(key), &|cells, row| match &cells[index] {
             Cell::Text(text) => text.clone(),
-            Cell::Function(function, _) => symbol(function, &row.place, options),
+            Cell::Function(function, _) => symbol(function, &row.location, options),
         });
     }
     columns
 }
 
-fn symbol(function: &Function, place: &Place, options: &Options) -> String {
-    let level = match place.mode {
+fn symbol(function: &Function, location: &Location, options: &Options) -> String {
+    let level = match location.mode {
         CpuMode::User => '.',
         CpuMode::Kernel => 'k',
         CpuMode::GuestUser => 'u',
@@ -105,12 +105,12 @@ fn symbol(function: &Function, place: &Place, options: &Options) -> String {
     if !options.verbose {
         return format!("[{level}] {name}");
     }
-    let origin = match (place.image, place.mode) {
+    let origin = match (location.image, location.mode) {
         (None, _) => '!',
         (_, CpuMode::Kernel | CpuMode::GuestKernel) => 'k',
         _ => 'd',
     };
-    format!("{:<#18x} {origin} [{level}] {name}", place.shown_address)
+    format!("{:<#18x} {origin} [{level}] {name}", location.shown_address)
 }
 
 /// As perf rounds the number of samples: down, to a unit that it exceeds.

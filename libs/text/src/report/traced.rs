@@ -6,9 +6,9 @@ use rperf::machine::{CpuMode, ImageId, Machine};
 use rperf::profile::{self, BranchCount, CallTree, CodeLocation, NamedThread};
 use rustc_hash::FxHashMap;
 
+use super::location::{Frame, Function, Location};
 use super::options::Options;
-use super::place::{Function, Place, Spot};
-use super::table::{Table, Weight, Who};
+use super::table::{Origin, Table, Weight};
 
 /// Adds the two to `tables`.
 pub fn profile(
@@ -23,9 +23,14 @@ pub fn profile(
     let (by_thread, totals) = recording.counts_by_thread(pass)?;
     for (runner, counts) in by_thread {
         let add = |table: &mut Table, CodeLocation { map, address }, count| {
-            let spot = Spot { map: Some(map), address, mode: mode(machine, Some(machine.map(map).image)) };
-            let row =
-                table.row(machine, options, comm(&runner), who(&runner), &Place::at(machine, spot, options));
+            let frame = Frame { map: Some(map), address, mode: mode(machine, Some(machine.map(map).image)) };
+            let row = table.row(
+                machine,
+                options,
+                comm(&runner),
+                origin(&runner),
+                &Location::at(machine, frame, options),
+            );
             table.add_own(row, Weight::exactly(count));
         };
         for instruction in counts.instructions.iter().filter(|_| !children) {
@@ -48,16 +53,16 @@ fn comm<'r>(runner: &NamedThread<'r>) -> &'r str {
     runner.name.unwrap_or(":-1")
 }
 
-fn who(runner: &NamedThread<'_>) -> Who {
-    Who { thread: runner.thread, cpu: None }
+fn origin(runner: &NamedThread<'_>) -> Origin {
+    Origin { thread: runner.thread, cpu: None }
 }
 
 fn add_tree(table: &mut Table, machine: &Machine, options: &Options, tree: &CallTree<'_>) {
-    let places: Vec<_> = tree.functions.iter().map(|function| whole(machine, function)).collect();
+    let locations: Vec<_> = tree.functions.iter().map(|function| whole(machine, function)).collect();
     let mut known = FxHashMap::default();
     let rows = tree.nodes.iter().map(|node| {
         let runner = &tree.threads[node.thread];
-        let look_up = || table.row(machine, options, comm(runner), who(runner), &places[node.function]);
+        let look_up = || table.row(machine, options, comm(runner), origin(runner), &locations[node.function]);
         let row = *known.entry((node.thread, node.function)).or_insert_with(look_up);
         table.add_own(row, Weight::exactly(node.instructions));
         row
@@ -122,12 +127,12 @@ fn mode(machine: &Machine, image: Option<ImageId>) -> CpuMode {
     }
 }
 
-fn whole(machine: &Machine, function: &profile::Function<'_>) -> Place {
+fn whole(machine: &Machine, function: &profile::Function<'_>) -> Location {
     let (image, start, mode) = (function.image, function.offset, mode(machine, function.image));
     let mut maps = machine.maps().iter().filter(|map| Some(map.image) == image);
     let at_run_time =
         || maps.find_map(|map| Some(map.start.plus(start.since(map.offset))).filter(|&at| map.contains(at)));
-    Place {
+    Location {
         image,
         mode,
         shown_address: (mode != CpuMode::User)

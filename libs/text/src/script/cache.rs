@@ -1,19 +1,19 @@
 //! Text that was rendered before. A program runs the same few addresses over and over.
 
+use rperf::flow::DirectMapped;
+
 use crate::text::Text;
 
-const SLOT_BITS: u32 = 15;
 /// When the stored text outgrows this, all is forgotten.
 const MAX_BYTES: usize = 4 << 20;
 
 /// Everything that a text depends on.
 pub type Key = [u64; 3];
 
-/// A direct-mapped cache: a new text takes the slot of an old one.
 #[derive(Default)]
 pub struct TextCache {
-    /// A key, then the start and end of its text. Zeroed integers cost no memory until they are used.
-    slots: Vec<[u64; 4]>,
+    /// A key, then the start and end of its text.
+    slots: DirectMapped<[u64; 4], { 1 << 15 }>,
     texts: Text,
 }
 
@@ -22,24 +22,23 @@ impl TextCache {
     #[inline]
     pub fn get(&mut self, key: Key, render: impl FnOnce(&mut Text)) -> &[u8] {
         let mixed = key[0] ^ key[1].rotate_left(21) ^ key[2].rotate_left(42);
-        let index = ((mixed ^ mixed >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize;
-        let span = match self.slots.get(index) {
-            Some(&[a, b, c, span]) if (a ^ key[0]) | (b ^ key[1]) | (c ^ key[2]) == 0 => span,
-            _ => self.insert(index, key, render),
+        let hash = mixed ^ mixed >> 32;
+        let span = match *self.slots.slot(hash) {
+            [a, b, c, span] if (a ^ key[0]) | (b ^ key[1]) | (c ^ key[2]) == 0 => span,
+            _ => self.insert(hash, key, render),
         };
         &self.texts[(span >> 32) as usize..span as u32 as usize]
     }
 
     #[cold]
-    fn insert(&mut self, index: usize, [a, b, c]: Key, render: impl FnOnce(&mut Text)) -> u64 {
-        if self.slots.is_empty() || self.texts.len() > MAX_BYTES {
-            self.slots = vec![[0; 4]; 1 << SLOT_BITS];
-            self.texts.clear();
+    fn insert(&mut self, hash: u64, [a, b, c]: Key, render: impl FnOnce(&mut Text)) -> u64 {
+        if self.texts.len() > MAX_BYTES {
+            *self = Self::default();
         }
         let start = self.texts.len();
         render(&mut self.texts);
         let span = (start as u64) << 32 | self.texts.len() as u64;
-        self.slots[index] = [a, b, c, span];
+        *self.slots.slot_mut(hash) = [a, b, c, span];
         span
     }
 }

@@ -1,16 +1,16 @@
 //! `--json`: one object on a line for each sample, with a key for each field that its text would have.
 
 use rperf::flow::Address;
-use rperf::machine::{CpuMode, SourceLine};
+use rperf::machine::CpuMode;
 use rperf::perf_data::{AuxtraceError, Branch};
 use rperf::{Callchains, Ipc};
 use serde_json::json;
 
+use super::addresses::Style;
 use super::cache::TextCache;
 use super::fields::Fields;
 use super::instruction::Code;
 use super::line::{Rest, Who};
-use super::places::Style;
 use super::scope::Scope;
 use super::{flags, source, synthesized};
 use crate::text::{Text, printable};
@@ -82,7 +82,7 @@ impl Json {
             call_indent(text, rest);
         }
         if fields.contains(Fields::IP) {
-            text.put(self.place(scope, rest.ip, Role::Ip, fields));
+            text.put(self.address_members(scope, rest.ip, Role::Ip, fields));
         }
         if fields.contains(Fields::ADDR) || (layout.is_branch && layout.shows_target) {
             let located = if layout.locates_addr {
@@ -91,7 +91,7 @@ impl Json {
                 Fields::empty()
             };
             let role = if layout.locates_addr && !layout.is_branch { Role::Fault } else { Role::Addr };
-            text.put(self.place(scope, rest.addr, role, located));
+            text.put(self.address_members(scope, rest.addr, role, located));
         }
         if fields.intersects(Fields::INSNLEN | Fields::INSN | Fields::DISASM) {
             instruction(text, rest);
@@ -120,7 +120,7 @@ impl Json {
             key(text, "callchain"),
             Callchains::frames(rest.stacks.callchain).map(|(_, frame)| frame).take(rest.max_frames),
             |text, frame| {
-                text.put(self.place(&scope, frame, Role::Frame, fields));
+                text.put(self.address_members(&scope, frame, Role::Frame, fields));
             },
         );
     }
@@ -133,8 +133,8 @@ impl Json {
             fields |= Fields::DSOFF;
         }
         array(key(text, "brstack"), branches, |text, branch| {
-            text.put(self.place(&rest.scope, Address(branch.from), Role::From, fields));
-            text.put(self.place(&rest.scope, Address(branch.to), Role::To, fields));
+            text.put(self.address_members(&rest.scope, Address(branch.from), Role::From, fields));
+            text.put(self.address_members(&rest.scope, Address(branch.to), Role::To, fields));
             for (flag, name) in [
                 (Branch::PREDICTED, "predicted"),
                 (Branch::MISPREDICTED, "mispredicted"),
@@ -153,7 +153,7 @@ impl Json {
 
     /// The members for one address.
     #[inline]
-    fn place(&mut self, scope: &Scope<'_>, address: Address, role: Role, fields: Fields) -> &[u8] {
+    fn address_members(&mut self, scope: &Scope<'_>, address: Address, role: Role, fields: Fields) -> &[u8] {
         let fields = fields
             & (Fields::SYM
                 | Fields::SYMOFF
@@ -164,7 +164,7 @@ impl Json {
         // Those fields leave the low bits free for the role.
         let (cached, style) =
             ([address.0, scope.cache_key(address), fields.bits() | role as u64], self.style);
-        self.cache.get(cached, |text| place(text, scope, address, role, fields, style))
+        self.cache.get(cached, |text| write_members(text, scope, address, role, fields, style))
     }
 }
 
@@ -180,7 +180,14 @@ pub fn error(text: &mut Text, error: &AuxtraceError<'_>) {
     string(key(text, "message"), printable(message).as_bytes()).put("}\n");
 }
 
-fn place(text: &mut Text, scope: &Scope<'_>, address: Address, role: Role, fields: Fields, style: Style) {
+fn write_members(
+    text: &mut Text,
+    scope: &Scope<'_>,
+    address: Address,
+    role: Role,
+    fields: Fields,
+    style: Style,
+) {
     let (name, prefix) = match role {
         Role::Ip | Role::Frame => ("ip", ""),
         Role::Addr | Role::Fault => ("addr", "addr_"),
@@ -190,9 +197,6 @@ fn place(text: &mut Text, scope: &Scope<'_>, address: Address, role: Role, field
     hexadecimal(key(text, name), (address != Address::NONE || role == Role::Fault).then_some(address.0));
     let (machine, map) = (scope.machine, scope.map(address));
     let line = || machine.source_line(map?, address);
-    let line_text = |line: &SourceLine| {
-        String::from_utf8_lossy(source::line(&mut Text::default(), line, style.shows_folders)).into_owned()
-    };
     for (field, name) in fields.iter().zip(fields.names()) {
         let value = match field {
             Fields::SYM => json!(scope.symbol(address).map(|symbol| symbol.name)),
@@ -201,7 +205,7 @@ fn place(text: &mut Text, scope: &Scope<'_>, address: Address, role: Role, field
             Fields::DSOFF => json!(
                 map.and_then(|map| machine.place_in_file(map, address)).map(|(_, at)| format!("{at:#x}"))
             ),
-            Fields::SRCLINE => json!(line().as_ref().map(line_text)),
+            Fields::SRCLINE => json!(line().map(|line| source::line(&line, style.shows_folders))),
             _ => json!(line().and_then(|line| machine.source_text(&line))),
         };
         write!(text, r#","{prefix}{name}":{value}"#);

@@ -4,12 +4,12 @@ use rperf::flow::{Address, BranchFlags, InstructionSet};
 use rperf::perf_data::BranchStack;
 use rperf::{SampleKind, Stacks};
 
+use super::addresses::{Addresses, Form};
 use super::cache::TextCache;
 use super::fields::Fields;
 use super::json::Json;
 use super::layout::Layout;
 use super::page::{Indent, Page};
-use super::places::{Form, Places};
 use super::scope::Scope;
 use super::{flags, instruction, listing, stacks, synthesized};
 use crate::text::Text;
@@ -83,8 +83,8 @@ pub struct Rest<'a> {
 }
 
 /// What one thread has rendered of such lines before.
-pub struct Pieces {
-    pub places: Places,
+pub struct Caches {
+    pub addresses: Addresses,
     pub flags: TextCache,
     pub has_old_flags: bool,
     pub json: Json,
@@ -106,24 +106,24 @@ impl Rest<'_> {
         }
     }
 
-    pub fn write(&self, page: &mut Page, pieces: &mut Pieces) {
-        self.flags(&mut page.text, pieces);
+    pub fn write(&self, page: &mut Page, caches: &mut Caches) {
+        self.flags(&mut page.text, caches);
         if self.layout.is_branch && self.layout.fields.contains(Fields::CALLINDENT) {
-            self.call_indent(page, &mut pieces.places);
+            self.call_indent(page, &mut caches.addresses);
         }
-        self.after_indent(&mut page.text, &mut pieces.places);
+        self.after_indent(&mut page.text, &mut caches.addresses);
     }
 
     /// Like [`Self::write`], for text that does not [vary](Self::varies).
-    pub fn write_unvarying(&self, text: &mut Text, pieces: &mut Pieces) {
-        self.flags(text, pieces);
-        self.after_indent(text, &mut pieces.places);
+    pub fn write_unvarying(&self, text: &mut Text, caches: &mut Caches) {
+        self.flags(text, caches);
+        self.after_indent(text, &mut caches.addresses);
     }
 
-    fn flags(&self, text: &mut Text, pieces: &mut Pieces) {
+    fn flags(&self, text: &mut Text, caches: &mut Caches) {
         if self.layout.fields.contains(Fields::FLAGS) {
-            let write = if pieces.has_old_flags { flags::write_old } else { flags::write };
-            text.put(pieces.flags.get([self.flags.bits().into(), 0, 1], |text| write(text, self.flags)));
+            let write = if caches.has_old_flags { flags::write_old } else { flags::write };
+            text.put(caches.flags.get([self.flags.bits().into(), 0, 1], |text| write(text, self.flags)));
         }
     }
 
@@ -140,12 +140,12 @@ impl Rest<'_> {
         self.stacks.depth + usize::from(self.flags.contains(BranchFlags::RETURN))
     }
 
-    fn call_indent(&self, page: &mut Page, places: &mut Places) {
+    fn call_indent(&self, page: &mut Page, addresses: &mut Addresses) {
         if self.layout.fields & (Fields::DSO | Fields::IP | Fields::ADDR) == Fields::DSO {
-            page.text.put(places.text(&self.scope, self.ip, Form::File, Fields::empty()));
+            page.text.put(addresses.text(&self.scope, self.ip, Form::File, Fields::empty()));
         }
         let function = match self.function() {
-            Some(address) => places.text(&self.scope, address, Form::Function, Fields::empty()),
+            Some(address) => addresses.text(&self.scope, address, Form::Function, Fields::empty()),
             None => &[],
         };
         let start = page.text.len();
@@ -155,15 +155,15 @@ impl Rest<'_> {
         page.indents.push(Indent { end: page.text.len(), length: page.text.len() - start });
     }
 
-    fn after_indent(&self, text: &mut Text, places: &mut Places) {
+    fn after_indent(&self, text: &mut Text, addresses: &mut Addresses) {
         let (fields, scope) = (self.layout.fields, &self.scope);
         let traced = self.stacks.branch_entries();
         if self.layout.is_branch {
-            self.ip(text, places);
+            self.ip(text, addresses);
             if self.layout.shows_target {
-                self.addr(text.put(" => "), places);
+                self.addr(text.put(" => "), addresses);
             }
-            self.source_line(text, places);
+            self.source_line(text, addresses);
         } else {
             if let Some(values) = &self.layout.trace_fields {
                 values.write(text, self.raw);
@@ -172,13 +172,13 @@ impl Rest<'_> {
                 synthesized::details(text, kind, self.stacks.data);
             }
             if fields.contains(Fields::ADDR) {
-                self.addr(text, places);
+                self.addr(text, addresses);
             }
-            self.ip(text, places);
-            self.source_line(text, places);
+            self.ip(text, addresses);
+            self.source_line(text, addresses);
             match traced.len() {
-                0 => stacks::branch_stack(text, places, scope, fields, self.recorded_branches.iter()),
-                _ => stacks::branch_stack(text, places, scope, fields, traced.clone()),
+                0 => stacks::branch_stack(text, addresses, scope, fields, self.recorded_branches.iter()),
+                _ => stacks::branch_stack(text, addresses, scope, fields, traced.clone()),
             }
         }
         let isa = |set| self.layout.isa.traced(set);
@@ -192,37 +192,47 @@ impl Rest<'_> {
             let traced =
                 self.stacks.branch_entries().zip(self.stacks.branches.iter().map(|branch| isa(branch.set)));
             match traced.len() {
-                0 => listing::write(text, places, scope, self.layout, recorded.rev(), self.ip, isa(self.set)),
-                _ => listing::write(text, places, scope, self.layout, traced.rev(), self.ip, isa(self.set)),
+                0 => listing::write(
+                    text,
+                    addresses,
+                    scope,
+                    self.layout,
+                    recorded.rev(),
+                    self.ip,
+                    isa(self.set),
+                ),
+                _ => {
+                    listing::write(text, addresses, scope, self.layout, traced.rev(), self.ip, isa(self.set))
+                }
             }
         }
         synthesized::ipc(text, ipc.filter(|_| !self.layout.is_branch));
-        places.source_code(text.put("\n"), scope, self.ip, fields);
+        addresses.source_code(text.put("\n"), scope, self.ip, fields);
     }
 
     /// A callchain has the lines of its frames instead.
-    fn source_line(&self, text: &mut Text, places: &mut Places) {
+    fn source_line(&self, text: &mut Text, addresses: &mut Addresses) {
         if !self.layout.shows_callchain {
-            places.source_line(text, "\n  ", &self.scope, self.ip, self.layout.fields);
+            addresses.source_line(text, "\n  ", &self.scope, self.ip, self.layout.fields);
         }
     }
 
-    fn ip(&self, text: &mut Text, places: &mut Places) {
+    fn ip(&self, text: &mut Text, addresses: &mut Addresses) {
         let (fields, scope) = (self.layout.fields, &self.scope);
         if self.layout.shows_callchain {
             let words = self.stacks.callchain.iter().copied();
             // A callchain from `G` starts with the symbol that the sample has without it.
             let is_added = self.kind.is_none() && !self.has_own_callchain;
             let first = if is_added { Form::BareFrame } else { Form::Frame };
-            stacks::callchain(text.put("\n"), places, scope, fields, words, self.max_frames, first);
+            stacks::callchain(text.put("\n"), addresses, scope, fields, words, self.max_frames, first);
         } else if fields.contains(Fields::IP) {
-            text.put(" ").put(places.text(scope, self.ip, Form::Column, fields));
+            text.put(" ").put(addresses.text(scope, self.ip, Form::Column, fields));
         }
     }
 
-    fn addr(&self, text: &mut Text, places: &mut Places) {
+    fn addr(&self, text: &mut Text, addresses: &mut Addresses) {
         if self.layout.locates_addr {
-            text.put(places.text(&self.scope, self.addr, Form::Column, self.layout.fields));
+            text.put(addresses.text(&self.scope, self.addr, Form::Column, self.layout.fields));
         } else {
             text.address(self.addr.0);
         }

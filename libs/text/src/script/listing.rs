@@ -5,10 +5,10 @@ use std::ops::Range;
 use rperf::flow::{Address, Instruction, Transfer};
 use rperf::perf_data::Branch;
 
+use super::addresses::Addresses;
 use super::fields::Fields;
 use super::instruction::{Code, Isa};
 use super::layout::Layout;
-use super::places::Places;
 use super::scope::Scope;
 use crate::text::Text;
 
@@ -23,7 +23,7 @@ const SEARCH: u64 = 128;
 /// them to `ip`, which is in `isa`.
 pub fn write(
     text: &mut Text,
-    places: &mut Places,
+    addresses: &mut Addresses,
     scope: &Scope<'_>,
     layout: &Layout,
     mut branches: impl ExactSizeIterator<Item = (Branch, Isa)>,
@@ -35,7 +35,7 @@ pub fn write(
         text: text.put("\n"),
         scope,
         isa: first_isa,
-        places,
+        addresses,
         fields: layout.fields,
         symbol: 0..0,
         cycles: 0,
@@ -62,7 +62,7 @@ struct Listing<'a> {
     scope: &'a Scope<'a>,
     /// That of the present block.
     isa: Isa,
-    places: &'a mut Places,
+    addresses: &'a mut Addresses,
     fields: Fields,
     /// The file offsets of the symbol that was named last.
     symbol: Range<u64>,
@@ -133,7 +133,7 @@ impl<'a> Listing<'a> {
     }
 
     fn source_code(&mut self, address: Address) {
-        self.places.source_code(self.text, self.scope, address, self.fields);
+        self.addresses.source_code(self.text, self.scope, address, self.fields);
     }
 
     /// Names the symbol at `address`, if it is another than before.
@@ -148,7 +148,7 @@ impl<'a> Listing<'a> {
             if address != symbol.start {
                 self.text.put("+").unsigned(address.since(symbol.start), 0);
             }
-            self.places.source_line(self.text.put(":"), "\t", self.scope, address, self.fields);
+            self.addresses.source_line(self.text.put(":"), "\t", self.scope, address, self.fields);
             self.text.put("\n");
             self.symbol = map.file_offset(symbol.start).0..map.file_offset(symbol.end).0;
         }
@@ -179,7 +179,7 @@ impl<'a> Listing<'a> {
             self.text.put("ilen: ").unsigned(length, 0).put("\t");
         }
         if self.fields.contains(Fields::SRCLINE) {
-            self.places.source_line(self.text, " srcline: ", self.scope, step.0, self.fields);
+            self.addresses.source_line(self.text, " srcline: ", self.scope, step.0, self.fields);
             self.text.put("\t");
         }
         self.text.put("#");

@@ -2,6 +2,7 @@
 
 // The options become a layout for each event. Workers print batches of samples onto pages, which are written in order.
 
+mod addresses;
 mod arm;
 mod cache;
 mod dlfilter;
@@ -14,7 +15,6 @@ mod layout;
 mod line;
 mod listing;
 mod page;
-mod places;
 mod printer;
 mod records;
 mod scope;
@@ -31,6 +31,7 @@ use std::path::Path;
 use rperf::perf_data::{Format, PerfData, RecordType, SampleType};
 use rperf::{Callchains, Itrace, Recording, SyntheticEvents};
 
+pub use self::addresses::Style;
 use self::dlfilter::{CStdout, Dlfilter};
 pub use self::fields::Selection;
 use self::fields::{EventType, Fields};
@@ -38,7 +39,6 @@ use self::filter::Filter;
 pub use self::filter::FilterOptions;
 use self::layout::{Events, Layout};
 use self::page::PageWriter;
-pub use self::places::Style;
 use self::printer::Printer;
 pub use self::time_ranges::TimeRanges;
 use crate::{Error, Outcome};

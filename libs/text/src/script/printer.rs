@@ -8,14 +8,14 @@ use rperf::perf_data::{AuxtraceError, Event};
 use rperf::{Batch, Callchains, Item, Recording, Renderer, Sample, SampleKind, Stacks, SyntheticEvents};
 
 use super::Options;
+use super::addresses::Addresses;
 use super::cache::TextCache;
 use super::fields::Fields;
 use super::filter::Filter;
 use super::json::{self, Json};
 use super::layout::Layout;
-use super::line::{self, Pieces, Rest, Who};
+use super::line::{self, Caches, Rest, Who};
 use super::page::Page;
-use super::places::Places;
 use super::scope::Scope;
 use crate::record_text;
 use crate::text::Text;
@@ -40,7 +40,7 @@ pub struct Printer<'a> {
 pub struct Scratch<'a> {
     starts: Vec<Start>,
     rests: TextCache,
-    pub pieces: Pieces,
+    pub caches: Caches,
     pub callchains: Callchains<'a>,
 }
 
@@ -60,14 +60,14 @@ impl<'a> Renderer for Printer<'a> {
 
     fn scratch(&self) -> Scratch<'a> {
         let style = self.options.style;
-        let pieces = Pieces {
-            places: Places::new(style),
+        let caches = Caches {
+            addresses: Addresses::new(style),
             flags: TextCache::default(),
             has_old_flags: self.options.old_flags,
             json: Json::new(style),
         };
         let callchains = Callchains::new(self.recording);
-        Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), pieces, callchains }
+        Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), caches, callchains }
     }
 
     fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
@@ -83,7 +83,7 @@ impl Printer<'_> {
         match item {
             Item::Sample(sample, stacks) => self.traced(page, scratch, sample, stacks),
             Item::Record(recorded) => {
-                if let Err(error) = self.record(page, &mut scratch.pieces, &mut scratch.callchains, &recorded)
+                if let Err(error) = self.record(page, &mut scratch.caches, &mut scratch.callchains, &recorded)
                 {
                     page.flaws.note_damage(error, 1);
                 }
@@ -114,7 +114,7 @@ impl Printer<'_> {
         let period = sample.period().unwrap_or_else(|| self.recorded[event].attr.fixed_period());
         if self.options.json {
             let (who, rest) = (self.who(sample), self.rest(layout, sample, stacks));
-            return scratch.pieces.json.sample(&mut page.text, &who, time, period, &rest);
+            return scratch.caches.json.sample(&mut page.text, &who, time, period, &rest);
         }
         if start.time_and_period != Some((time, period)) {
             start.time_and_period = Some((time, period));
@@ -125,7 +125,7 @@ impl Printer<'_> {
         page.text.put(&*start.text);
 
         if Rest::varies(layout, sample.kind) {
-            return self.rest(layout, sample, stacks).write(page, &mut scratch.pieces);
+            return self.rest(layout, sample, stacks).write(page, &mut scratch.caches);
         }
         // 18 bits of flags, 3 of instruction set, 4 of length, and 7 for the synthesized events.
         let details = u64::from(sample.flags.bits()) << 14
@@ -135,7 +135,7 @@ impl Printer<'_> {
         let addr = if layout.is_branch || layout.fields.contains(Fields::ADDR) { sample.addr.0 } else { 0 };
         let key = [sample.ip.0, addr, details << 32 | u64::from(sample.context.space.0)];
         let render =
-            |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.pieces);
+            |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.caches);
         page.text.put(scratch.rests.get(key, render));
     }
 

@@ -7,7 +7,7 @@ use rperf::{Callchains, Recorded, SampleKind, Stacks};
 
 use super::Options;
 use super::fields::Fields;
-use super::line::{self, Pieces, Rest, Who};
+use super::line::{self, Caches, Rest, Who};
 use super::page::Page;
 use super::printer::Printer;
 use super::scope::Scope;
@@ -35,7 +35,7 @@ impl Printer<'_> {
     pub fn record(
         &self,
         page: &mut Page,
-        pieces: &mut Pieces,
+        caches: &mut Caches,
         callchains: &mut Callchains<'_>,
         recorded: &Recorded<'_>,
     ) -> Result<(), RecordError> {
@@ -45,7 +45,7 @@ impl Printer<'_> {
         match recorded.record.parse()? {
             Body::Sample(sample) => {
                 for (recorded, sample) in self.split(*recorded, sample) {
-                    self.sample(page, pieces, callchains, &recorded, &sample);
+                    self.sample(page, caches, callchains, &recorded, &sample);
                 }
             }
             Body::AuxtraceError(error) => self.trace_error(&mut page.text, &error),
@@ -86,7 +86,7 @@ impl Printer<'_> {
     pub fn sample(
         &self,
         page: &mut Page,
-        pieces: &mut Pieces,
+        caches: &mut Caches,
         callchains: &mut Callchains<'_>,
         recorded: &Recorded<'_>,
         sample: &data::Sample<'_>,
@@ -130,12 +130,12 @@ impl Printer<'_> {
         };
         let time = id.time.unwrap_or(u64::MAX);
         if self.options.json {
-            return pieces.json.sample(&mut page.text, &who, time, sample.period, &rest);
+            return caches.json.sample(&mut page.text, &who, time, sample.period, &rest);
         }
         who.write(&mut page.text, layout);
         line::time(&mut page.text, layout, time, self.options.shows_nanoseconds);
         line::period_and_event(&mut page.text, layout, sample.period);
-        rest.write(page, pieces);
+        rest.write(page, caches);
     }
 
     /// The line has the name of the thread that the record is about, but the ids of the one that wrote it.

@@ -16,11 +16,14 @@ use crate::text::Text;
 /// holds it, as control characters from a recording are escaped.
 const SEPARATOR: u8 = 0;
 
+pub fn file(line: &SourceLine, with_folders: bool) -> String {
+    let path = line.file();
+    path.rsplit_once('/').filter(|_| !with_folders).map_or(&*path, |(_, name)| name).to_owned()
+}
+
 /// Such as `main.c:12`.
-pub fn line<'t>(text: &'t mut Text, line: &SourceLine, with_folders: bool) -> &'t mut Text {
-    let file = line.file();
-    let shown = file.rsplit_once('/').filter(|_| !with_folders).map_or(&*file, |(_, name)| name);
-    text.put(shown).put(":").unsigned(line.number.into(), 0)
+pub fn line(line: &SourceLine, with_folders: bool) -> String {
+    format!("{}:{}", file(line, with_folders), line.number)
 }
 
 /// Writes `lead` and the line of a mapped address, or else its place in its file, as in `app[401136]`.
@@ -33,7 +36,7 @@ pub fn line_at<'t>(
 ) -> &'t mut Text {
     let Some(map) = scope.map(address) else { return text };
     if let Some(found) = scope.machine.source_line(map, address) {
-        return line(text.put(lead), &found, with_folders);
+        return text.put(lead).put(line(&found, with_folders));
     }
     let (file, linked) = scope.machine.linked_place(map, address);
     text.put(lead).put(&*file).put("[").hex(linked).put("]")

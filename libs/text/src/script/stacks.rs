@@ -4,8 +4,8 @@ use rperf::flow::Address;
 use rperf::machine::CpuMode;
 use rperf::perf_data::Branch;
 
+use super::addresses::{Addresses, Form};
 use super::fields::Fields;
-use super::places::{Form, Places};
 use super::scope::Scope;
 use crate::text::Text;
 
@@ -19,7 +19,7 @@ const USER_DEFERRED: u64 = -640i64 as u64;
 /// One line for each of the first `max_frames` frames. The first has the form `first`.
 pub fn callchain(
     text: &mut Text,
-    places: &mut Places,
+    addresses: &mut Addresses,
     scope: &Scope<'_>,
     fields: Fields,
     mut words: impl Iterator<Item = u64>,
@@ -33,7 +33,7 @@ pub fn callchain(
         match word {
             ..FIRST_MARKER => {
                 let form = if frames == 0 { first } else { Form::Frame };
-                text.put(places.text(&scope, Address(word), form, fields));
+                text.put(addresses.text(&scope, Address(word), form, fields));
                 frames += 1;
             }
             HYPERVISOR => scope.mode = CpuMode::Other,
@@ -53,7 +53,7 @@ pub fn callchain(
 /// The first of the three fields that is asked for, if any is.
 pub fn branch_stack(
     text: &mut Text,
-    places: &mut Places,
+    addresses: &mut Addresses,
     scope: &Scope<'_>,
     fields: Fields,
     branches: impl Iterator<Item = Branch>,
@@ -72,8 +72,8 @@ pub fn branch_stack(
         if is_bare {
             text.put(" 0x").hex(branch.from).put("/0x").hex(branch.to);
         } else {
-            text.put(lead).put(places.text(scope, Address(branch.from), form, fields));
-            text.put("/").put(places.text(scope, Address(branch.to), form, fields));
+            text.put(lead).put(addresses.text(scope, Address(branch.from), form, fields));
+            text.put("/").put(addresses.text(scope, Address(branch.to), form, fields));
         }
         match branch.flags {
             0 => _ = text.put("/-/-/-/0//- "),

@@ -1,9 +1,10 @@
 //! Loads a filter's shared object.
 
 use std::env;
-use std::ffi::{CStr, CString, c_void};
-use std::mem::transmute;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
+
+use libloading::os::unix;
 
 use super::abi::{FilterEvent, Functions, Start, Stop};
 use super::callbacks::FUNCTIONS;
@@ -24,33 +25,27 @@ pub struct Library {
 
 impl Library {
     pub fn load(file: &Path) -> Result<Self, Error> {
-        let path = CString::new(find(file).into_os_string().into_encoded_bytes())
-            .map_err(|cause| Error::Failed(cause.to_string()))?;
-        // SAFETY: The name is a C string. The user vouches for the code that loading runs.
-        let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) };
-        if handle.is_null() {
-            // SAFETY: After a failure, `dlerror` gives a C string that lasts until this thread's next such call.
-            let cause = unsafe { CStr::from_ptr(libc::dlerror()) };
-            return Err(Error::Failed(format!("cannot load the filter: {}", printable(cause.to_bytes()))));
-        }
-        // SAFETY: The handle is open. By the interface, each of these symbols has the type that it is given
-        // here; a null pointer is `None`.
-        let library = unsafe {
-            let symbol = |name: &CStr| libc::dlsym(handle, name.as_ptr());
-            let functions = symbol(c"perf_dlfilter_fns").cast::<Functions>();
-            if !functions.is_null() {
+        // SAFETY: The user vouches for the code that loading runs.
+        let library = unsafe { unix::Library::open(Some(find(file)), unix::RTLD_NOW) };
+        let library = library.map_err(|cause| {
+            Error::Failed(format!("cannot load the filter: {}", printable(cause.to_string().as_bytes())))
+        })?;
+        // Its threads and exit handlers may outlive its `stop`.
+        let library = ManuallyDrop::new(library);
+        // SAFETY: By the interface, each of these symbols has the type that it is given here.
+        unsafe {
+            if let Ok(functions) = library.get::<*mut Functions>(b"perf_dlfilter_fns") {
                 functions.write(FUNCTIONS);
             }
-            let filter = |name| transmute::<*mut c_void, Option<FilterEvent>>(symbol(name));
-            Self {
+            let filter = |name: &[u8]| library.get::<FilterEvent>(name).ok().map(|function| *function);
+            Ok(Self {
                 name: printable_path(file).into_owned(),
-                start: transmute::<*mut c_void, Option<Start>>(symbol(c"start")),
-                stop: transmute::<*mut c_void, Option<Stop>>(symbol(c"stop")),
-                filter_event_early: filter(c"filter_event_early"),
-                filter_event: filter(c"filter_event"),
-            }
-        };
-        Ok(library)
+                start: library.get(b"start").ok().map(|function| *function),
+                stop: library.get(b"stop").ok().map(|function| *function),
+                filter_event_early: filter(b"filter_event_early"),
+                filter_event: filter(b"filter_event"),
+            })
+        }
     }
 }
 

@@ -2,20 +2,17 @@
 
 use std::ffi::{CString, c_char};
 
-use rperf::flow::Address;
+use rperf::flow::{Address, DirectMapped};
 use rperf::machine::{BuildId, CpuMode, ImageId};
 use rustc_hash::FxHashMap;
 
 use super::abi::Location;
 use crate::script::scope::Scope;
 
-/// Past this many addresses, all are forgotten.
-const MOST_KNOWN: usize = 1 << 18;
-
 /// What a location points to is kept to the end, so a filter that holds on to a name comes to no harm.
 #[derive(Default)]
 pub struct Locations {
-    known: FxHashMap<(Address, u64), Location>,
+    known: DirectMapped<((Address, u64), Location), { 1 << 14 }>,
     strings: FxHashMap<Box<str>, CString>,
     build_ids: FxHashMap<ImageId, Vec<u8>>,
 }
@@ -23,15 +20,11 @@ pub struct Locations {
 impl Locations {
     pub fn of(&mut self, scope: &Scope<'_>, address: Address) -> Location {
         let key = (address, scope.cache_key(address));
-        if let Some(&known) = self.known.get(&key) {
-            return known;
+        let hash = address.0 ^ key.1.rotate_left(24);
+        if self.known.slot(hash).0 != key {
+            *self.known.slot_mut(hash) = (key, self.look_up(scope, address));
         }
-        if self.known.len() >= MOST_KNOWN {
-            self.known.clear();
-        }
-        let location = self.look_up(scope, address);
-        self.known.insert(key, location);
-        location
+        self.known.slot(hash).1
     }
 
     /// As in perf, the addresses of a mapped location count from the start of its file.

@@ -114,7 +114,7 @@ impl<'a> Dlfilter<'a> {
                     if self.keeps_recorded(&recorded, &sample)? {
                         printer.sample(
                             &mut page,
-                            &mut scratch.pieces,
+                            &mut scratch.caches,
                             &mut scratch.callchains,
                             &recorded,
                             &sample,

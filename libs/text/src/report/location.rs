@@ -5,18 +5,17 @@ use rperf::machine::{CpuMode, ImageId, Machine, SourceLine};
 
 use super::options::{Options, SortKey};
 use crate::script::source;
-use crate::text::Text;
 
 /// An address, with what it meant to its thread.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Spot {
+pub struct Frame {
     pub map: Option<MapId>,
     pub address: Address,
     pub mode: CpuMode,
 }
 
 #[derive(Clone)]
-pub struct Place {
+pub struct Location {
     pub image: Option<ImageId>,
     pub mode: CpuMode,
     /// As in perf: the file offset in a program, and else the address at run time.
@@ -39,9 +38,9 @@ pub enum Function {
     Unknown,
 }
 
-impl Place {
+impl Location {
     /// Inlined code counts for the function that holds it.
-    pub fn at(machine: &Machine, Spot { map, address, mode }: Spot, options: &Options) -> Self {
+    pub fn at(machine: &Machine, Frame { map, address, mode }: Frame, options: &Options) -> Self {
         let in_file = map.map(|map| machine.map(map)).filter(|map| !machine.image(map.image).is_kernel());
         let shown_address = in_file.map_or(address.0, |map| map.file_offset(address).0);
         let named = map.filter(|_| options.sorts_by(SortKey::OF_CODE));
@@ -76,22 +75,22 @@ impl Place {
     }
 
     /// The functions that were inlined at a frame of a callchain, and the one that holds them.
-    pub fn of_frame(machine: &Machine, spot: Spot, options: &Options) -> Vec<Self> {
-        let (mut outer, mut places) = (Self::at(machine, spot, options), Vec::new());
-        if let (Some(map), Function::Named { name, start, .. }) = (spot.map, outer.function.clone())
+    pub fn of_frame(machine: &Machine, frame: Frame, options: &Options) -> Vec<Self> {
+        let (mut outer, mut locations) = (Self::at(machine, frame, options), Vec::new());
+        if let (Some(map), Function::Named { name, start, .. }) = (frame.map, outer.function.clone())
             && options.sorts_by(SortKey::OF_CODE)
             && !options.no_inline
         {
-            for inlined in machine.inlined(map, spot.address) {
+            for inlined in machine.inlined(map, frame.address) {
                 let function =
                     Function::Named { is_inlined: inlined.name != name, name: inlined.name, start };
-                places.push(Self { function, ..outer.clone() });
+                locations.push(Self { function, ..outer.clone() });
                 outer.source_file = file_text(inlined.called_at.as_ref(), options);
                 outer.line = line_text(inlined.called_at, options);
             }
         }
-        places.push(outer);
-        places
+        locations.push(outer);
+        locations
     }
 
     /// The text of the `dso` column.
@@ -106,11 +105,10 @@ impl Place {
 }
 
 fn file_text(line: Option<&SourceLine>, options: &Options) -> String {
-    let path = line.map(SourceLine::file).unwrap_or_default();
-    path.rsplit_once('/').filter(|_| !options.full_source_path).map_or(&*path, |(_, name)| name).to_owned()
+    line.map(|line| source::file(line, options.full_source_path)).unwrap_or_default()
 }
 
 fn line_text(line: Option<SourceLine>, options: &Options) -> String {
     let Some(line) = line else { return "??:0".into() };
-    String::from_utf8_lossy(source::line(&mut Text::default(), &line, options.full_source_path)).into()
+    source::line(&line, options.full_source_path)
 }

@@ -47,12 +47,12 @@ pub struct Style {
     pub shows_folders: bool,
 }
 
-pub struct Places {
+pub struct Addresses {
     cache: TextCache,
     style: Style,
 }
 
-impl Places {
+impl Addresses {
     pub fn new(style: Style) -> Self {
         Self { cache: TextCache::default(), style }
     }
@@ -64,7 +64,7 @@ impl Places {
         let key = [address.0, scope.cache_key(address), fields.bits() | form as u64];
         let style = self.style;
         self.cache.get(key, |text| {
-            Place { scope, address, map: scope.map(address), style }.write(text, form, fields)
+            MappedAddress { scope, address, map: scope.map(address), style }.write(text, form, fields)
         })
     }
 
@@ -94,14 +94,14 @@ impl Places {
     }
 }
 
-struct Place<'a> {
+struct MappedAddress<'a> {
     scope: &'a Scope<'a>,
     address: Address,
     map: Option<MapId>,
     style: Style,
 }
 
-impl Place<'_> {
+impl MappedAddress<'_> {
     fn write(&self, text: &mut Text, form: Form, fields: Fields) {
         let (machine, address) = (self.scope.machine, self.address);
         match form {
@@ -142,7 +142,7 @@ impl Place<'_> {
         let source_line = |text: &mut Text, call: &Option<_>| match call {
             _ if !fields.contains(Fields::SRCLINE) => {}
             None => _ = source::line_at(text, "\n  ", self.scope, self.address, folders),
-            Some(Some(line)) => _ = source::line(text.put("\n  "), line, folders),
+            Some(Some(line)) => _ = text.put("\n  ").put(source::line(line, folders)),
             Some(None) => _ = text.put("\n  ??:0"),
         };
         if shows_inlined && let Some((map, outer)) = self.map.zip(self.scope.symbol(self.address)) {
