@@ -63,7 +63,8 @@ impl Inputs {
         if is_input { Err(io::Error::other("it is the input")) } else { Ok(()) }
     }
 
-    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+    /// Where they were found.
+    pub fn paths(&self) -> Vec<PathBuf> {
         self.stamps().values().map(|stamp| stamp.path.clone()).collect()
     }
 

@@ -213,7 +213,7 @@ impl Machine {
     /// The symbol that perf names for an address in `map`. The first call for an image loads its symbols.
     pub fn symbol(&self, map: MapId, address: Address) -> Option<Symbol<'_>> {
         let map = self.map(map);
-        self.image(map.image).symbols()?.find(map.file_offset(address), address)
+        self.image(map.image).symbols()?.find(map.file_offset(address), address, self.search.demangles)
     }
 
     /// On ppc64le, where local calls enter [that symbol](Self::symbol) and a probe belongs, unless at its start.

@@ -123,21 +123,21 @@ impl fmt::Debug for Words<'_> {
     }
 }
 
-/// Reads fields from the front of a slice. Every size is checked against what is left.
+/// Reads fields from the front of a record or a feature. Every size is checked against what is left.
 #[derive(Clone, Copy)]
-pub(crate) struct Cursor<'a> {
-    pub rest: &'a [u8],
-    pub order: ByteOrder,
+pub struct Cursor<'a> {
+    pub(crate) rest: &'a [u8],
+    pub(crate) order: ByteOrder,
 }
 
 impl<'a> Cursor<'a> {
     #[inline]
-    pub fn new(rest: &'a [u8], order: ByteOrder) -> Self {
+    pub(crate) fn new(rest: &'a [u8], order: ByteOrder) -> Self {
         Self { rest, order }
     }
 
     #[inline]
-    pub fn bytes(&mut self, len: u64) -> Result<&'a [u8], Damage> {
+    pub(crate) fn bytes(&mut self, len: u64) -> Result<&'a [u8], Damage> {
         usize::try_from(len).ok().and_then(|len| self.rest.split_off(..len)).ok_or(Damage::TooShort)
     }
 
@@ -148,21 +148,25 @@ impl<'a> Cursor<'a> {
         Ok(self.order.arrange(*bytes))
     }
 
+    /// 16 bits.
     #[inline]
     pub fn u16(&mut self) -> Result<u16, Damage> {
         self.number().map(u16::from_le_bytes)
     }
 
+    /// 32 bits.
     #[inline]
     pub fn u32(&mut self) -> Result<u32, Damage> {
         self.number().map(u32::from_le_bytes)
     }
 
+    /// 32 bits with a sign.
     #[inline]
     pub fn i32(&mut self) -> Result<i32, Damage> {
         self.number().map(i32::from_le_bytes)
     }
 
+    /// 64 bits.
     #[inline]
     pub fn u64(&mut self) -> Result<u64, Damage> {
         self.number().map(u64::from_le_bytes)
@@ -170,16 +174,16 @@ impl<'a> Cursor<'a> {
 
     /// A word that only some layouts have.
     #[inline]
-    pub fn u64_if(&mut self, present: bool) -> Result<Option<u64>, Damage> {
+    pub(crate) fn u64_if(&mut self, present: bool) -> Result<Option<u64>, Damage> {
         present.then(|| self.u64()).transpose()
     }
 
     #[inline]
-    pub fn words(&mut self, count: u64) -> Result<Words<'a>, Damage> {
+    pub(crate) fn words(&mut self, count: u64) -> Result<Words<'a>, Damage> {
         Ok(Words { words: self.bytes(count.saturating_mul(8))?.as_chunks().0, order: self.order })
     }
 
-    pub fn remaining_words(self) -> Words<'a> {
+    pub(crate) fn remaining_words(self) -> Words<'a> {
         Words { words: self.rest.as_chunks().0, order: self.order }
     }
 

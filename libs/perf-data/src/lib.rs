@@ -56,7 +56,7 @@ mod tracepoint;
 mod write;
 
 pub use attr::Attr;
-pub use bytes::{ByteOrder, Words};
+pub use bytes::{ByteOrder, Cursor, Words};
 pub use codes::{Feature, RecordType};
 pub use error::{Damage, OpenCause, OpenError, RecordError, Warning, WriteError};
 pub use event::Event;

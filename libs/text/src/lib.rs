@@ -1,4 +1,4 @@
-//! Prints a recording as perf does: the lines of [`script`], and the tables of [`report`] and [`lock`].
+//! Prints a recording as perf does: the lines of [`script`], and the tables of [`report`], [`annotate`] and [`lock`].
 //!
 //! This lists the calls of a small simulated program, as `perf script --itrace=c -F addr,sym` would:
 //!
@@ -17,6 +17,10 @@
 //!
 //! Nothing here prints a warning: each pass returns them in its [`Outcome`], and [`losses`] words what was lost.
 
+pub mod annotate;
+mod filter;
+mod header;
+mod kernel;
 pub mod lock;
 pub mod losses;
 mod outcome;
@@ -24,9 +28,14 @@ pub mod record_text;
 pub mod report;
 pub mod script;
 mod text;
+mod time_of_day;
+mod time_ranges;
 
+pub use filter::FilterOptions;
+pub use header::header;
 pub use outcome::Outcome;
 pub use text::{Text, counted, grouped, printable, printable_path};
+pub use time_ranges::TimeRanges;
 
 /// Why nothing, or not all, was printed.
 #[derive(Debug, thiserror::Error)]

@@ -1,12 +1,18 @@
 //! Side-band records and trace errors, in perf's words.
 
-use rperf::perf_data::{AuxtraceError, Body, FileIdentity, Mmap, Switch};
+use rperf::flow::Address;
+use rperf::machine::Machine;
+use rperf::perf_data::{
+    AuxtraceError, Body, Damage, FileIdentity, Ksymbol, Mmap, Record, RecordType, Switch, TextPoke,
+};
 
+use crate::kernel::kernel_symbol;
 use crate::text::{Text, printable};
 
 const MAP_SHARED: u32 = 1;
+const NAMESPACES: [&str; 7] = ["net", "uts", "ipc", "pid", "user", "mnt", "cgroup"];
 
-/// What follows a record's name, for the kinds that `script` can show. Tells whether this is one.
+/// What follows a record's name, for mappings, threads and lost records. Tells whether this is one.
 pub fn side_band(text: &mut Text, body: &Body<'_>) -> bool {
     match body {
         Body::Mmap(map) => mapping(text, map),
@@ -22,6 +28,61 @@ pub fn side_band(text: &mut Text, body: &Body<'_>) -> bool {
         _ => return false,
     }
     true
+}
+
+/// The same for the records of changes to the kernel's code, of control groups and of namespaces.
+pub(crate) fn kernel_event(text: &mut Text, machine: &Machine, record: &Record<'_>, body: &Body<'_>) {
+    match *body {
+        Body::Ksymbol(Ksymbol { address, len, kind, flags, name }) => {
+            write!(text, " addr {address:x} len {len} type {kind} flags {flags:#x} name {}", printable(name))
+        }
+        Body::TextPoke(TextPoke { address, old, new }) => {
+            write!(text, " {address:x} ");
+            if let Some(symbol) = kernel_symbol(machine, Address(address)) {
+                write!(text, "{}+{:#x}", symbol.name, Address(address).since(symbol.start));
+            }
+            write!(text, " old len {} new len {}", old.len(), new.len());
+            for (age, bytes) in [("Old", old), ("New", new)] {
+                bytes
+                    .chunks(16)
+                    .for_each(|line| _ = text.put("\n").spaces(12).put(age).put(" bytes: ").hex_bytes(line));
+            }
+        }
+        _ => untyped(text, record).unwrap_or_else(|damage| write!(text, " ({damage})")),
+    }
+}
+
+fn untyped(text: &mut Text, record: &Record<'_>) -> Result<(), Damage> {
+    let mut fields = record.fields();
+    match record.kind() {
+        RecordType::BPF_EVENT => {
+            write!(text, " type {}, flags {}, id {}", fields.u16()?, fields.u16()?, fields.u32()?)
+        }
+        RecordType::CGROUP => write!(text, " cgroup: {} {}", fields.u64()?, printable(fields.c_string()?)),
+        RecordType::NAMESPACES => {
+            let (pid, tid, count) = (fields.i32()?, fields.i32()?, fields.u64()? as usize);
+            write!(text, " {pid}/{tid} - nr_namespaces: {count}\n\t\t[");
+            for index in 0..count {
+                let lead = if index == 0 {
+                    ""
+                } else if index % 4 == 0 {
+                    ", \n\t\t "
+                } else {
+                    ", "
+                };
+                write!(
+                    text,
+                    "{lead}{index}/{}: {}/",
+                    NAMESPACES.get(index).unwrap_or(&"UNKNOWN"),
+                    fields.u64()?
+                );
+                text.c_hex(fields.u64()?);
+            }
+            text.put("]");
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 fn mapping(text: &mut Text, map: &Mmap<'_>) {

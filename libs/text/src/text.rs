@@ -123,6 +123,20 @@ impl Text {
         fraction[10] = b'.';
         self.unsigned(time / NANOSECONDS_PER_SECOND, width).put(&fraction[10..])
     }
+
+    /// The same with 6 decimals, unless it `shows_nanoseconds`.
+    #[inline]
+    pub fn time(&mut self, time: u64, width: usize, shows_nanoseconds: bool) -> &mut Self {
+        let end = self.seconds(time, width).len();
+        self.truncate(if shows_nanoseconds { end } else { end - 3 });
+        self
+    }
+}
+
+impl fmt::Display for Text {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        String::from_utf8_lossy(self).fmt(out)
+    }
 }
 
 impl Deref for Text {

@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use clap::Args;
 use rperf::Itrace;
 use rperf_regress::{Bundle, Bundled, Cut};
-use rperf_text::script::TimeRanges;
+use rperf_text::TimeRanges;
 use rperf_text::{Text, counted, printable_path};
 
 use crate::failure::{Failure, warn};
+use crate::filter::cpu_range;
 use crate::input::Input;
 use crate::output;
-use crate::script::cpu_range;
 
 const EXAMPLES: &str = "\
 Examples:

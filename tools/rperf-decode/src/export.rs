@@ -11,7 +11,7 @@ use rperf_text::{Outcome, printable_path};
 
 use crate::destination::{self, Destination};
 use crate::failure::Failure;
-use crate::input::{Input, one_of};
+use crate::input::{Input, nanoseconds, one_of};
 use crate::progress;
 use crate::recordings::Recordings;
 
@@ -91,16 +91,6 @@ impl Options {
     }
 }
 
-fn nanoseconds(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_lowercase();
-    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1.0)];
-    let time = units
-        .iter()
-        .find_map(|(unit, size)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size));
-    let time = time.filter(|time| (0.0..u64::MAX as f64).contains(time));
-    time.map(|time| time.round() as u64).ok_or_else(|| "give a time such as 500ns, 10us or 1.5ms".to_owned())
-}
-
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let (export, recordings) = (options.export()?, Recordings::new(input)?);
     if options.format == Format::Perfetto && !recordings.is_single() {
@@ -147,21 +137,4 @@ fn publish<E: From<io::Error>>(
     let _ = out.into_parts();
     written?;
     Ok(destination.publish(&input.files)?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_duration_has_a_unit_or_is_nanoseconds() {
-        for (text, time) in
-            [("250", 250), ("7ns", 7), ("10 US", 10_000), ("1.5ms", 1_500_000), ("2s", 2_000_000_000)]
-        {
-            assert_eq!(nanoseconds(text), Ok(time));
-        }
-        for text in ["", "us", "-1ms", "nan", "inf", "1e30s", "3 minutes"] {
-            assert!(nanoseconds(text).is_err(), "{text}");
-        }
-    }
 }

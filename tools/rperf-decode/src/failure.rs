@@ -49,7 +49,7 @@ pub fn warn(message: impl Display) {
     tell(format_args!("warning: {message}"));
 }
 
-fn tell(message: impl Display) {
+pub fn tell(message: impl Display) {
     // A message may repeat a part of the command line.
     let lines: String =
         message.to_string().split('\n').map(|line| printable(line.as_bytes()) + "\n").collect();

@@ -80,6 +80,9 @@ pub struct Input {
     /// Whether the real perf is to take a recording of which it can show more.
     #[arg(skip)]
     pub yields_to_perf: bool,
+    /// From the options of a command that shows names.
+    #[arg(skip)]
+    pub demangles: Option<bool>,
     /// All that the command has read.
     #[arg(skip)]
     pub files: Arc<Inputs>,
@@ -110,6 +113,16 @@ fn cpu_model(text: &str) -> Result<(u32, u32), &'static str> {
     let numbers =
         text.split_once(['/', ',']).and_then(|(family, model)| family.parse().ok().zip(model.parse().ok()));
     numbers.ok_or("expected a family and a model in decimal, such as 6/94")
+}
+
+pub fn nanoseconds(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_lowercase();
+    let units = [("ns", 1.0), ("us", 1e3), ("µs", 1e3), ("ms", 1e6), ("s", 1e9), ("", 1.0)];
+    let time = units
+        .iter()
+        .find_map(|(unit, size)| Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * size));
+    let time = time.filter(|time| (0.0..u64::MAX as f64).contains(time));
+    time.map(|time| time.round() as u64).ok_or_else(|| "give a time such as 500ns, 10us or 1.5ms".to_owned())
 }
 
 /// Parses one of a library's values by its name.
@@ -150,7 +163,7 @@ impl Input {
         let mut given = self.source()?;
         given.path = path.to_owned();
         let mut source = self.resolve(&given)?;
-        source.ignores_time = itrace.ignores_time;
+        (source.ignores_time, source.search.demangles) = (itrace.ignores_time, self.demangles);
         let mut recording = Recording::open(&source).map_err(|error| match error {
             rperf::Error::UnknownFormat { .. } if self.yields_to_perf => {
                 Failure::LeftToPerf("its trace is of another format".to_owned())
@@ -261,5 +274,22 @@ impl Input {
         damage: Option<String>,
     ) -> Result<(), Failure> {
         self.finish(recording, Outcome { totals: totals.clone(), damage, ..Outcome::default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_has_a_unit_or_is_nanoseconds() {
+        for (text, time) in
+            [("250", 250), ("7ns", 7), ("10 US", 10_000), ("1.5ms", 1_500_000), ("2s", 2_000_000_000)]
+        {
+            assert_eq!(nanoseconds(text), Ok(time));
+        }
+        for text in ["", "us", "-1ms", "nan", "inf", "1e30s", "3 minutes"] {
+            assert!(nanoseconds(text).is_err(), "{text}");
+        }
     }
 }

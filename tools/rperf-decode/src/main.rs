@@ -4,20 +4,25 @@
 //! rperf-decode script -i fixtures/demo/perf.data --symfs fixtures/demo/root --call-trace
 //! ```
 
+mod annotate;
 mod buildid_list;
 mod bundle;
 mod debuginfod;
+mod demangling;
 mod destination;
 mod drop_in;
 mod dump;
 mod export;
 mod failure;
+mod filter;
+mod header;
 mod info;
 mod inject;
 mod input;
 mod lock;
 mod output;
 mod packets;
+mod perf_options;
 mod progress;
 mod recordings;
 mod regress;
@@ -78,7 +83,9 @@ enum Command {
     /// Report the waits for kernel locks, as `perf lock` does
     Lock(Box<lock::Options>),
     /// Show where samples fall and where traced instructions ran, as `perf report --stdio` does
-    Report(report::Options),
+    Report(Box<report::Options>),
+    /// List functions' instructions beside their source, with how often each ran
+    Annotate(annotate::Options),
     /// Write an exact profile, a timeline or coverage, for BOLT, Clang, GCC, Perfetto, flame graphs or lcov
     Export(export::Options),
     /// Count instructions, branches and lost trace
@@ -156,12 +163,18 @@ fn print_help(help: &clap::Error) -> Result<(), Failure> {
     output::print(format!("{}\n", help.to_string().trim_end()).as_bytes())
 }
 
-fn execute(Cli { command, input }: Cli, matches: &ArgMatches) -> Result<(), Failure> {
+fn execute(Cli { command, mut input }: Cli, matches: &ArgMatches) -> Result<(), Failure> {
     if input.recordings.len() > 1 && !matches!(command, Command::Export(_)) {
         return Err(Failure::Usage(
             "this command reads one recording, and -i is given more than once".into(),
         ));
     }
+    input.demangles = match &command {
+        Command::Script(options) => options.demangling.demangles(),
+        Command::Report(options) => options.demangling.demangles(),
+        Command::Annotate(options) => options.demangling.demangles(),
+        _ => None,
+    };
     signals::watch()?;
     let outcome = dispatch(command, &input, matches);
     // A file that has changed is the cause of whatever else went wrong.
@@ -178,6 +191,7 @@ fn dispatch(command: Command, input: &Input, matches: &ArgMatches) -> Result<(),
         Command::BuildidList(options) => buildid_list::run(input, &options),
         Command::Lock(options) => lock::run(input, &options),
         Command::Report(options) => report::run(input, &options),
+        Command::Annotate(options) => annotate::run(input, &options),
         Command::Export(options) => export::run(input, &options),
         Command::Stats(options) => stats::run(input, &options),
         Command::Info => info::run(input),

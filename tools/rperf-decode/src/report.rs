@@ -2,39 +2,78 @@
 
 use clap::Args;
 use rperf::Itrace;
-use rperf_text::report::{self, SortKey};
+use rperf_text::report::{self, CallGraph, SortKey};
 
+use crate::demangling::Demangling;
 use crate::failure::Failure;
-use crate::input::Input;
+use crate::filter::Filter;
+use crate::header::Header;
+use crate::input::{self, BARE, Input};
 use crate::{output, progress};
 
 const EXAMPLES: &str = "\
 Examples:
   rperf-decode report -n                      samples or traced instructions, by function
   rperf-decode report --sort srcline          by source line
-  rperf-decode report --children --sort sym   each function with all that it calls";
+  rperf-decode report --children --sort sym   each function with all that it calls
+  rperf-decode report -g callee -S memcpy     who called memcpy, by the instructions that ran in it";
 
 #[derive(Args, Debug)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("dsos", |it| it.short('d')))]
 #[group(skip)]
 pub struct Options {
-    /// What tells one row from another: comm, pid, cpu, dso, sym, srcfile or srcline
+    /// What tells one row from another: comm, tid, pid, tgid, cpu, time, dso, sym, srcfile or srcline
     #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
     #[arg(default_value = "comm,dso,sym", action = clap::ArgAction::Set)]
     sort: Vec<SortKey>,
+    /// The length of the slices of the key time
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = input::nanoseconds)]
+    time_quantum: u64,
+    /// Show their times in nanoseconds
+    #[arg(long)]
+    ns: bool,
     /// Show counts beside the percentages
     #[arg(short = 'n', long)]
     show_nr_samples: bool,
+    /// Show the sums of the samples' periods
+    #[arg(long)]
+    show_total_period: bool,
     /// Also show each row with all that it calls [default for samples with callchains]
     #[arg(long, overrides_with = "no_children")]
     children: bool,
     /// Show only what ran in each row itself
     #[arg(long)]
     no_children: bool,
+    /// Call graphs: graph, fractal, flat, folded or none; a least percentage and a most of branches; caller or callee;
+    /// function, address or srcline; percent, period or count [default for samples with callchains: graph,0.5]
+    #[arg(short = 'g', long, value_name = "WORDS", num_args = 0..=1, default_missing_value = "graph")]
+    call_graph: Option<CallGraph>,
+    /// The same as -g caller
+    #[arg(short = 'G', long)]
+    inverted: bool,
+    /// Leave out the rows under this percentage
+    #[arg(long, value_name = "N", value_parser = report::percentage)]
+    percent_limit: Option<f64>,
+    /// Whether percentages are of all that ran, or of the rows that the filters keep
+    #[arg(long, value_name = "OF", default_value = "absolute")]
+    #[arg(value_parser = input::one_of(&[("absolute", false), ("relative", true)]), action = clap::ArgAction::Set)]
+    percentage: bool,
+    /// Only functions whose name holds this text
+    #[arg(long, value_name = "TEXT")]
+    symbol_filter: Option<String>,
+    /// Only code that has a symbol
+    #[arg(short = 'U', long)]
+    hide_unresolved: bool,
+    /// Put this between the columns, and no spaces
+    #[arg(short = 't', long, value_name = "SEP", value_parser = separator)]
+    field_separator: Option<String>,
+    /// Print only the rows
+    #[arg(short, long)]
+    quiet: bool,
     /// Show addresses and whole paths
     #[arg(short, long)]
     verbose: bool,
-    /// At most this many frames of a sample's callchain
+    /// At most this many frames of a callchain
     #[arg(long, value_name = "N", default_value_t = 127)]
     max_stack: usize,
     /// Give no rows to inlined functions in callchains
@@ -46,54 +85,65 @@ pub struct Options {
     /// Show the folders of source files
     #[arg(long)]
     full_source_path: bool,
+    /// Make samples from the trace, with the letters of script, in place of counting all of it
+    #[arg(long, value_name = "LETTERS", num_args = 0..=1, require_equals = true, default_missing_value = BARE)]
+    itrace: Vec<String>,
     /// Leave the trace undecoded
     #[arg(long)]
     no_itrace: bool,
-    /// As always: draw no call graphs
-    #[arg(short = 'g', long, value_name = "none", value_parser = no_graph)]
-    call_graph: Option<String>,
-    /// As always: give each event of a group its own table
-    #[arg(long)]
-    no_group: bool,
-    /// As always: go by the samples' addresses, not by their branches
-    #[arg(long)]
-    no_branch_stack: bool,
-    /// As always: give no table to an event without samples
-    #[arg(long)]
-    skip_empty: bool,
-    /// As always: show names as the source has them
-    #[arg(long)]
-    demangle: bool,
-    /// As always: print text
-    #[arg(long)]
-    stdio: bool,
-    /// As always: read the recording, whoever owns it
-    #[arg(short, long)]
-    force: bool,
+    #[command(flatten)]
+    pub demangling: Demangling,
+    #[command(flatten)]
+    header: Header,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+fn separator(text: &str) -> Result<String, &'static str> {
+    let is_usable = !text.is_empty() && !text.contains('.');
+    is_usable
+        .then(|| text.to_owned())
+        .ok_or("a separator cannot be empty or hold '.', which replaces it in names")
 }
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
-    let &Options { show_nr_samples, verbose, max_stack, no_inline, full_source_path, no_itrace, .. } =
-        options;
-    let (sort, children) =
-        (options.sort.clone(), (options.children || options.no_children).then_some(options.children));
-    let wanted = report::Options {
-        sort,
-        show_nr_samples,
-        children,
-        verbose,
-        max_stack,
-        no_inline,
-        full_source_path,
-        no_itrace,
-    };
-    let (recording, pass, mut text) = (input.open()?, input.options(Itrace::default()), Vec::new());
+    let letters: Vec<_> = options.itrace.iter().filter(|_| !options.no_itrace).map(String::as_str).collect();
+    let (itrace, wanted) = (input::itrace(&letters, Itrace::INJECT_DEFAULT)?, options.wanted()?);
+    let (recording, pass, mut text) = (input.open_for(&itrace)?, input.options(itrace), Vec::new());
+    if options.header.print(&recording)?.is_break() {
+        return input.finish(&recording, Default::default());
+    }
     let outcome =
         progress::watch(&recording, false, || report::write(&recording, &pass, &wanted, &mut text))?;
     output::print(&text)?;
     input.finish(&recording, outcome)
 }
 
-fn no_graph(text: &str) -> Result<String, &'static str> {
-    (text == "none").then(|| text.into()).ok_or("perf's call graphs are not implemented; use --children")
+impl Options {
+    fn wanted(&self) -> Result<report::Options, Failure> {
+        let mut call_graph = self.call_graph;
+        if self.inverted {
+            call_graph.get_or_insert_default().callers_first = Some(true);
+        }
+        Ok(report::Options {
+            sort: self.sort.clone(),
+            time_quantum: self.time_quantum,
+            shows_nanoseconds: self.ns,
+            show_nr_samples: self.show_nr_samples,
+            show_total_period: self.show_total_period,
+            children: (self.children || self.no_children).then_some(self.children),
+            call_graph,
+            percent_limit: self.percent_limit,
+            is_relative: self.percentage,
+            filter: self.filter.options()?,
+            symbol_filter: self.symbol_filter.clone().or(self.hide_unresolved.then(String::new)),
+            field_separator: self.field_separator.clone(),
+            quiet: self.quiet,
+            verbose: self.verbose,
+            max_stack: self.max_stack,
+            no_inline: self.no_inline,
+            full_source_path: self.full_source_path,
+            no_itrace: self.no_itrace,
+        })
+    }
 }

@@ -1,18 +1,22 @@
 //! The command line of `script`.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, stdout};
-use std::ops::RangeInclusive;
+use std::io::{BufWriter, IsTerminal, stdout};
 use std::path::PathBuf;
 
 use clap::{ArgAction, ArgMatches, Args};
 use rperf::Itrace;
 use rperf_perf_data::RecordType;
-use rperf_text::script::{self, Script, Selection, Style, TimeRanges};
+use rperf_text::script::{self, Script, Selection, Style, Times};
+use rperf_text::{Outcome, printable_path};
 
-use crate::failure::{Failure, warn};
+use crate::demangling::Demangling;
+use crate::destination::{self, Destination};
+use crate::failure::{Failure, tell, warn};
+use crate::filter::{self, Filter};
+use crate::header::Header;
 use crate::input::{self, BARE, Input};
-use crate::{output, progress};
+use crate::{dump, output, progress};
 
 /// The width of file names under `--call-trace`.
 const FILE_COLUMN: usize = 50;
@@ -21,7 +25,9 @@ const AFTER_HELP: &str = "\
 Fields:
   comm pid tid cpu time period event trace flags ip addr sym symoff
   dso dsoff synth callindent insn insnlen disasm srcline srccode ipc
-  brstack brstacksym brstackoff brstackinsn brstackinsnlen
+  brstack brstacksym brstackoff brstackinsn brstackinsnlen brstackdisasm
+  misc tod iregs uregs weight ins_lat retire_lat data_src cgroup phys_addr
+  data_page_size code_page_size
 
 Letters of --itrace:
   b, c, r   branches, calls, returns
@@ -41,6 +47,7 @@ Letters of --itrace:
 
 Examples:
   rperf-decode script --call-ret-trace
+  rperf-decode script --call-trace --graph-function parse --reltime
   rperf-decode script --insn-trace=disasm --time 12.5,12.501
   rperf-decode script --ns --itrace=be -F tid,time,flags,ip,addr,sym,symoff
   rperf-decode script --itrace=i100usg | inferno-collapse-perf
@@ -68,11 +75,14 @@ pub struct Options {
     #[arg(long, value_name = "FORM", num_args = 0..=1, require_equals = true, default_missing_value = "raw")]
     #[arg(value_parser = ["raw", "disasm"], action = ArgAction::Set)]
     insn_trace: Option<String>,
+    /// Show instructions as assembly, not as bytes; no xed is needed
+    #[arg(long)]
+    xed: bool,
     /// The fields to print, or changes such as +addr,-dso; TYPE is hw, sw, trace, raw, break or synth
     #[arg(short = 'F', long, value_name = "[TYPE:]LIST", allow_hyphen_values = true)]
     fields: Vec<String>,
     /// Print one JSON object on a line for each sample
-    #[arg(long, conflicts_with_all = ["show_mmap_events", "show_task_events", "show_switch_events", "show_lost_events", "old_flags"])]
+    #[arg(long, conflicts_with_all = ["show_mmap_events", "show_task_events", "show_switch_events", "show_lost_events", "show_namespace_events", "show_cgroup_events", "show_bpf_events", "show_text_poke_events", "show_round_events", "reltime", "deltatime", "header", "header_only", "show_info", "old_flags"])]
     json: bool,
     /// Let this shared object see the samples and choose among them, as perf-dlfilter(1) describes
     #[arg(long, value_name = "FILE")]
@@ -80,6 +90,39 @@ pub struct Options {
     /// An argument for that filter; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, requires = "dlfilter")]
     dlarg: Vec<OsString>,
+    /// List the filters that a bare name finds; -v says more of each
+    #[arg(long)]
+    list_dlfilters: bool,
+    /// Only these functions and what they call
+    #[arg(long, value_name = "LIST")]
+    graph_function: Vec<String>,
+    /// Print samples only after one of this event
+    #[arg(long, value_name = "EVENT")]
+    switch_on: Option<String>,
+    /// Print none after one of this event
+    #[arg(long, value_name = "EVENT")]
+    switch_off: Option<String>,
+    /// Print the samples that switch, too
+    #[arg(long)]
+    show_on_off_events: bool,
+    /// Write each event's samples to a file of its own, named INPUT.EVENT.dump
+    #[arg(long, conflicts_with = "dlfilter")]
+    per_event_dump: bool,
+    /// Print the records and packets, as `rperf-decode dump` does
+    #[arg(short = 'D', long, alias = "dump-unsorted-raw-trace")]
+    dump_raw_trace: bool,
+    /// Name the binaries and symbol lists that were read, on standard error
+    #[arg(short, long, action = ArgAction::Count)]
+    verbose: u8,
+    /// Count times from the first line
+    #[arg(long, conflicts_with = "deltatime")]
+    reltime: bool,
+    /// Count times from the line before
+    #[arg(long)]
+    deltatime: bool,
+    /// Print names and CPUs in narrow columns
+    #[arg(short = 'L', long = "Latency")]
+    latency: bool,
     /// Print times in nanoseconds
     #[arg(long)]
     ns: bool,
@@ -89,6 +132,15 @@ pub struct Options {
     /// Print at most this many frames of a callchain [default: 127]
     #[arg(long, value_name = "N")]
     max_stack: Option<usize>,
+    /// End each callchain at the first of these functions
+    #[arg(long, value_name = "LIST")]
+    stop_bt: Vec<String>,
+    /// List at most this many blocks of code in the field brstackinsn
+    #[arg(long, value_name = "N")]
+    max_blocks: Option<usize>,
+    /// Name a kernel and its modules by the paths of their files
+    #[arg(long)]
+    show_kernel_path: bool,
     /// Print no recorded callchains
     #[arg(short = 'G', long)]
     hide_call_graph: bool,
@@ -104,6 +156,21 @@ pub struct Options {
     /// Print the records that count lost records
     #[arg(long)]
     show_lost_events: bool,
+    /// Print the records of namespaces
+    #[arg(long)]
+    show_namespace_events: bool,
+    /// Print the records of control groups
+    #[arg(long)]
+    show_cgroup_events: bool,
+    /// Print the records of BPF programs and their symbols
+    #[arg(long)]
+    show_bpf_events: bool,
+    /// Print the records of changes to the kernel's code
+    #[arg(long)]
+    show_text_poke_events: bool,
+    /// Print the records that end a round of reading the buffers
+    #[arg(long)]
+    show_round_events: bool,
     /// Show inlined functions in callchains, which is the default
     #[arg(long, overrides_with = "no_inline")]
     inline: bool,
@@ -119,37 +186,12 @@ pub struct Options {
     /// Keep every trace end and start in branch stacks, as perf does
     #[arg(long)]
     no_join_gaps: bool,
-    /// As always: read the recording, whoever owns it
-    #[arg(short, long)]
-    force: bool,
     #[command(flatten)]
-    filter: FilterOptions,
-}
-
-#[derive(Args, Clone, Debug)]
-#[command(next_help_heading = "Filters")]
-struct FilterOptions {
-    /// Only these CPUs, such as 0,2-5
-    #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_range)]
-    cpu: Vec<RangeInclusive<i32>>,
-    /// Only these processes
-    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_negative_numbers = true)]
-    pid: Vec<i32>,
-    /// Only these threads
-    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_negative_numbers = true)]
-    tid: Vec<i32>,
-    /// Only threads with these names
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
-    comms: Vec<String>,
-    /// Only these times: START,STOP in seconds, several of those with spaces between, 10%/2 or 0%-25%
-    #[arg(long, value_name = "RANGES")]
-    time: Option<TimeRanges>,
-}
-
-pub fn cpu_range(text: &str) -> Result<RangeInclusive<i32>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.trim().parse().ok().zip(last.trim().parse().ok()).map(|(first, last)| first..=last);
-    range.filter(|range| !range.is_empty()).ok_or("expected a CPU's number, or a range such as 2-5")
+    pub demangling: Demangling,
+    #[command(flatten)]
+    header: Header,
+    #[command(flatten)]
+    filter: Filter,
 }
 
 /// Refuses the options that no recording can make right.
@@ -158,6 +200,16 @@ pub fn check(options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
 }
 
 pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
+    if options.list_dlfilters {
+        return output::print(&script::list_dlfilters(options.verbose > 0));
+    }
+    if options.dump_raw_trace {
+        return if input.yields_to_perf {
+            Err(Failure::LeftToPerf("perf's dump has another layout".to_owned()))
+        } else {
+            dump::run(input)
+        };
+    }
     let (wanted, itrace) = (options.wanted(matches)?, options.itrace(matches, Itrace::SCRIPT_DEFAULT)?);
     let recording = input.open_for(&itrace)?;
     let itrace = options.itrace(matches, input::default_letters(&recording, Itrace::SCRIPT_DEFAULT))?;
@@ -166,34 +218,99 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
     let script = Script::new(&recording, pass, &wanted)?;
     script.omissions().into_iter().try_for_each(|omission| input.omit(omission))?;
     if input.yields_to_perf && script.has_tracepoints() {
-        return Err(Failure::LeftToPerf("perf lays out a tracepoint's values otherwise".to_owned()));
+        return Err(Failure::LeftToPerf("perf's plugins word some tracepoints otherwise".to_owned()));
     }
     options.warn_if_overruled(itrace);
+    if options.header.print(&recording)?.is_break() {
+        return input.finish(&recording, Outcome::default());
+    }
     let outcome = progress::watch(&recording, stdout().is_terminal(), || match &options.dlfilter {
-        Some(file) => script.print_filtered(file, &options.dlarg),
-        None => script.write(output::open()?),
+        Some(file) => Ok(script.print_filtered(file, &options.dlarg)?),
+        None if options.per_event_dump => write_each(script, input),
+        None => Ok(script.write(output::open().map_err(output::failure)?)?),
     })?;
+    input
+        .files
+        .paths()
+        .into_iter()
+        .filter(|_| options.verbose > 0)
+        .for_each(|path| tell(format_args!("read {}", printable_path(&path))));
     input.finish(&recording, outcome)
+}
+
+fn write_each(script: Script<'_>, input: &Input) -> Result<Outcome, Failure> {
+    let mut paths = Vec::<PathBuf>::new();
+    for (index, event) in script.events().enumerate() {
+        // Two events can have one name, and no name may lead to another folder.
+        let named = |suffix: &str| {
+            input.path().with_added_extension(format!("{}{suffix}.dump", event.replace('/', "_")))
+        };
+        paths.push(
+            Some(named(""))
+                .filter(|path| !paths.contains(path))
+                .unwrap_or_else(|| named(&format!(".{index}"))),
+        );
+    }
+    let open = |path: &PathBuf| {
+        Destination::open(path, &input.files).map_err(|cause| destination::failure(path, cause))
+    };
+    let files = paths.iter().map(open).collect::<Result<Vec<_>, _>>()?;
+    let outs = files.iter().map(|file| BufWriter::new(file.file())).collect();
+    let (outcome, counts) =
+        script.write_each(outs, output::open().map_err(output::failure)?).map_err(|error| match error {
+            rperf_text::Error::Output(cause) => {
+                destination::failure(&input.path().with_added_extension("*.dump"), cause)
+            }
+            other => other.into(),
+        })?;
+    for ((path, file), samples) in paths.iter().zip(files).zip(counts) {
+        let megabytes = file.file().metadata()?.len() as f64 / f64::from(1 << 20);
+        file.publish(&input.files).map_err(|cause| destination::failure(path, cause))?;
+        output::print(
+            format!(
+                "[ perf script: Wrote {megabytes:.3} MB {} ({samples} samples) ]\n",
+                printable_path(path)
+            )
+            .as_bytes(),
+        )?;
+    }
+    Ok(outcome)
 }
 
 impl Options {
     fn wanted(&self, matches: &ArgMatches) -> Result<script::Options, Failure> {
-        let FilterOptions { cpu, pid, tid, comms, time } = self.filter.clone();
         let records: [(_, &[_]); _] = [
             (self.show_mmap_events, &[RecordType::MMAP, RecordType::MMAP2]),
             (self.show_task_events, &[RecordType::COMM, RecordType::FORK, RecordType::EXIT]),
             (self.show_switch_events, &[RecordType::SWITCH, RecordType::SWITCH_CPU_WIDE]),
             (self.show_lost_events, &[RecordType::LOST]),
+            (self.show_namespace_events, &[RecordType::NAMESPACES]),
+            (self.show_cgroup_events, &[RecordType::CGROUP]),
+            (self.show_bpf_events, &[RecordType::KSYMBOL, RecordType::BPF_EVENT]),
+            (self.show_text_poke_events, &[RecordType::KSYMBOL, RecordType::TEXT_POKE]),
+            (self.show_round_events, &[RecordType::FINISHED_ROUND]),
         ];
         Ok(script::Options {
             fields: self.selection(matches)?,
-            filter: script::FilterOptions { cpu, pid, tid, comms, time },
+            filter: self.filter.options()?,
             records: records
                 .iter()
                 .filter(|(is_shown, _)| *is_shown)
                 .flat_map(|(_, kinds)| *kinds)
                 .copied()
                 .collect(),
+            graph_functions: filter::names(&self.graph_function)?,
+            switch_on: self.switch_on.clone(),
+            switch_off: self.switch_off.clone(),
+            shows_switches: self.show_on_off_events,
+            times: match (self.reltime, self.deltatime) {
+                (true, _) => Times::SinceFirst,
+                (_, true) => Times::SincePrevious,
+                _ => Times::Absolute,
+            },
+            latency_format: self.latency,
+            stop_at: filter::names(&self.stop_bt)?,
+            max_blocks: self.max_blocks.filter(|&blocks| blocks > 0),
             hides_errors: self.no_itrace,
             json: self.json,
             shows_nanoseconds: self.ns || self.shorthands().next().is_some(),
@@ -204,6 +321,7 @@ impl Options {
                 file_width: self.call_trace.then_some(FILE_COLUMN),
                 hides_inlined: self.no_inline,
                 shows_folders: self.full_source_path,
+                shows_kernel_path: self.show_kernel_path,
             },
         })
     }
@@ -239,6 +357,9 @@ impl Options {
         let mut selection = if self.json { Selection::for_json() } else { Selection::default() };
         for list in in_order(matches, "fields", &self.fields, shorthands) {
             selection.apply(list).map_err(|cause| Failure::Usage(format!("-F {list}: {cause}")))?;
+        }
+        if self.xed {
+            selection.disassemble();
         }
         Ok(selection)
     }

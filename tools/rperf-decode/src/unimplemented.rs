@@ -4,63 +4,20 @@ use clap::builder::UnknownArgumentValueParser;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Command};
 
-/// For each command, the options that it has in perf and not here.
-const LACKING: [(&str, &str); 6] = [
-    (
-        "script",
-        "-a --all-cpus --addr-range --addr2line -d --debug-mode --deltatime --demangle --demangle-kernel --dsos
-        -D --dump-raw-trace --dump-unsorted-raw-trace -g --gen-script --graph-function --guestmodules
-        --guestmount --header --header-only -I --show-info -L --Latency -l --list --list-dlfilters --max-blocks
-        --merge-callchains --per-event-dump --reltime -s --script -S --symbols --show-bpf-events
-        --show-cgroup-events --show-kernel-path --show-namespace-events --show-on-off-events --show-round-events
-        --show-text-poke-events --stitch-lbr --stop-bt --switch-off --switch-on --unwind-style -v --verbose --xed",
-    ),
-    (
-        "inject",
-        "--aslr -B --mmap2-buildids --mmap2-buildid-all --convert-callchain --guest-data --guestmount
-        --ignore-vmlinux -j --jit --known-build-ids --no-itrace -s --sched-stat --unwind-style -v --verbose
-        --vm-time-correlation",
-    ),
-    ("buildid-list", "--kernel -m --kernel-maps -v --verbose"),
-    (
-        "report",
-        "--addr2line --addr2line-style --asm-raw -b --branch-stack --branch-history -c --comms -C --cpu
-        --no-demangle --demangle-kernel --disable-order -d --dsos -D --dump-raw-trace -F --fields -G --inverted
-        --group --group-sort-idx --gtk --header --header-only -H --hierarchy -I --show-info --ignore-callees
-        --ignore-vmlinux --itrace --latency -M --disassembler-style --mem-mode --mmaps -m --modules --ns
-        --objdump -p --parent --parallelism --percent-limit --percent-type --percentage --pid --prefix
-        --prefix-strip --pretty -q --quiet --raw-trace --samples --show-cpu-utilization --showcpuutilization
-        --show-on-off-events --show-ref-call-graph --show-total-period --no-skip-empty --socket-filter --source
-        --stats --stdio2 --stdio-color --stitch-lbr --switch-off --switch-on --symbol-filter -S --symbols
-        -t --field-separator -T --threads --tasks --tid --time --time-quantum --total-cycles --tui
-        -U --hide-unresolved --unwind-style -w --column-widths -x --exclude-other",
-    ),
-    ("lock", "-D --dump-raw-trace"),
-    (
-        "lock contention",
-        "-a --all-cpus -b --use-bpf -C --cpu -G --cgroup-filter -J --inject-delay --lock-cgroup
-        -M --map-nr-entries -o --lock-owner -p --pid --tid",
-    ),
-];
+use crate::perf_options::{accepted, lacking, lacking_anywhere};
 
-/// The options that perf has for a command such as `lock report`, and this program has not.
-pub fn lacking(command: &str) -> impl Iterator<Item = &'static str> {
-    let group = command.split(' ').next();
-    let lists = LACKING.into_iter().filter(move |&(name, _)| name == command || Some(name) == group);
-    lists.flat_map(|(_, options)| options.split_whitespace())
-}
-
-fn lacking_anywhere() -> impl Iterator<Item = &'static str> {
-    LACKING.into_iter().flat_map(|(_, options)| options.split_whitespace())
-}
-
-/// Makes an error of each option of perf's that would pass for an abbreviation, as `--cpu` for `--cpu-model`.
+/// Adds the options that do nothing, and makes an error of each option of perf's that would pass for an abbreviation, as `--cpu` for `--cpu-model`.
 pub fn guarded(program: Command) -> Command {
     let shared = long_names(&program);
     guard(program, &shared)
 }
 
 fn guard(mut command: Command, shared: &[String]) -> Command {
+    let name = command.get_name().to_owned();
+    for (letter, name, has_value) in accepted(&name) {
+        let action = if has_value { ArgAction::Set } else { ArgAction::SetTrue };
+        command = command.arg(Arg::new(name).short(letter).long(name).hide(true).action(action));
+    }
     let mut ours = [&long_names(&command), shared].concat();
     for name in lacking_anywhere().filter_map(|option| option.strip_prefix("--")) {
         if ours.iter().any(|own| own.starts_with(name)) && ours.iter().all(|own| own != name) {
@@ -96,23 +53,13 @@ pub fn refusal(program: &Command, error: &clap::Error) -> Option<String> {
     // perf takes `--no-` before any option.
     let plain = option.replacen("--no-", "--", 1);
     let is_meant = |known: &str| is_unknown && (known == option || known == plain);
-    if lacking(&command).any(is_meant) {
-        return Some(format!("perf's option '{option}' is not implemented{}", advice(&option)));
+    if let Some((_, advice)) = lacking(&command).find(|&(known, _)| is_meant(known)) {
+        return Some(format!("perf's option '{option}' is not implemented: {advice}"));
     }
     lacking_anywhere().any(is_meant).then(|| match &*command {
         "" => format!("the option '{option}' cannot stand before the command"),
         _ => format!("`{command}` has no option '{option}'"),
     })
-}
-
-fn advice(option: &str) -> &'static str {
-    match option {
-        "-D" | "--dump-raw-trace" | "--dump-unsorted-raw-trace" => "; use `rperf-decode dump`",
-        "-I" | "--show-info" | "--header" | "--header-only" => "; use `rperf-decode info`",
-        "--xed" => "; use --insn-trace=disasm",
-        "--itrace" => "; `report` counts every instruction of a trace",
-        _ => "",
-    }
 }
 
 #[cfg(test)]
@@ -135,7 +82,9 @@ mod tests {
             (Cli::command().disable_help_subcommand(true), guarded(Cli::command()));
         plain.build();
         for (words, command) in commands(&plain, "") {
-            let ours = long_names(command);
+            let ours = [long_names(command), accepted(&words).map(|(_, name, _)| name.to_owned()).collect()]
+                .concat();
+            let lacking = |words| lacking(words).map(|(option, _)| option);
             let is_foreign = |option: &&str| {
                 option.strip_prefix("--").is_some_and(|name| ours.iter().all(|own| own != name))
             };

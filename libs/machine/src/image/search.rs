@@ -39,6 +39,8 @@ pub struct ImageSearch {
     pub guest_kernel: KernelSearch,
     /// `--guest-code`: a guest's code is at the same addresses in the process that runs it.
     pub guest_code: bool,
+    /// Whether all mangled names are demangled, or none. By default, those of kernels and of JIT maps are not.
+    pub demangles: Option<bool>,
     /// Where to fetch what is not found on this machine.
     pub server: Option<Arc<dyn FileServer>>,
     /// If set, nothing but these files is ever read. See [`Self::seal`].

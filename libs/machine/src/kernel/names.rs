@@ -51,7 +51,7 @@ impl KernelNames {
 
     /// The function or variable that holds `address`, as safe text.
     pub fn name_at(&self, address: Address) -> Option<&str> {
-        Some(self.symbols.find(FileOffset(address.0), address)?.name)
+        Some(self.symbols.find(FileOffset(address.0), address, None)?.name)
     }
 
     /// The code of the lock functions: the sections of `__sched_text_start` and `__lock_text_start`, as far as

@@ -134,7 +134,10 @@ impl DebugInfo {
         };
         let calls = lazy.calls.get_or_init(|| InlinedCalls::read(unit, &self.linked)).at(address);
         let inlined = calls.map(|call| Inlined {
-            name: self.name(unit, call.entry).map_or("??".into(), |name| printable(&demangle(&name))),
+            name: self.name(unit, call.entry).map_or("??".into(), |name| match search.demangles {
+                Some(false) => printable(&name),
+                _ => printable(&demangle(&name)),
+            }),
             called_at: call.called_at.and_then(|(file, line)| self.lines(lazy).line(file, line)),
         });
         Some(inlined.collect())

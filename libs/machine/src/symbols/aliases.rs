@@ -84,7 +84,7 @@ impl Symbols {
             return order;
         }
         let plainness = |entry| {
-            let name = self.spell(entry);
+            let name = self.spell(entry, None);
             // Older kernels give each system call a second name.
             let is_second_name = name.starts_with(b"SyS") || name.starts_with(b"compat_SyS");
             (Reverse(name.iter().take_while(|&&byte| byte == b'_').count()), name.len(), !is_second_name)

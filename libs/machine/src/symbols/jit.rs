@@ -55,7 +55,7 @@ mod tests {
     #[test]
     fn the_later_line_holds() {
         let (symbols, _) = Symbols::from_jit_map(b"10 8 small\n20 20 large\n0 28 over\n30 4 within\n");
-        let name = |at| symbols.find(FileOffset(at), Address(at)).unwrap().name;
+        let name = |at| symbols.find(FileOffset(at), Address(at), None).unwrap().name;
         assert_eq!([0x10, 0x27, 0x28, 0x30, 0x34].map(name), ["over", "over", "large", "within", "large"]);
     }
 
@@ -69,7 +69,7 @@ mod tests {
         ] {
             let (symbols, bad_line) = Symbols::from_jit_map(file.as_bytes());
             assert_eq!(bad_line, file.starts_with("junk").then_some(1));
-            let name = |at| symbols.find(FileOffset(at), Address(at)).map(|symbol| symbol.name);
+            let name = |at| symbols.find(FileOffset(at), Address(at), None).map(|symbol| symbol.name);
             assert_eq!([0x9f, 0xaf, 0xb0].map(name), [None, Some("fib (int)"), None], "{file:?}");
         }
     }

@@ -84,17 +84,17 @@ impl Symbols {
     }
 
     /// The symbol at `offset`, which is mapped at `address`.
-    pub fn find(&self, offset: FileOffset, address: Address) -> Option<Symbol<'_>> {
+    pub fn find(&self, offset: FileOffset, address: Address, demangles: Option<bool>) -> Option<Symbol<'_>> {
         let entry = self.at(offset)?;
         let start = Address(address.0.wrapping_sub(offset.0 - entry.start));
-        let name = entry.text.get_or_init(|| printable(&self.spell(entry)));
+        let name = entry.text.get_or_init(|| printable(&self.spell(entry, demangles)));
         Some(Symbol { name, start, end: start.plus(entry.end - entry.start) })
     }
 
     /// The local entry point of the symbol at `offset`, which is mapped at `address`.
     pub fn local_entry(&self, offset: FileOffset, address: Address) -> Option<Address> {
-        let distance = self.at(offset)?.local_entry.distance()?;
-        Some(self.find(offset, address)?.start.plus(distance))
+        let entry = self.at(offset)?;
+        Some(Address(address.0.wrapping_sub(offset.0 - entry.start)).plus(entry.local_entry.distance()?))
     }
 
     pub fn raw_name_at(&self, offset: FileOffset) -> Option<&[u8]> {
@@ -134,13 +134,14 @@ impl Symbols {
         elf::string(&self.strings, entry.name_at)
     }
 
-    fn spell(&self, entry: &Entry) -> Cow<'_, [u8]> {
+    fn spell(&self, entry: &Entry, demangles: Option<bool>) -> Cow<'_, [u8]> {
         let name = self.raw_name(entry);
-        match entry.spelling {
-            Spelling::Verbatim => name.into(),
-            Spelling::Demangled => demangle(name),
-            Spelling::Stub => [&demangle(name)[..], b"@plt"].concat().into(),
-        }
+        let name = if demangles.unwrap_or(entry.spelling != Spelling::Verbatim) {
+            demangle(name)
+        } else {
+            name.into()
+        };
+        if entry.spelling == Spelling::Stub { [&name[..], b"@plt"].concat().into() } else { name }
     }
 
     /// Keeps a name or a whole table of them, and tells where.

@@ -170,6 +170,11 @@ impl PerfData {
         self.raw_features().find_map(|(found, bytes)| (found == feature).then_some(bytes))
     }
 
+    /// The fields of one feature, for those without a typed form.
+    pub fn feature_fields(&self, feature: Feature) -> Option<crate::Cursor<'_>> {
+        Some(crate::Cursor::new(self.raw_feature(feature)?, self.order))
+    }
+
     /// The bytes of every feature, known or not.
     pub fn raw_features(&self) -> impl Iterator<Item = (Feature, &[u8])> {
         let bytes = self.original.as_ref().unwrap_or(&self.storage);

@@ -99,8 +99,9 @@ impl<'a> Record<'a> {
         sample_id::time(self.kind(), attr, self.fields().remaining_words())
     }
 
+    /// What follows its header, for a type without a typed form.
     #[inline]
-    fn fields(&self) -> Cursor<'a> {
+    pub fn fields(&self) -> Cursor<'a> {
         self.frame.body(self.file.byte_order())
     }
 

@@ -100,7 +100,8 @@ impl TracepointField {
         })
     }
 
-    fn bytes<'a>(&self, raw: &'a [u8]) -> Option<&'a [u8]> {
+    /// All of its bytes.
+    pub fn bytes<'a>(&self, raw: &'a [u8]) -> Option<&'a [u8]> {
         let rest = raw.get(self.offset..)?;
         let own = rest.get(..self.size)?;
         let base = match self.extent {
@@ -128,7 +129,7 @@ impl Number {
     }
 }
 
-fn unsigned(bytes: &[u8], order: ByteOrder) -> u64 {
+pub(super) fn unsigned(bytes: &[u8], order: ByteOrder) -> u64 {
     let append = |value: u64, &byte: &u8| value << 8 | u64::from(byte);
     match order {
         ByteOrder::Big => bytes.iter().fold(0, append),

@@ -20,7 +20,7 @@ use crate::ByteOrder;
 const MAX_FIELDS: usize = 512;
 
 /// What the recorded machine's compiler did.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Abi {
     pub order: ByteOrder,
     pub long_size: usize,
@@ -39,7 +39,8 @@ pub(super) fn parse(system: &str, text: &str, abi: Abi) -> Option<(u64, Tracepoi
             _ => {}
         }
     }
-    Some((id?, Tracepoint { name: name?, fields }))
+    let print_format = text.split_once("\nprint fmt:").map_or("", |(_, format)| format.trim()).to_owned();
+    Some((id?, Tracepoint { name: name?, fields, print_format, abi, strings: Default::default() }))
 }
 
 fn field(line: &str, abi: Abi) -> Option<(String, TracepointField)> {

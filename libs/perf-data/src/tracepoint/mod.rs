@@ -4,6 +4,10 @@ mod field;
 mod format;
 pub(crate) mod tracing_data;
 
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
 pub use self::field::{TracepointArray, TracepointField, TracepointValue};
 use crate::PerfData;
 
@@ -14,12 +18,36 @@ use crate::PerfData;
 pub struct Tracepoint {
     name: String,
     fields: Vec<(String, TracepointField)>,
+    print_format: String,
+    abi: format::Abi,
+    /// Those of the whole recording.
+    strings: Arc<FxHashMap<u64, String>>,
 }
 
 impl Tracepoint {
     /// Its system and name, such as `sched:sched_switch`, whatever the event was called.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its `print fmt`: the arguments of a `printf`, in C.
+    pub fn print_format(&self) -> &str {
+        &self.print_format
+    }
+
+    /// The bytes of a `long` in the recorded kernel.
+    pub fn long_size(&self) -> usize {
+        self.abi.long_size
+    }
+
+    /// The unsigned number in at most 8 bytes of an array, in the recorded kernel's byte order.
+    pub fn number(&self, bytes: &[u8]) -> u64 {
+        field::unsigned(bytes, self.abi.order)
+    }
+
+    /// The constant string at an address of the kernel, if tracepoints can point to it. It is a C literal, with its quotes.
+    pub fn string_at(&self, address: u64) -> Option<&str> {
+        self.strings.get(&address).map(String::as_str)
     }
 
     /// The field with this name. Those that all tracepoints have, such as `common_pid`, are found too.

@@ -5,9 +5,12 @@
 //! "header_page", file; "header_event", file
 //! count, files                        ftrace's own events
 //! count, (system, count, files)...    all others
+//! kallsyms, printk formats             each with a 32-bit size
 //! ```
 //!
-//! A file is a 64-bit size and its bytes. What follows, such as the printk formats, is not needed.
+//! A file is a 64-bit size and its bytes.
+
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -46,7 +49,18 @@ pub(crate) fn parse(bytes: &[u8], found: &mut FxHashMap<u64, Tracepoint>) -> Res
     for _ in 0..data.u32()? {
         read_system(name(&mut data)?, &mut data)?;
     }
+    let strings = Arc::new(printk_formats(&mut data).unwrap_or_default());
+    found.values_mut().for_each(|tracepoint| tracepoint.strings = Arc::clone(&strings));
     if are_all_good { Ok(()) } else { Err(Damage::BadDescription) }
+}
+
+/// Its lines are such as `0xffffffff82a1 : "Start context switch"`.
+fn printk_formats(data: &mut Cursor<'_>) -> Result<FxHashMap<u64, String>, Damage> {
+    let (_kallsyms, list) = (data.string()?, data.string()?);
+    let entries = list.lines().filter_map(|line| line.strip_prefix("0x")?.split_once(" : "));
+    Ok(entries
+        .filter_map(|(address, text)| Some((u64::from_str_radix(address, 16).ok()?, text.to_owned())))
+        .collect())
 }
 
 fn name<'a>(data: &mut Cursor<'a>) -> Result<&'a [u8], Damage> {

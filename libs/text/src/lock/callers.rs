@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use rperf::flow::{Address, MapId};
-use rperf::machine::{CpuMode, Machine, Moment, Symbol, When};
+use rperf::machine::{Machine, Symbol, When};
 use rperf::perf_data::Sample;
 use rperf::{Callchains, Recorded, Recording};
 
@@ -79,10 +79,6 @@ impl<'a> Callers<'a> {
             .skip(self.skip)
             .filter(|(frame, _)| !lock_code.iter().any(|code| code.contains(&frame.address)))
     }
-}
-
-pub fn kernel_symbol(machine: &Machine, address: Address) -> Option<Symbol<'_>> {
-    machine.symbol(machine.find_map(None, CpuMode::Kernel, address, When::Exactly(Moment::END))?, address)
 }
 
 pub fn with_offset(symbol: Symbol<'_>, address: Address) -> String {

@@ -3,10 +3,10 @@
 use rperf::flow::Address;
 use rperf::machine::Machine;
 
-use super::callers::kernel_symbol;
 use super::events::LockEvent;
 use super::options::{Contention, items};
 use crate::Error;
+use crate::kernel::kernel_symbol;
 
 /// An empty list allows all.
 #[derive(Default)]

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 
 use rperf::machine::{Machine, Moment};
 
-use super::callers::{kernel_symbol, with_offset};
+use super::callers::with_offset;
 use super::columns::Column;
 use super::ledger::{Ledger, Row};
 use super::lock_type::LockType;
 use super::options::{Contention, Options};
 use super::tally::Grouping;
+use crate::kernel::kernel_symbol;
 use crate::text::Text;
 
 const NAME_WIDTH: usize = 20;

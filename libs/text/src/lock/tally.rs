@@ -5,12 +5,13 @@ use rperf::machine::Machine;
 use rperf::perf_data::{Body, RecordType, Sample};
 use rperf::{Item, Options, Recorded, Recording};
 
-use super::callers::{Callers, kernel_symbol};
+use super::callers::Callers;
 use super::events::{Handler, Kind};
 use super::filter::Filter;
 use super::ledger::{Ledger, Row, Sequence};
 use crate::Error;
 use crate::Outcome;
+use crate::kernel::kernel_symbol;
 use crate::text::{counted, printable};
 
 /// What a row stands for.

@@ -4,6 +4,7 @@ use rperf::flow::{Address, FileOffset, MapId};
 use rperf::machine::{CpuMode, ImageId, Machine, SourceLine};
 
 use super::options::{Options, SortKey};
+use super::table::Table;
 use crate::script::source;
 
 /// An address, with what it meant to its thread.
@@ -18,10 +19,12 @@ pub struct Frame {
 pub struct Location {
     pub image: Option<ImageId>,
     pub mode: CpuMode,
+    /// At run time. A whole function has none.
+    pub address: Address,
     /// As in perf: the file offset in a program, and else the address at run time.
     pub shown_address: u64,
     pub function: Function,
-    /// Empty unless it is sorted by.
+    /// Empty unless it is shown.
     pub line: String,
     /// Likewise, and also if it is unknown.
     pub source_file: String,
@@ -40,17 +43,22 @@ pub enum Function {
 
 impl Location {
     /// Inlined code counts for the function that holds it.
-    pub fn at(machine: &Machine, Frame { map, address, mode }: Frame, options: &Options) -> Self {
+    pub fn at(
+        machine: &Machine,
+        Frame { map, address, mode }: Frame,
+        options: &Options,
+        has_graph: bool,
+    ) -> Self {
         let in_file = map.map(|map| machine.map(map)).filter(|map| !machine.image(map.image).is_kernel());
         let shown_address = in_file.map_or(address.0, |map| map.file_offset(address).0);
-        let named = map.filter(|_| options.sorts_by(SortKey::OF_CODE));
+        let named = map.filter(|_| options.needs_symbols(has_graph));
         let symbol = named.and_then(|map| machine.symbol(map, address));
         let function = map.zip(symbol).map_or(Function::Bare(shown_address), |(map, symbol)| {
             let start = machine.map(map).file_offset(symbol.start);
             Function::Named { name: symbol.name.into(), is_inlined: false, start }
         });
         let line = match map {
-            _ if !options.sort.contains(&SortKey::Srcline) => String::new(),
+            _ if !options.shows_lines() => String::new(),
             None => line_text(None, options),
             Some(map) => match (machine.source_line(map, address), symbol) {
                 (line @ Some(_), _) => line_text(line, options),
@@ -67,6 +75,7 @@ impl Location {
         Self {
             image: map.map(|map| machine.map(map).image),
             mode,
+            address,
             shown_address,
             function,
             line,
@@ -75,11 +84,12 @@ impl Location {
     }
 
     /// The functions that were inlined at a frame of a callchain, and the one that holds them.
-    pub fn of_frame(machine: &Machine, frame: Frame, options: &Options) -> Vec<Self> {
-        let (mut outer, mut locations) = (Self::at(machine, frame, options), Vec::new());
+    pub fn of_frame(machine: &Machine, frame: Frame, options: &Options, table: &Table) -> Vec<Self> {
+        let (mut outer, mut locations) =
+            (Self::at(machine, frame, options, table.stacks.is_some()), Vec::new());
         if let (Some(map), Function::Named { name, start, .. }) = (frame.map, outer.function.clone())
-            && options.sorts_by(SortKey::OF_CODE)
             && !options.no_inline
+            && !table.is_exact
         {
             for inlined in machine.inlined(map, frame.address) {
                 let function =
@@ -91,6 +101,10 @@ impl Location {
         }
         locations.push(outer);
         locations
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        if let Function::Named { name, .. } = &self.function { Some(name) } else { None }
     }
 
     /// The text of the `dso` column.

@@ -2,18 +2,41 @@
 
 use std::str::FromStr;
 
+use super::graph::{CallGraph, Shape};
+use crate::FilterOptions;
+
 /// What a report shows.
 #[derive(Clone, Debug)]
 pub struct Options {
     /// What tells one row from another.
     pub sort: Vec<SortKey>,
+    /// The length of the slices of [`SortKey::Time`], in nanoseconds.
+    pub time_quantum: u64,
+    /// Show their times in nanoseconds.
+    pub shows_nanoseconds: bool,
     /// Show counts beside the percentages.
     pub show_nr_samples: bool,
+    /// Show the sums of the samples' periods.
+    pub show_total_period: bool,
     /// Show each row with all that it calls. By default, only samples with callchains are shown so.
     pub children: Option<bool>,
+    /// What is drawn under each row. By default, only samples with callchains get a graph.
+    pub call_graph: Option<CallGraph>,
+    /// Leave out the rows under this percentage.
+    pub percent_limit: Option<f64>,
+    /// Percentages are of the rows that the filters keep, not of all that ran at the chosen times and CPUs.
+    pub is_relative: bool,
+    /// What gets a row.
+    pub filter: FilterOptions,
+    /// Only functions whose name holds this get one.
+    pub symbol_filter: Option<String>,
+    /// What stands between the columns in place of spaces.
+    pub field_separator: Option<String>,
+    /// Print only the rows.
+    pub quiet: bool,
     /// Show addresses and whole paths.
     pub verbose: bool,
-    /// The most frames of a sample's callchain.
+    /// The most frames of a callchain.
     pub max_stack: usize,
     /// Give no rows to inlined functions in callchains.
     pub no_inline: bool,
@@ -24,6 +47,24 @@ pub struct Options {
 }
 
 impl Options {
+    /// The graph of a table, which `has_callchains` if it is of such samples.
+    pub(super) fn graph(&self, has_callchains: bool) -> Option<CallGraph> {
+        self.call_graph.or(has_callchains.then(CallGraph::default)).filter(|graph| graph.shape != Shape::None)
+    }
+
+    /// A binary whose symbols are not needed is not missed.
+    pub(super) fn needs_symbols(&self, has_graph: bool) -> bool {
+        has_graph
+            || self.sorts_by(SortKey::OF_CODE)
+            || self.symbol_filter.is_some()
+            || !self.filter.symbols.is_empty()
+    }
+
+    /// Whether rows or graphs tell the lines of a function apart.
+    pub(super) fn shows_lines(&self) -> bool {
+        self.sorts_by(&[SortKey::Srcline]) || self.call_graph.is_some_and(|graph| graph.shows_lines)
+    }
+
     /// Whether any of `keys` is sorted by.
     pub(super) fn sorts_by(&self, keys: &[SortKey]) -> bool {
         self.sort.iter().any(|key| keys.contains(key))
@@ -37,7 +78,12 @@ pub enum SortKey {
     Comm,
     /// As in perf, it is the thread's id.
     Pid,
+    /// The process.
+    Tgid,
     Cpu,
+    Time,
+    /// It has no column. Rows are ordered by the keys before it, and then by their percentages.
+    Overhead,
     Dso,
     Sym,
     Srcfile,
@@ -55,7 +101,10 @@ impl FromStr for SortKey {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         Ok(match &*name.to_ascii_lowercase() {
             "comm" => Self::Comm,
-            "pid" => Self::Pid,
+            "pid" | "tid" => Self::Pid,
+            "tgid" => Self::Tgid,
+            "time" => Self::Time,
+            "overhead" => Self::Overhead,
             "cpu" => Self::Cpu,
             "dso" => Self::Dso,
             "sym" | "symbol" => Self::Sym,
@@ -63,7 +112,7 @@ impl FromStr for SortKey {
             "srcline" => Self::Srcline,
             _ => {
                 return Err(
-                    "keys other than comm, pid, cpu, dso, sym, srcfile and srcline are not implemented",
+                    "keys other than overhead, comm, tid, pid, tgid, cpu, time, dso, sym, srcfile and srcline are not implemented",
                 );
             }
         })

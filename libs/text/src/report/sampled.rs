@@ -1,18 +1,23 @@
-//! The tables of the recording's own samples.
+//! The tables of samples: the recording's own, and those that are made from its trace.
 //!
-//! Workers unwind stacks and find mappings. Symbols are looked up where the rows are, once for each address.
+//! Workers unwind stacks, find mappings and add up equal samples. Symbols are looked up where the rows are, once
+//! for each address.
 
 use std::borrow::Cow;
 
-use rperf::flow::Address;
-use rperf::machine::{CpuMode, Machine, Moment, When};
-use rperf::perf_data::{Body, Event, PerfData, RecordType, Sample, SampleType};
-use rperf::{Batch, Callchains, Item, Recorded, Recording, Renderer};
+use rperf::flow::{Address, Context, Totals};
+use rperf::machine::{CpuMode, Moment, When};
+use rperf::perf_data::{self as data, Body, Event, PerfData, RecordType, SampleType};
+use rperf::{
+    Batch, Callchains, Item, Period, Recorded, Recording, Renderer, Sample, SampleKind, SyntheticEvents,
+};
 use rustc_hash::FxHashMap;
 
+use super::graph::{Link, MOST_FRAMES, Stacks};
 use super::location::{Frame, Location};
-use super::options::{Options, SortKey};
-use super::table::{Origin, Table, Weight};
+use super::options::SortKey;
+use super::table::{Origin, Rules, Table, Weight};
+use super::traced;
 use crate::Error;
 use crate::outcome::Flaws;
 use crate::script::unwinding_omission;
@@ -20,6 +25,7 @@ use crate::script::unwinding_omission;
 pub struct Profile {
     /// One for each event.
     pub tables: Vec<Table>,
+    pub totals: Totals,
     /// How many samples the kernel could not store.
     pub lost: u64,
     /// No binary is missed unless the tables show symbols or source.
@@ -27,51 +33,89 @@ pub struct Profile {
     pub omission: Option<String>,
 }
 
-pub fn profile(recording: &Recording, mut pass: rperf::Options, options: &Options) -> Result<Profile, Error> {
-    let events = recording.perf_data().map(PerfData::events).unwrap_or_default();
-    let has_callchains = events.iter().any(|event| event.attr.sample_type.contains(SampleType::CALLCHAIN));
-    let shows_children = has_callchains && options.children != Some(false);
-    let omission = shows_children.then(|| unwinding_omission(recording)).flatten();
+/// If the trace `is_stepped`, each of its instructions and calls is a sample for the [exact tables](traced::tables).
+pub fn profile(
+    recording: &Recording,
+    mut pass: rperf::Options,
+    rules: Rules<'_>,
+    is_stepped: bool,
+) -> Result<Profile, Error> {
+    let (options, synthetic) = (rules.options, SyntheticEvents::new(recording, &pass.itrace));
+    let recorded = recording.perf_data().map(PerfData::events).unwrap_or_default();
+    let events = recorded.iter().chain(synthetic.events());
+    let has_callchains = (recording.trace().is_some() && pass.itrace.late_callchain.is_some())
+        || events.clone().any(|event| event.attr.sample_type.contains(SampleType::CALLCHAIN));
+    let (shows_children, graph) =
+        (has_callchains && options.children != Some(false), options.graph(true).filter(|_| has_callchains));
+    let max_frames = (shows_children || graph.is_some()).then_some(options.max_stack);
+    let mut tables: Vec<_> =
+        events.map(|event: &Event| Table::new(&event.name, false, shows_children, graph)).collect();
+    if is_stepped {
+        tables.extend(traced::tables(options));
+        (pass.itrace.instructions, pass.itrace.branches) = (Some(Period::Instructions(1)), true);
+        pass.itrace.callchain = traced::needs_stacks(options).then_some(MOST_FRAMES);
+    }
     pass.records = |kind| kind == RecordType::SAMPLE || kind == RecordType::LOST_SAMPLES;
+    rules.filter.narrow(&mut pass.filter);
+    // Other threads count for the percentages.
+    (pass.filter.pids, pass.filter.tids) = Default::default();
 
-    let new_tally = |event: &Event| Tally::new(Table::new(&event.name, false, shows_children));
-    let mut tallies: Vec<_> = events.iter().map(new_tally).collect();
+    let mut tallies: Vec<_> = tables.into_iter().map(Tally::new).collect();
     let (mut lost, mut flaws) = (0u64, Flaws::default());
-    let locator = Locator { recording, options, max_frames: shows_children.then_some(options.max_stack) };
-    recording.render(&pass, &locator, |mut located| {
+    let locator = Locator { recording, rules, recorded, synthetic, is_stepped, max_frames };
+    let totals = recording.render(&pass, &locator, |mut located| {
         flaws.append(&mut located.flaws);
-        for hit in &located.hits {
-            for &(event, period) in &hit.periods {
-                tallies[event].add(recording.machine(), options, hit, period);
-            }
-        }
+        let mut hits: Vec<_> = located.hits.into_iter().collect();
+        hits.sort_unstable_by_key(|&(_, (order, _))| order);
+        hits.iter().for_each(|(hit, (_, weight))| tallies[hit.event].add(rules, hit, *weight));
         lost = lost.saturating_add(located.lost);
         Ok::<_, Error>(())
     })?;
-    Ok(Profile { tables: tallies.into_iter().map(|tally| tally.table).collect(), lost, flaws, omission })
+    let omission = max_frames.and_then(|_| unwinding_omission(recording));
+    Ok(Profile {
+        tables: tallies.into_iter().map(|tally| tally.table).collect(),
+        totals,
+        lost,
+        flaws,
+        omission,
+    })
 }
 
-/// One sample.
+/// What samples share that fall in the same rows.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Hit<'r> {
+    event: usize,
     comm: Cow<'r, str>,
-    /// Only as far as it is sorted by, so that fewer rows are looked up.
+    /// Only as far as it is needed, so that fewer rows are looked up.
     origin: Origin,
-    /// For each event that it counts for.
-    periods: Vec<(usize, u64)>,
-    frame: Frame,
+    /// Where it fell, and then its callchain.
     frames: Vec<Frame>,
 }
 
 #[derive(Default)]
 struct Located<'r> {
-    hits: Vec<Hit<'r>>,
+    /// With the order in which they first came.
+    hits: FxHashMap<Hit<'r>, (usize, Weight)>,
     lost: u64,
     flaws: Flaws,
 }
 
+impl<'r> Located<'r> {
+    fn add(&mut self, hit: &Hit<'r>, period: u64) {
+        let (order, weight) = (self.hits.len(), Weight { samples: 1, events: period });
+        match self.hits.get_mut(hit) {
+            Some((_, sum)) => sum.add(weight),
+            None => _ = self.hits.insert(hit.clone(), (order, weight)),
+        }
+    }
+}
+
 struct Locator<'r> {
     recording: &'r Recording,
-    options: &'r Options,
+    rules: Rules<'r>,
+    recorded: &'r [Event],
+    synthetic: SyntheticEvents,
+    is_stepped: bool,
     /// `None` if callchains are of no use.
     max_frames: Option<usize>,
 }
@@ -85,61 +129,113 @@ impl<'r> Renderer for Locator<'r> {
     }
 
     fn render(&self, callchains: &mut Callchains<'r>, batch: &Batch<'_>) -> Located<'r> {
-        let mut located = Located::default();
-        batch.for_each(|item| {
-            let Item::Record(recorded) = item else { return };
-            match recorded.record.parse() {
-                Ok(Body::Sample(sample)) => located.hits.extend(self.hit(callchains, &recorded, &sample)),
+        let (mut located, mut hit) = (Located::default(), Hit::default());
+        batch.for_each(|item| match item {
+            Item::Sample(sample, stacks) => _ = self.traced(&mut located, &mut hit, sample, stacks.callchain),
+            Item::Record(recorded) => match recorded.record.parse() {
+                Ok(Body::Sample(sample)) => {
+                    self.recorded(&mut located, &mut hit, callchains, &recorded, &sample)
+                }
                 Ok(Body::LostSamples { count }) if !recorded.record.misc().is_filtered() => {
                     located.lost = located.lost.saturating_add(count);
                 }
                 Ok(_) => {}
                 Err(error) => located.flaws.note_damage(error, 1),
-            }
+            },
         });
-        if self.options.sorts_by(SortKey::OF_CODE) {
-            located.hits.iter().for_each(|hit| located.flaws.note(self.recording.machine(), hit.frame.map));
-        }
         located
     }
 }
 
 impl<'r> Locator<'r> {
-    fn hit(
+    /// Empties `hit` for a sample, and tells whether that counts at all.
+    fn start(&self, hit: &mut Hit<'r>, context: Context, mode: CpuMode, cpu: Option<i32>, time: u64) -> bool {
+        let Rules { machine, options, filter } = self.rules;
+        let by_thread = options.sorts_by(&[SortKey::Pid, SortKey::Tgid])
+            || !(options.filter.pid.is_empty() && options.filter.tid.is_empty());
+        hit.frames.clear();
+        hit.origin = Origin {
+            thread: context.thread.filter(|_| by_thread),
+            cpu: cpu.filter(|_| options.sorts_by(&[SortKey::Cpu])),
+            time: if options.sorts_by(&[SortKey::Time]) {
+                time - time % options.time_quantum.max(1)
+            } else {
+                0
+            },
+        };
+        let is_hidden =
+            matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel) && !machine.search().has_guests();
+        !is_hidden && filter.keeps_cpu(cpu.unwrap_or(-1)) && filter.keeps_time(time)
+    }
+
+    fn frame(&self, context: Context, when: When, (mode, address): (CpuMode, Address)) -> Frame {
+        Frame { map: self.rules.machine.find_map(context.thread, mode, address, when), address, mode }
+    }
+
+    fn recorded(
         &self,
+        located: &mut Located<'r>,
+        hit: &mut Hit<'r>,
         callchains: &mut Callchains<'r>,
         recorded: &Recorded<'_>,
-        sample: &Sample<'_>,
-    ) -> Option<Hit<'r>> {
-        let (machine, context, mode) = (self.recording.machine(), recorded.context, recorded.mode());
-        let at = Moment(context.moment);
-        if matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel) && !machine.search().has_guests() {
-            return None;
+        sample: &data::Sample<'_>,
+    ) {
+        let (machine, Recorded { id, context, .. }, mode) = (self.rules.machine, *recorded, recorded.mode());
+        if !self.start(hit, context, mode, id.cpu, id.time.unwrap_or(0)) {
+            return;
         }
-        let comm = match context.thread {
+        let at = Moment(context.moment);
+        hit.comm = match context.thread {
             Some(thread) => {
                 machine.guest_comm(thread, context.space).unwrap_or(machine.comm(thread, at).0).into()
             }
-            None => format!(":{}", recorded.id.tid.unwrap_or(-1)).into(),
+            None => format!(":{}", id.tid.unwrap_or(-1)).into(),
         };
-        let frame = |(mode, address), at| Frame {
-            map: machine.find_map(context.thread, mode, address, When::Exactly(at)),
-            address,
-            mode,
-        };
-        let chain_at = callchains.moment(recorded, sample);
+        hit.frames.push(self.frame(context, When::Exactly(at), (mode, Address(sample.ip))));
+        let when = When::Exactly(callchains.moment(recorded, sample));
         let words = self.max_frames.map_or(&[][..], |most| callchains.of(recorded, sample, most));
-        let frames = Callchains::frames(words).map(|caller| frame(caller, chain_at)).collect();
-        Some(Hit {
-            comm,
-            origin: Origin {
-                thread: context.thread.filter(|_| self.options.sorts_by(&[SortKey::Pid])),
-                cpu: recorded.id.cpu.filter(|_| self.options.sorts_by(&[SortKey::Cpu])),
-            },
-            periods: self.recording.periods(recorded, sample).collect(),
-            frame: frame((mode, Address(sample.ip)), at),
-            frames,
-        })
+        hit.frames.extend(Callchains::frames(words).map(|frame| self.frame(context, when, frame)));
+        if self.rules.options.sorts_by(SortKey::OF_CODE) {
+            located.flaws.note(machine, hit.frames[0].map);
+        }
+        for (event, period) in self.recording.periods(recorded, sample) {
+            hit.event = event;
+            located.add(hit, period);
+        }
+    }
+
+    fn traced(
+        &self,
+        located: &mut Located<'r>,
+        hit: &mut Hit<'r>,
+        sample: &Sample,
+        callchain: &[u64],
+    ) -> Option<()> {
+        let (machine, Sample { context, ip, addr, flags, .. }) = (self.rules.machine, *sample);
+        let when = When::Estimated(Moment(context.moment));
+        let frame = |address| self.frame(context, when, (machine.mode(context.space, address), address));
+        let (mut own, first_exact) = (frame(ip), self.recorded.len() + self.synthetic.events().len());
+        hit.event = match sample.kind {
+            SampleKind::Instruction { .. } if self.is_stepped => first_exact,
+            SampleKind::Branch if self.is_stepped => {
+                let from = std::mem::replace(&mut own, frame(addr));
+                let is_call =
+                    flags.is_ordinary() && traced::is_call(machine, flags, (from.map?, ip), (own.map?, addr));
+                is_call.then_some(first_exact + 1)?
+            }
+            kind => self.synthetic.index_of(kind, self.recorded.len())?,
+        };
+        self.start(hit, context, own.mode, Some(sample.cpu).filter(|&cpu| cpu >= 0), sample.time)
+            .then_some(())?;
+        hit.comm = self.recording.comm(context).unwrap_or(":-1").into();
+        hit.frames.push(own);
+        let most = if self.is_stepped { MOST_FRAMES } else { self.max_frames.unwrap_or(0) };
+        for (depth, (_, address)) in Callchains::frames(callchain).take(most).enumerate() {
+            // The address that a call returns to can be on the next line, or in the next function.
+            hit.frames.push(frame(Address(address.0.wrapping_sub((self.is_stepped && depth > 0).into()))));
+        }
+        located.add(hit, sample.period().unwrap_or_else(|| self.recorded[hit.event].attr.fixed_period()));
+        Some(())
     }
 }
 
@@ -147,41 +243,51 @@ impl<'r> Locator<'r> {
 struct Tally {
     table: Table,
     by_comm: FxHashMap<Box<str>, Known>,
-    /// The rows of the sample at hand.
+    /// Those of the hit at hand.
+    links: Vec<Link>,
     rows: Vec<usize>,
 }
 
 #[derive(Default)]
 struct Known {
-    own: FxHashMap<(Origin, Frame), usize>,
-    as_frame: FxHashMap<(Origin, Frame), Vec<usize>>,
+    own: FxHashMap<(Origin, Frame), Option<usize>>,
+    as_frame: FxHashMap<(Origin, Frame), Vec<Link>>,
 }
 
 impl Tally {
     fn new(table: Table) -> Self {
-        Self { table, by_comm: FxHashMap::default(), rows: Vec::new() }
+        Self { table, by_comm: FxHashMap::default(), links: Vec::new(), rows: Vec::new() }
     }
 
-    fn add(&mut self, machine: &Machine, options: &Options, hit: &Hit<'_>, period: u64) {
-        let Self { table, by_comm, rows } = self;
-        let known = match by_comm.get_mut(&*hit.comm) {
+    fn add(&mut self, rules: Rules<'_>, Hit { comm, origin, frames, .. }: &Hit<'_>, weight: Weight) {
+        let (Self { table, by_comm, links, rows }, Rules { machine, options, .. }) = (self, rules);
+        let known = match by_comm.get_mut(&**comm) {
             Some(known) => known,
-            None => by_comm.entry((*hit.comm).into()).or_default(),
+            None => by_comm.entry((**comm).into()).or_default(),
         };
-        let mut row = |location: &Location| table.row(machine, options, &hit.comm, hit.origin, location);
-        let own = *known
-            .own
-            .entry((hit.origin, hit.frame))
-            .or_insert_with(|| row(&Location::at(machine, hit.frame, options)));
-        rows.clear();
-        rows.push(own);
-        for &frame in &hit.frames {
-            let look_up = || Location::of_frame(machine, frame, options).iter().map(&mut row).collect();
-            rows.extend_from_slice(known.as_frame.entry((hit.origin, frame)).or_insert_with(look_up));
+        let look_up = || table.row(rules, comm, *origin, &Location::at(machine, frames[0], options, false));
+        let own = *known.own.entry((*origin, frames[0])).or_insert_with(look_up);
+        links.clear();
+        for &frame in &frames[1..] {
+            let look_up = || {
+                let locations = Location::of_frame(machine, frame, options, table);
+                let link = |location: &Location| {
+                    let row = table.row(rules, comm, *origin, location);
+                    Stacks::link(table.stacks.as_mut(), row, location)
+                };
+                locations.iter().map(link).collect()
+            };
+            links.extend_from_slice(known.as_frame.entry((*origin, frame)).or_insert_with(look_up));
         }
+        rows.clear();
+        rows.extend(links.iter().filter_map(|link| link.row()).chain(own));
         rows.sort_unstable();
         rows.dedup();
-        rows.iter().for_each(|&row| table.add_with_children(row, period));
-        table.add_own(own, Weight { samples: 1, events: period });
+        rows.iter().for_each(|&row| table.add_with_children(row, weight.events));
+        table.add_own(own, weight);
+        if let Some(stacks) = &mut table.stacks {
+            let most = if table.is_exact { options.max_stack } else { usize::MAX };
+            stacks.add(own, links.iter().copied().take(most), weight);
+        }
     }
 }

@@ -6,8 +6,10 @@ use rperf::flow::ThreadId;
 use rperf::machine::{Machine, Moment};
 use rustc_hash::FxHashMap;
 
+use super::graph::{CallGraph, Stacks};
 use super::location::{Function, Location};
 use super::options::{Options, SortKey};
+use crate::filter::Filter;
 
 #[derive(Clone, Copy, Default)]
 pub struct Weight {
@@ -21,28 +23,32 @@ impl Weight {
         Self { samples: count, events: count }
     }
 
-    fn add(&mut self, more: Self) {
+    pub fn add(&mut self, more: Self) {
         self.samples = self.samples.saturating_add(more.samples);
         self.events = self.events.saturating_add(more.events);
     }
 }
 
-/// Who ran, beside the thread's name.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+/// Who ran and when, beside the thread's name.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
     pub thread: Option<ThreadId>,
     pub cpu: Option<i32>,
+    /// The start of its slice.
+    pub time: u64,
 }
 
 /// A row's value for one sort key.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cell {
     Text(String),
+    Time(u64),
     /// With the name of its file: two libraries' functions of one name are two rows.
     Function(Function, String),
 }
 
 pub struct Row {
+    pub number: usize,
     /// The first location that fell in it.
     pub location: Location,
     pub own: Weight,
@@ -50,54 +56,96 @@ pub struct Row {
     pub with_children: u64,
 }
 
+/// What decides the rows of every table.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub machine: &'a Machine,
+    pub options: &'a Options,
+    pub filter: &'a Filter<'a>,
+}
+
+impl Rules<'_> {
+    fn keep(self, comm: &str, origin: Origin, location: &Location) -> bool {
+        let thread = origin.thread.map(|thread| self.machine.thread_info(thread));
+        let (pid, tid) = thread.map_or((-1, -1), |thread| (thread.pid(), thread.tid()));
+        let (image, name) = (location.image.map(|image| self.machine.image(image)), location.name());
+        self.filter.keeps_thread(comm, pid, tid)
+            && self.filter.keeps_code(image, name, location.address)
+            && self
+                .options
+                .symbol_filter
+                .as_ref()
+                .is_none_or(|part| name.is_some_and(|name| name.contains(part)))
+    }
+
+    fn cell(self, key: SortKey, comm: &str, origin: Origin, location: &Location) -> Cell {
+        let Self { machine, options, .. } = self;
+        let numbered = |id: i32, thread: Option<ThreadId>| {
+            Cell::Text(format!(
+                "{id:7}:{}",
+                thread.map_or(comm, |thread| machine.comm(thread, Moment::END).0)
+            ))
+        };
+        let thread = origin.thread.map(|thread| machine.thread_info(thread));
+        match (key, &location.function) {
+            (SortKey::Comm, _) => Cell::Text(comm.into()),
+            (SortKey::Pid, _) => numbered(thread.map_or(-1, |thread| thread.tid()), origin.thread),
+            (SortKey::Tgid, _) => {
+                let pid = thread.map_or(-1, |thread| thread.pid());
+                numbered(pid, machine.thread(pid, Moment::END))
+            }
+            (SortKey::Cpu, _) => Cell::Text(origin.cpu.map_or("-001".into(), |cpu| format!("{cpu:03}"))),
+            (SortKey::Time, _) => Cell::Time(origin.time),
+            (SortKey::Overhead, _) => Cell::Text(String::new()),
+            (SortKey::Dso, _) => Cell::Text(location.file(machine, options)),
+            (SortKey::Sym, bare @ Function::Bare(_)) => Cell::Function(bare.clone(), String::new()),
+            (SortKey::Sym, function) => Cell::Function(function.clone(), location.file(machine, options)),
+            (SortKey::Srcfile, _) => Cell::Text(location.source_file.clone()),
+            (SortKey::Srcline, _) => Cell::Text(location.line.clone()),
+        }
+    }
+}
+
 pub struct Table {
     pub event: String,
     /// Whether its events were counted, not sampled.
     pub is_exact: bool,
     pub shows_children: bool,
+    /// If its rows get call graphs.
+    pub stacks: Option<Stacks>,
+    /// With what the filters leave out.
     pub total: Weight,
     rows: Vec<Row>,
     numbers: FxHashMap<Vec<Cell>, usize>,
 }
 
 impl Table {
-    pub fn new(event: &str, is_exact: bool, shows_children: bool) -> Self {
+    pub fn new(event: &str, is_exact: bool, shows_children: bool, graph: Option<CallGraph>) -> Self {
         let (total, rows, numbers) = Default::default();
-        Self { event: event.into(), is_exact, shows_children, total, rows, numbers }
+        let stacks = graph.map(|graph| Stacks::new(graph, shows_children));
+        Self { event: event.into(), is_exact, shows_children, stacks, total, rows, numbers }
     }
 
-    /// The number of the row for a location in a thread named `comm`. Numbers rise from 0.
+    /// The number of the row for a location in a thread named `comm`, unless a filter hides it. Numbers rise from 0.
     pub fn row(
         &mut self,
-        machine: &Machine,
-        options: &Options,
+        rules: Rules<'_>,
         comm: &str,
         origin: Origin,
         location: &Location,
-    ) -> usize {
-        let cells = options.sort.iter().map(|key| match (key, &location.function) {
-            (SortKey::Comm, _) => Cell::Text(comm.into()),
-            (SortKey::Pid, _) => Cell::Text(match origin.thread {
-                Some(it) => {
-                    format!("{:7}:{}", machine.thread_info(it).tid(), machine.comm(it, Moment::END).0)
-                }
-                None => format!("{:7}:{comm}", -1),
-            }),
-            (SortKey::Cpu, _) => Cell::Text(origin.cpu.map_or("-001".into(), |cpu| format!("{cpu:03}"))),
-            (SortKey::Dso, _) => Cell::Text(location.file(machine, options)),
-            (SortKey::Sym, bare @ Function::Bare(_)) => Cell::Function(bare.clone(), String::new()),
-            (SortKey::Sym, function) => Cell::Function(function.clone(), location.file(machine, options)),
-            (SortKey::Srcfile, _) => Cell::Text(location.source_file.clone()),
-            (SortKey::Srcline, _) => Cell::Text(location.line.clone()),
-        });
-        *self.numbers.entry(cells.collect()).or_insert_with(|| {
-            self.rows.push(Row { location: location.clone(), own: Weight::default(), with_children: 0 });
-            self.rows.len() - 1
+    ) -> Option<usize> {
+        rules.keep(comm, origin, location).then(|| {
+            let cells = rules.options.sort.iter().map(|&key| rules.cell(key, comm, origin, location));
+            *self.numbers.entry(cells.collect()).or_insert_with(|| {
+                let (number, location) = (self.rows.len(), location.clone());
+                self.rows.push(Row { number, location, own: Weight::default(), with_children: 0 });
+                number
+            })
         })
     }
 
-    pub fn add_own(&mut self, row: usize, weight: Weight) {
-        self.rows[row].own.add(weight);
+    pub fn add_own(&mut self, row: Option<usize>, weight: Weight) {
+        row.into_iter().for_each(|row| self.rows[row].own.add(weight));
         self.total.add(weight);
     }
 
@@ -107,14 +155,25 @@ impl Table {
         *sum = sum.saturating_add(events);
     }
 
-    /// The heaviest come first, and of those a caller before what it calls.
-    pub fn sorted(&self) -> Vec<(&[Cell], &Row)> {
+    /// What the filters keep.
+    pub fn kept(&self) -> Weight {
+        let mut sum = Weight::default();
+        self.rows.iter().for_each(|row| sum.add(row.own));
+        sum
+    }
+
+    /// The events that a row's first percentage stands for.
+    pub fn events(&self, row: &Row) -> u64 {
+        if self.shows_children { row.with_children } else { row.own.events }
+    }
+
+    /// Of those with the same `leading` cells, the heaviest come first, and of those a caller before what it calls.
+    pub fn sorted(&self, leading: usize) -> Vec<(&[Cell], &Row)> {
         let mut rows: Vec<_> =
             self.numbers.iter().map(|(cells, &row)| (&cells[..], &self.rows[row])).collect();
-        rows.retain(|(_, row)| row.own.samples > 0 || row.with_children > 0);
-        rows.sort_by_key(|&(cells, row)| match self.shows_children {
-            true => (Reverse(row.with_children), row.own.events, cells),
-            false => (Reverse(row.own.events), 0, cells),
+        rows.retain(|(_, row)| row.own.samples > 0 || (self.shows_children && row.with_children > 0));
+        rows.sort_by_key(|&(cells, row)| {
+            (&cells[..leading], Reverse(self.events(row)), row.own.events, cells)
         });
         rows
     }

@@ -5,6 +5,7 @@ use rperf::machine::CpuMode;
 use super::location::{Function, Location};
 use super::options::{Options, SortKey};
 use super::table::{Cell, Row, Table};
+use crate::FilterOptions;
 use crate::text::{Text, printable};
 
 /// perf leaves room for an address in place of a file's name, if any row has no symbol.
@@ -20,68 +21,111 @@ struct Column {
 }
 
 pub fn write(text: &mut Text, table: Table, options: &Options) {
-    let (name, kind) = (printable(table.event.as_bytes()), if table.is_exact { "exact" } else { "approx." });
-    writeln!(text, "# Samples: {} of event '{name}'", rounded(table.total.samples));
-    writeln!(text, "# Event count ({kind}): {}\n#", table.total.events);
+    let total = if options.is_relative { table.kept() } else { table.total };
+    let leading = options.sort.iter().position(|&key| key == SortKey::Overhead).unwrap_or(0);
+    let mut rows = table.sorted(leading);
+    let mut columns = columns(&table, &rows, total.events, options);
+    // Like perf's, the columns have room for the rows under the limit too.
+    let least = options.percent_limit.unwrap_or(0.0) * total.events as f64;
+    let is_shown: Vec<_> = rows.iter().map(|(_, row)| 100.0 * table.events(row) as f64 >= least).collect();
+    retain(&mut rows, &is_shown);
+    columns.iter_mut().for_each(|column| retain(&mut column.texts, &is_shown));
 
-    let columns = columns(&table, options);
     let line = |text: &mut Text, cell: &dyn Fn(&Column) -> String, is_heading: bool| {
         for (index, column) in columns.iter().enumerate() {
             let (cell, width) = (cell(column), column.width);
-            text.put(if is_heading && index == 0 { "# " } else { "  " });
-            match column.is_number {
-                true => write!(text, "{cell:>width$}"),
-                false if column.is_ragged && index + 1 == columns.len() && !is_heading => {
-                    write!(text, "{cell}")
+            let lead = if is_heading && index == 0 { "# " } else { "  " };
+            match &options.field_separator {
+                Some(separator) => {
+                    let lead = if index > 0 { separator } else { lead.trim_start() };
+                    text.put(lead).put(cell.trim().replace(separator, "."))
                 }
-                false => _ = text.put(&cell).spaces(width.saturating_sub(cell.len())),
-            }
+                None if column.is_number => text.put(lead).right(cell, width),
+                None if column.is_ragged && index + 1 == columns.len() && !is_heading => {
+                    text.put(lead).put(cell)
+                }
+                None => text.put(lead).put(&cell).spaces(width.saturating_sub(cell.len())),
+            };
         }
         text.put("\n");
     };
-    line(text, &|column| column.title.into(), true);
-    line(text, &|column| ".".repeat(column.width), true);
-    text.put("#\n");
-    for row in 0..columns[0].texts.len() {
+    if !options.quiet {
+        let (name, kind) =
+            (printable(table.event.as_bytes()), if table.is_exact { "exact" } else { "approx." });
+        writeln!(text, "# Samples: {} of event '{name}'", rounded(total.samples));
+        writeln!(text, "# Event count ({kind}): {}\n#", total.events);
+        line(text, &|column| column.title.into(), true);
+        if options.field_separator.is_none() {
+            line(text, &|column| ".".repeat(column.width), true);
+            text.put("#\n");
+        }
+    }
+    let weighed: Vec<_> = rows.iter().map(|(_, row)| (row.number, table.events(row))).collect();
+    let graphs = table.stacks.as_ref().map(|stacks| stacks.draw(&weighed, total.events, options));
+    for row in 0..rows.len() {
         line(text, &|column| column.texts[row].clone(), false);
+        text.put(graphs.as_ref().map_or(&[][..], |graphs| &graphs[row]));
     }
     text.put("\n\n");
 }
 
-fn columns(table: &Table, options: &Options) -> Vec<Column> {
-    let (rows, mut columns) = (table.sorted(), Vec::new());
-    let mut add = |title: &'static str, least_width: usize, key, text: &dyn Fn(&[Cell], &Row) -> String| {
+fn retain<T>(items: &mut Vec<T>, is_kept: &[bool]) {
+    let mut is_kept = is_kept.iter();
+    items.retain(|_| is_kept.next() == Some(&true));
+}
+
+/// The keys that a filter leaves one value, with perf's word for each. They get a line in place of a column.
+pub fn single_values(options: &Options) -> impl Iterator<Item = (SortKey, &str, &str)> {
+    let FilterOptions { comms, dsos, symbols, .. } = &options.filter;
+    let lists =
+        [(SortKey::Comm, "comm", comms), (SortKey::Dso, "dso", dsos), (SortKey::Sym, "symbol", symbols)];
+    let single = move |key| lists.into_iter().find(|&(known, _, list)| known == key && list.len() == 1);
+    options.sort.iter().filter_map(move |&key| single(key)).map(|(key, word, list)| (key, word, &*list[0]))
+}
+
+fn columns(table: &Table, rows: &[(&[Cell], &Row)], total: u64, options: &Options) -> Vec<Column> {
+    let column = |title: &'static str, least_width: usize, key, text: &dyn Fn(&[Cell], &Row) -> String| {
         let texts: Vec<_> = rows.iter().map(|(cells, row)| text(cells, row)).collect();
         let width = texts.iter().map(String::len).fold(least_width.max(title.len()), usize::max);
         let is_ragged = matches!(key, Some(SortKey::Sym | SortKey::Srcfile | SortKey::Srcline));
-        columns.push(Column { title, width, is_number: key.is_none(), is_ragged, texts });
+        Column { title, width, is_number: key.is_none(), is_ragged, texts }
     };
-    let share = |events: u64| format!("{:.2}%", 100.0 * events as f64 / table.total.events.max(1) as f64);
-    if table.shows_children {
-        add("Children", 8, None, &|_, row| share(row.with_children));
-    }
-    add(if table.shows_children { "Self" } else { "Overhead" }, 8, None, &|_, row| share(row.own.events));
-    if options.show_nr_samples {
-        if table.shows_children && table.is_exact {
-            add("Inclusive", 12, None, &|_, row| row.with_children.to_string());
-        }
-        add("Samples", 12, None, &|_, row| row.own.samples.to_string());
-    }
+    let share = |events: u64| format!("{:.2}%", 100.0 * events as f64 / total.max(1) as f64);
+    let (children, counts) = (table.shows_children, options.show_nr_samples);
+    let numbers = [
+        (children, "Children", 8, &(|row: &Row| share(row.with_children)) as &dyn Fn(&Row) -> String),
+        (true, if children { "Self" } else { "Overhead" }, 8, &|row| share(row.own.events)),
+        (counts && children && table.is_exact, "Inclusive", 12, &|row| row.with_children.to_string()),
+        (counts, "Samples", 12, &|row| row.own.samples.to_string()),
+        (options.show_total_period, "Period", 12, &|row| row.own.events.to_string()),
+    ];
+    let numbers = numbers.into_iter().filter(|number| number.0);
+    let numbers = numbers.map(|(_, title, width, text)| column(title, width, None, &|_, row| text(row)));
+
     let has_bare = rows.iter().any(|(_, row)| matches!(row.location.function, Function::Bare(_)));
-    for (index, &key) in options.sort.iter().enumerate() {
+    let mut hidden: Vec<_> = single_values(options).map(|(key, ..)| key).collect();
+    if hidden.len() == options.sort.len() {
+        hidden.clear();
+    }
+    let mut columns: Vec<_> = numbers.collect();
+    for (index, &key) in options.sort.iter().enumerate().filter(|(_, key)| !hidden.contains(key)) {
         let (title, least_width) = match key {
             SortKey::Comm => ("Command", 0),
             SortKey::Pid => ("    Pid:Command", 0),
+            SortKey::Tgid => ("   Tgid:Command", 0),
             SortKey::Cpu => ("CPU", 0),
+            SortKey::Time => ("Time", if options.shows_nanoseconds { 16 } else { 12 }),
             SortKey::Dso => ("Shared Object", if has_bare { ADDRESS_DIGITS } else { 0 }),
             SortKey::Sym => ("Symbol", 0),
             SortKey::Srcfile => ("Source File", 0),
             SortKey::Srcline => ("Source:Line", 0),
+            SortKey::Overhead => continue,
         };
-        add(title, least_width, Some(key), &|cells, row| match &cells[index] {
+        columns.push(column(title, least_width, Some(key), &|cells, row| match &cells[index] {
             Cell::Text(text) => text.clone(),
+            &Cell::Time(time) => Text::default().time(time, 0, options.shows_nanoseconds).to_string(),
             Cell::Function(function, _) => symbol(function, &row.location, options),
-        });
+        }));
     }
     columns
 }

@@ -1,49 +1,71 @@
 //! The tables of a trace: every instruction, and every call.
 
 use rperf::Recording;
-use rperf::flow::{BranchFlags, Totals};
+use rperf::flow::{Address, BranchFlags, MapId, Totals};
 use rperf::machine::{CpuMode, ImageId, Machine};
 use rperf::profile::{self, BranchCount, CallTree, CodeLocation, NamedThread};
 use rustc_hash::FxHashMap;
 
+use super::graph::Stacks;
 use super::location::{Frame, Function, Location};
-use super::options::Options;
-use super::table::{Origin, Table, Weight};
+use super::options::{Options, SortKey};
+use super::table::{Origin, Rules, Table, Weight};
+
+/// Whether the library's sums tell all that the options ask. They know no times or CPUs, and their stacks have whole
+/// functions. Else the trace is stepped through, with a sample for each instruction.
+pub fn can_count(Rules { options, filter, .. }: Rules<'_>) -> bool {
+    let splits_functions =
+        options.shows_lines() || options.sorts_by(&[SortKey::Srcfile]) || filter.has_addresses();
+    let splits_threads = options.sorts_by(&[SortKey::Cpu, SortKey::Time])
+        || options.filter.time.is_some()
+        || !options.filter.cpu.is_empty();
+    !(splits_threads || (splits_functions && needs_stacks(options)))
+}
+
+pub fn needs_stacks(options: &Options) -> bool {
+    options.children == Some(true) || options.graph(false).is_some()
+}
+
+/// The two, still empty.
+pub fn tables(options: &Options) -> [Table; 2] {
+    let instructions = Table::new("instructions", true, options.children == Some(true), options.graph(false));
+    [instructions, Table::new("calls", true, false, None)]
+}
 
 /// Adds the two to `tables`.
 pub fn profile(
     recording: &Recording,
     pass: &rperf::Options,
-    options: &Options,
+    rules: Rules<'_>,
     tables: &mut Vec<Table>,
 ) -> Result<Totals, rperf::Error> {
-    let (machine, children) = (recording.machine(), options.children == Some(true));
-    let (mut instructions, mut calls) =
-        (Table::new("instructions", true, children), Table::new("calls", true, false));
+    let (Rules { machine, options, .. }, [mut instructions, mut calls]) =
+        (rules, self::tables(rules.options));
     let (by_thread, totals) = recording.counts_by_thread(pass)?;
     for (runner, counts) in by_thread {
         let add = |table: &mut Table, CodeLocation { map, address }, count| {
             let frame = Frame { map: Some(map), address, mode: mode(machine, Some(machine.map(map).image)) };
             let row = table.row(
-                machine,
-                options,
+                rules,
                 comm(&runner),
                 origin(&runner),
-                &Location::at(machine, frame, options),
+                &Location::at(machine, frame, options, false),
             );
             table.add_own(row, Weight::exactly(count));
         };
-        for instruction in counts.instructions.iter().filter(|_| !children) {
+        for instruction in counts.instructions.iter().filter(|_| !needs_stacks(options)) {
             add(&mut instructions, instruction.site, instruction.count);
         }
-        for branch in &counts.branches {
-            if let Some(target) = called(machine, branch) {
-                add(&mut calls, target, branch.count);
+        for &BranchCount { from, to, flags, count, .. } in &counts.branches {
+            if let Some(to) =
+                to.filter(|to| is_call(machine, flags, (from.map, from.address), (to.map, to.address)))
+            {
+                add(&mut calls, to, count);
             }
         }
     }
-    if children {
-        add_tree(&mut instructions, machine, options, &recording.call_tree(pass, false)?.0);
+    if needs_stacks(options) {
+        add_tree(&mut instructions, rules, &recording.call_tree(pass, false)?.0);
     }
     tables.extend([instructions, calls]);
     Ok(totals)
@@ -54,25 +76,30 @@ fn comm<'r>(runner: &NamedThread<'r>) -> &'r str {
 }
 
 fn origin(runner: &NamedThread<'_>) -> Origin {
-    Origin { thread: runner.thread, cpu: None }
+    Origin { thread: runner.thread, ..Origin::default() }
 }
 
-fn add_tree(table: &mut Table, machine: &Machine, options: &Options, tree: &CallTree<'_>) {
-    let locations: Vec<_> = tree.functions.iter().map(|function| whole(machine, function)).collect();
-    let mut known = FxHashMap::default();
-    let rows = tree.nodes.iter().map(|node| {
-        let runner = &tree.threads[node.thread];
-        let look_up = || table.row(machine, options, comm(runner), origin(runner), &locations[node.function]);
-        let row = *known.entry((node.thread, node.function)).or_insert_with(look_up);
-        table.add_own(row, Weight::exactly(node.instructions));
-        row
-    });
-    let rows: Vec<_> = rows.collect();
-    add_children(table, tree, &rows);
+fn add_tree(table: &mut Table, rules: Rules<'_>, tree: &CallTree<'_>) {
+    let locations: Vec<_> = tree.functions.iter().map(|function| whole(rules.machine, function)).collect();
+    let (mut known, mut links) = (FxHashMap::default(), Vec::new());
+    for (index, node) in tree.nodes.iter().enumerate() {
+        let (runner, location) = (&tree.threads[node.thread], &locations[node.function]);
+        links.push(*known.entry((node.thread, node.function)).or_insert_with(|| {
+            let row = table.row(rules, comm(runner), origin(runner), location);
+            Stacks::link(table.stacks.as_mut(), row, location)
+        }));
+        let (row, weight) = (links[index].row(), Weight::exactly(node.instructions));
+        table.add_own(row, weight);
+        if let Some(stacks) = table.stacks.as_mut().filter(|_| node.instructions > 0) {
+            let nodes = std::iter::successors(Some(index), |&node| tree.nodes[node].parent);
+            stacks.add(row, nodes.take(rules.options.max_stack).map(|node| links[node]), weight);
+        }
+    }
+    add_children(table, tree, &links.iter().map(|link| link.row()).collect::<Vec<_>>());
 }
 
 /// Gives each row the instructions under its outermost nodes, so that a recursion counts once.
-fn add_children(table: &mut Table, tree: &CallTree<'_>, rows: &[usize]) {
+fn add_children(table: &mut Table, tree: &CallTree<'_>, rows: &[Option<usize>]) {
     let mut sums: Vec<_> = tree.nodes.iter().map(|node| node.instructions).collect();
     let (mut children, mut pending) = (vec![Vec::new(); rows.len()], Vec::new());
     for (index, node) in tree.nodes.iter().enumerate().rev() {
@@ -84,14 +111,14 @@ fn add_children(table: &mut Table, tree: &CallTree<'_>, rows: &[usize]) {
             None => pending.push(Step::Enter(index)),
         }
     }
-    let mut is_open = vec![false; rows.iter().max().map_or(0, |last| last + 1)];
+    let mut is_open = vec![false; rows.iter().flatten().max().map_or(0, |last| last + 1)];
     while let Some(step) = pending.pop() {
         match step {
             Step::Close(row) => is_open[row] = false,
             Step::Enter(node) => {
-                if !std::mem::replace(&mut is_open[rows[node]], true) {
-                    table.add_with_children(rows[node], sums[node]);
-                    pending.push(Step::Close(rows[node]));
+                if let Some(row) = rows[node].filter(|&row| !std::mem::replace(&mut is_open[row], true)) {
+                    table.add_with_children(row, sums[node]);
+                    pending.push(Step::Close(row));
                 }
                 pending.extend(children[node].iter().copied().map(Step::Enter));
             }
@@ -105,18 +132,14 @@ enum Step {
     Close(usize),
 }
 
-/// The target of a call, or of a jump from another function to a function's start: a tail call, or a stub's.
-fn called(machine: &Machine, branch: &BranchCount) -> Option<CodeLocation> {
-    let function = |site: CodeLocation| {
-        let (map, start) = (machine.map(site.map), machine.symbol(site.map, site.address)?.start);
-        Some(((map.image, map.file_offset(start)), start == site.address))
+/// Whether a taken branch is a call, or a jump from another function to a function's start: a tail call, or a stub's.
+pub fn is_call(machine: &Machine, flags: BranchFlags, from: (MapId, Address), to: (MapId, Address)) -> bool {
+    let function = |(id, address): (MapId, Address)| {
+        let (map, start) = (machine.map(id), machine.symbol(id, address)?.start);
+        Some(((map.image, map.file_offset(start)), start == address))
     };
-    let enters = |target| {
-        function(target).is_some_and(|(callee, is_start)| {
-            is_start && function(branch.from).is_none_or(|(caller, _)| caller != callee)
-        })
-    };
-    branch.to.filter(|&target| branch.flags.contains(BranchFlags::CALL) || enters(target))
+    let enters = |(callee, is_start)| is_start && function(from).is_none_or(|(caller, _)| caller != callee);
+    flags.contains(BranchFlags::CALL) || function(to).is_some_and(enters)
 }
 
 fn mode(machine: &Machine, image: Option<ImageId>) -> CpuMode {
@@ -135,6 +158,7 @@ fn whole(machine: &Machine, function: &profile::Function<'_>) -> Location {
     Location {
         image,
         mode,
+        address: Address::NONE,
         shown_address: (mode != CpuMode::User)
             .then(at_run_time)
             .flatten()

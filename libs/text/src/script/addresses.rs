@@ -1,13 +1,15 @@
 //! Addresses with their symbols and files.
 
+use std::borrow::Cow;
+
 use rperf::flow::{Address, MapId};
-use rperf::machine::{Inlined, SourceLine};
+use rperf::machine::{Inlined, Machine, SourceLine};
 
 use super::cache::TextCache;
 use super::fields::Fields;
 use super::scope::Scope;
 use super::source;
-use crate::text::Text;
+use crate::text::{Text, printable_path};
 
 const UNKNOWN: &str = "[unknown]";
 
@@ -45,6 +47,17 @@ pub struct Style {
     pub hides_inlined: bool,
     /// Whether source files go by their whole path.
     pub shows_folders: bool,
+    /// Whether a kernel and its modules go by the paths of their files.
+    pub shows_kernel_path: bool,
+}
+
+impl Style {
+    /// The field `dso`.
+    pub(super) fn file(self, machine: &Machine, map: MapId) -> Cow<'_, str> {
+        let image = machine.image(machine.map(map).image);
+        let path = (self.shows_kernel_path && image.is_kernel()).then(|| image.location().ok()).flatten();
+        path.map_or(image.name().into(), printable_path)
+    }
 }
 
 pub struct Addresses {
@@ -180,8 +193,7 @@ impl MappedAddress<'_> {
     }
 
     fn file<'t>(&self, text: &'t mut Text) -> &'t mut Text {
-        let machine = self.scope.machine;
-        self.name(text, self.map.map_or(UNKNOWN, |map| machine.image(machine.map(map).image).name()))
+        self.name(text, &self.map.map_or(UNKNOWN.into(), |map| self.style.file(self.scope.machine, map)))
     }
 
     fn name<'t>(&self, text: &'t mut Text, name: &str) -> &'t mut Text {

@@ -1,7 +1,8 @@
-//! Text that was rendered before. A program runs the same few addresses over and over.
+//! What was worked out before. A program runs the same few addresses over and over.
 
-use rperf::flow::DirectMapped;
+use rperf::flow::{Address, DirectMapped};
 
+use super::scope::Scope;
 use crate::text::Text;
 
 /// When the stored text outgrows this, all is forgotten.
@@ -40,6 +41,22 @@ impl TextCache {
         let span = (start as u64) << 32 | self.texts.len() as u64;
         *self.slots.slot_mut(hash) = [a, b, c, span];
         span
+    }
+}
+
+/// A value for each address that samples mean.
+#[derive(Default)]
+pub struct AddressCache<T: Copy + Default>(DirectMapped<((Address, u64), T), { 1 << 12 }>);
+
+impl<T: Copy + Default> AddressCache<T> {
+    #[inline]
+    pub fn get(&mut self, scope: &Scope<'_>, address: Address, look_up: impl FnOnce() -> T) -> T {
+        let key = (address, scope.cache_key(address));
+        let slot = self.0.slot_mut(address.0 ^ key.1.rotate_left(24));
+        if slot.0 != key {
+            *slot = (key, look_up());
+        }
+        slot.1
     }
 }
 

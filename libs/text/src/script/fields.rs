@@ -57,8 +57,25 @@ bitflags! {
 }
 
 impl Fields {
-    /// All before `iregs`, and a few after it.
-    pub const IMPLEMENTED: Self = Self::from_bits_retain(Self::IREGS.bits() - 1).union(Self::IPC);
+    pub const IMPLEMENTED: Self = Self::BPF_OUTPUT
+        .union(Self::METRIC)
+        .union(Self::MACHINE_PID)
+        .union(Self::VCPU)
+        .union(Self::BRCNTR)
+        .complement();
+    /// Those that list the code along a branch stack.
+    pub const LISTING: Self = Self::BRSTACKINSN.union(Self::BRSTACKINSNLEN).union(Self::BRSTACKDISASM);
+    /// Those that show a [value](super::values) of the sample itself.
+    pub const VALUES: Self = Self::DATA_SRC
+        .union(Self::WEIGHT)
+        .union(Self::INS_LAT)
+        .union(Self::RETIRE_LAT)
+        .union(Self::CGROUP)
+        .union(Self::IREGS)
+        .union(Self::UREGS)
+        .union(Self::PHYS_ADDR)
+        .union(Self::DATA_PAGE_SIZE)
+        .union(Self::CODE_PAGE_SIZE);
 
     pub fn names(self) -> impl Iterator<Item = String> {
         self.iter_names().map(|(name, _)| name.to_lowercase().replace("bpf_", "bpf-"))
@@ -166,6 +183,16 @@ impl Selection {
         selection
     }
 
+    /// Shows as assembly what would be shown as bytes, as perf's `--xed` does.
+    pub fn disassemble(&mut self) {
+        for Choice { fields, .. } in &mut self.choices {
+            if fields.contains(Fields::INSN) {
+                *fields = (*fields - Fields::INSN) | Fields::DISASM;
+            }
+            fields.set(Fields::BRSTACKDISASM, fields.intersects(Fields::LISTING));
+        }
+    }
+
     pub(super) fn choice(&mut self, kind: EventType) -> &mut Choice {
         &mut self.choices[kind as usize]
     }
@@ -196,7 +223,7 @@ impl Selection {
             let (name, is_wanted) = (word.strip_prefix(['+', '-']).unwrap_or(word), !word.starts_with('-'));
             let field = Fields::named(name)?;
             if is_wanted && !Fields::IMPLEMENTED.contains(field) {
-                return Err(format!("perf's field '{name}' is not implemented"));
+                return Err(format!("perf's field '{name}' is not implemented; use perf for it"));
             }
             if field == Fields::TRACE && is_wanted && !choices.iter().any(|it| it.is_for_tracepoints) {
                 return Err("only the type trace has the field 'trace'".to_owned());

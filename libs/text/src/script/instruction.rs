@@ -1,7 +1,8 @@
 //! Instructions as bytes and as text.
 
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Mnemonic, OpKind};
-use rperf::flow::{Address, Instruction, InstructionSet};
+use rperf::flow::{Address, Instruction, InstructionSet, MapId};
+use rperf::machine::{Machine, Symbol};
 use rperf::{Format, Recording};
 
 use super::arm;
@@ -59,10 +60,12 @@ pub struct Code<'a> {
 impl<'a> Code<'a> {
     /// At least one and at most `limit` bytes.
     pub fn read(scope: &Scope<'a>, isa: Isa, address: Address, limit: usize) -> Option<Self> {
-        let id = scope.map(address).filter(|_| !address.is_none())?;
-        let map = scope.machine.map(id);
-        let image = scope.machine.image(map.image);
-        let rest = scope.machine.code(id).ok()?.get(usize::try_from(address.since(map.start)).ok()?..)?;
+        Self::in_map(scope.machine, scope.map(address).filter(|_| !address.is_none())?, isa, address, limit)
+    }
+
+    pub fn in_map(machine: &'a Machine, id: MapId, isa: Isa, address: Address, limit: usize) -> Option<Self> {
+        let (map, image) = (machine.map(id), machine.image(machine.map(id).image));
+        let rest = machine.code(id).ok()?.get(usize::try_from(address.since(map.start)).ok()?..)?;
         let bytes = &rest[..rest.len().min(limit)];
         (!bytes.is_empty()).then(|| Self { bytes, set: isa.set(image.is_64_bit().unwrap_or(true)) })
     }
@@ -79,10 +82,18 @@ impl<'a> Code<'a> {
         Some(code)
     }
 
-    pub fn disassemble(self, text: &mut Text, scope: &Scope<'_>, isa: Isa, address: Address) {
-        match isa {
-            Isa::X86 => disassemble(text, scope, self, address),
-            Isa::Arm(_) => arm::disassemble(text, self.set, self.bytes, address),
+    /// `symbol` names the target of a direct branch.
+    pub fn disassemble<'s>(
+        self,
+        text: &mut Text,
+        address: Address,
+        symbol: impl Fn(Address) -> Option<Symbol<'s>>,
+    ) {
+        match self.set {
+            InstructionSet::A64 | InstructionSet::A32 | InstructionSet::T32 => {
+                arm::disassemble(text, self.set, self.bytes, address)
+            }
+            _ => disassemble(text, self, address, symbol),
         }
     }
 
@@ -109,12 +120,17 @@ pub fn write(
         text.put(" insn: ").hex_bytes(code.bytes);
     }
     if fields.contains(Fields::DISASM) {
-        code.disassemble(text.put("\t\t"), scope, isa, address);
+        code.disassemble(text.put("\t\t"), address, |target| scope.symbol(target));
     }
 }
 
 /// AT&T syntax, spaced as by Capstone, which perf uses. The target of a direct branch is shown as a symbol.
-fn disassemble(text: &mut Text, scope: &Scope<'_>, code: Code<'_>, address: Address) {
+fn disassemble<'s>(
+    text: &mut Text,
+    code: Code<'_>,
+    address: Address,
+    symbol: impl Fn(Address) -> Option<Symbol<'s>>,
+) {
     let bits = if code.set == InstructionSet::X86Bits64 { 64 } else { 32 };
     let decoded = Decoder::with_ip(bits, code.bytes, address.0, DecoderOptions::NO_INVALID_CHECK).decode();
     if decoded.is_invalid() {
@@ -138,7 +154,7 @@ fn disassemble(text: &mut Text, scope: &Scope<'_>, code: Code<'_>, address: Addr
     let is_direct =
         matches!(decoded.op0_kind(), OpKind::NearBranch16 | OpKind::NearBranch32 | OpKind::NearBranch64);
     let target = Address(decoded.near_branch_target());
-    if let Some(symbol) = is_direct.then(|| scope.symbol(target)).flatten() {
+    if let Some(symbol) = is_direct.then(|| symbol(target)).flatten() {
         text.put(words).put(symbol.name).put("+0x").hex(target.since(symbol.start));
     } else {
         formatter.format_all_operands(&decoded, &mut words);

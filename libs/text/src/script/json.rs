@@ -10,7 +10,7 @@ use super::addresses::Style;
 use super::cache::TextCache;
 use super::fields::Fields;
 use super::instruction::Code;
-use super::line::{Rest, Who};
+use super::line::{self, Rest, Stamp, Who};
 use super::scope::Scope;
 use super::{flags, source, synthesized};
 use crate::text::{Text, printable};
@@ -38,7 +38,7 @@ impl Json {
         Self { cache: TextCache::default(), style }
     }
 
-    pub fn sample(&mut self, text: &mut Text, who: &Who<'_>, time: u64, period: u64, rest: &Rest<'_>) {
+    pub fn sample(&mut self, text: &mut Text, who: &Who<'_>, stamp: Stamp, period: u64, rest: &Rest<'_>) {
         let (layout, scope, fields) = (rest.layout, &rest.scope, rest.layout.fields);
         text.put(r#"{"type":"sample""#);
         if fields.contains(Fields::COMM) {
@@ -58,8 +58,14 @@ impl Json {
                 id(key(text, name), value);
             }
         }
+        if fields.contains(Fields::MISC) {
+            string(key(text, "misc"), stamp.letters().as_bytes());
+        }
+        if let Some(reference) = stamp.reference.filter(|_| fields.contains(Fields::TOD)) {
+            string(key(text, "tod"), reference.date(stamp.time, true).as_bytes());
+        }
         if fields.contains(Fields::TIME) {
-            nanoseconds(key(text, "time"), time);
+            nanoseconds(key(text, "time"), stamp.time);
         }
         if fields.contains(Fields::PERIOD) {
             key(text, "period").unsigned(period, 0);
@@ -73,7 +79,7 @@ impl Json {
             key(text, "flags").put(self.cache.get([rest.flags.bits().into(), 0, 1], words));
         }
         if let Some(values) = &layout.trace_fields {
-            write!(key(text, "trace"), "{}", values.json(rest.raw));
+            write!(key(text, "trace"), "{}", values.json(rest.recorded.raw));
         }
         if let Some(kind) = rest.kind.filter(|_| fields.contains(Fields::SYNTH)) {
             written(text, "synth", |details| synthesized::details(details, kind, rest.stacks.data));
@@ -100,12 +106,17 @@ impl Json {
             key(text, "instructions").unsigned(instructions, 0);
             key(text, "cycles").unsigned(cycles, 0);
         }
+        if !layout.is_branch && fields.intersects(Fields::VALUES) {
+            rest.values()
+                .json()
+                .for_each(|(field, value)| write!(key(text, &field.names().collect::<String>()), "{value}"));
+        }
         if layout.shows_callchain {
             self.callchain(text, rest);
         }
         if !layout.is_branch && fields.intersects(Fields::BRSTACK | Fields::BRSTACKSYM | Fields::BRSTACKOFF) {
             match rest.stacks.branches {
-                [] => self.branch_stack(text, rest, rest.recorded_branches.iter()),
+                [] => self.branch_stack(text, rest, rest.recorded.branch_stack.iter()),
                 _ => self.branch_stack(text, rest, rest.stacks.branch_entries()),
             }
         }
@@ -201,7 +212,7 @@ fn write_members(
         let value = match field {
             Fields::SYM => json!(scope.symbol(address).map(|symbol| symbol.name)),
             Fields::SYMOFF => json!(scope.symbol(address).map(|symbol| address.since(symbol.start))),
-            Fields::DSO => json!(map.map(|map| machine.image(machine.map(map).image).name())),
+            Fields::DSO => json!(map.map(|map| style.file(machine, map))),
             Fields::DSOFF => json!(
                 map.and_then(|map| machine.place_in_file(map, address)).map(|(_, at)| format!("{at:#x}"))
             ),
@@ -223,8 +234,10 @@ fn write_members(
 }
 
 fn call_indent(text: &mut Text, rest: &Rest<'_>) {
-    let name = rest.function().and_then(|address| rest.scope.symbol(address)).map(|symbol| symbol.name);
-    write!(text, r#","callindent":{},"depth":{}"#, json!(name), rest.depth());
+    let name = line::function(rest.flags, rest.ip, rest.addr)
+        .and_then(|address| rest.scope.symbol(address))
+        .map(|symbol| symbol.name);
+    write!(text, r#","callindent":{},"depth":{}"#, json!(name), line::depth(rest.flags, &rest.stacks));
 }
 
 fn instruction(text: &mut Text, rest: &Rest<'_>) {
@@ -237,7 +250,7 @@ fn instruction(text: &mut Text, rest: &Rest<'_>) {
         key(text, "insn").put("\"").hex_bytes(code.bytes).put("\"");
     }
     if fields.contains(Fields::DISASM) {
-        written(text, "disasm", |words| code.disassemble(words, &rest.scope, isa, rest.ip));
+        written(text, "disasm", |words| code.disassemble(words, rest.ip, |target| rest.scope.symbol(target)));
     }
 }
 

@@ -19,7 +19,7 @@ const DUMMY: u64 = 9;
 const BPF_OUTPUT: u64 = 10;
 
 /// Fields that need something in the sample, and perf's name for that.
-const NEEDS: [(Fields, SampleType, &str); 14] = [
+const NEEDS: [(Fields, SampleType, &str); 17] = [
     (Fields::IP, SampleType::IP, "IP"),
     (Fields::ADDR, SampleType::ADDR, "ADDR"),
     (Fields::PID, SampleType::TID, "TID"),
@@ -31,6 +31,9 @@ const NEEDS: [(Fields, SampleType, &str); 14] = [
     (Fields::WEIGHT, SampleType::WEIGHT.union(SampleType::WEIGHT_STRUCT), "WEIGHT"),
     (Fields::INS_LAT, SampleType::WEIGHT_STRUCT, "WEIGHT_STRUCT"),
     (Fields::RETIRE_LAT, SampleType::WEIGHT_STRUCT, "WEIGHT_STRUCT"),
+    (Fields::IREGS, SampleType::REGS_INTR, "IREGS"),
+    (Fields::UREGS, SampleType::REGS_USER, "UREGS"),
+    (Fields::CGROUP, SampleType::CGROUP, "CGROUP"),
     (Fields::PHYS_ADDR, SampleType::PHYS_ADDR, "PHYS_ADDR"),
     (Fields::DATA_PAGE_SIZE, SampleType::DATA_PAGE_SIZE, "DATA_PAGE_SIZE"),
     (Fields::CODE_PAGE_SIZE, SampleType::CODE_PAGE_SIZE, "CODE_PAGE_SIZE"),
@@ -55,6 +58,7 @@ pub struct Layout {
     /// What the field `trace` prints.
     pub trace_fields: Option<TraceFields>,
     pub isa: Isa,
+    pub attr: Attr,
 }
 
 /// The events to be printed, and what else bears on their fields.
@@ -118,6 +122,7 @@ impl Events<'_> {
                 shows_callchain: uses_callchains && has_callchain && choice.fields.contains(Fields::IP),
                 has_all_branches: filter.is_empty() || filter.contains(BranchSampleType::ANY),
                 isa: self.isa,
+                attr: attr.clone(),
             }
         };
         Ok(all.iter().enumerate().map(layout).collect())
@@ -180,7 +185,11 @@ impl Events<'_> {
     /// Drops the default fields that the event lacks, and refuses such fields if they were asked for.
     fn drop_absent(&self, choice: &mut Choice, event: &Event) -> Result<(), Error> {
         // The samples made from a trace have these, even if the event that recorded it does not.
-        let excused = if self.has_trace { Fields::ADDR | Fields::CPU } else { Fields::empty() };
+        let excused = if self.has_trace {
+            Fields::ADDR | Fields::CPU | Fields::DATA_SRC | Fields::WEIGHT | Fields::IREGS | Fields::PHYS_ADDR
+        } else {
+            Fields::empty()
+        };
         for (field, part, part_name) in NEEDS {
             if !choice.fields.contains(field) || event.attr.sample_type.intersects(part) {
                 continue;
@@ -205,7 +214,7 @@ impl Events<'_> {
         {
             return Err(Error::Usage("the fields 'srcline' and 'srccode' need 'ip'".to_owned()));
         }
-        let needs_branches = choice.fields.intersects(Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN);
+        let needs_branches = choice.fields.intersects(Fields::LISTING);
         let has_branches = |event: &Event| event.attr.sample_type.contains(SampleType::BRANCH_STACK);
         if needs_branches && !self.has_trace && !self.recorded.iter().any(has_branches) {
             let cause =

@@ -1,4 +1,4 @@
-//! The fields `brstackinsn` and `brstackinsnlen`: the code that ran between the branches of a branch stack.
+//! The fields `brstackinsn`, `brstackinsnlen` and `brstackdisasm`: the code that ran between the branches of a branch stack.
 
 use std::ops::Range;
 
@@ -158,6 +158,13 @@ impl<'a> Listing<'a> {
     fn instruction(&mut self, (address, found): Step<'_>) -> (usize, u64) {
         let start = self.text.put("\t").full_hex(address.0).put("\t").len();
         match found {
+            Some((_, bytes)) if self.fields.contains(Fields::BRSTACKDISASM) => {
+                let code = Code::read(self.scope, self.isa, address, bytes.len());
+                code.into_iter().for_each(|code| {
+                    code.disassemble(self.text, address, |target| self.scope.symbol(target))
+                });
+                &mut *self.text
+            }
             Some((_, bytes)) => self.text.put("insn: ").hex_bytes(bytes).put(" "),
             None => self.text.put("<bad>"),
         };

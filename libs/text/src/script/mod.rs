@@ -5,15 +5,18 @@
 mod addresses;
 mod arm;
 mod cache;
+mod data_source;
 mod dlfilter;
 mod fields;
-mod filter;
 mod flags;
-mod instruction;
+mod gate;
+mod in_order;
+pub(crate) mod instruction;
 mod json;
 mod layout;
 mod line;
 mod listing;
+mod options;
 mod page;
 mod printer;
 mod records;
@@ -21,55 +24,33 @@ mod scope;
 pub(crate) mod source;
 mod stacks;
 mod synthesized;
-mod time_ranges;
 mod tracepoint;
+mod values;
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
-use rperf::perf_data::{Format, PerfData, RecordType, SampleType};
+use rperf::perf_data::{Format, PerfData, SampleType};
 use rperf::{Callchains, Itrace, Recording, SyntheticEvents};
 
 pub use self::addresses::Style;
+pub use self::dlfilter::list_dlfilters;
 use self::dlfilter::{CStdout, Dlfilter};
 pub use self::fields::Selection;
 use self::fields::{EventType, Fields};
-use self::filter::Filter;
-pub use self::filter::FilterOptions;
 use self::layout::{Events, Layout};
-use self::page::PageWriter;
+pub use self::options::{Options, Times};
+use self::page::{Page, PageWriter};
 use self::printer::Printer;
-pub use self::time_ranges::TimeRanges;
+use self::values::Names;
+use crate::filter::Filter;
+use crate::outcome::Flaws;
+use crate::time_of_day::ReferenceTime;
 use crate::{Error, Outcome};
 
 /// The kernel's default limit on a callchain, which perf takes for its own.
 const DEFAULT_MAX_FRAMES: usize = 127;
-
-/// What is printed, and how. The default is perf's.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The fields of each type of event.
-    pub fields: Selection,
-    /// The samples to keep.
-    pub filter: FilterOptions,
-    /// The kinds of side-band record that get a line.
-    pub records: Vec<RecordType>,
-    /// Leave out the trace errors that an earlier `inject` stored.
-    pub hides_errors: bool,
-    /// Print a JSON object for each sample.
-    pub json: bool,
-    /// Print times in nanoseconds.
-    pub shows_nanoseconds: bool,
-    /// Spell flags as older perfs do.
-    pub old_flags: bool,
-    /// The most frames of a callchain, if not 127. As in perf, the size that `--itrace` asks for can raise it.
-    pub max_stack: Option<usize>,
-    /// Print no recorded callchains.
-    pub hides_callchains: bool,
-    /// How addresses are named.
-    pub style: Style,
-}
 
 /// A recording that is ready to be printed.
 pub struct Script<'a> {
@@ -86,21 +67,26 @@ impl<'a> Script<'a> {
     ) -> Result<Self, Error> {
         let (mut selection, itrace, data) = (options.fields.clone(), pass.itrace, recording.perf_data());
         pass.records = records::wanted(options);
-        pass.call_depth = selection.choice(EventType::Hardware).fields.contains(Fields::CALLINDENT);
+        pass.call_depth = selection.choice(EventType::Hardware).fields.contains(Fields::CALLINDENT)
+            || !options.graph_functions.is_empty();
         pass.ipc = selection.choice(EventType::Hardware).fields.contains(Fields::IPC);
         let synthetic = SyntheticEvents::new(recording, &itrace);
         let recorded = data.map(PerfData::events).unwrap_or_default();
-        let has_cpus = recorded.iter().any(|event| event.attr.sample_type.contains(SampleType::CPU));
         let traced_frames = itrace.callchain.max(itrace.late_callchain).unwrap_or(0);
+        let reference_time = data.and_then(ReferenceTime::of);
+        if selection.has_any(Fields::TOD) && reference_time.is_none() {
+            return Err(Error::Failed(
+                "the field 'tod' needs the clock data of `perf record -k CLOCK_MONOTONIC`".to_owned(),
+            ));
+        }
         let printer = Printer {
+            names: Names::new(recording, selection.has_any(Fields::CGROUP)),
+            no_values: Default::default(),
+            reference_time,
             recording,
             options,
             layouts: layouts(recording, options, itrace, &synthetic, selection)?,
-            filter: Filter::new(
-                &options.filter,
-                has_cpus,
-                data.and_then(|data| data.features().sample_time),
-            )?,
+            filter: Filter::new(&options.filter, recording)?,
             recorded,
             synthetic,
             max_frames: options.max_stack.unwrap_or(DEFAULT_MAX_FRAMES).max(traced_frames),
@@ -124,27 +110,70 @@ impl<'a> Script<'a> {
         self.printer.layouts.iter().any(|layout| layout.trace_fields.is_some())
     }
 
+    /// The names of the recorded events, and then of those that are made from the trace.
+    pub fn events(&self) -> impl Iterator<Item = &str> {
+        self.printer.recorded.iter().chain(self.printer.synthetic.events()).map(|event| &*event.name)
+    }
+
     /// Prints all lines. `out` gets large and small pieces, so it should have a buffer.
     pub fn write(self, out: impl Write + Send) -> Result<Outcome, Error> {
-        let (printer, mut writer) = (&self.printer, PageWriter::new(out, &self.printer));
+        let (printer @ Printer { options, .. }, mut flaws) = (&self.printer, Flaws::default());
+        let mut writer = PageWriter::new(out, printer);
+        if !options.graph_functions.is_empty() || options.switch_on.is_some() || options.switch_off.is_some()
+        {
+            return self.in_order(None, &mut writer, |_, _| None);
+        }
         let totals = printer.recording.render(&self.pass, printer, |mut page| {
             writer.write(&mut page)?;
+            flaws.append(&mut page.flaws);
             if let Ok(mut pages) = printer.spare_pages.lock() {
                 pages.push(page);
             }
             Ok::<_, Error>(())
         })?;
-        writer.finish(totals)
+        writer.flush()?;
+        Ok(flaws.outcome(totals))
     }
 
     /// Prints the lines that a shared object lets through, as perf-dlfilter(1) describes. They go to C's standard
     /// output, between those that it prints itself.
     pub fn print_filtered(self, filter: &Path, arguments: &[OsString]) -> Result<Outcome, Error> {
         let mut writer = PageWriter::new(CStdout::open(), &self.printer);
-        let filter = Dlfilter::load(filter, arguments, &self.printer)?;
-        let warning = filter.warning();
-        let totals = filter.run(self.pass, |page| writer.write(page))?;
-        let mut outcome = writer.finish(totals)?;
+        self.in_order(Some(Dlfilter::load(filter, arguments, &self.printer)?), &mut writer, |_, _| None)
+    }
+
+    /// Prints the samples of each of the [events](Self::events) to its own output, and all other lines to `out`.
+    /// It also tells how many samples each has got.
+    pub fn write_each(self, outs: Vec<impl Write>, out: impl Write) -> Result<(Outcome, Vec<u64>), Error> {
+        let mut counts = vec![0; outs.len()];
+        let mut writers: Vec<_> = outs.into_iter().map(|out| PageWriter::new(out, &self.printer)).collect();
+        let outcome = self.in_order(None, &mut PageWriter::new(out, &self.printer), |event, page| {
+            *counts.get_mut(event)? += u64::from(!page.text.is_empty());
+            Some(writers[event].write(page))
+        })?;
+        writers.iter_mut().try_for_each(PageWriter::flush)?;
+        Ok((outcome, counts))
+    }
+
+    /// `divert` may write the page of a sample elsewhere.
+    fn in_order(
+        &self,
+        filter: Option<Dlfilter<'_>>,
+        writer: &mut PageWriter<'_, impl Write>,
+        mut divert: impl FnMut(usize, &mut Page) -> Option<io::Result<()>>,
+    ) -> Result<Outcome, Error> {
+        let (mut page, warning) = (Page::default(), filter.as_ref().and_then(Dlfilter::warning));
+        let deliver = |event: Option<_>, page: &mut Page| {
+            event.and_then(|event| divert(event, page)).unwrap_or_else(|| writer.write(page))
+        };
+        let totals = match filter {
+            Some(filter) => filter.run(self.pass.clone(), |pass, filter| {
+                in_order::run(&self.printer, pass, Some(filter), &mut page, deliver)
+            }),
+            None => in_order::run(&self.printer, &self.pass, None, &mut page, deliver),
+        }?;
+        writer.flush()?;
+        let mut outcome = page.flaws.outcome(totals);
         outcome.warnings.extend(warning);
         Ok(outcome)
     }
@@ -158,10 +187,10 @@ fn layouts(
     selection: Selection,
 ) -> Result<Vec<Layout>, Error> {
     let data = recording.perf_data();
-    let code = Fields::INSN | Fields::INSNLEN | Fields::DISASM | Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN;
-    if options.json && selection.has_any(Fields::BRSTACKINSN | Fields::BRSTACKINSNLEN) {
+    let code = Fields::INSN | Fields::INSNLEN | Fields::DISASM | Fields::LISTING;
+    if options.json && selection.has_any(Fields::LISTING) {
         return Err(Error::Usage(
-            "--json has no form for the fields brstackinsn and brstackinsnlen".to_owned(),
+            "--json has no form for the fields brstackinsn, brstackinsnlen and brstackdisasm".to_owned(),
         ));
     }
     let isa = instruction::Isa::of(recording);

@@ -2,68 +2,101 @@
 
 use std::io::{self, Write};
 
-use rperf::flow::Totals;
-
 use super::fields::Fields;
 use super::printer::Printer;
 use super::source::Notes;
+use super::{Options, Times};
 use crate::outcome::Flaws;
 use crate::text::Text;
-use crate::{Error, Outcome};
 
-/// Rendered lines, complete but for the padding of `callindent`, which depends on all lines before.
+/// Rendered lines, complete but for what depends on all lines before.
 #[derive(Default)]
 pub struct Page {
     pub text: Text,
-    pub indents: Vec<Indent>,
+    /// Each with its place in the text.
+    blanks: Vec<(usize, Blank)>,
     pub flaws: Flaws,
 }
 
-/// One `callindent` column.
-pub struct Indent {
-    /// Where it ends in the page's text.
-    pub end: usize,
-    pub length: usize,
+pub enum Blank {
+    /// The padding after a `callindent` of this length.
+    Indent(usize),
+    /// The same for `data_src`.
+    DataSource(usize),
+    /// A time that counts from that of an earlier line.
+    Time(u64),
 }
 
-pub struct PageWriter<W> {
+impl Page {
+    #[inline]
+    pub fn leave(&mut self, blank: Blank) {
+        self.blanks.push((self.text.len(), blank));
+    }
+}
+
+pub struct PageWriter<'a, W> {
     output: W,
-    flaws: Flaws,
+    options: &'a Options,
     indent_width: usize,
-    padding: Text,
+    data_source_width: usize,
+    time_origin: Option<u64>,
+    filling: Text,
     /// Only if pages can hold notes for `srccode`.
     notes: Option<Notes>,
 }
 
-impl<W: Write> PageWriter<W> {
-    pub fn new(output: W, Printer { options, layouts, .. }: &Printer<'_>) -> Self {
+impl<'a, W: Write> PageWriter<'a, W> {
+    pub fn new(output: W, &Printer { options, ref layouts, .. }: &Printer<'a>) -> Self {
         let has_notes = !options.json && layouts.iter().any(|layout| layout.fields.contains(Fields::SRCCODE));
+        let (indent_width, data_source_width, time_origin, filling) = Default::default();
         Self {
             output,
-            flaws: Flaws::default(),
-            indent_width: 0,
-            padding: Text::default(),
+            options,
+            indent_width,
+            data_source_width,
+            time_origin,
+            filling,
             notes: has_notes.then(Notes::default),
         }
     }
 
-    /// Writes the page and leaves it empty.
-    pub fn write(&mut self, page: &mut Page) -> Result<(), Error> {
+    /// Writes the page's text, and leaves only its flaws.
+    pub fn write(&mut self, page: &mut Page) -> io::Result<()> {
         let mut written = 0;
-        for Indent { end, length } in page.indents.drain(..) {
-            // perf moves the next column only when this one is outgrown, or has become far too wide.
-            if length > self.indent_width || (length > 0 && length + 52 < self.indent_width) {
-                self.indent_width = (length + 4).next_multiple_of(32);
-                self.padding.pad_from(0, self.indent_width);
-            }
-            self.text(&page.text[written..end])?;
-            self.output.write_all(&self.padding[length..self.indent_width])?;
-            written = end;
+        for (at, blank) in page.blanks.drain(..) {
+            self.text(&page.text[written..at])?;
+            self.fill(blank);
+            self.output.write_all(&self.filling)?;
+            written = at;
         }
         self.text(&page.text[written..])?;
         page.text.clear();
-        self.flaws.append(&mut page.flaws);
         Ok(())
+    }
+
+    #[inline]
+    fn fill(&mut self, blank: Blank) {
+        self.filling.clear();
+        match blank {
+            Blank::Indent(length) => {
+                // perf moves the next column only when this one is outgrown, or has become far too wide.
+                if length > self.indent_width || (length > 0 && length + 52 < self.indent_width) {
+                    self.indent_width = (length + 4).next_multiple_of(32);
+                }
+                self.filling.spaces(self.indent_width - length)
+            }
+            Blank::DataSource(length) => {
+                self.data_source_width = self.data_source_width.max(length);
+                self.filling.spaces(self.data_source_width - length)
+            }
+            Blank::Time(time) => {
+                // The records that describe the state before a recording have the time 0.
+                let origin = self.time_origin.filter(|&origin| origin != 0).unwrap_or(time);
+                self.time_origin =
+                    Some(if self.options.times == Times::SincePrevious { time } else { origin });
+                self.filling.time(time.saturating_sub(origin), 5, self.options.shows_nanoseconds)
+            }
+        };
     }
 
     #[inline]
@@ -74,8 +107,7 @@ impl<W: Write> PageWriter<W> {
         }
     }
 
-    pub fn finish(mut self, totals: Totals) -> Result<Outcome, Error> {
-        self.output.flush()?;
-        Ok(self.flaws.outcome(totals))
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
     }
 }

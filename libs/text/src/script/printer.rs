@@ -4,21 +4,25 @@ use std::sync::Mutex;
 
 use rperf::flow::{Address, Context, Fault};
 use rperf::machine::{CpuMode, Moment, When};
-use rperf::perf_data::{AuxtraceError, Event};
-use rperf::{Batch, Callchains, Item, Recording, Renderer, Sample, SampleKind, Stacks, SyntheticEvents};
+use rperf::perf_data::{self as data, AuxtraceError, Event, RecordType};
+use rperf::{
+    Batch, Callchains, Item, Pebs, Recording, Renderer, Sample, SampleKind, Stacks, SyntheticEvents,
+};
 
 use super::Options;
 use super::addresses::Addresses;
-use super::cache::TextCache;
+use super::cache::{AddressCache, TextCache};
 use super::fields::Fields;
-use super::filter::Filter;
 use super::json::{self, Json};
 use super::layout::Layout;
-use super::line::{self, Caches, Rest, Who};
+use super::line::{self, Caches, Rest, Stamp, Who};
 use super::page::Page;
 use super::scope::Scope;
+use super::values::{self, Names};
+use crate::filter::Filter;
 use crate::record_text;
 use crate::text::Text;
+use crate::time_of_day::ReferenceTime;
 
 /// Enough for the lines of many CPUs to take turns without evicting each other's starts.
 const STARTS: usize = 1024;
@@ -32,6 +36,10 @@ pub struct Printer<'a> {
     pub recorded: &'a [Event],
     pub synthetic: SyntheticEvents,
     pub max_frames: usize,
+    pub names: Names,
+    /// Those of a sample that is made from a trace.
+    pub no_values: data::Sample<'static>,
+    pub reference_time: Option<ReferenceTime>,
     /// Pages that have been written, kept for their memory.
     pub spare_pages: Mutex<Vec<Page>>,
 }
@@ -42,6 +50,10 @@ pub struct Scratch<'a> {
     rests: TextCache,
     pub caches: Caches,
     pub callchains: Callchains<'a>,
+    /// Whether the filters keep an address.
+    pub kept: AddressCache<bool>,
+    /// Whether callchains end at one.
+    pub stops: AddressCache<bool>,
 }
 
 /// A line up to the event's name, and what it was made from.
@@ -67,7 +79,8 @@ impl<'a> Renderer for Printer<'a> {
             json: Json::new(style),
         };
         let callchains = Callchains::new(self.recording);
-        Scratch { starts: vec![Start::default(); STARTS], rests: TextCache::default(), caches, callchains }
+        let (rests, kept, stops) = Default::default();
+        Scratch { starts: vec![Start::default(); STARTS], rests, caches, callchains, kept, stops }
     }
 
     fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
@@ -83,8 +96,7 @@ impl Printer<'_> {
         match item {
             Item::Sample(sample, stacks) => self.traced(page, scratch, sample, stacks),
             Item::Record(recorded) => {
-                if let Err(error) = self.record(page, &mut scratch.caches, &mut scratch.callchains, &recorded)
-                {
+                if let Err(error) = self.record(page, scratch, &recorded) {
                     page.flaws.note_damage(error, 1);
                 }
             }
@@ -107,25 +119,33 @@ impl Printer<'_> {
         if start.owner != Some((event, sample.cpu, sample.context)) {
             self.restart(start, event, sample);
         }
-        if !start.is_kept {
+        let is_chosen = |kept: &mut AddressCache<bool>| {
+            let scope = self.scope_of(sample);
+            kept.get(&scope, sample.ip, || self.keeps_code(&scope, sample.ip))
+        };
+        if !start.is_kept || (self.filter.chooses_code() && !is_chosen(&mut scratch.kept)) {
             return;
         }
-        let time = if layout.fields.contains(Fields::TIME) { sample.time } else { 0 };
         let period = sample.period().unwrap_or_else(|| self.recorded[event].attr.fixed_period());
         if self.options.json {
-            let (who, rest) = (self.who(sample), self.rest(layout, sample, stacks));
-            return scratch.caches.json.sample(&mut page.text, &who, time, period, &rest);
+            return self.varying(page, scratch, layout, sample, stacks, period);
         }
-        if start.time_and_period != Some((time, period)) {
-            start.time_and_period = Some((time, period));
-            start.text.truncate(start.who_length);
-            line::time(&mut start.text, layout, time, self.options.shows_nanoseconds);
-            line::period_and_event(&mut start.text, layout, period);
+        if Stamp::is_plain(layout, self.options) {
+            let time = if layout.fields.contains(Fields::TIME) { sample.time } else { 0 };
+            if start.time_and_period != Some((time, period)) {
+                start.time_and_period = Some((time, period));
+                start.text.truncate(start.who_length);
+                line::time(&mut start.text, layout, time, self.options.shows_nanoseconds);
+                line::period_and_event(&mut start.text, layout, period);
+            }
+            page.text.put(&*start.text);
+        } else {
+            page.text.put(&start.text[..start.who_length]);
+            self.stamp(sample).write(page, layout, self.options);
+            line::period_and_event(&mut page.text, layout, period);
         }
-        page.text.put(&*start.text);
-
         if Rest::varies(layout, sample.kind) {
-            return self.rest(layout, sample, stacks).write(page, &mut scratch.caches);
+            return self.varying(page, scratch, layout, sample, stacks, period);
         }
         // 18 bits of flags, 3 of instruction set, 4 of length, and 7 for the synthesized events.
         let details = u64::from(sample.flags.bits()) << 14
@@ -139,14 +159,72 @@ impl Printer<'_> {
         page.text.put(scratch.rests.get(key, render));
     }
 
+    /// What cannot be copied from an earlier line.
+    fn varying(
+        &self,
+        page: &mut Page,
+        scratch: &mut Scratch<'_>,
+        layout: &Layout,
+        sample: &Sample,
+        stacks: Stacks<'_>,
+        period: u64,
+    ) {
+        let (mut registers, pebs);
+        let mut rest = self.rest(layout, sample, stacks);
+        if let SampleKind::Pebs { is_32_bit, .. } = sample.kind {
+            registers = Vec::new();
+            pebs = values::of_pebs(Pebs(stacks.data), is_32_bit, &layout.attr, &mut registers);
+            rest.recorded = &pebs;
+        }
+        self.stop_callchain(&mut rest, &mut scratch.stops);
+        match self.options.json {
+            true => scratch.caches.json.sample(
+                &mut page.text,
+                &self.who(sample),
+                self.stamp(sample),
+                period,
+                &rest,
+            ),
+            false => rest.write(page, &mut scratch.caches),
+        }
+    }
+
+    /// Ends the callchain at the first function of `--stop-bt`.
+    pub fn stop_callchain(&self, rest: &mut Rest<'_>, stops: &mut AddressCache<bool>) {
+        let names = &self.options.stop_at;
+        let mut frames = Callchains::frames(if names.is_empty() { &[] } else { rest.stacks.callchain });
+        let last = frames.position(|(mode, address)| {
+            let scope = Scope { mode, ..rest.scope };
+            stops.get(&scope, address, || {
+                scope.symbol(address).is_some_and(|symbol| names.iter().any(|name| name == symbol.name))
+            })
+        });
+        rest.max_frames = last.map_or(rest.max_frames, |last| rest.max_frames.min(last + 1));
+    }
+
+    fn stamp(&self, sample: &Sample) -> Stamp {
+        Stamp {
+            kind: RecordType::SAMPLE,
+            misc: self.scope_of(sample).misc(),
+            reference: self.reference_time,
+            time: sample.time,
+        }
+    }
+
+    pub fn keeps_code(&self, scope: &Scope<'_>, ip: Address) -> bool {
+        let image = || scope.map(ip).map(|map| scope.machine.image(scope.machine.map(map).image));
+        !self.filter.chooses_code()
+            || self.filter.keeps_code(image(), scope.symbol(ip).map(|symbol| symbol.name), ip)
+    }
+
     #[cold]
     fn restart(&self, start: &mut Start, event: usize, sample: &Sample) {
         let (layout, who) = (&self.layouts[event], self.who(sample));
         start.text.clear();
-        who.write(&mut start.text, layout);
+        who.write(&mut start.text, layout, self.options);
         start.owner = Some((event, sample.cpu, sample.context));
         let mode = self.recording.machine().mode(sample.context.space, sample.ip);
-        start.is_kept = !layout.fields.is_empty() && self.shows(mode) && self.filter.keeps(&who);
+        start.is_kept = !layout.fields.is_empty() && self.shows(mode) && self.keeps(&who);
         (start.who_length, start.time_and_period) = (start.text.len(), None);
     }
 
@@ -155,6 +233,10 @@ impl Printer<'_> {
         !matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel)
             || self.recording.machine().search().has_guests()
             || self.recording.perf_data().is_none()
+    }
+
+    pub fn keeps(&self, who: &Who<'_>) -> bool {
+        self.filter.keeps_cpu(who.cpu) && self.filter.keeps_thread(who.comm, who.pid, who.tid)
     }
 
     pub fn who(&self, sample: &Sample) -> Who<'_> {
@@ -176,9 +258,10 @@ impl Printer<'_> {
             set,
             stacks,
             has_own_callchain: true,
-            recorded_branches: Default::default(),
+            recorded: &self.no_values,
+            names: &self.names,
             max_frames: self.max_frames,
-            raw: &[],
+            max_blocks: self.options.max_blocks,
         }
     }
 

@@ -3,21 +3,20 @@
 use rperf::flow::{Address, BranchFlags};
 use rperf::machine::{Moment, When};
 use rperf::perf_data::{self as data, AttrFlags, Body, RecordError, RecordType, SampleId};
-use rperf::{Callchains, Recorded, SampleKind, Stacks};
+use rperf::{Recorded, SampleKind, Stacks};
 
 use super::Options;
 use super::fields::Fields;
-use super::line::{self, Caches, Rest, Who};
+use super::line::{self, Rest, Stamp, Who};
 use super::page::Page;
-use super::printer::Printer;
+use super::printer::{Printer, Scratch};
 use super::scope::Scope;
 use crate::record_text;
-use crate::text::Text;
 
 /// The records that the pass must yield.
 pub fn wanted(options: &Options) -> fn(RecordType) -> bool {
     if !options.records.is_empty() {
-        |kind| !kind.is_user() || kind == RecordType::AUXTRACE_ERROR
+        |kind| !kind.is_user() || matches!(kind, RecordType::AUXTRACE_ERROR | RecordType::FINISHED_ROUND)
     } else {
         |kind| kind == RecordType::SAMPLE || kind == RecordType::AUXTRACE_ERROR
     }
@@ -35,8 +34,7 @@ impl Printer<'_> {
     pub fn record(
         &self,
         page: &mut Page,
-        caches: &mut Caches,
-        callchains: &mut Callchains<'_>,
+        scratch: &mut Scratch<'_>,
         recorded: &Recorded<'_>,
     ) -> Result<(), RecordError> {
         if !is_shown(self.options, recorded.record.kind()) {
@@ -45,11 +43,12 @@ impl Printer<'_> {
         match recorded.record.parse()? {
             Body::Sample(sample) => {
                 for (recorded, sample) in self.split(*recorded, sample) {
-                    self.sample(page, caches, callchains, &recorded, &sample);
+                    self.sample(page, scratch, &recorded, &sample);
                 }
             }
             Body::AuxtraceError(error) => self.trace_error(&mut page.text, &error),
-            body => self.side_band(&mut page.text, recorded, &body),
+            Body::FinishedRound => _ = page.text.put("PERF_RECORD_FINISHED_ROUND\n"),
+            body => self.side_band(page, recorded, &body),
         }
         Ok(())
     }
@@ -86,18 +85,15 @@ impl Printer<'_> {
     pub fn sample(
         &self,
         page: &mut Page,
-        caches: &mut Caches,
-        callchains: &mut Callchains<'_>,
+        scratch: &mut Scratch<'_>,
         recorded: &Recorded<'_>,
         sample: &data::Sample<'_>,
     ) {
-        let Recorded { id, stacks, .. } = *recorded;
+        let (Recorded { id, stacks, .. }, Scratch { caches, callchains, stops, .. }) = (*recorded, scratch);
         let (layout, mut placeholder) = (&self.layouts[id.event], None);
         let (who, scope) = self.origin(recorded, &mut placeholder);
         if layout.fields.is_empty()
-            || !self.shows(scope.mode)
-            || !self.filter.keeps(&who)
-            || !self.filter.keeps_time(id.time.unwrap_or(0))
+            || !self.keeps_sample(&who, &scope, Address(sample.ip), id.time.unwrap_or(0))
         {
             return;
         }
@@ -113,7 +109,7 @@ impl Printer<'_> {
         if layout.fields.contains(Fields::SYM) {
             page.flaws.note(scope.machine, scope.map(Address(sample.ip)));
         }
-        let rest = Rest {
+        let mut rest = Rest {
             layout,
             scope: Scope { when, ..scope },
             kind: injected.as_ref().map(|&(kind, _)| kind),
@@ -124,22 +120,36 @@ impl Printer<'_> {
             set: None,
             stacks,
             has_own_callchain: recorded.stacks.callchain.is_empty() || !sample.callchain.is_empty(),
-            recorded_branches: sample.branch_stack,
+            recorded: sample,
+            names: &self.names,
             max_frames: usize::MAX,
-            raw: sample.raw,
+            max_blocks: self.options.max_blocks,
         };
-        let time = id.time.unwrap_or(u64::MAX);
+        self.stop_callchain(&mut rest, stops);
+        let stamp = self.stamp_of(recorded, id.time.unwrap_or(u64::MAX));
         if self.options.json {
-            return caches.json.sample(&mut page.text, &who, time, sample.period, &rest);
+            return caches.json.sample(&mut page.text, &who, stamp, sample.period, &rest);
         }
-        who.write(&mut page.text, layout);
-        line::time(&mut page.text, layout, time, self.options.shows_nanoseconds);
+        who.write(&mut page.text, layout, self.options);
+        stamp.write(page, layout, self.options);
         line::period_and_event(&mut page.text, layout, sample.period);
         rest.write(page, caches);
     }
 
+    fn stamp_of(&self, Recorded { record, .. }: &Recorded<'_>, time: u64) -> Stamp {
+        Stamp { kind: record.kind(), misc: record.misc(), reference: self.reference_time, time }
+    }
+
+    /// Whether all of the options that choose samples keep this one.
+    pub fn keeps_sample(&self, who: &Who<'_>, scope: &Scope<'_>, ip: Address, time: u64) -> bool {
+        self.shows(scope.mode)
+            && self.keeps(who)
+            && self.filter.keeps_time(time)
+            && self.keeps_code(scope, ip)
+    }
+
     /// The line has the name of the thread that the record is about, but the ids of the one that wrote it.
-    fn side_band(&self, text: &mut Text, recorded: &Recorded<'_>, body: &Body<'_>) {
+    fn side_band(&self, page: &mut Page, recorded: &Recorded<'_>, body: &Body<'_>) {
         let id = recorded.id;
         let writer = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1));
         let (subject, own_time) = match *body {
@@ -158,11 +168,17 @@ impl Printer<'_> {
             (subject, 0, own_time)
         };
         if self.filter.keeps_cpu(cpu) {
-            Who { comm: self.comm(recorded, subject.1, &mut None), pid, tid, cpu }.write(text, layout);
-            line::time(text, layout, time, self.options.shows_nanoseconds);
-            write!(text, "PERF_RECORD_{}", recorded.record.kind());
-            record_text::side_band(text, body);
-            text.put("\n");
+            Who { comm: self.comm(recorded, subject.1, &mut None), pid, tid, cpu }.write(
+                &mut page.text,
+                layout,
+                self.options,
+            );
+            self.stamp_of(recorded, time).write(page, layout, self.options);
+            write!(page.text, "PERF_RECORD_{}", recorded.record.kind());
+            if !record_text::side_band(&mut page.text, body) {
+                record_text::kernel_event(&mut page.text, self.recording.machine(), &recorded.record, body);
+            }
+            page.text.put("\n");
         }
     }
 

@@ -2,6 +2,7 @@
 
 use rperf::flow::{Address, MapId, SpaceId, ThreadId};
 use rperf::machine::{CpuMode, Machine, Symbol, When};
+use rperf::perf_data::{self as data, Misc};
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -15,6 +16,17 @@ pub struct Scope<'a> {
 impl<'a> Scope<'a> {
     pub fn mode_of(&self, address: Address) -> CpuMode {
         self.machine.mode(self.space, address)
+    }
+
+    /// What a record in this mode has in its header.
+    pub fn misc(&self) -> Misc {
+        Misc::from(match self.mode {
+            CpuMode::User => data::CpuMode::User,
+            CpuMode::Kernel => data::CpuMode::Kernel,
+            CpuMode::GuestUser => data::CpuMode::GuestUser,
+            CpuMode::GuestKernel => data::CpuMode::GuestKernel,
+            CpuMode::Other => data::CpuMode::Hypervisor,
+        })
     }
 
     /// The map at `address`. A branch can cross into or out of the kernel, so the mode is only a first guess.

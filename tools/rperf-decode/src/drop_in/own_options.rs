@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use clap::CommandFactory;
 
 use crate::Cli;
-use crate::unimplemented::{lacking, long_names};
+use crate::perf_options::lacking;
+use crate::unimplemented::long_names;
 
 /// The long options of a command that both programs have.
 fn shared(command: &str) -> impl Iterator<Item = &'static str> {
@@ -14,7 +15,11 @@ fn shared(command: &str) -> impl Iterator<Item = &'static str> {
             "--call-ret-trace --call-trace --comms --cpu --dlarg --dlfilter --fields --full-source-path
             --guest-code --guestkallsyms --guestvmlinux --hide-call-graph --inline --no-inline --insn-trace
             --itrace --no-itrace --kallsyms --max-stack --ns --pid --show-lost-events --show-mmap-events
-            --show-switch-events --show-task-events --symfs --tid --time --vmlinux"
+            --show-switch-events --show-task-events --symfs --tid --time --vmlinux --addr-range --deltatime --demangle
+            --no-demangle --demangle-kernel --dsos --dump-raw-trace --graph-function --header --header-only --Latency
+            --list-dlfilters --max-blocks --per-event-dump --reltime --script --show-bpf-events --show-cgroup-events
+            --show-info --show-kernel-path --show-namespace-events --show-on-off-events --show-round-events
+            --show-text-poke-events --stop-bt --switch-off --switch-on --symbols --verbose --xed"
         }
         "inject" => "--build-ids --buildid-all --itrace --kallsyms --output --strip --vmlinux",
         _ => "--with-hits",
@@ -30,7 +35,9 @@ pub fn are_among(command: &str, arguments: &[OsString]) -> bool {
     let mut arguments = arguments.iter().map(|argument| argument.to_string_lossy());
     while let Some(argument) = arguments.next() {
         let name = argument.split('=').next().unwrap_or_default();
-        let is_perfs = shared(command).chain(lacking(command)).any(|option| option.starts_with(name));
+        let is_perfs = shared(command)
+            .chain(lacking(command).map(|(option, _)| option))
+            .any(|option| option.starts_with(name));
         if !is_perfs && ours.iter().any(|option| option.starts_with(name)) {
             return true;
         }

@@ -136,3 +136,15 @@ fn output_that_cannot_be_written_ends_the_pass() {
         assert_holds(&run(desk.script("--dlarg").arg(task).stdout(full)).stderr, &["os error 28"]);
     }
 }
+
+#[test]
+fn the_filters_at_hand_are_listed() {
+    let desk = Desk::new();
+    std::fs::write(desk.0.path().join("other.so"), "no filter").unwrap();
+    let list = printed(&mut command_in(desk.0.path(), "script -v --list-dlfilters"));
+    assert!(list.starts_with("List of available dlfilters:\n") && !list.contains("other.so"), "{list}");
+    assert!(
+        list.contains(&format!("  {:36} For tests\n{:39}It prints what it sees.\n", "filter.so", "")),
+        "{list}"
+    );
+}

@@ -119,13 +119,13 @@ fn all_else_goes_to_the_real_perf_with_its_input_unread() {
         "stats",
         "version --build-options",
         "--debug verbose=1 script",
-        "--buildid-dir cache script --header",
+        "--buildid-dir cache script --stitch-lbr",
         "script --help",
         "script -F +metric",
         "script --itrace=d",
         "script report flamegraph",
         "script --symfs root --cpu 0 --he",
-        "script --dlfilter a.so --dlarg --json --header",
+        "script --dlfilter a.so --dlarg --json --stitch-lbr",
         "inject --jit -o out.data",
         "inject --itrace=T",
         "buildid-list -kf",
@@ -134,8 +134,11 @@ fn all_else_goes_to_the_real_perf_with_its_input_unread() {
         assert_handed_over(&mut perfs.perf("link:real", arguments), &expected);
     }
     assert_handed_over(&mut perfs.perf("link:real", ""), "real");
-    let mut with_symfs = perfs.perf("link:real", "--no-pager script --header");
-    assert_handed_over(with_symfs.env("RPERF_SYMFS", "a b"), "real|--no-pager|script|--symfs|a b|--header");
+    let mut with_symfs = perfs.perf("link:real", "--no-pager script --stitch-lbr");
+    assert_handed_over(
+        with_symfs.env("RPERF_SYMFS", "a b"),
+        "real|--no-pager|script|--symfs|a b|--stitch-lbr",
+    );
     assert_handed_over(
         perfs.perf("link:real", "script --help").env("RPERF_SYMFS", "a"),
         "real|script|--help",
@@ -200,7 +203,7 @@ fn without_a_real_perf_the_error_says_so() {
     let perfs = Perfs::new();
     for (arguments, cause) in [
         ("record app", "`perf record` is not served"),
-        ("script --header", "'--header' is not implemented"),
+        ("script --stitch-lbr", "'--stitch-lbr' is not implemented"),
         ("script --call-trce", "'--call-trace'"),
         ("script -F +metric", "'metric' is not implemented"),
     ] {
@@ -216,8 +219,8 @@ fn without_a_real_perf_the_error_says_so() {
 fn a_line_with_an_option_that_perf_lacks_stays_here() {
     for (arguments, cause) in [
         ("script --jobs=1 --call-trce", "'--call-trace'"),
-        ("script --jso -F +weight", "'weight'"),
-        ("script --trace-id 16 --header", "'--header'"),
+        ("script --jso -F +metric", "'metric'"),
+        ("script --trace-id 16 --stitch-lbr", "'--stitch-lbr'"),
         ("inject --symfs root -b -v", "'-v'"),
         ("buildid-list --kallsyms list -m", "'-m'"),
     ] {

@@ -119,3 +119,9 @@ int stop(void *data, void *context) {
     printf("%d early, %d late, last argument %s\n", *(int *)data, late, arguments[count - 1]);
     return is("fail-stop") ? -9 : 0;
 }
+
+const char *filter_description(const char **long_description)
+{
+    *long_description = "It prints what it sees.";
+    return "For tests";
+}

@@ -17,7 +17,9 @@ mod json;
 mod losses;
 mod many;
 mod outputs;
+mod perf_options;
 mod progress;
+mod readme;
 mod report;
 mod sampled;
 mod scenarios;
@@ -26,6 +28,7 @@ mod statuses;
 mod symbols;
 mod system;
 mod threads;
+mod values;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

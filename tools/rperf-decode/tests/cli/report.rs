@@ -5,7 +5,7 @@ use rperf_test_elf::{Binary, FUNCTION, GLOBAL, S390X, TEXT, X86_64};
 use tempfile::TempDir;
 
 use crate::sampled::{Sampled, USER_FRAMES, lines};
-use crate::{build, command_in, printed, run};
+use crate::{build, command_in, fixtures, printed, run};
 
 const MAIN: u64 = 0x40_0000 + TEXT;
 const WALK: u64 = MAIN + 0x10;
@@ -113,10 +113,10 @@ fn a_recursion_counts_once_among_children() {
     ];
     assert_eq!(rows(&folder, "-n -g none --sort dso,sym"), expected);
     assert_eq!(
-        rows(&folder, "--sort sym --max-stack 2")[..2],
+        rows(&folder, "-g none --sort sym --max-stack 2")[..2],
         ["85.00% 45.00% [.] walk", "40.00% 40.00% [.] walk"]
     );
-    assert_eq!(rows(&folder, "--no-children"), rows(&samples(SampleType::empty()), ""));
+    assert_eq!(rows(&folder, "--no-children -g none"), rows(&samples(SampleType::empty()), ""));
 }
 
 #[test]
@@ -166,14 +166,31 @@ fn what_cannot_be_reported_is_said() {
     let folder = traced();
     for (options, status, message) in [
         ("--no-itrace", 0, "there are no samples"),
-        ("--children --sort srcline", 2, "whole functions"),
-        ("--itrace=i100", 2, "'--itrace' is not implemented"),
         ("--hierarchy", 2, "'--hierarchy' is not implemented"),
-        ("-g graph", 2, "call graphs are not implemented"),
+        ("-g tree", 2, "'tree' is no shape"),
         ("--sort weight", 2, "are not implemented"),
-        ("--sort cpu", 2, "by cpu is not implemented"),
     ] {
         let run = run(&mut command_in(folder.path(), &format!("report --symfs . {options}")));
         assert!(run.status == status && run.stderr.contains(message), "{run:?}");
+    }
+}
+
+/// Sorting by time makes a sample of each instruction, where the library's sums are used otherwise.
+#[test]
+fn both_ways_of_counting_a_trace_agree() {
+    for fixture in ["intel-pt-threads", "etm4-dlopen", "intel-bts-worker"] {
+        let folder = fixtures().join("recorded").join(fixture);
+        let counted = |more: &str| {
+            let text = printed(&mut command_in(
+                &folder,
+                &format!("report -i . -q -n -t | --sort tid,dso,sym{more}"),
+            ));
+            let mut rows: Vec<_> =
+                text.lines().map(|row| row.split('|').take(5).collect::<Vec<_>>().join("|")).collect();
+            rows.sort();
+            rows
+        };
+        assert!(counted("").len() > 8);
+        assert_eq!(counted(",time --time-quantum 100000s"), counted(""), "{fixture}");
     }
 }

@@ -159,3 +159,13 @@ fn code_is_shown_when_a_thread_comes_to_another_line() {
     let expected = ["500040", first, "500041", "500042", first, "500140", second, "1000"];
     assert_eq!(lines(&compiled(samples, "-g"), "ip,srccode"), expected);
 }
+
+#[test]
+fn annotate_puts_samples_beside_their_source() {
+    let folder = compiled("1500 sample 0x500000 period=3\n1600 sample 0x500100 period=1", "-g");
+    let text =
+        printed(&mut command_in(folder.path(), "annotate --no-itrace --symfs root --image outer outer"));
+    assert_holds(&text, &["outer in outer: 2 samples, 100.00% of 'cycles:u'"]);
+    assert_holds(&text, &[": outer.cpp:6 asm volatile(\".fill 256\");\n 25.00 1 : 500100: "]);
+    assert_holds(&text, &["75.00 1 : 500000: ", "0.00 0 : 500002: "]);
+}

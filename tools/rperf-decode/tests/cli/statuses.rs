@@ -21,11 +21,11 @@ fn unreadable_input_is_status_1() {
 
 #[test]
 fn what_perf_has_and_this_lacks_is_refused_by_name() {
-    assert_fails("script --per-event-dump", 2, "perf's option '--per-event-dump' is not implemented");
+    assert_fails("script --stitch-lbr", 2, "perf's option '--stitch-lbr' is not implemented");
     assert_fails("script --gen-script=perl", 2, "perf's option '--gen-script' is not implemented");
     assert_fails("report --no-skip-empty", 2, "perf's option '--no-skip-empty' is not implemented");
-    assert_fails("report --cpu 0,7", 2, "perf's option '--cpu' is not implemented");
-    assert_fails("script -D", 2, "use `rperf-decode dump`");
+    assert_fails("lock contention --cpu 0,7", 2, "perf's option '--cpu' is not implemented");
+    assert_fails("report -D", 2, "use `rperf-decode dump`");
     assert_fails("script -F +metric", 2, "perf's field 'metric' is not implemented");
     assert_fails("script --itrace=bd", 2, "'d' (a debug log) is not implemented");
 }

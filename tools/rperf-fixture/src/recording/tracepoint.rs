@@ -22,6 +22,8 @@ pub struct Tracepoint {
     pub name: String,
     pub id: u16,
     pub fields: Vec<Field>,
+    /// Its line of the description, if not one that prints `name=value`.
+    pub print_format: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -144,7 +146,8 @@ impl Tracepoint {
             _ = writeln!(text, "\tfield:{declaration};\toffset:{offset};\tsize:{size};\tsigned:{signed};");
         }
         let (formats, arguments): (Vec<_>, Vec<_>) = self.fields.iter().map(Field::print_format).unzip();
-        text + &format!("\nprint fmt: \"{}\", {}\n", formats.join(" "), arguments.join(", "))
+        let plain = format!("print fmt: \"{}\", {}", formats.join(" "), arguments.join(", "));
+        format!("{text}\n{}\n", self.print_format.as_ref().unwrap_or(&plain))
     }
 }
 

@@ -11,8 +11,11 @@ pub fn parse_all(sections: &[&Section]) -> Result<Vec<Tracepoint>, Fault> {
         let (system, name) = section.read_header(|header| {
             header.word("a name")?.split_once(':').ok_or("the name is not SYSTEM:NAME".to_owned())
         })?;
-        let fields = section.lines.iter().map(|line| line.read(field)).collect::<Result<_, _>>()?;
-        Ok(Tracepoint { system: system.to_owned(), name: name.to_owned(), id, fields })
+        let (formats, fields): (Vec<_>, Vec<_>) =
+            section.lines.iter().partition(|line| line.text.starts_with("print fmt:"));
+        let print_format = formats.last().map(|line| line.text.to_owned());
+        let fields = fields.iter().map(|line| line.read(field)).collect::<Result<_, _>>()?;
+        Ok(Tracepoint { system: system.to_owned(), name: name.to_owned(), id, fields, print_format })
     };
     sections.iter().zip(FIRST_ID..=u16::MAX).map(parse).collect()
 }

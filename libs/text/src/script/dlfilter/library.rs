@@ -1,6 +1,8 @@
 //! Loads a filter's shared object.
 
+use std::collections::BTreeSet;
 use std::env;
+use std::ffi::{CStr, c_char};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +11,7 @@ use libloading::os::unix;
 use super::abi::{FilterEvent, Functions, Start, Stop};
 use super::callbacks::FUNCTIONS;
 use crate::Error;
-use crate::text::{printable, printable_path};
+use crate::text::{Text, printable, printable_path};
 
 /// Where distributions put what `perf --exec-path` prints.
 const EXEC_PATHS: [&str; 2] = ["/usr/libexec/perf-core", "/usr/lib/perf-core"];
@@ -49,17 +51,55 @@ impl Library {
     }
 }
 
-/// A bare name is looked for in the current folder and among perf's own filters, and then left to the loader.
-fn find(file: &Path) -> PathBuf {
-    if file.as_os_str().as_encoded_bytes().contains(&b'/') {
-        return file.into();
-    }
+/// The current folder, and those of perf's own filters.
+fn folders() -> impl Iterator<Item = PathBuf> {
     let local = env::home_dir().map(|home| home.join("libexec/perf-core"));
     let perfs = env::var_os("PERF_EXEC_PATH")
         .map(PathBuf::from)
         .into_iter()
         .chain(local)
         .chain(EXEC_PATHS.map(PathBuf::from));
-    let folders = [PathBuf::from(".")].into_iter().chain(perfs.map(|folder| folder.join("dlfilters")));
-    folders.map(|folder| folder.join(file)).find(|path| path.is_file()).unwrap_or_else(|| file.into())
+    [PathBuf::from(".")].into_iter().chain(perfs.map(|folder| folder.join("dlfilters")))
+}
+
+/// The filters that a bare name finds, with what each says of itself, as perf's `--list-dlfilters` prints them.
+pub fn list_dlfilters(is_long: bool) -> Text {
+    let mut text = Text::default();
+    text.put("List of available dlfilters:\n");
+    let files = folders().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+    let names = files.map(|file| PathBuf::from(file.file_name()));
+    let names: BTreeSet<_> = names.filter(|name| name.extension().is_some_and(|it| it == "so")).collect();
+    for (name, [short, long]) in names.iter().filter_map(|name| Some((name, descriptions(&find(name))?))) {
+        writeln!(text, "  {:36} {}", printable_path(name), printable(short.as_bytes()));
+        long.lines()
+            .filter(|_| is_long)
+            .for_each(|line| writeln!(text, "{:39}{}", "", printable(line.as_bytes())));
+    }
+    text
+}
+
+/// The short and the long one, if the file is a filter.
+fn descriptions(path: &Path) -> Option<[String; 2]> {
+    // Loading runs a library's code, so any other library is left alone.
+    let (bytes, name) = (std::fs::read(path.is_file().then_some(path)?).ok()?, b"filter_event");
+    bytes.windows(name.len()).any(|window| window == name).then_some(())?;
+    let mut long = std::ptr::null();
+    // SAFETY: As in `load`. By the interface, each text is a C string or null.
+    unsafe {
+        let library = ManuallyDrop::new(unix::Library::open(Some(path), unix::RTLD_NOW).ok()?);
+        let describe =
+            library.get::<unsafe extern "C" fn(*mut *const c_char) -> *const c_char>(b"filter_description");
+        let short = describe.map_or(std::ptr::null(), |describe| describe(&raw mut long));
+        Some([short, long].map(|text| {
+            if text.is_null() { String::new() } else { CStr::from_ptr(text).to_string_lossy().into() }
+        }))
+    }
+}
+
+/// A bare name is looked for in those folders, and then left to the loader.
+fn find(file: &Path) -> PathBuf {
+    if file.as_os_str().as_encoded_bytes().contains(&b'/') {
+        return file.into();
+    }
+    folders().map(|folder| folder.join(file)).find(|path| path.is_file()).unwrap_or_else(|| file.into())
 }

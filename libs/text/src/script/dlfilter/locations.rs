@@ -2,31 +2,38 @@
 
 use std::ffi::{CString, c_char};
 
-use rperf::flow::{Address, DirectMapped};
+use rperf::flow::Address;
 use rperf::machine::{BuildId, CpuMode, ImageId};
 use rustc_hash::FxHashMap;
 
 use super::abi::Location;
+use crate::script::cache::AddressCache;
 use crate::script::scope::Scope;
+
+#[derive(Default)]
+pub struct Locations {
+    known: AddressCache<Location>,
+    kept: Kept,
+}
 
 /// What a location points to is kept to the end, so a filter that holds on to a name comes to no harm.
 #[derive(Default)]
-pub struct Locations {
-    known: DirectMapped<((Address, u64), Location), { 1 << 14 }>,
+struct Kept {
     strings: FxHashMap<Box<str>, CString>,
     build_ids: FxHashMap<ImageId, Vec<u8>>,
 }
 
 impl Locations {
     pub fn of(&mut self, scope: &Scope<'_>, address: Address) -> Location {
-        let key = (address, scope.cache_key(address));
-        let hash = address.0 ^ key.1.rotate_left(24);
-        if self.known.slot(hash).0 != key {
-            *self.known.slot_mut(hash) = (key, self.look_up(scope, address));
-        }
-        self.known.slot(hash).1
+        self.known.get(scope, address, || self.kept.look_up(scope, address))
     }
 
+    pub fn c_string(&mut self, text: &str) -> *const c_char {
+        self.kept.c_string(text)
+    }
+}
+
+impl Kept {
     /// As in perf, the addresses of a mapped location count from the start of its file.
     fn look_up(&mut self, scope: &Scope<'_>, address: Address) -> Location {
         let mut location = Location {
@@ -56,7 +63,7 @@ impl Locations {
         location
     }
 
-    pub fn c_string(&mut self, text: &str) -> *const c_char {
+    fn c_string(&mut self, text: &str) -> *const c_char {
         if let Some(known) = self.strings.get(text) {
             return known.as_ptr();
         }

@@ -15,16 +15,16 @@ use std::path::Path;
 use std::ptr::null_mut;
 
 use rperf::flow::{Address, Totals};
-use rperf::perf_data::{self as data, Body, Event, SampleType};
-use rperf::{Format, Item, Recorded, Renderer, Sample, Trace};
+use rperf::perf_data::{self as data, Event, SampleType};
+use rperf::{Format, Recorded, Sample, Stacks, Trace};
 
 use self::callbacks::{Current, Host};
 use self::library::Library;
+pub use self::library::list_dlfilters;
 use self::samples::Arrays;
 pub use self::stdout::CStdout;
 use super::instruction::Isa;
 use super::line::Who;
-use super::page::Page;
 use super::printer::Printer;
 use super::scope::Scope;
 use crate::Error;
@@ -93,67 +93,51 @@ impl<'a> Dlfilter<'a> {
         }
     }
 
-    /// Hands `deliver` a page for each item that is to be printed.
+    /// Does the `work` of the pass between the filter's `start` and `stop`.
     pub fn run(
         mut self,
         mut pass: rperf::Options,
-        mut deliver: impl FnMut(&mut Page) -> Result<(), Error>,
+        work: impl FnOnce(&rperf::Options, &mut Self) -> Result<Totals, Error>,
     ) -> Result<Totals, Error> {
         self.widen(&mut pass);
-        let (printer, context) = (self.printer, self.host.as_context());
+        let context = self.host.as_context();
         // SAFETY: The pointers last for the call, and the context until after `stop`.
         let status = self.library.start.map(|start| unsafe { start(&raw mut self.data, context) });
         self.check("start", status, |status| status != 0)?;
-        let (mut page, mut scratch) = (Page::default(), printer.scratch());
-        let totals = printer.recording.try_for_each(&pass, |item| {
-            // As in perf, trace errors and side-band records go past the filter.
-            if let Item::Record(recorded) = item
-                && let Ok(Body::Sample(sample)) = recorded.record.parse()
-            {
-                for (recorded, sample) in printer.split(recorded, sample) {
-                    if self.keeps_recorded(&recorded, &sample)? {
-                        printer.sample(
-                            &mut page,
-                            &mut scratch.caches,
-                            &mut scratch.callchains,
-                            &recorded,
-                            &sample,
-                        );
-                        deliver(&mut page)?;
-                    }
-                }
-            } else if self.keeps_traced(&item)? {
-                printer.item(&mut page, &mut scratch, item);
-                deliver(&mut page)?;
-            }
-            // A filter that prints, and keeps nothing, must also end when no one reads any more.
-            Ok(CStdout::check()?)
-        });
+        let totals = work(&pass, &mut self);
         // SAFETY: As for `start`.
         let status = self.library.stop.map(|stop| unsafe { stop(self.data, context) });
         let stopped = self.check("stop", status, c_int::is_negative);
         totals.and_then(|totals| stopped.and(Ok(totals)))
     }
 
-    fn keeps_recorded(&mut self, recorded: &Recorded<'_>, sample: &data::Sample<'_>) -> Result<bool, Error> {
+    /// The sample `is_open` unless the [gate](super::gate) leaves it out.
+    pub fn keeps_recorded(
+        &mut self,
+        recorded: &Recorded<'_>,
+        sample: &data::Sample<'_>,
+        is_open: bool,
+    ) -> Result<bool, Error> {
         let (index, mut placeholder) = (recorded.id.event, None);
         let told = self.arrays.recorded(recorded, sample, self.events[index].0);
         let (who, scope) = self.printer.origin(recorded, &mut placeholder);
-        self.ask(told, index, &who, scope, None)
+        self.ask(told, index, &who, scope, None, is_open)
     }
 
-    fn keeps_traced(&mut self, item: &Item<'_>) -> Result<bool, Error> {
-        let Item::Sample(sample, stacks) = *item else { return Ok(true) };
+    pub fn keeps_traced(
+        &mut self,
+        sample: &Sample,
+        stacks: Stacks<'_>,
+        event: usize,
+        is_open: bool,
+    ) -> Result<bool, Error> {
         let printer = self.printer;
-        let Some(event) = printer.synthetic.index_of(sample.kind, printer.recorded.len()) else {
-            return Ok(true);
-        };
         if self.time_comes_first && !printer.filter.keeps_time(sample.time) {
             return Ok(false);
         }
         let ((Event { attr, .. }, _, id), scope) = (self.events[event], printer.scope_of(sample));
-        let told = self.arrays.traced(sample, stacks, attr, scope.mode, id);
-        self.ask(told, event, &printer.who(sample), scope, Some(sample))
+        let told = self.arrays.traced(sample, stacks, attr, scope, id);
+        self.ask(told, event, &printer.who(sample), scope, Some(sample), is_open)
     }
 
     /// Calls the early filter, then applies the options that choose samples, and then calls the other.
@@ -164,6 +148,7 @@ impl<'a> Dlfilter<'a> {
         who: &Who<'_>,
         scope: Scope<'a>,
         traced: Option<&Sample>,
+        is_open: bool,
     ) -> Result<bool, Error> {
         let (filter, (Event { attr, .. }, name, _)) = (&self.printer.filter, self.events[event]);
         if !self.printer.shows(scope.mode) {
@@ -173,7 +158,8 @@ impl<'a> Dlfilter<'a> {
             self.printer.layouts[event].locates_addr && attr.sample_type.contains(SampleType::ADDR);
         let Who { comm, pid, tid, cpu } = *who;
         let told = abi::Sample { pid, tid, cpu, event: name, addr_correlates_sym: has_target.into(), ..told };
-        let is_filtered = !filter.keeps(&Who { cpu: -1, ..*who });
+        let is_filtered =
+            !(filter.keeps_thread(comm, pid, tid) && self.printer.keeps_code(&scope, Address(told.ip)));
         let (ip, addr) = (Address(told.ip), has_target.then_some(Address(told.addr)));
         let (length, set) = traced.map_or((0, None), |sample| (sample.length, sample.set));
         let current = Current { scope, event, ip, addr, length, set, comm, is_filtered };
@@ -188,6 +174,7 @@ impl<'a> Dlfilter<'a> {
         let has_time = attr.sample_type.contains(SampleType::TIME);
         Ok(passes("filter_event_early", self.library.filter_event_early)?
             && !is_filtered
+            && is_open
             && filter.keeps_cpu(cpu)
             && (!has_time || filter.keeps_time(told.time))
             && passes("filter_event", self.library.filter_event)?)

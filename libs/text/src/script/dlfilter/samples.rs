@@ -3,16 +3,15 @@
 use std::ptr::null;
 
 use rperf::flow::BranchFlags;
-use rperf::machine::CpuMode;
 use rperf::perf_data::{self as data, Attr, Branch, Event, Misc, SampleType};
 use rperf::{Pebs, Recorded, Sample, SampleKind, Stacks};
 
 use super::abi;
+use crate::script::data_source;
+use crate::script::scope::Scope;
 
 /// What perf puts in a member that the sample has no value for.
 const ABSENT: u64 = u64::MAX;
-/// A `perf_mem_data_src` with "not available" for the operation, level, snoop, lock, TLB and level number.
-const NO_DATA_SOURCE: u64 = 1 | 1 << 5 | 1 << 19 | 1 << 24 | 1 << 26 | 0xf << 33;
 
 /// The arrays that the latest sample points to, aligned and in this machine's byte order.
 #[derive(Default)]
@@ -29,7 +28,7 @@ impl Arrays {
         sample: &Sample,
         stacks: Stacks<'_>,
         attr: &Attr,
-        mode: CpuMode,
+        scope: Scope<'_>,
         id: u64,
     ) -> abi::Sample {
         let (insn_cnt, cyc_cnt) = stacks.ipc.map_or((0, 0), |ipc| (ipc.instructions, ipc.cycles));
@@ -43,13 +42,13 @@ impl Arrays {
             insn_cnt,
             cyc_cnt,
             flags: (sample.flags - BranchFlags::PREDICTION).bits(),
-            misc: Misc::from(recorded_mode(mode)).0,
+            misc: scope.misc().0,
             ..abi::Sample::default()
         };
         if let SampleKind::Pebs { .. } = sample.kind {
             let record = Pebs(stacks.data);
             ((told.weight, told.ins_lat), told.transaction) = (record.latencies(), record.transaction());
-            told.data_src = NO_DATA_SOURCE;
+            told.data_src = data_source::NONE;
         }
         sample.raw_data(stacks.data, &mut self.raw);
         self.attach(told, attr, stacks, &data::Sample::default())
@@ -77,7 +76,7 @@ impl Arrays {
             ins_lat: parts as u16,
             p_stage_cyc: (parts >> 16) as u16,
             transaction: sample.transaction,
-            data_src: if has_source { sample.data_source } else { NO_DATA_SOURCE },
+            data_src: if has_source { sample.data_source } else { data_source::NONE },
             phys_addr: sample.physical_addr,
             data_page_size: sample.data_page_size,
             code_page_size: sample.code_page_size,
@@ -126,14 +125,4 @@ impl Arrays {
 /// An array that the event does not have is null, unlike one that happens to be empty.
 fn start<T>(array: &[T], event_has_it: bool) -> *const T {
     if array.is_empty() && !event_has_it { null() } else { array.as_ptr() }
-}
-
-fn recorded_mode(mode: CpuMode) -> data::CpuMode {
-    match mode {
-        CpuMode::User => data::CpuMode::User,
-        CpuMode::Kernel => data::CpuMode::Kernel,
-        CpuMode::GuestUser => data::CpuMode::GuestUser,
-        CpuMode::GuestKernel => data::CpuMode::GuestKernel,
-        CpuMode::Other => data::CpuMode::Hypervisor,
-    }
 }

@@ -1,27 +1,44 @@
-//! The field `trace`: a tracepoint's values, as `name=value`.
+//! The field `trace`: a tracepoint's values, in the words of its own `print fmt`.
 
-use rperf::perf_data::{Tracepoint, TracepointField, TracepointValue};
+mod evaluate;
+mod expression;
+mod printf;
+mod tokens;
+
+use rperf::machine::Machine;
+use rperf::perf_data::{Tracepoint, TracepointValue};
 use serde_json::Value;
 
+use self::evaluate::Evaluator;
+use self::expression::Expression;
 use crate::text::{Text, printable};
 
-/// The fields of one event, with their names as safe text.
 #[derive(Debug)]
-pub struct TraceFields(Vec<(String, TracepointField)>);
+pub struct TraceFields {
+    tracepoint: Tracepoint,
+    /// The format and its arguments, if they are C that is understood.
+    print_format: Option<Vec<Expression>>,
+}
 
 impl TraceFields {
     pub fn new(tracepoint: &Tracepoint) -> Self {
-        Self(
-            tracepoint
-                .fields()
-                .map(|(name, field)| (printable(name.as_bytes()).into_owned(), field))
-                .collect(),
-        )
+        Self { tracepoint: tracepoint.clone(), print_format: expression::parse(tracepoint) }
     }
 
-    pub fn write(&self, text: &mut Text, raw: &[u8]) {
-        for (index, (name, field)) in self.0.iter().enumerate() {
-            text.put(if index == 0 { "" } else { " " }).put(name).put("=");
+    /// If the format is not understood, each field is `name=value`.
+    pub fn write(&self, text: &mut Text, machine: &Machine, raw: &[u8]) {
+        let evaluator = Evaluator { tracepoint: &self.tracepoint, machine, raw };
+        if let Some(words) = self.print_format.as_ref().and_then(|format| printf::format(&evaluator, format))
+        {
+            for (index, part) in
+                words.strip_suffix(b"\n").unwrap_or(&words).split(|&byte| byte == b'\t').enumerate()
+            {
+                text.put(if index == 0 { "" } else { "\t" }).put(&*printable(part));
+            }
+            return;
+        }
+        for (index, (name, field)) in self.tracepoint.fields().enumerate() {
+            text.put(if index == 0 { "" } else { " " }).put(&*printable(name.as_bytes())).put("=");
             match field.value(raw) {
                 Some(value) => write_value(text, value),
                 None => text.put("?"),
@@ -30,7 +47,10 @@ impl TraceFields {
     }
 
     pub fn json(&self, raw: &[u8]) -> Value {
-        self.0.iter().map(|(name, field)| (name, field.value(raw).map(json_value))).collect()
+        self.tracepoint
+            .fields()
+            .map(|(name, field)| (printable(name.as_bytes()), field.value(raw).map(json_value)))
+            .collect()
     }
 }
 

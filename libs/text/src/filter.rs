@@ -1,0 +1,106 @@
+//! The options that choose samples.
+
+use std::ops::RangeInclusive;
+
+use rperf::Recording;
+use rperf::flow::Address;
+use rperf::machine::Image;
+use rperf::perf_data::SampleType;
+
+use crate::{Error, TimeRanges};
+
+/// The samples to keep. An empty list keeps all.
+#[derive(Clone, Debug, Default)]
+pub struct FilterOptions {
+    /// CPUs.
+    pub cpu: Vec<RangeInclusive<i32>>,
+    /// Processes.
+    pub pid: Vec<i32>,
+    /// Threads.
+    pub tid: Vec<i32>,
+    /// The names of threads.
+    pub comms: Vec<String>,
+    /// Times.
+    pub time: Option<TimeRanges>,
+    /// Binaries, by their name or their recorded path.
+    pub dsos: Vec<String>,
+    /// Functions by name, and addresses in hexadecimal.
+    pub symbols: Vec<String>,
+    /// How many bytes each of those addresses stands for, if more than one.
+    pub addr_range: u64,
+}
+
+pub(crate) struct Filter<'a> {
+    options: &'a FilterOptions,
+    times: Vec<RangeInclusive<u64>>,
+    addresses: Vec<Address>,
+}
+
+impl<'a> Filter<'a> {
+    pub fn new(options: &'a FilterOptions, recording: &Recording) -> Result<Self, Error> {
+        let (data, refuse) = (recording.perf_data(), |cause: &str| Error::Failed(cause.to_owned()));
+        let mut events = data.into_iter().flat_map(|data| data.events());
+        if !options.cpu.is_empty() && !events.any(|event| event.attr.sample_type.contains(SampleType::CPU)) {
+            return Err(refuse("the recording does not say which CPU ran what, so -C cannot be used"));
+        }
+        let sample_times = data.and_then(|data| data.features().sample_time);
+        let times = options.time.as_ref().map_or(Some(Vec::new()), |ranges| ranges.resolve(sample_times));
+        let times = times.ok_or_else(|| {
+            refuse("the recording has no times of a first and last sample, so give --time in seconds")
+        })?;
+        // A word such as `add` is a name and an address.
+        let address =
+            |word: &String| u64::from_str_radix(word.to_lowercase().trim_start_matches("0x"), 16).ok();
+        Ok(Self {
+            options,
+            times,
+            addresses: options.symbols.iter().filter_map(address).map(Address).collect(),
+        })
+    }
+
+    /// Tells the library which trace it need not decode.
+    pub fn narrow(&self, filter: &mut rperf::Filter) {
+        let FilterOptions { cpu, pid, tid, .. } = self.options;
+        (filter.cpus, filter.pids, filter.tids, filter.times) =
+            (cpu.clone(), pid.clone(), tid.clone(), self.times.clone());
+    }
+
+    pub fn keeps_cpu(&self, cpu: i32) -> bool {
+        let cpus = &self.options.cpu;
+        cpus.is_empty() || cpu == -1 || cpus.iter().any(|range| range.contains(&cpu))
+    }
+
+    pub fn keeps_thread(&self, comm: &str, pid: i32, tid: i32) -> bool {
+        let FilterOptions { pid: pids, tid: tids, comms, .. } = self.options;
+        (pids.is_empty() || pids.contains(&pid))
+            && (tids.is_empty() || tids.contains(&tid))
+            && allows(comms, comm)
+    }
+
+    #[inline]
+    pub fn keeps_time(&self, time: u64) -> bool {
+        self.times.is_empty() || time == 0 || self.times.iter().any(|range| range.contains(&time))
+    }
+
+    pub fn has_addresses(&self) -> bool {
+        !self.addresses.is_empty()
+    }
+
+    #[inline]
+    pub fn chooses_code(&self) -> bool {
+        !(self.options.dsos.is_empty() && self.options.symbols.is_empty())
+    }
+
+    pub fn keeps_code(&self, image: Option<&Image>, function: Option<&str>, address: Address) -> bool {
+        let FilterOptions { dsos, symbols, addr_range, .. } = self.options;
+        let is_near = |&start: &Address| address >= start && address.since(start) < (*addr_range).max(1);
+        let is_chosen = |image: &Image| allows(dsos, image.name()) || allows(dsos, &image.short_name());
+        image.map_or(dsos.is_empty(), is_chosen)
+            && (function.map_or(symbols.is_empty(), |name| allows(symbols, name))
+                || self.addresses.iter().any(is_near))
+    }
+}
+
+fn allows(names: &[String], name: &str) -> bool {
+    names.is_empty() || names.iter().any(|wanted| wanted == name)
+}
