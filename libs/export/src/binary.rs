@@ -1,7 +1,7 @@
 //! Finds the binary that `--binary` names among those of a recording.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io::Read;
 use std::path::Path;
@@ -22,7 +22,7 @@ pub struct Binary<'r> {
     pub image: &'r Image,
     /// One of the maps that show it.
     pub map: MapId,
-    images: Vec<ImageId>,
+    pub images: BTreeSet<ImageId>,
     instructions: u64,
 }
 
@@ -65,12 +65,10 @@ pub fn all_that_ran<'r>(machine: &'r Machine, counts: &Counts) -> Vec<Binary<'r>
             machine,
             image,
             map,
-            images: Vec::new(),
+            images: BTreeSet::new(),
             instructions: 0,
         });
-        if !binary.images.contains(&id) {
-            binary.images.push(id);
-        }
+        binary.images.insert(id);
         binary.instructions += instructions;
     }
     let mut binaries: Vec<_> = binaries.into_values().collect();
@@ -86,6 +84,7 @@ fn build_id(image: &Image) -> Option<BuildId> {
 pub struct Choice<'r> {
     machine: &'r Machine,
     name: String,
+    /// In order.
     images: Vec<ImageId>,
 }
 
@@ -120,7 +119,8 @@ impl<'r> Choice<'r> {
 
     /// The one of them that the trace shows.
     pub fn that_ran(self, counts: &Counts) -> Result<Binary<'r>, Error> {
-        let is_chosen = |binary: &Binary<'_>| binary.images.iter().any(|id| self.images.contains(id));
+        let is_chosen =
+            |binary: &Binary<'_>| binary.images.iter().any(|id| self.images.binary_search(id).is_ok());
         let (mut chosen, others): (Vec<_>, Vec<_>) =
             all_that_ran(self.machine, counts).into_iter().partition(is_chosen);
         let (name, image) = (&self.name, self.machine.image(self.images[0]));

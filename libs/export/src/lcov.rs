@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rperf::flow::{BranchFlags, FileOffset, InstructionSet, Transfer};
 use rperf::machine::{LineRow, LineRows};
-use rperf::profile::{Counts, owner_of_cold_part};
+use rperf::profile::{CodeLocation, Counts, owner_of_cold_part};
 use rperf_text::printable;
 use rustc_hash::FxHashMap;
 
@@ -33,21 +33,27 @@ struct Ran<'a> {
     jumps: FxHashMap<FileOffset, Vec<(FileOffset, u64)>>,
 }
 
-/// The source files of each binary, by its [identity](Binary::identity) and in the order in which they came.
 #[derive(Default)]
-pub struct Coverage(Vec<(String, BTreeMap<Box<str>, Source>)>);
+pub struct Coverage {
+    /// The source files of each binary, in the order in which they came.
+    binaries: Vec<BTreeMap<Box<str>, Source>>,
+    /// By a binary's [identity](Binary::identity).
+    indexes: FxHashMap<String, usize>,
+}
 
 impl Coverage {
     pub fn add(&mut self, binaries: &[Binary<'_>], counts: &Counts) -> Result<(), Error> {
         let mut has_lines = false;
-        for (binary, rows) in binaries.iter().filter_map(|binary| Some((binary, binary.image.line_rows()?))) {
-            let (identity, sources) = (binary.identity(), Ran::new(binary, counts).cover(&rows));
+        for ran in Ran::of_each(binaries, counts) {
+            let Some(rows) = ran.binary.image.line_rows() else { continue };
+            let sources = ran.cover(&rows);
             has_lines |= !sources.is_empty();
-            match self.0.iter_mut().find(|(known, _)| *known == identity) {
-                Some((_, sums)) => {
+            let index = *self.indexes.entry(ran.binary.identity()).or_insert(self.binaries.len());
+            match self.binaries.get_mut(index) {
+                Some(sums) => {
                     sources.into_iter().for_each(|(path, more)| sums.entry(path).or_default().add(more, true))
                 }
-                None => self.0.push((identity, sources)),
+                None => self.binaries.push(sources),
             }
         }
         if !has_lines {
@@ -64,7 +70,7 @@ impl Coverage {
 
     pub fn write(self, out: &mut impl Write) -> io::Result<()> {
         let mut all = BTreeMap::<_, Source>::new();
-        for (path, more) in self.0.into_iter().flat_map(|(_, sources)| sources) {
+        for (path, more) in self.binaries.into_iter().flatten() {
             all.entry(path).or_default().add(more, false);
         }
         all.iter().try_for_each(|(path, source)| source.write(path, out))
@@ -72,30 +78,35 @@ impl Coverage {
 }
 
 impl<'a> Ran<'a> {
-    fn new(binary: &'a Binary<'a>, counts: &Counts) -> Self {
-        let mut ran = Self {
-            binary,
-            instructions: BTreeMap::new(),
-            taken: FxHashMap::default(),
-            jumps: FxHashMap::default(),
+    fn of_each(binaries: &'a [Binary<'a>], counts: &Counts) -> Vec<Self> {
+        let new = |binary| {
+            let (instructions, taken, jumps) = Default::default();
+            Self { binary, instructions, taken, jumps }
+        };
+        let mut all: Vec<_> = binaries.iter().map(new).collect();
+        let owners = binaries
+            .iter()
+            .enumerate()
+            .flat_map(|(index, it)| it.images.iter().map(move |&image| (image, index)));
+        let owners: FxHashMap<_, _> = owners.collect();
+        let find = |site: CodeLocation| {
+            let map = binaries.first()?.machine.map(site.map);
+            Some((*owners.get(&map.image)?, map.file_offset(site.address)))
         };
         for instruction in &counts.instructions {
-            if let Some(offset) = binary.offset(instruction.site) {
-                *ran.instructions.entry(offset).or_default() += instruction.count;
+            if let Some((owner, offset)) = find(instruction.site) {
+                *all[owner].instructions.entry(offset).or_default() += instruction.count;
             }
         }
         for branch in &counts.branches {
-            let Some(from) = binary.offset(branch.from) else { continue };
-            *ran.taken.entry(from).or_default() += branch.count;
-            if let Some(to) = branch
-                .to
-                .and_then(|to| binary.offset(to))
-                .filter(|_| !branch.flags.contains(BranchFlags::CALL))
-            {
-                ran.jumps.entry(to).or_default().push((from, branch.count));
+            let Some((owner, from)) = find(branch.from) else { continue };
+            *all[owner].taken.entry(from).or_default() += branch.count;
+            let jump = branch.to.and_then(find).filter(|_| !branch.flags.contains(BranchFlags::CALL));
+            if let Some((_, to)) = jump.filter(|&(other, _)| other == owner) {
+                all[owner].jumps.entry(to).or_default().push((from, branch.count));
             }
         }
-        ran
+        all
     }
 
     fn count(&self, offset: FileOffset) -> u64 {

@@ -1,12 +1,13 @@
 //! Explains lost trace.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rperf::Recording;
 use rperf::flow::{Fault, Loss, Totals};
 use rperf::machine::{Image, ImageId, Machine, Missing};
 
-use crate::text::counted;
+use crate::text::{counted, grouped};
 
 /// A [`Fault`] as a user sees it: one for each file, however often it was mapped. In the order of the report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -182,10 +183,42 @@ pub fn cost(recording: &Recording, cause: Cause, loss: &Loss) -> String {
     }
 }
 
-/// One warning for each cause.
+/// More missing binaries than this share one warning.
+const MOST_EXPLAINED: usize = 3;
+const MOST_LISTED: usize = 10;
+
+/// One warning in place of those for many missing binaries. Each comes with a weight, and with words for that.
+pub(crate) fn table(machine: &Machine, lack: &str, mut rows: Vec<(ImageId, u64, String)>) -> Option<String> {
+    let count = Some(rows.len()).filter(|&count| count > MOST_EXPLAINED)?;
+    rows.sort_by_key(|&(image, weight, _)| (Reverse(weight), image));
+    rows.truncate(MOST_LISTED);
+    let width = rows.iter().map(|&(image, ..)| machine.image(image).name().chars().count()).max()?;
+    let row = |(image, _, cost): &(ImageId, u64, String)| {
+        format!("  {:width$}  {cost}\n", machine.image(*image).name())
+    };
+    Some(format!(
+        "{lack} in {} missing or wrong binaries, most of all in these\n{}  \
+         `rperf-decode info` lists all, with the places that were searched. Supply them with --symfs DIR or --buildid-dir DIR.",
+        grouped(count as u64),
+        rows.iter().map(row).collect::<String>()
+    ))
+}
+
+/// One warning for each cause, but one for many missing binaries.
 pub fn warnings(recording: &Recording, totals: &Totals) -> Vec<String> {
     let (machine, mut warnings) = (recording.machine(), Vec::new());
-    for (cause, loss) in by_cause(machine, totals) {
+    let mut causes = by_cause(machine, totals);
+    let missing = causes.iter().filter_map(|(&cause, loss)| match cause {
+        Cause::MissingFile(image) => {
+            Some((image, loss.bytes.saturating_add(loss.gaps), cost(recording, cause, loss)))
+        }
+        _ => None,
+    });
+    if let Some(table) = table(machine, "trace was lost", missing.collect()) {
+        warnings.push(table);
+        causes.retain(|cause, _| !matches!(cause, Cause::MissingFile(_)));
+    }
+    for (cause, loss) in causes {
         let mut lines = vec![format!("{}: {}", cause.title(machine), cost(recording, cause, &loss))];
         lines.extend(cause.image(machine).map(search));
         let (offset, address) = (loss.first_offset, loss.first_address);

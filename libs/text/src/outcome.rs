@@ -24,15 +24,22 @@ pub struct Outcome {
 
 impl Outcome {
     /// A warning for each missing binary in which a name was wanted, unless it gets one for the trace lost in it.
+    /// Many of them share one.
     pub fn missing_symbols(&self, machine: &Machine) -> Vec<String> {
         let losses = losses::by_cause(machine, &self.totals);
         let is_told =
             |id| losses.contains_key(&Cause::MissingFile(id)) || losses.contains_key(&Cause::KernelCode(id));
         let images = (0..).map(ImageId).zip(machine.images());
+        let mut missed: Vec<_> =
+            images.filter(|&(id, image)| image.has_missed_symbols() && !is_told(id)).collect();
+        let places =
+            |id| self.nameless.get(&id).map_or("some addresses".into(), |&count| counted(count, "sample"));
+        let programs = missed.iter().filter(|(_, image)| !image.is_kernel());
+        let rows = programs.map(|&(id, _)| (id, self.nameless.get(&id).copied().unwrap_or(0), places(id)));
+        let table = losses::table(machine, "symbols are lacking", rows.collect());
+        missed.retain(|(_, image)| table.is_none() || image.is_kernel());
         let warning = |(id, image): (ImageId, &Image)| {
-            let cause = Cause::MissingFile(id);
-            let places =
-                self.nameless.get(&id).map_or("some addresses".into(), |&count| counted(count, "sample"));
+            let (cause, places) = (Cause::MissingFile(id), places(id));
             let advice = match image.is_kernel() {
                 true => {
                     "Supply the recorded kernel's symbols with --kallsyms FILE or --vmlinux FILE, and its modules with --symfs DIR."
@@ -45,7 +52,7 @@ impl Outcome {
                 losses::search(image)
             )
         };
-        images.filter(|&(id, image)| image.has_missed_symbols() && !is_told(id)).map(warning).collect()
+        table.into_iter().chain(missed.into_iter().map(warning)).collect()
     }
 }
 

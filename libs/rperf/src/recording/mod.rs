@@ -12,7 +12,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use rperf_files::Inputs;
 use rperf_flow::{Address, Code, Context, Fault, MapId, Totals, TraceOffset};
@@ -44,6 +44,8 @@ pub struct Recording {
     warnings: Vec<String>,
     dropped: Totals,
     decoded_bytes: Arc<AtomicU64>,
+    /// How many of the first images are known to be the kernel's or missing.
+    useless_images: Arc<AtomicU32>,
     functions: Arc<Functions>,
 }
 
@@ -83,7 +85,7 @@ impl Recording {
         warnings.extend_from_slice(code.machine.warnings());
         let (input, code, side_band, trace) =
             (input.into(), code.into(), side_band.into(), trace.map(Arc::new));
-        let (decoded_bytes, functions) = Default::default();
+        let (decoded_bytes, useless_images, functions) = Default::default();
         Ok(Self {
             name,
             input,
@@ -94,6 +96,7 @@ impl Recording {
             warnings,
             dropped,
             decoded_bytes,
+            useless_images,
             functions,
         })
     }
@@ -219,8 +222,13 @@ impl Recording {
         if machine.image(image).location() == Err(&Missing::Guest) {
             return u64::MAX;
         }
-        let mut earlier = machine.images()[..image.0 as usize].iter().filter(|earlier| !earlier.is_kernel());
-        let knew_machine = earlier.any(|earlier| earlier.name() == "[vdso]" || earlier.bytes().is_ok());
+        let tells_machine = |id: &u32| {
+            let earlier = machine.image(ImageId(*id));
+            !earlier.is_kernel() && (earlier.name() == "[vdso]" || earlier.bytes().is_ok())
+        };
+        let first = (self.useless_images.load(Ordering::Relaxed)..image.0).find(tells_machine);
+        self.useless_images.fetch_max(first.unwrap_or(image.0), Ordering::Relaxed);
+        let knew_machine = first.is_some();
         if knew_machine && !machine.image(image).is_kernel() { 2 } else { 1 }
     }
 

@@ -177,3 +177,29 @@ fn a_bad_header_costs_only_its_record() {
     assert_every_command_tells(&folder, &["bundle -o cut --cpu 0"], "is not a possible size");
     assert_holds(&run(&mut command_in(folder.path(), "stats --symfs root")).stdout, &["instructions 100\n"]);
 }
+
+#[test]
+fn many_missing_binaries_share_a_table_of_the_costliest() {
+    let numbers = || 1..=12;
+    let images = numbers().map(|n| {
+        format!("[image /lib/{n}.so at={n}00000 file=missing]\nf{n}: ret\n").replace("at=", "at=0x")
+    });
+    let samples = numbers().flat_map(|n| (0..n).map(move |time| format!("{} sample f{n}\n", 100 * n + time)));
+    let traces =
+        numbers().map(|n| format!("psb; tsc {}; psbend; pge f{n}; {}pgd\n", 5000 * n, "tnt T; ".repeat(n)));
+    let [images, samples, traces] = [images.collect::<String>(), samples.collect(), traces.collect()];
+    let folder = build(&format!("{images}[events]\n{samples}[intel-pt]\n{traces}psb; tsc 90000; psbend"));
+    for (command, first) in
+        [("stats", "trace was lost in 12"), ("script --no-itrace", "symbols are lacking in 12")]
+    {
+        let stderr = run(&mut command_in(folder.path(), &format!("{command} --symfs root"))).stderr;
+        let named: Vec<_> =
+            stderr.lines().filter_map(|line| line.strip_prefix("  /lib/")?.split('.').next()).collect();
+        assert_holds(&stderr, &[first]);
+        assert_eq!((named.len(), named.last(), stderr.lines().count()), (10, Some(&"3"), 12), "{stderr}");
+    }
+    assert_eq!(
+        run(&mut command_in(folder.path(), "info --symfs root")).stdout.matches("MISSING").count(),
+        12
+    );
+}
