@@ -220,7 +220,7 @@ impl<'r> Locator<'r> {
             SampleKind::Branch if self.is_stepped => {
                 let from = std::mem::replace(&mut own, frame(addr));
                 let is_call =
-                    flags.is_ordinary() && traced::is_call(machine, flags, (from.map?, ip), (own.map?, addr));
+                    flags.is_ordinary() && self.recording.is_call(flags, (from.map?, ip), (own.map?, addr));
                 is_call.then_some(first_exact + 1)?
             }
             kind => self.synthetic.index_of(kind, self.recorded.len())?,

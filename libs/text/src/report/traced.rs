@@ -1,7 +1,7 @@
 //! The tables of a trace: every instruction, and every call.
 
 use rperf::Recording;
-use rperf::flow::{Address, BranchFlags, MapId, Totals};
+use rperf::flow::{Address, Totals};
 use rperf::machine::{CpuMode, ImageId, Machine};
 use rperf::profile::{self, BranchCount, CallTree, CodeLocation, NamedThread};
 use rustc_hash::FxHashMap;
@@ -58,7 +58,7 @@ pub fn profile(
         }
         for &BranchCount { from, to, flags, count, .. } in &counts.branches {
             if let Some(to) =
-                to.filter(|to| is_call(machine, flags, (from.map, from.address), (to.map, to.address)))
+                to.filter(|to| recording.is_call(flags, (from.map, from.address), (to.map, to.address)))
             {
                 add(&mut calls, to, count);
             }
@@ -130,16 +130,6 @@ fn add_children(table: &mut Table, tree: &CallTree<'_>, rows: &[Option<usize>]) 
 enum Step {
     Enter(usize),
     Close(usize),
-}
-
-/// Whether a taken branch is a call, or a jump from another function to a function's start: a tail call, or a stub's.
-pub fn is_call(machine: &Machine, flags: BranchFlags, from: (MapId, Address), to: (MapId, Address)) -> bool {
-    let function = |(id, address): (MapId, Address)| {
-        let (map, start) = (machine.map(id), machine.symbol(id, address)?.start);
-        Some(((map.image, map.file_offset(start)), start == address))
-    };
-    let enters = |(callee, is_start)| is_start && function(from).is_none_or(|(caller, _)| caller != callee);
-    flags.contains(BranchFlags::CALL) || function(to).is_some_and(enters)
 }
 
 fn mode(machine: &Machine, image: Option<ImageId>) -> CpuMode {
