@@ -49,11 +49,11 @@ impl CallEvent {
         Self { packed: u64::from(position) << 32 | u64::from(low), site }
     }
 
-    /// The same event, so many instructions later.
+    /// The same event, so many instructions later, in code that lies so many bytes higher.
     #[inline]
     #[must_use]
-    pub fn later(self, instructions: u32) -> Self {
-        Self { packed: self.packed.wrapping_add(u64::from(instructions) << 32), ..self }
+    pub fn moved(self, instructions: u32, bytes: u64) -> Self {
+        Self { packed: self.packed.wrapping_add(u64::from(instructions) << 32), site: self.site.plus(bytes) }
     }
 
     #[inline]

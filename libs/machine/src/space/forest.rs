@@ -26,6 +26,8 @@ impl Tree {
 
 #[derive(Clone, Copy, Debug)]
 struct Node {
+    /// That of its map, so that a search reads no map but the last.
+    end: Address,
     map: MapId,
     priority: u32,
     left: u32,
@@ -73,7 +75,7 @@ impl Forest {
     fn first_ending_after(&self, tree: Tree, address: Address) -> Option<MapId> {
         let (mut at, mut found) = (tree.root, None);
         while let Some(node) = self.nodes.get(at as usize) {
-            if self.map(node.map).end > address {
+            if node.end > address {
                 (at, found) = (node.left, Some(node.map));
             } else {
                 at = node.right;
@@ -128,6 +130,7 @@ impl Forest {
         self.maps.push(map);
         self.origins.push(origin);
         self.push(Node {
+            end: map.end,
             map: id,
             priority: self.priorities.hash_one(id) as u32,
             left: NO_NODE,

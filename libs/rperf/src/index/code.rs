@@ -25,6 +25,11 @@ impl MachineCode {
         Self { regions: regions.collect(), machine }
     }
 
+    /// [`Mapping::region`] alone.
+    pub(crate) fn region(&self, map: MapId) -> u32 {
+        self.regions[map.0 as usize]
+    }
+
     /// The context of `thread` at a moment, and the moment at which it ends, which is `until` at the latest.
     pub(crate) fn context(&self, thread: Option<ThreadId>, at: Moment, until: Moment) -> (Context, Moment) {
         let (space, remapped) = self.machine.space(thread, at);
@@ -51,7 +56,7 @@ impl Code for MachineCode {
         Mapping {
             start: map.start,
             size: map.end.since(map.start),
-            region: self.regions[id.0 as usize],
+            region: self.region(id),
             bytes: self.machine.code(id).ok(),
             holes: self.machine.holes(id),
         }

@@ -1,6 +1,7 @@
 //! Remembers the call events of each distinct step, so that a step costs one lookup.
 
 use rperf_flow::{BlockRef, Step};
+use rperf_machine::Map;
 use rperf_thread_stack::CallEvent;
 
 use super::step_table::{Key, StepTable, Value, WholeLine};
@@ -8,7 +9,7 @@ use super::step_table::{Key, StepTable, Value, WholeLine};
 /// So many events are gathered before they are added to a path.
 const GATHERED: usize = 256;
 
-/// The events of one step, with positions that count from its start.
+/// The events of one step, with positions that count from its start, and sites that count from that of its mapping.
 #[derive(Clone, Copy, Default)]
 struct Entry {
     events: [CallEvent; 2],
@@ -19,6 +20,11 @@ struct Entry {
 
 impl Value for Entry {
     type Alignment = WholeLine;
+}
+
+#[inline]
+fn base(maps: &[Map], step: &Step) -> u64 {
+    maps[step.start.map.0 as usize].start.0
 }
 
 #[derive(Default)]
@@ -34,8 +40,16 @@ impl CallEventCache {
     }
 
     /// `step` began at `position`, led to `next`, and had these events.
-    pub(super) fn insert(&mut self, step: &Step, next: BlockRef, position: u32, events: &[CallEvent]) {
-        let own = events.iter().map(|event| event.later(position.wrapping_neg()));
+    pub(super) fn insert(
+        &mut self,
+        step: &Step,
+        next: BlockRef,
+        maps: &[Map],
+        position: u32,
+        events: &[CallEvent],
+    ) {
+        let own =
+            events.iter().map(|event| event.moved(position.wrapping_neg(), base(maps, step).wrapping_neg()));
         let mut entry = Entry::default();
         if events.len() <= entry.events.len() {
             entry.events.iter_mut().zip(own).for_each(|(slot, event)| *slot = event);
@@ -51,6 +65,7 @@ impl CallEventCache {
     pub(super) fn append(
         &mut self,
         steps: &[Step],
+        maps: &[Map],
         position: &mut u32,
         events: &mut Vec<CallEvent>,
     ) -> usize {
@@ -59,17 +74,25 @@ impl CallEventCache {
             && let Some(&mut Entry { long, .. }) = self.table.view().get(Key::new(step, next.start, 0))
         {
             if long == 0 {
-                done += self.append_short(&steps[done..], position, events);
+                done += self.append_short(&steps[done..], maps, position, events);
                 continue;
             }
-            events.extend(self.long[long as usize - 1].iter().map(|known| known.later(*position)));
+            events.extend(
+                self.long[long as usize - 1].iter().map(|known| known.moved(*position, base(maps, step))),
+            );
             (*position, done) = (*position + u32::from(step.instructions), done + 1);
         }
         done
     }
 
     #[inline(never)]
-    fn append_short(&mut self, steps: &[Step], position: &mut u32, events: &mut Vec<CallEvent>) -> usize {
+    fn append_short(
+        &mut self,
+        steps: &[Step],
+        maps: &[Map],
+        position: &mut u32,
+        events: &mut Vec<CallEvent>,
+    ) -> usize {
         self.gathered.resize(GATHERED, CallEvent::default());
         let (mut table, gathered) = (self.table.view(), &mut self.gathered[..GATHERED]);
         let (mut rest, mut done, mut count) = (steps, *position, 0);
@@ -81,8 +104,10 @@ impl CallEventCache {
                 break;
             };
             // How many there are follows no pattern that the CPU could learn, so both are written.
-            (gathered[count], gathered[count + 1]) =
-                (entry.events[0].later(done), entry.events[1].later(done));
+            (gathered[count], gathered[count + 1]) = (
+                entry.events[0].moved(done, base(maps, step)),
+                entry.events[1].moved(done, base(maps, step)),
+            );
             count += entry.count as usize;
             (done, rest) = (done + u32::from(step.instructions), &rest[1..]);
         }

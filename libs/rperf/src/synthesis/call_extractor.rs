@@ -20,7 +20,8 @@ pub(super) struct CallExtractor<'r> {
     recording: &'r Recording,
     /// `None` if no times are wanted.
     clock: Option<TimeConversion>,
-    functions: FxHashMap<(MapId, Address), FunctionRef>,
+    /// By region and offset.
+    functions: FxHashMap<(u32, u64), FunctionRef>,
     cache: CallEventCache,
     path: CallPath,
     position: u32,
@@ -87,8 +88,9 @@ impl<'r> CallExtractor<'r> {
             self.cache = CallEventCache::default();
         }
         index = run.start;
+        let maps = self.recording.machine().maps();
         while index < run.steps.len() {
-            index += self.cache.append(&run.steps[index..], &mut self.position, &mut self.path.events);
+            index += self.cache.append(&run.steps[index..], maps, &mut self.position, &mut self.path.events);
             let (first, start, next) = (self.path.events.len(), self.position, run.steps.get(index + 1));
             let end = match next {
                 Some(next) => self.function(next.start.map, run.address_at(index + 1)),
@@ -96,7 +98,7 @@ impl<'r> CallExtractor<'r> {
             };
             self.walk(run, index, end, &|address, fact| facts.has(context, address, fact));
             next.inspect(|next| {
-                self.cache.insert(&run.steps[index], next.start, start, &self.path.events[first..])
+                self.cache.insert(&run.steps[index], next.start, maps, start, &self.path.events[first..])
             });
             index += 1;
         }
@@ -106,7 +108,8 @@ impl<'r> CallExtractor<'r> {
         if self.functions.len() >= MOST_ADDRESSES {
             self.functions.clear();
         }
-        *self.functions.entry((map, address)).or_insert_with(|| self.recording.function_ref(map, address).0)
+        let key = (self.recording.code.region(map), address.since(self.recording.machine().map(map).start));
+        *self.functions.entry(key).or_insert_with(|| self.recording.function_ref(map, address).0)
     }
 
     /// Adds the events of the step at `index`, which led into the function `end`.

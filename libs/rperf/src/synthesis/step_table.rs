@@ -8,12 +8,12 @@ const MOST_BYTES: usize = 16 << 20;
 /// How many steps ahead a slot is asked for.
 const LEAD: usize = 16;
 
-/// A step, the place that it led to, and a number of the caller's.
+/// A step, the block that it led to, and a number of the caller's. It leaves out the mappings, so all processes
+/// that run the same code share it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Key {
-    /// Zero in an empty slot, as no block has that id.
-    start: u64,
-    next: u64,
+    /// The first block, below the next. Zero in an empty slot, as no block has that id.
+    blocks: u64,
     /// The step's shape in the low half, and the caller's state in the high one.
     rest: u64,
 }
@@ -22,15 +22,17 @@ impl Key {
     #[inline]
     pub(crate) fn new(step: &Step, next: BlockRef, state: u32) -> Self {
         let shape = u64::from(step.shape());
-        Self { start: step.start.pack(), next: next.pack(), rest: shape | u64::from(state) << 32 }
+        Self {
+            blocks: u64::from(step.start.block.0) | u64::from(next.block.0) << 32,
+            rest: shape | u64::from(state) << 32,
+        }
     }
 
     /// It leaves out the state, so that a slot can be fetched before that is known. A step has few states.
     #[inline]
     pub(super) fn hash(self) -> u64 {
         let instructions_and_outcomes = self.rest << 40;
-        (self.start ^ self.next.rotate_left(21) ^ instructions_and_outcomes)
-            .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        (self.blocks ^ instructions_and_outcomes.rotate_right(20)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     }
 }
 
@@ -90,11 +92,11 @@ impl<V: Value> StepTable<V> {
             let old = std::mem::replace(self, Self::with_bits(self.bits + 1));
             old.slots
                 .iter()
-                .filter(|slot| slot.key.start != 0)
+                .filter(|slot| slot.key.blocks != 0)
                 .for_each(|slot| self.insert(slot.key, slot.value));
         }
         let mut index = self.view().home(key);
-        while self.slots[index].key.start != 0 {
+        while self.slots[index].key.blocks != 0 {
             index = (index + 1) & (self.slots.len() - 1);
         }
         self.slots[index] = Slot { alignment: [], key, value };
@@ -133,7 +135,7 @@ impl<V: Value> View<'_, V> {
 /// Swaps the slot of `key`, if it has one, with the first that is tried. So the keys in use need no second try.
 #[cold]
 fn bring_home<V: Value>(slots: &mut [Slot<V>], home: usize, key: Key) -> bool {
-    let mut tried = (home..slots.len()).chain(0..home).take_while(|&index| slots[index].key.start != 0);
+    let mut tried = (home..slots.len()).chain(0..home).take_while(|&index| slots[index].key.blocks != 0);
     tried.find(|&index| slots[index].key == key).inspect(|&index| slots.swap(home, index)).is_some()
 }
 

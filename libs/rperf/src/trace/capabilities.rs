@@ -1,6 +1,8 @@
 //! The events beside the flow that a trace was set up to hold.
 
-use rperf_perf_data::{AttrFlags, Body, PerfData, RecordType};
+use rperf_perf_data::{AttrFlags, PerfData};
+
+use super::records::TraceRecords;
 
 /// The events beside the flow that a trace was set up to hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,19 +18,14 @@ pub struct Capabilities {
     pub pebs_events: Vec<(usize, u64)>,
 }
 
-pub(super) fn pebs_events(data: &PerfData) -> Vec<(usize, u64)> {
+pub(super) fn pebs_events(data: &PerfData, records: &TraceRecords) -> Vec<(usize, u64)> {
     let is_traced = |&index: &usize| data.events()[index].attr.flags.contains(AttrFlags::AUX_OUTPUT);
     let mut events: Vec<_> = (0..data.events().len()).filter(is_traced).map(|index| (index, 0)).collect();
-    if events.is_empty() {
-        return events;
-    }
-    for record in data.records().flatten().filter(|record| record.kind() == RecordType::AUX_OUTPUT_HW_ID) {
-        if let (Ok(Body::AuxOutputHwId { hw_id: counter @ 0..64 }), Ok(id)) =
-            (record.parse(), record.sample_id())
-            && let Some((_, counters)) = events.iter_mut().find(|(index, _)| *index == id.event)
-        {
-            *counters |= 1 << counter;
-        }
+    for &(id, counter) in records.hardware_ids.iter().filter(|(_, counter)| *counter < 64) {
+        events
+            .iter_mut()
+            .filter(|(index, _)| *index == id.event)
+            .for_each(|(_, counters)| *counters |= 1 << counter);
     }
     events
 }

@@ -27,6 +27,13 @@ pub(crate) struct AuxRange {
     pub aux: Aux,
 }
 
+/// Whom a ring buffer may belong to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Ring {
+    Cpu(i32),
+    Thread(i32),
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct TraceRecords {
     /// The format's number and settings, from AUXTRACE_INFO.
@@ -36,6 +43,8 @@ pub(crate) struct TraceRecords {
     /// The buffers of each ring, in order.
     pub buffers: BTreeMap<u32, Vec<Buffer>>,
     pub ranges: Vec<AuxRange>,
+    /// Indexes into `ranges`.
+    ranges_by_ring: BTreeMap<Ring, Vec<usize>>,
     /// The samples that hold the newest trace of a ring, by ring. Their `reference` is their time.
     pub samples: BTreeMap<u32, Vec<Buffer>>,
     /// The ring of each event id.
@@ -53,9 +62,12 @@ impl TraceRecords {
     pub(crate) fn read(data: &PerfData) -> Self {
         let mut found = Self::default();
         let is_sampled = data.events().iter().any(|event| event.attr.sample_type.contains(SampleType::AUX));
-        for record in
-            data.records().flatten().filter(|record| is_sampled || record.kind() != RecordType::SAMPLE)
-        {
+        let is_wanted = |record: &Record<'_>| match record.kind() {
+            RecordType::SAMPLE => is_sampled,
+            RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE | RecordType::MMAP2 => false,
+            _ => true,
+        };
+        for record in data.records().flatten().filter(is_wanted) {
             match record.parse() {
                 Ok(Body::AuxtraceInfo { kind, words }) => {
                     (found.kind, found.info) = (Some(kind), words.iter().collect())
@@ -92,6 +104,13 @@ impl TraceRecords {
                 _ => {}
             }
         }
+        for (index, AuxRange { id, .. }) in found.ranges.iter().enumerate() {
+            let rings = [id.cpu.map(Ring::Cpu), id.tid.map(Ring::Thread)];
+            rings
+                .into_iter()
+                .flatten()
+                .for_each(|ring| found.ranges_by_ring.entry(ring).or_default().push(index));
+        }
         found
     }
 
@@ -109,10 +128,8 @@ impl TraceRecords {
 
     /// The ranges in the ring that `buffer` was copied from.
     pub(crate) fn ranges_of(&self, buffer: Buffer) -> impl Iterator<Item = &AuxRange> {
-        self.ranges.iter().filter(move |range| match buffer.cpu {
-            -1 => range.id.tid == Some(buffer.tid),
-            cpu => range.id.cpu == Some(cpu),
-        })
+        let ring = if buffer.cpu == -1 { Ring::Thread(buffer.tid) } else { Ring::Cpu(buffer.cpu) };
+        self.ranges_by_ring.get(&ring).into_iter().flatten().map(|&index| &self.ranges[index])
     }
 
     /// What the records say was lost, where they do not say at which place in the trace.

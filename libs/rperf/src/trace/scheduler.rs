@@ -20,6 +20,8 @@ const LARGEST_CHUNK: u64 = 1 << 18;
 const SMALLEST_CHUNK: u64 = 1 << 15;
 /// Every stream holds a decoded chunk while they are merged, so chunks shrink to keep their sum near this.
 const ALL_CHUNKS: u64 = 1 << 22;
+/// The order of need is only estimated, so beyond the workers' window a chunk is decoded for each of so many streams.
+const MOST_EXTRA_CHUNKS: usize = 16;
 /// Finding a chunk's time reads trace in the serial step, so a few chunks share one.
 const CHUNKS_OF_ONE_TIME: usize = 2;
 
@@ -140,10 +142,10 @@ impl<F: FrontEnd> AnyFrontEnd for F {
             decoders: Arc::new(workers.local()),
             graph: Arc::default(),
             lanes: (0..job.trace.streams.len()).map(lane).collect(),
-            upcoming: BinaryHeap::new(),
+            upcoming: (0..job.trace.streams.len()).map(|stream| Reverse((0, stream, 0))).collect(),
             under_way: 0,
         };
-        (0..scheduler.lanes.len()).for_each(|stream| scheduler.start(stream));
+        scheduler.look_ahead();
         Box::new(scheduler)
     }
 }
@@ -203,16 +205,18 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
         self.lanes[stream].tasks.push_back((index, task));
         self.under_way += 1;
         if index + 1 < count && self.workers.window() > 0 {
-            // Counting takes the streams one after the other.
+            // Counting takes the streams one after the other. A merge first needs the start of each.
             if self.job.samples.is_some() && (index.is_multiple_of(CHUNKS_OF_ONE_TIME) || index > started) {
-                self.lanes[stream].time = self.front_end.start_time(self.job.chunk(stream, index + 1));
+                self.lanes[stream].time = self.front_end.start_time(self.job.chunk(stream, index + 1)).max(1);
             }
             self.upcoming.push(Reverse((self.lanes[stream].time, stream, index + 1)));
         }
     }
 
     fn look_ahead(&mut self) {
-        while self.under_way < self.workers.window() + self.lanes.len()
+        let window = self.workers.window();
+        while window > 0
+            && self.under_way < window + self.lanes.len().min(MOST_EXTRA_CHUNKS)
             && let Some(Reverse((_, stream, index))) = self.upcoming.pop()
         {
             if self.lanes[stream].started == index {

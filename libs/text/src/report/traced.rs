@@ -41,7 +41,11 @@ pub fn profile(
 ) -> Result<Totals, rperf::Error> {
     let (Rules { machine, options, .. }, [mut instructions, mut calls]) =
         (rules, self::tables(rules.options));
-    let (by_thread, totals) = recording.counts_by_thread(pass)?;
+    let needs_ids = options.sorts_by(&[SortKey::Pid, SortKey::Tgid])
+        || !options.filter.pid.is_empty()
+        || !options.filter.tid.is_empty();
+    let (by_thread, totals) =
+        if needs_ids { recording.counts_by_thread(pass)? } else { recording.counts_by_name(pass)? };
     for (runner, counts) in by_thread {
         let add = |table: &mut Table, CodeLocation { map, address }, count| {
             let frame = Frame { map: Some(map), address, mode: mode(machine, Some(machine.map(map).image)) };

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use rperf_flow::{Address, BlockRef, Branch, BranchFlags, Context, Event, Graph, PathEvent, Step};
 use rustc_hash::FxHashMap;
 
-use super::CodeLocation;
 use super::fragments::{Fragment, Leftovers, Run};
 use super::locations::Maps;
 use super::tally::Tally;
+use super::{CodeLocation, Grouping};
 use crate::profile::thread::NamedThread;
 use crate::recording::{Recording, StepRun};
 use crate::synthesis::step_table::{HalfLine, Key, StepTable, Value};
@@ -45,7 +45,7 @@ impl Value for Entry {
 
 pub(super) struct Counter<'r> {
     pub recording: &'r Recording,
-    by_thread: bool,
+    grouping: Grouping,
     graph: Option<Arc<Graph>>,
     maps: Maps,
     table: StepTable<Entry>,
@@ -65,10 +65,10 @@ pub(super) struct Counter<'r> {
 }
 
 impl<'r> Counter<'r> {
-    pub(super) fn new(recording: &'r Recording, by_thread: bool) -> Self {
+    pub(super) fn new(recording: &'r Recording, grouping: Grouping) -> Self {
         Self {
             recording,
-            by_thread,
+            grouping,
             graph: None,
             maps: Maps::default(),
             table: StepTable::default(),
@@ -228,8 +228,7 @@ impl Counter<'_> {
 
     /// A time slice begins.
     pub(super) fn start(&mut self, context: Context) {
-        let thread =
-            if self.by_thread { NamedThread::of(self.recording, context) } else { NamedThread::default() };
+        let thread = self.grouping.of(self.recording, context);
         self.context = context;
         self.tally = *self.tally_numbers.entry(thread).or_insert_with(|| {
             self.tallies.push(Tally::default());

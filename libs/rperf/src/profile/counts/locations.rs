@@ -1,6 +1,6 @@
 //! Places in code, named so that all processes that map a file agree.
 
-use rperf_flow::{Address, Code, Context, MapId, SpaceId};
+use rperf_flow::{Address, Context, MapId, SpaceId};
 use rustc_hash::FxHashMap;
 
 use crate::recording::Recording;
@@ -22,7 +22,7 @@ pub struct CodeLocation {
 impl CodeLocation {
     /// The start of the map that stands for `map`.
     pub(super) fn base(recording: &Recording, map: MapId) -> Self {
-        let map = MapId(recording.code.mapping(map).region);
+        let map = MapId(recording.code.region(map));
         Self { map, address: recording.machine().map(map).start }
     }
 

@@ -12,7 +12,7 @@ mod time_slices;
 
 use std::collections::BTreeMap;
 
-use rperf_flow::Totals;
+use rperf_flow::{Context, Totals};
 
 use self::counter::Counter;
 use self::digest::digest;
@@ -26,13 +26,31 @@ use crate::error::Error;
 use crate::recording::Recording;
 use crate::request::Options;
 
+/// Whose counts are kept apart.
+#[derive(Clone, Copy)]
+enum Grouping {
+    All,
+    Name,
+    Thread,
+}
+
+impl Grouping {
+    fn of(self, recording: &Recording, context: Context) -> NamedThread<'_> {
+        match self {
+            Self::All => NamedThread::default(),
+            Self::Name => NamedThread { thread: None, ..NamedThread::of(recording, context) },
+            Self::Thread => NamedThread::of(recording, context),
+        }
+    }
+}
+
 impl Recording {
     /// How often each instruction, taken branch and straight run of the trace ran.
     ///
     /// # Errors
     /// As for [`Self::totals`].
     pub fn counts(&self, options: &Options) -> Result<(Counts, Totals), Error> {
-        let (mut all, totals) = self.count_by(options, false)?;
+        let (mut all, totals) = self.count_by(options, Grouping::All)?;
         Ok((all.pop_first().unwrap_or_default().1, totals))
     }
 
@@ -44,24 +62,35 @@ impl Recording {
         &self,
         options: &Options,
     ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
-        self.count_by(options, true)
+        self.count_by(options, Grouping::Thread)
+    }
+
+    /// Like [`Self::counts`], for each name of a thread. Many short processes then cost no more than one.
+    ///
+    /// # Errors
+    /// As for [`Self::totals`].
+    pub fn counts_by_name(
+        &self,
+        options: &Options,
+    ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
+        self.count_by(options, Grouping::Name)
     }
 
     fn count_by(
         &self,
         options: &Options,
-        by_thread: bool,
+        grouping: Grouping,
     ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
         let mut joiner = Joiner::default();
         let join = |stream, _, (context, leftovers)| {
-            let thread = if by_thread { NamedThread::of(self, context) } else { NamedThread::default() };
+            let thread = grouping.of(self, context);
             joiner.join(Owner::of(self, context, stream), thread, leftovers);
             Ok::<_, Error>(())
         };
         let (tallies, totals) = digest(
             self,
             options,
-            &|| Counter::new(self, by_thread),
+            &|| Counter::new(self, grouping),
             &time_slices::read,
             &Counter::finish,
             join,

@@ -96,7 +96,7 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source)
             power_events: info.has_power_events,
             control_flow_events: info.has_control_flow_events,
             interrupt_flag: info.config.has_event_trace,
-            pebs_events: capabilities::pebs_events(data),
+            pebs_events: capabilities::pebs_events(data, records),
         },
         front_end: Box::new(IntelPt {
             config: info.config,
