@@ -61,7 +61,12 @@ fn a_poke_leaves_other_code_its_map_and_a_state_that_returns_its_version() {
         };
         (0..1000).map(|at| find(at).unwrap()).collect::<HashSet<_>>()
     };
-    assert_eq!((maps(0x7ff).len(), maps(0x840).len()), (1, 1));
+    let around = Vec::from_iter(&maps(0x7ff) | &maps(0x840));
+    assert_eq!(around.len(), 1);
+    assert_eq!(
+        machine.holes(around[0]),
+        std::slice::from_ref(&(Address(KERNEL + 0x800)..Address(KERNEL + 0x840)))
+    );
     assert_eq!(maps(0x820).into_iter().map(|map| machine.map(map).version).collect::<HashSet<_>>().len(), 2);
     // The file lacks what was there before the first poke.
     assert_eq!(seen(&machine, CpuMode::Kernel, KERNEL + 0x820, 0).1[0], 0xcc);

@@ -67,7 +67,9 @@ impl<'a, 's> Merge<'a, 's> {
         let traced = plan.map(|plan| {
             let mut paths = recording.paths(plan.trace, options, Some(plan.inheritance()), workers);
             let count = plan.trace.streams.len();
-            let window = workers.window().min(2.max(workers.window() / count.max(1)));
+            // Each lane holds its batches until their time has come, so many lanes get only one ahead.
+            let least = if count > 64 { 1 } else { 2 };
+            let window = workers.window().min(least.max(workers.window() / count.max(1)));
             let caches = Arc::new(workers.local());
             let mut lanes: Vec<_> =
                 (0..count).map(|stream| Lane::new(stream, plan, Arc::clone(&caches), window)).collect();

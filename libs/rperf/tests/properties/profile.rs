@@ -70,6 +70,11 @@ fn instructions_branches_and_ranges_are_those_of_the_ground_truth() {
                 counts.ranges.iter().map(|found| ((found.first.address, found.last.address), found.count));
             assert_eq!(sums(found), true_ranges(truth), "seed {seed}");
             let (by_thread, _) = opened.recording.counts_by_thread(&options).unwrap();
+            let (by_name, _) = opened.recording.counts_by_name(&options).unwrap();
+            assert!(
+                by_name.keys().all(|key| key.thread.is_none()) && by_name.values().eq([&counts]),
+                "seed {seed}"
+            );
             assert_eq!(by_thread.into_values().collect::<Vec<_>>(), [counts], "seed {seed}");
         }
     }
