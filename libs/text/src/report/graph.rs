@@ -140,8 +140,7 @@ impl Stacks {
                     );
                     format!("{name}{space}{line}{}", if *is_inlined { " (inlined)" } else { "" })
                 }
-                Function::Bare(_) if location.address.is_none() => "0".into(),
-                Function::Bare(_) => format!("{:#x}", location.address),
+                Function::Unknown if by_address => format!("{:#x}", location.address),
                 Function::Unknown => "[unknown]".into(),
             });
             self.labels.len() as u32 - 1

@@ -35,9 +35,7 @@ pub struct Location {
 pub enum Function {
     /// `start` is that of the symbol, also for a function that was inlined into it.
     Named { name: Box<str>, is_inlined: bool, start: FileOffset },
-    /// One address without a symbol.
-    Bare(u64),
-    /// All of an image that has no symbol.
+    /// All code of an image that no symbol covers.
     Unknown,
 }
 
@@ -53,7 +51,7 @@ impl Location {
         let shown_address = in_file.map_or(address.0, |map| map.file_offset(address).0);
         let named = map.filter(|_| options.needs_symbols(has_graph));
         let symbol = named.and_then(|map| machine.symbol(map, address));
-        let function = map.zip(symbol).map_or(Function::Bare(shown_address), |(map, symbol)| {
+        let function = map.zip(symbol).map_or(Function::Unknown, |(map, symbol)| {
             let start = machine.map(map).file_offset(symbol.start);
             Function::Named { name: symbol.name.into(), is_inlined: false, start }
         });

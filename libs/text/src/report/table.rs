@@ -98,7 +98,6 @@ impl Rules<'_> {
             (SortKey::Time, _) => Cell::Time(origin.time),
             (SortKey::Overhead, _) => Cell::Text(String::new()),
             (SortKey::Dso, _) => Cell::Text(location.file(machine, options)),
-            (SortKey::Sym, bare @ Function::Bare(_)) => Cell::Function(bare.clone(), String::new()),
             (SortKey::Sym, function) => Cell::Function(function.clone(), location.file(machine, options)),
             (SortKey::Srcfile, _) => Cell::Text(location.source_file.clone()),
             (SortKey::Srcline, _) => Cell::Text(location.line.clone()),

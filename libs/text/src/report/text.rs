@@ -8,9 +8,6 @@ use super::table::{Cell, Row, Table};
 use crate::FilterOptions;
 use crate::text::{Text, printable};
 
-/// perf leaves room for an address in place of a file's name, if any row has no symbol.
-const ADDRESS_DIGITS: usize = 16;
-
 struct Column {
     title: &'static str,
     width: usize,
@@ -102,7 +99,6 @@ fn columns(table: &Table, rows: &[(&[Cell], &Row)], total: u64, options: &Option
     let numbers = numbers.into_iter().filter(|number| number.0);
     let numbers = numbers.map(|(_, title, width, text)| column(title, width, None, &|_, row| text(row)));
 
-    let has_bare = rows.iter().any(|(_, row)| matches!(row.location.function, Function::Bare(_)));
     let mut hidden: Vec<_> = single_values(options).map(|(key, ..)| key).collect();
     if hidden.len() == options.sort.len() {
         hidden.clear();
@@ -115,7 +111,7 @@ fn columns(table: &Table, rows: &[(&[Cell], &Row)], total: u64, options: &Option
             SortKey::Tgid => ("   Tgid:Command", 0),
             SortKey::Cpu => ("CPU", 0),
             SortKey::Time => ("Time", if options.shows_nanoseconds { 16 } else { 12 }),
-            SortKey::Dso => ("Shared Object", if has_bare { ADDRESS_DIGITS } else { 0 }),
+            SortKey::Dso => ("Shared Object", 0),
             SortKey::Sym => ("Symbol", 0),
             SortKey::Srcfile => ("Source File", 0),
             SortKey::Srcline => ("Source:Line", 0),
@@ -141,9 +137,6 @@ fn symbol(function: &Function, location: &Location, options: &Options) -> String
     let name = match function {
         Function::Named { name, is_inlined: true, .. } => format!("{name} (inlined)"),
         Function::Named { name, .. } => name.to_string(),
-        // C's `%#.16x` leaves zero without its `0x`.
-        Function::Bare(0) => "0".repeat(ADDRESS_DIGITS),
-        Function::Bare(address) => format!("{address:#018x}"),
         Function::Unknown => "[unknown]".into(),
     };
     if !options.verbose {

@@ -55,13 +55,13 @@ fn samples_are_weighed_by_their_periods() {
         "# Samples: 5  of event 'cpu-clock'",
         "# Event count (approx.): 1000",
         "#",
-        "# Overhead       Samples  Command  Shared Object     Symbol                ",
-        "# ........  ............  .......  ................  ......................",
+        "# Overhead       Samples  Command  Shared Object  Symbol       ",
+        "# ........  ............  .......  .............  .............",
         "#",
-        "    45.00%             2  app      app               [.] walk",
-        "    40.00%             1  app      lib.so            [.] walk",
-        "    10.00%             1  app      app               [.] main",
-        "     5.00%             1  app      app               [.] 0x0000000000001100",
+        "    45.00%             2  app      app            [.] walk",
+        "    40.00%             1  app      lib.so         [.] walk",
+        "    10.00%             1  app      app            [.] main",
+        "     5.00%             1  app      app            [.] [unknown]",
         "\n\n",
     ];
     let folder = samples(SampleType::empty());
@@ -109,7 +109,7 @@ fn a_recursion_counts_once_among_children() {
         "100.00% 10.00% 1 app [.] main",
         "85.00% 45.00% 2 app [.] walk",
         "40.00% 40.00% 1 lib.so [.] walk",
-        "5.00% 5.00% 1 app [.] 0x0000000000001100",
+        "5.00% 5.00% 1 app [.] [unknown]",
     ];
     assert_eq!(rows(&folder, "-n -g none --sort dso,sym"), expected);
     assert_eq!(
