@@ -71,9 +71,21 @@ impl Image {
     }
 
     pub(super) fn load_debug_info(&self) -> Option<DebugInfo> {
+        self.read_debug_file(|file| self.parse_debug_info(file))
+    }
+
+    /// Under `--symfs`, this machine's own debug file of the build. It gives only lines, so that names do not
+    /// depend on the machine.
+    pub(super) fn load_host_debug_info(&self) -> Option<DebugInfo> {
+        let binary = Elf::parse(self.linked_file()?);
+        let id = self.debug_id(binary.as_ref()).filter(|_| self.search.symfs.is_some())?;
+        let file = self.search.open(&self.search.host_debug_file(id)).ok()?.checked(Some(id)).ok()?;
+        self.parse_debug_info(&file.into())
+    }
+
+    fn parse_debug_info(&self, file: &Arc<Contents>) -> Option<DebugInfo> {
         let places = self.module().map(|module| &module.places[..]);
-        let info =
-            self.read_debug_file(|file| DebugInfo::new(file, self.file_path(), places, &self.search))?;
+        let info = DebugInfo::new(file, self.file_path(), places, &self.search)?;
         if let Some(shared) = &info.missing_shared_file {
             self.warn(format!(
                 "{}: some inlined functions have no names, as {} is missing",
@@ -86,18 +98,25 @@ impl Image {
 
     /// What `read` makes of the first file that is of use to it, among those that may have debug information.
     pub(super) fn read_debug_file<T>(&self, read: impl Fn(&Arc<Contents>) -> Option<T>) -> Option<T> {
-        let own = match self.owner.as_deref() {
-            None => self.found().ok().map(|found| &found.contents),
-            Some(Owner::Kernel(part)) if self.module().is_none() => Some(part.vmlinux()?),
-            Some(_) => Some(&self.module()?.file),
-        };
+        let own = self.linked_file();
+        // Without its file, the parts of a kernel have no known place.
+        if own.is_none() && self.owner.is_some() {
+            return None;
+        }
         let binary = own.and_then(|own| Elf::parse(own));
         let (binary, id) = (binary.as_ref(), self.debug_id(binary.as_ref()));
-        let on_this_machine = id.map(|id| self.search.own_debug_file(id));
-        let fetched = std::iter::once_with(|| self.search.fetch(id?, Artifact::DebugInfo)?.ok());
         let read_path = |path: PathBuf| read(&self.open_debug(&path, binary, id)?.into());
         let found = self.debug_paths(binary, id).into_iter().find_map(read_path).or_else(|| read(own?));
-        found.or_else(|| on_this_machine.into_iter().chain(fetched.flatten()).find_map(read_path))
+        found.or_else(|| read_path(self.search.fetch(id?, Artifact::DebugInfo)?.ok()?))
+    }
+
+    /// The ELF file whose addresses its debug information has.
+    fn linked_file(&self) -> Option<&Arc<Contents>> {
+        match self.owner.as_deref() {
+            None => Some(&self.found().ok()?.contents),
+            Some(Owner::Kernel(part)) if self.module().is_none() => part.vmlinux(),
+            Some(_) => Some(&self.module()?.file),
+        }
     }
 
     fn debug_id(&self, binary: Option<&Elf<'_>>) -> Option<BuildId> {

@@ -17,7 +17,7 @@ impl Image {
         match (self.owner.as_deref(), self.table()) {
             (Some(Owner::Jit(function)), _) => function.line(offset),
             (_, Some(table)) => table.at(offset)?.0,
-            _ => self.debug_info()?.line(self.elf_address(FileOffset(offset))),
+            _ => self.line_info()?.line(self.elf_address(FileOffset(offset))),
         }
     }
 
@@ -37,7 +37,7 @@ impl Image {
     pub fn line_rows(&self) -> Option<LineRows> {
         let file = Elf::parse(self.bytes().ok()?)?;
         let mut rows =
-            self.debug_info()?.rows(|address| self.segments().iter().find_map(|it| it.offset_of(address)));
+            self.line_info()?.rows(|address| self.segments().iter().find_map(|it| it.offset_of(address)));
         rows.set = match file.machine {
             elf::EM_X86_64 => Some(InstructionSet::X86Bits64),
             elf::EM_386 => Some(InstructionSet::X86Bits32),
@@ -100,6 +100,12 @@ impl Image {
             Kind::Module => module_name(self.path.as_os_str().as_encoded_bytes()),
             _ => self.name.rsplit('/').next().unwrap_or_default().into(),
         }
+    }
+
+    fn line_info(&self) -> Option<&DebugInfo> {
+        let of_host =
+            || self.host_debug_info.get_or_init(|| self.load_host_debug_info().map(Box::new)).as_deref();
+        self.debug_info().or_else(of_host)
     }
 
     fn debug_info(&self) -> Option<&DebugInfo> {

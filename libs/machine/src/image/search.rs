@@ -88,9 +88,10 @@ impl ImageSearch {
         self.local(&Self::debug_name(id))
     }
 
-    /// The same on this machine, whatever `--symfs` says.
-    pub(crate) fn own_debug_file(&self, id: BuildId) -> PathBuf {
-        self.known_as(|| Self::debug_name(id), Self::debug_name(id))
+    /// The same on this machine, whatever `--symfs` says. A sealed search has it under a name of its own.
+    pub(crate) fn host_debug_file(&self, id: BuildId) -> PathBuf {
+        let name = || Self::cache_name(id, "host-debug");
+        if self.only.is_some() { name() } else { self.known_as(name, Self::debug_name(id)) }
     }
 
     /// Other places of that file: `path` under `--symfs`, and as it is. A sealed search finds it by its id alone.

@@ -21,7 +21,7 @@ pub(super) fn find(
     let installed = [
         search.local(&Path::new(ImageSearch::DEBUG_ROOT).join(below_root)),
         search.debug_file(id),
-        search.own_debug_file(id),
+        search.host_debug_file(id),
     ];
     let beside = search.debug_file_at(id, &binary.parent().unwrap_or(binary).join(name));
     let fetched = std::iter::once_with(|| search.fetch(id, Artifact::DebugInfo)?.ok());
