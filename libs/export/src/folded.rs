@@ -8,7 +8,7 @@ use rperf::profile::CallTree;
 use rperf_text::Text;
 use rustc_hash::FxHashMap;
 
-use super::{Error, name_of};
+use super::Error;
 
 /// A deeper stack keeps its oldest functions and the one that ran. Else the text of a recursion grows as its square.
 const MOST_FUNCTIONS: usize = 1024;
@@ -47,7 +47,7 @@ pub fn write(
             .replace(char::is_whitespace, "_")
             .into()
     });
-    let functions = tree.functions.iter().map(|&function| name_of(machine, function));
+    let functions = tree.functions.iter().map(|&function| function.label(machine));
     let given: Vec<_> = threads.chain(functions).map(frame).collect();
     let mut names: Vec<_> = given.iter().collect();
     names.sort_unstable();

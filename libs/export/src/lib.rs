@@ -21,16 +21,12 @@ mod lcov;
 mod perfetto;
 mod sum;
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use rperf::flow::Totals;
-use rperf::machine::Machine;
-use rperf::profile::Function;
 use rperf::{Recording, Trace};
 pub use rperf_text::Outcome;
-use rperf_text::grouped;
+use rperf_text::{grouped, nothing_ran};
 
 pub use self::folded::Weight;
 pub use self::sum::Sum;
@@ -90,8 +86,8 @@ impl Export {
                 flow_of(recording)?;
                 let longest;
                 (*totals, longest) = perfetto::write(recording, pass, least, out, warnings)?;
-                has_run(totals)?;
-                if longest < least {
+                has_run(pass, totals.instructions.min(longest.is_some().into()))?;
+                if let Some(longest) = longest.filter(|&longest| longest < least) {
                     let longest = grouped(longest);
                     return Err(Error::Lacks(format!(
                         "--min-duration leaves out every call; the longest takes {longest} ns"
@@ -105,7 +101,7 @@ impl Export {
                 }
                 let tree;
                 (tree, *totals) = recording.call_tree(pass, weight == Weight::Time)?;
-                has_run(totals)?;
+                has_run(pass, tree.nodes.iter().map(|node| node.instructions).sum())?;
                 folded::write(machine, &tree, weight, out)
             }
         }
@@ -119,18 +115,9 @@ fn flow_of(recording: &Recording) -> Result<&Trace, Error> {
     recording.trace().filter(|trace| trace.has_flow()).ok_or_else(|| Error::Lacks(lack.to_owned()))
 }
 
-fn has_run(totals: &Totals) -> Result<(), Error> {
-    match totals.instructions {
-        0 => Err(Error::Lacks("no instruction of its trace could be decoded".to_owned())),
+fn has_run(pass: &rperf::Options, instructions: u64) -> Result<(), Error> {
+    match instructions {
+        0 => Err(Error::Lacks(nothing_ran(pass).to_owned())),
         _ => Ok(()),
     }
-}
-
-/// A function's symbol, or else its image in brackets. It is safe text.
-fn name_of<'r>(machine: &Machine, function: Function<'r>) -> Cow<'r, str> {
-    if let Some(name) = function.name.filter(|name| !name.trim().is_empty()) {
-        return name.into();
-    }
-    let image = function.image.map_or("unknown".into(), |image| machine.image(image).short_name());
-    format!("[{}]", image.trim_matches(['[', ']'])).into()
 }

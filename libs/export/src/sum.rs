@@ -60,7 +60,7 @@ impl<'e> Sum<'e> {
             Export::Lcov(name) => {
                 crate::flow_of(recording)?;
                 let (binary, counts) = count(name.as_deref())?;
-                crate::has_run(&outcome.totals)?;
+                crate::has_run(pass, counts.instructions.len() as u64)?;
                 self.coverage.add(
                     &binary.map_or_else(|| binary::all_that_ran(machine, &counts), |one| vec![one]),
                     &counts,

@@ -30,56 +30,60 @@ pub struct FilterOptions {
     pub addr_range: u64,
 }
 
+impl FilterOptions {
+    /// Its CPUs, threads and times, for a pass over `recording`.
+    pub fn window(&self, recording: &Recording) -> Result<rperf::Filter, Error> {
+        let (data, refuse) = (recording.perf_data(), |cause: &str| Error::Failed(cause.to_owned()));
+        let mut events = data.into_iter().flat_map(|data| data.events());
+        if !self.cpu.is_empty() && !events.any(|event| event.attr.sample_type.contains(SampleType::CPU)) {
+            return Err(refuse("the recording does not say which CPU ran what, so -C cannot be used"));
+        }
+        let sample_times = data.and_then(|data| data.features().sample_time);
+        let times = self.time.as_ref().map_or(Some(Vec::new()), |ranges| ranges.resolve(sample_times));
+        let times = times.ok_or_else(|| {
+            refuse("the recording has no times of a first and last sample, so give --time in seconds")
+        })?;
+        let (Self { cpu, pid, tid, comms, .. }, mut window) = (self.clone(), rperf::Filter::default());
+        (window.cpus, window.pids, window.tids, window.comms, window.times) = (cpu, pid, tid, comms, times);
+        Ok(window)
+    }
+}
+
 pub(crate) struct Filter<'a> {
     options: &'a FilterOptions,
-    times: Vec<RangeInclusive<u64>>,
+    window: rperf::Filter,
     addresses: Vec<Address>,
 }
 
 impl<'a> Filter<'a> {
     pub fn new(options: &'a FilterOptions, recording: &Recording) -> Result<Self, Error> {
-        let (data, refuse) = (recording.perf_data(), |cause: &str| Error::Failed(cause.to_owned()));
-        let mut events = data.into_iter().flat_map(|data| data.events());
-        if !options.cpu.is_empty() && !events.any(|event| event.attr.sample_type.contains(SampleType::CPU)) {
-            return Err(refuse("the recording does not say which CPU ran what, so -C cannot be used"));
-        }
-        let sample_times = data.and_then(|data| data.features().sample_time);
-        let times = options.time.as_ref().map_or(Some(Vec::new()), |ranges| ranges.resolve(sample_times));
-        let times = times.ok_or_else(|| {
-            refuse("the recording has no times of a first and last sample, so give --time in seconds")
-        })?;
         // A word such as `add` is a name and an address.
         let address =
             |word: &String| u64::from_str_radix(word.to_lowercase().trim_start_matches("0x"), 16).ok();
         Ok(Self {
             options,
-            times,
+            window: options.window(recording)?,
             addresses: options.symbols.iter().filter_map(address).map(Address).collect(),
         })
     }
 
     /// Tells the library which trace it need not decode.
     pub fn narrow(&self, filter: &mut rperf::Filter) {
-        let FilterOptions { cpu, pid, tid, .. } = self.options;
-        (filter.cpus, filter.pids, filter.tids, filter.times) =
-            (cpu.clone(), pid.clone(), tid.clone(), self.times.clone());
+        filter.clone_from(&self.window);
     }
 
     pub fn keeps_cpu(&self, cpu: i32) -> bool {
-        let cpus = &self.options.cpu;
-        cpus.is_empty() || cpu == -1 || cpus.iter().any(|range| range.contains(&cpu))
+        self.window.keeps_cpu(cpu)
     }
 
     pub fn keeps_thread(&self, comm: &str, pid: i32, tid: i32) -> bool {
-        let FilterOptions { pid: pids, tid: tids, comms, .. } = self.options;
-        (pids.is_empty() || pids.contains(&pid))
-            && (tids.is_empty() || tids.contains(&tid))
-            && allows(comms, comm)
+        self.window.keeps_thread(comm, pid, tid)
     }
 
     #[inline]
     pub fn keeps_time(&self, time: u64) -> bool {
-        self.times.is_empty() || time == 0 || self.times.iter().any(|range| range.contains(&time))
+        let times = &self.window.times;
+        times.is_empty() || time == 0 || times.iter().any(|range| range.contains(&time))
     }
 
     pub fn has_addresses(&self) -> bool {

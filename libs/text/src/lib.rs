@@ -1,4 +1,5 @@
 //! Prints a recording as perf does: the lines of [`script`], and the tables of [`report`], [`annotate`] and [`lock`].
+//! [`latency`] and [`tail`] say why a call was slow, and what ran last.
 //!
 //! This lists the calls of a small simulated program, as `perf script --itrace=c -F addr,sym` would:
 //!
@@ -19,21 +20,25 @@
 
 pub mod annotate;
 mod filter;
+pub mod frames;
+pub mod gaps;
 mod header;
 mod kernel;
+pub mod latency;
 pub mod lock;
 pub mod losses;
 mod outcome;
 pub mod record_text;
 pub mod report;
 pub mod script;
+pub mod tail;
 mod text;
 mod time_of_day;
 mod time_ranges;
 
 pub use filter::FilterOptions;
 pub use header::header;
-pub use outcome::Outcome;
+pub use outcome::{Outcome, nothing_ran};
 pub use text::{Text, counted, grouped, printable, printable_path};
 pub use time_ranges::TimeRanges;
 

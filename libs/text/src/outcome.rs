@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use rperf::flow::{MapId, Totals};
 use rperf::machine::{Image, ImageId, Machine};
 use rperf::perf_data::RecordError;
+use rperf::{Recording, Trace};
 
+use crate::Error;
 use crate::losses::{self, Cause};
-use crate::text::counted;
+use crate::text::{counted, printable_path};
 
 /// How a pass went.
 #[derive(Debug, Default)]
@@ -92,4 +94,22 @@ impl Flaws {
         });
         Outcome { totals, damage, nameless: self.nameless, warnings: Vec::new() }
     }
+}
+
+/// Why a profile has no function.
+pub fn nothing_ran(pass: &rperf::Options) -> &'static str {
+    match pass.filter.is_empty() {
+        true => "no instruction of its trace could be decoded",
+        false => "no decoded instruction is of the chosen times, threads and CPUs",
+    }
+}
+
+pub(crate) fn trace_of(recording: &Recording) -> Result<&Trace, Error> {
+    let lacks = || {
+        Error::Failed(format!(
+            "{}: it has no hardware trace of all branches",
+            printable_path(recording.name())
+        ))
+    };
+    recording.trace().filter(|trace| trace.has_flow()).ok_or_else(lacks)
 }

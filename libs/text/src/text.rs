@@ -197,6 +197,11 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// A time in nanoseconds, as `--time` takes it.
+pub fn seconds(time: u64) -> String {
+    String::from_utf8_lossy(Text::default().seconds(time, 0)).into_owned()
+}
+
 /// "1 gap" or "2,000 gaps".
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })

@@ -1,10 +1,15 @@
 //! The changes of a thread's stack, and the calls that they pair up to.
 
+use std::sync::Arc;
+
 use rperf_flow::{Address, BranchFlags, Context, Fault};
 
 /// Stands for a function of one recording. Its number depends on the order of work, so no result may show it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub u32);
+
+/// The functions that were inlined at an address, if any; the outermost first.
+pub type InlinedFunctions = Option<Arc<[FunctionId]>>;
 
 /// A point in a thread's run. Neither part ever falls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,17 +30,19 @@ pub enum Begin {
     TailCall,
     /// By an interrupt, a system call or a signal.
     Interrupt,
-    /// The thread came back to its stack.
+    /// The thread came back to its stack, or into the window.
     Resumed,
     /// The trace came upon it in the middle: at its own start, after a gap, or by a jump.
     Found,
+    /// Its code lies inside its caller's. It enters and leaves as often as the compiler has mixed the two.
+    Inlined,
 }
 
 impl Begin {
     /// Whether the function was seen to begin.
     #[inline]
     pub fn is_call(self) -> bool {
-        !matches!(self, Self::Resumed | Self::Found)
+        !matches!(self, Self::Resumed | Self::Found | Self::Inlined)
     }
 }
 
@@ -53,7 +60,7 @@ pub enum End {
     Suspended,
     /// Its trace was lost.
     Lost,
-    /// The program or the trace ended.
+    /// The program, the trace or the window ended.
     Unfinished,
 }
 
@@ -73,12 +80,15 @@ pub enum Change {
     /// The newest function has left.
     Leave(End),
     /// Its trace stops at this address, by a branch of this kind, such as a system call. The stack stays.
+    /// Where the kernel is traced, a thread that leaves its CPU has neither.
     Pause(Address, BranchFlags),
     /// Its trace goes on.
     Resume,
     /// Its trace is lost after this address, which may be [none](Address::NONE). The functions that then prove
     /// gone leave when it is found.
     Gap(Fault, Address),
+    /// It has written a value into the trace, as with PTWRITE.
+    Write(u64),
 }
 
 /// A [`Change`] with its time and its thread.
@@ -91,6 +101,8 @@ pub struct TimelineEvent {
     pub context: Context,
     /// When.
     pub at: Instant,
+    /// The thread's cycles so far: its traced time, at the clock rates that the trace reports. Zero without those.
+    pub cycles: u64,
     /// How many functions are on the stack, but for one that enters or leaves.
     pub depth: usize,
     /// What has happened.
@@ -147,17 +159,59 @@ impl Call {
 pub struct CallRecorder {
     /// The open calls of each track.
     open: Vec<Vec<Call>>,
+    /// Only if it sees the timeline in parts: the tracks of this part, and its events that concern earlier ones.
+    part: Option<(Vec<usize>, Vec<TimelineEvent>)>,
+}
+
+/// What one part of a timeline leaves unpaired.
+#[derive(Debug, Default)]
+pub struct Remainder {
+    events: Vec<TimelineEvent>,
+    open: Vec<Call>,
 }
 
 impl CallRecorder {
-    /// The call that ends with `event`, if it has begun with an earlier one.
+    /// One for a worker, which pairs what lies within each part, and then [cuts](Self::cut) off the rest.
+    pub fn for_parts() -> Self {
+        Self { part: Some(Default::default()), ..Self::default() }
+    }
+
+    /// Ends a part.
+    pub fn cut(&mut self) -> Remainder {
+        let (tracks, events) = self.part.as_mut().map(std::mem::take).unwrap_or_default();
+        let mut open = Vec::new();
+        tracks.into_iter().for_each(|track| open.extend(std::mem::take(&mut self.open[track])));
+        Remainder { events, open }
+    }
+
+    /// Goes on with the next part, and tells `visit` the calls that began before it and end in it.
+    pub fn join(&mut self, part: Remainder, visit: impl FnMut(Call)) {
+        part.events.iter().filter_map(|event| self.record(event)).for_each(visit);
+        part.open.into_iter().for_each(|call| Self::of(&mut self.open, call.track).push(call));
+    }
+
     #[inline]
-    pub fn record(&mut self, event: &TimelineEvent) -> Option<Call> {
-        let TimelineEvent { track, context, at, depth, change } = *event;
-        if self.open.len() <= track {
-            self.open.resize_with(track + 1, Vec::new);
+    fn of(open: &mut Vec<Vec<Call>>, track: usize) -> &mut Vec<Call> {
+        if open.len() <= track {
+            open.resize_with(track + 1, Vec::new);
         }
-        let open = &mut self.open[track];
+        &mut open[track]
+    }
+
+    /// The call that ends with `event`, if it has begun with an earlier one.
+    #[inline(always)]
+    pub fn record(&mut self, event: &TimelineEvent) -> Option<Call> {
+        let TimelineEvent { track, context, at, depth, change, .. } = *event;
+        let open = Self::of(&mut self.open, track);
+        if (open.is_empty() || matches!(change, Change::Gap(..)))
+            && let Some((tracks, events)) = &mut self.part
+        {
+            match change {
+                Change::Enter { .. } => tracks.extend((tracks.last() != Some(&track)).then_some(track)),
+                Change::Leave(_) | Change::Gap(..) => events.push(*event),
+                _ => {}
+            }
+        }
         match change {
             Change::Enter { function, begin, call_site } => {
                 let (start, end, ended) = (at, at, End::Unfinished);
@@ -184,7 +238,7 @@ impl CallRecorder {
                 }
                 return Some(call);
             }
-            Change::Pause(..) | Change::Resume => {}
+            Change::Pause(..) | Change::Resume | Change::Write(_) => {}
         }
         None
     }

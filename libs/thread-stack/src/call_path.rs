@@ -1,6 +1,7 @@
 //! The calls, returns and jumps between functions in a stretch of trace, and its times.
 //!
-//! A position counts the instructions since the stretch began. At most one event has each position.
+//! A position counts the instructions since the stretch began. At most one event has each position, beside
+//! one for inlined functions after it.
 
 use std::ops::Range;
 
@@ -30,6 +31,8 @@ pub enum EventKind {
     Jump,
     /// The call of a [retpoline](crate::CallKind::Retpoline).
     Retpoline,
+    /// The flow comes to the event's site, where other functions may be inlined.
+    Inlined,
 }
 
 /// There are millions, so it is packed.
@@ -45,7 +48,7 @@ pub struct CallEvent {
 impl CallEvent {
     /// The event of the instruction at `site`, after which `position` instructions have run.
     pub fn new(position: u32, kind: EventKind, site: Address, to: FunctionRef) -> Self {
-        let low = to.id.0 << 4 | u32::from(to.is_thunk) << 3 | u32::from(to.is_start) << 2 | kind as u32;
+        let low = to.id.0 << 5 | u32::from(to.is_thunk) << 4 | u32::from(to.is_start) << 3 | kind as u32;
         Self { packed: u64::from(position) << 32 | u64::from(low), site }
     }
 
@@ -56,20 +59,27 @@ impl CallEvent {
         Self { packed: self.packed.wrapping_add(u64::from(instructions) << 32), site: self.site.plus(bytes) }
     }
 
+    /// How many instructions have run by then.
     #[inline]
-    pub(crate) fn position(self) -> u32 {
+    pub fn position(self) -> u32 {
         (self.packed >> 32) as u32
     }
 
     #[inline]
     pub(crate) fn kind(self) -> EventKind {
-        [EventKind::Call, EventKind::Return, EventKind::Jump, EventKind::Retpoline][self.packed as usize & 3]
+        match self.packed & 7 {
+            0 => EventKind::Call,
+            1 => EventKind::Return,
+            2 => EventKind::Jump,
+            3 => EventKind::Retpoline,
+            _ => EventKind::Inlined,
+        }
     }
 
     #[inline]
     pub(crate) fn to(self) -> FunctionRef {
         let low = self.packed as u32;
-        FunctionRef { id: FunctionId(low >> 4), is_thunk: low & 8 != 0, is_start: low & 4 != 0 }
+        FunctionRef { id: FunctionId(low >> 5), is_thunk: low & 16 != 0, is_start: low & 8 != 0 }
     }
 }
 
@@ -121,6 +131,24 @@ impl CallPath {
         let time = |passed, position| self.stopwatch(passed).time_at(position);
         let times = time(timestamps, positions.start)..time(before_end, positions.end);
         Run { start: addresses[0], end: addresses[1], positions, events, timestamps, times, steps }
+    }
+
+    /// Parts a run before the first instruction that ends at `time` or later. No address is known there.
+    pub(crate) fn split(&self, run: &Run, time: u64) -> [Run; 2] {
+        let (mut position, mut last) = (run.positions.start, run.positions.end.saturating_sub(1));
+        while position < last {
+            let middle = last - (last - position) / 2;
+            let passed = self.timestamps.partition_point(|&(at, _)| at < middle) as u32;
+            if self.stopwatch(passed).time_at(middle) < time { position = middle } else { last = middle - 1 }
+        }
+        self.split_at(run, position)
+    }
+
+    pub(crate) fn split_at(&self, run: &Run, position: u32) -> [Run; 2] {
+        let first = self.run(None, run.positions.start..position, [run.start, Address::NONE], false, 0..0);
+        let mut rest = self.run(None, position..run.positions.end, [Address::NONE, run.end], false, 0..0);
+        (rest.events.end, rest.times.end) = (run.events.end, run.times.end);
+        [Run { times: run.times.start..first.times.end.min(run.times.end), ..first }, rest]
     }
 
     /// Starts after so many timestamps.

@@ -3,14 +3,21 @@
 //! Each level of a stack belongs to the function that holds its address. So a tail call needs no rule: the newest
 //! level has changed its function.
 
+mod inlined;
+mod window;
+
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Context};
+use rperf_flow::{Address, Context, gallop};
 use rustc_hash::FxHashMap;
 
+use self::inlined::InlinedLevel;
+use self::window::Muted;
+use crate::cycles::CycleCounter;
 use crate::{
-    Begin, CallEvent, CallPath, Change, End, EventKind, FunctionId, FunctionRef, Instant, Run, TimelineEvent,
+    Begin, CallEvent, CallPath, Change, End, EventKind, FunctionId, FunctionRef, InlinedFunctions, Instant,
+    Run, TimelineEvent,
 };
 
 /// What a [`Replay`] tells of the stacks.
@@ -20,6 +27,11 @@ pub trait Sink {
 
     /// The function at an address.
     fn function(&mut self, context: Context, address: Address) -> FunctionRef;
+
+    /// The functions that were inlined there. Only a replay that shows them asks.
+    fn inlined(&mut self, _context: Context, _address: Address) -> InlinedFunctions {
+        None
+    }
 
     /// What a thread's oldest function stands on.
     fn root(&mut self, context: Context) -> Self::Node;
@@ -52,6 +64,7 @@ pub(crate) enum Cue {
         track: usize,
         context: Context,
         state: Option<(Range<usize>, Instant)>,
+        is_hidden: bool,
     },
     Run {
         path: usize,
@@ -61,6 +74,20 @@ pub(crate) enum Cue {
     /// Time has passed unseen, up to this.
     Wait(u64),
     Tell(Change),
+    /// The thread leaves the window, or enters it.
+    Hide(bool),
+    Cycles(CycleCounter),
+}
+
+/// The clock rate of a CPU, from some time on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ClockRate {
+    /// The index of the CPU's stream.
+    pub stream: usize,
+    /// In nanoseconds.
+    pub time: u64,
+    /// The rate.
+    pub kilohertz: u32,
 }
 
 /// The runs of a while, in order, with all that is needed to go through them on any thread.
@@ -71,6 +98,9 @@ pub struct Replay {
     pub(crate) paths: Vec<Arc<CallPath>>,
     pub(crate) events: usize,
     pub(crate) is_timed: bool,
+    pub(crate) shows_inlined: bool,
+    /// Those that have changed.
+    pub clock_rates: Vec<ClockRate>,
 }
 
 #[derive(Clone, Copy)]
@@ -87,12 +117,27 @@ struct Thread<N> {
     root: N,
     levels: Vec<Level<N>>,
     now: Instant,
+    cycles: CycleCounter,
+    is_hidden: bool,
+    shows_inlined: bool,
+    /// From the oldest on.
+    inlined: Vec<InlinedLevel<N>>,
 }
 
 impl Replay {
     /// About how many changes it has.
     pub fn weight(&self) -> usize {
-        self.events + self.cues.len() + self.addresses.len() / 4
+        self.events + self.cues.len() + self.addresses.len() / 4 + self.clock_rates.len()
+    }
+
+    /// How many readings of the clock its runs have, and how many nanoseconds they take.
+    pub fn clock_readings(&self) -> (u64, u64) {
+        self.cues.iter().fold((0, 0), |(readings, time), cue| {
+            let Cue::Run { path, run } = cue else { return (readings, time) };
+            let ahead = &self.paths[*path].timestamps[run.timestamps as usize..];
+            let passed = gallop(ahead, |&(position, _)| position <= run.positions.end) as u64;
+            (readings + passed, run.times.end.saturating_sub(run.times.start).saturating_add(time))
+        })
     }
 
     /// Tells `sink` all of it.
@@ -100,27 +145,56 @@ impl Replay {
         let (mut others, mut running) = (FxHashMap::default(), None::<Thread<S::Node>>);
         for cue in &self.cues {
             match (cue, &mut running) {
-                (&Cue::Thread { track, context, ref state }, _) => {
+                (&Cue::Thread { track, context, ref state, is_hidden }, _) => {
                     others.extend(running.take().map(|thread| (thread.track, thread)));
                     let (root, (addresses, now)) = (sink.root(context), state.clone().unwrap_or_default());
-                    let new = || Thread { track, context, root, levels: Vec::new(), now };
+                    let new = || {
+                        let ((levels, cycles, inlined), shows_inlined) =
+                            (Default::default(), self.shows_inlined);
+                        Thread {
+                            track,
+                            context,
+                            root,
+                            levels,
+                            now,
+                            cycles,
+                            is_hidden,
+                            shows_inlined,
+                            inlined,
+                        }
+                    };
                     let thread =
                         running.insert(Thread { context, root, ..others.remove(&track).unwrap_or_else(new) });
-                    thread.restore(sink, &self.addresses[addresses]);
+                    thread.restore(&mut Muted { sink, makes_nodes: !is_hidden }, &self.addresses[addresses]);
                 }
-                (Cue::Run { path, run }, Some(thread)) if self.is_timed => {
-                    thread.run::<S, true>(sink, &self.paths[*path], run)
+                (&Cue::Hide(is_hidden), Some(thread)) => thread.set_hidden(sink, is_hidden),
+                (_, Some(thread)) if thread.is_hidden => {
+                    self.follow(cue, thread, &mut Muted { sink, makes_nodes: false })
                 }
-                (Cue::Run { path, run }, Some(thread)) => {
-                    thread.run::<S, false>(sink, &self.paths[*path], run)
-                }
-                (Cue::Correct(correction), Some(thread)) => {
-                    thread.correct(sink, correction, &self.addresses[correction.addresses.clone()]);
-                }
-                (&Cue::Wait(time), Some(thread)) => thread.now.time = time,
-                (&Cue::Tell(change), Some(thread)) => thread.tell(sink, thread.newest(), change),
+                (_, Some(thread)) => self.follow(cue, thread, sink),
                 (_, None) => {}
             }
+        }
+    }
+
+    #[inline(always)]
+    fn follow<S: Sink>(&self, cue: &Cue, thread: &mut Thread<S::Node>, sink: &mut S) {
+        match cue {
+            Cue::Run { path, run } => {
+                thread.reach(sink, run.start);
+                match self.is_timed {
+                    true => thread.run::<S, true>(sink, &self.paths[*path], run),
+                    false => thread.run::<S, false>(sink, &self.paths[*path], run),
+                }
+                thread.reach(sink, run.end);
+            }
+            Cue::Correct(correction) => {
+                thread.correct(sink, correction, &self.addresses[correction.addresses.clone()]);
+            }
+            &Cue::Wait(time) => thread.now.time = time,
+            &Cue::Tell(change) => thread.tell(sink, thread.newest(), change),
+            &Cue::Cycles(cycles) => thread.cycles = cycles,
+            Cue::Thread { .. } | Cue::Hide(_) => {}
         }
     }
 }
@@ -132,9 +206,14 @@ impl<N: Copy> Thread<N> {
     }
 
     #[inline(always)]
+    fn event(&self, change: Change) -> TimelineEvent {
+        let (&Self { track, context, now: at, .. }, depth) = (self, self.levels.len() + self.inlined.len());
+        TimelineEvent { track, context, at, cycles: self.cycles.at(at.time), depth, change }
+    }
+
+    #[inline(always)]
     fn tell(&self, sink: &mut impl Sink<Node = N>, node: N, change: Change) {
-        let Self { track, context, now: at, .. } = *self;
-        sink.change(node, TimelineEvent { track, context, at, depth: self.levels.len(), change });
+        sink.change(node, self.event(change));
     }
 
     #[inline(always)]
@@ -152,6 +231,9 @@ impl<N: Copy> Thread<N> {
 
     #[inline(always)]
     fn leave(&mut self, sink: &mut impl Sink<Node = N>, end: End) -> Address {
+        if !self.inlined.is_empty() {
+            self.leave_inlined(sink, 0, end);
+        }
         let Some(level) = self.levels.pop() else { return Address::NONE };
         self.tell(sink, level.node, Change::Leave(end));
         level.call_site
@@ -172,17 +254,11 @@ impl<N: Copy> Thread<N> {
 
     /// Finds the nodes of the levels again, as the thread may have another name, and adds those of `addresses`.
     fn restore(&mut self, sink: &mut impl Sink<Node = N>, addresses: &[Address]) {
+        self.enter_again(sink);
         for (&call_site, &address) in [Address::NONE].iter().chain(addresses).zip(addresses) {
-            self.levels.push(Level {
-                node: self.root,
-                function: sink.function(self.context, address).id,
-                call_site,
-            });
-        }
-        let mut parent = self.root;
-        for level in &mut self.levels {
-            parent = sink.node(parent, level.function);
-            level.node = parent;
+            let function = sink.function(self.context, address).id;
+            self.enter(sink, function, Begin::Resumed, call_site);
+            self.reach(sink, address);
         }
     }
 
@@ -217,6 +293,7 @@ impl<N: Copy> Thread<N> {
                 };
                 self.enter(sink, to.id, begin, call_site);
             }
+            self.reach(sink, address);
             call_site = address;
         }
     }
@@ -248,6 +325,7 @@ impl<N: Copy> Thread<N> {
                     }
                 }
                 EventKind::Jump => self.jump(sink, to),
+                EventKind::Inlined => self.reach(sink, event.site),
                 EventKind::Call => match pass_thunk(&mut events) {
                     Some(callee) => self.enter(sink, callee.id, Begin::Call, event.site),
                     None => self.enter(sink, to.id, Begin::Found, event.site),

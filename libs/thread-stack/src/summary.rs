@@ -30,6 +30,10 @@ pub enum StackOp {
     Lost(Fault, Address),
     /// A synchronisation point. If the flow was lost, it was found at this address, without a trace start.
     Found(Address),
+    /// The thread has written this value into the trace.
+    Write(u64),
+    /// The CPU's clock rate, in kilohertz.
+    Frequency(u32),
     /// The stream begins another trace.
     Restart,
     /// These of the history's branches, for the branch ring.

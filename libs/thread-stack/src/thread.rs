@@ -17,17 +17,19 @@ pub(crate) struct Thread {
     pub mirror: Mirror,
     /// Whether its next instruction follows the last without a break, so that the time between them is its own.
     is_running: bool,
+    /// Whether it has lost its CPU while it was traced.
+    is_switched_out: bool,
 }
 
 type Writer = Option<ReplayWriter>;
 
 impl Thread {
     pub(crate) fn new(track: usize, context: Context, config: &TrackerConfig) -> Self {
-        let mut mirror = Mirror::default();
-        mirror.context = context;
+        let (mirror, (switches, is_running, is_switched_out)) =
+            (Mirror::new(context, config.has_window), Default::default());
         let (calls, branches) =
             (CallStack::new(config.kernel_start, false), BranchRing::new(config.ring_capacity));
-        Self { track, calls, branches, switches: Switches::default(), mirror, is_running: false }
+        Self { track, calls, branches, switches, mirror, is_running, is_switched_out }
     }
 
     pub(crate) fn run(
@@ -35,12 +37,21 @@ impl Thread {
         writer: &mut Writer,
         summary: &StackSummary,
         run: &Run,
+        kilohertz: u32,
         start_of: impl Fn(MapId) -> Address,
     ) {
         let is_waiting = !std::mem::replace(&mut self.is_running, true);
         let mut writer = writer.as_mut().map(|writer| writer.of(self.track, &mut self.mirror));
-        if let Some(writer) = writer.as_mut().filter(|_| is_waiting) {
-            writer.wait(run.times.start);
+        let was_switched_out = std::mem::take(&mut self.is_switched_out);
+        if let Some(writer) = writer.as_mut() {
+            writer.set_clock_rate(kilohertz);
+            if was_switched_out && writer.is_before(run.times.start) {
+                writer.tell(Change::Pause(Address::NONE, BranchFlags::empty()));
+                writer.wait(run.times.start);
+                writer.tell(Change::Resume);
+            } else if is_waiting {
+                writer.wait(run.times.start);
+            }
         }
         let steps = &summary.steps[run.steps.start as usize..run.steps.end as usize];
         let graph = summary.graph.as_ref().filter(|_| self.calls.awaits_a_place());
@@ -106,6 +117,7 @@ impl Thread {
 
     /// The stack has been told that the trace goes on at `address`.
     pub(crate) fn resume(&mut self, writer: &mut Writer, address: Address, time: u64, is_signal: bool) {
+        self.is_switched_out = false;
         // The calls of a program that is gone end where its trace did.
         if self.mirror.ended == Some(End::Unfinished) {
             self.finish(writer);
@@ -126,11 +138,18 @@ impl Thread {
 
     pub(crate) fn switch_out(&mut self) {
         self.branches.release();
-        self.is_running = false;
+        self.is_switched_out |= std::mem::take(&mut self.is_running);
+    }
+
+    pub(crate) fn write(&mut self, writer: &mut Writer, value: u64) {
+        if let Some(writer) = writer {
+            writer.of(self.track, &mut self.mirror).tell(Change::Write(value));
+        }
     }
 
     pub(crate) fn lose(&mut self, writer: &mut Writer, fault: Option<Fault>, address: Address) {
         self.calls.lose(address);
+        self.is_switched_out = false;
         if fault.is_none_or(|fault| !fault.is_missing_code()) {
             self.switches = Switches::default();
         }
@@ -152,6 +171,7 @@ impl Thread {
     pub(crate) fn clear(&mut self) {
         self.calls.clear();
         self.branches.clear();
+        self.is_switched_out = false;
         (self.switches, self.mirror.ended, self.is_running) =
             (Switches::default(), Some(End::Unfinished), false);
     }

@@ -11,7 +11,7 @@ use crate::call_stack::Frame;
 use crate::mirror::ReplayWriter;
 use crate::parked::ParkedStacks;
 use crate::thread::Thread;
-use crate::{BranchRing, CallStack, Fact, Replay, StackOp, StackSummary};
+use crate::{BranchRing, CallStack, ClockRate, Fact, Replay, StackOp, StackSummary};
 
 /// What the tracker asks about the machine that was traced.
 pub trait TracedMachine {
@@ -49,6 +49,10 @@ pub struct TrackerConfig {
     pub ring_capacity: usize,
     /// Whether to write [replays](StackTracker::cut_replay) and, if so, whether with times.
     pub replays: Option<bool>,
+    /// Whether those show inlined functions.
+    pub shows_inlined: bool,
+    /// Whether they show a thread only in its [window](StackTracker::set_window).
+    pub has_window: bool,
     /// What an earlier pass over the same ops has [learnt](StackTracker::into_older_callers). `None` to learn it.
     pub older_callers: Option<OlderCallers>,
 }
@@ -77,6 +81,8 @@ struct Stream {
     coverage: StreamCoverage,
     /// The track that it last showed. Only that one's ring holds on to a history of the stream, so few are kept.
     track: Option<usize>,
+    /// The clock rate of its CPU, or zero.
+    kilohertz: u32,
 }
 
 /// A thread, with where and when it was seen.
@@ -119,11 +125,11 @@ impl<M: TracedMachine> StackTracker<M> {
             machine,
             numbers: FxHashMap::default(),
             tracks: Vec::new(),
-            streams: vec![Stream { restarts: 0, coverage, track: None }; config.streams],
+            streams: vec![Stream { restarts: 0, coverage, track: None, kilohertz: 0 }; config.streams],
             current: None,
             parked: FxHashMap::default(),
             learnt: OlderCallers::default(),
-            writer: config.replays.map(ReplayWriter::new),
+            writer: config.replays.map(|is_timed| ReplayWriter::new(is_timed, config.shows_inlined)),
             config,
         }
     }
@@ -144,6 +150,12 @@ impl<M: TracedMachine> StackTracker<M> {
                 self.current = None;
                 return self.parked.clear();
             }
+            &StackOp::Frequency(kilohertz) => {
+                let is_new = std::mem::replace(&mut state.kilohertz, kilohertz) != kilohertz;
+                let writer = self.writer.iter_mut().filter(|_| is_new);
+                return writer
+                    .for_each(|it| it.replay.clock_rates.push(ClockRate { stream, time, kilohertz }));
+            }
             StackOp::Lost(..) => state.coverage = StreamCoverage::Lost,
             StackOp::Found(Address::NONE) => return state.coverage = StreamCoverage::Whole,
             StackOp::Run(_) | StackOp::History(_) | StackOp::Join(_) => {}
@@ -158,12 +170,13 @@ impl<M: TracedMachine> StackTracker<M> {
         if !is_start {
             self.begin_trace(number);
         }
-        let Self { machine, tracks, parked, writer, .. } = self;
+        let Self { machine, tracks, parked, writer, streams, .. } = self;
         let Track { thread, process, .. } = &mut tracks[number];
         let code = &|address, fact| machine.has(context, address, fact);
         match op {
             StackOp::Run(index) => {
-                thread.run(writer, summary, &summary.runs[*index as usize], |map| machine.start_of(map))
+                let run = &summary.runs[*index as usize];
+                thread.run(writer, summary, run, streams[stream].kilohertz, |map| machine.start_of(map))
             }
             StackOp::Open(return_to) => thread.open(writer, *return_to),
             StackOp::Landing(_) if !thread.switches.is_loaded() => {}
@@ -187,8 +200,16 @@ impl<M: TracedMachine> StackTracker<M> {
             &StackOp::Lost(fault, address) => self.lose_track(number, Some(fault), address),
             StackOp::History(numbers) => thread.branches.extend(&summary.history, numbers.clone()),
             StackOp::Join(start) => thread.branches.join(*start),
-            StackOp::Restart | StackOp::Landing(_) => {}
+            StackOp::Write(value) => thread.write(writer, *value),
+            StackOp::Restart | StackOp::Frequency(_) | StackOp::Landing(_) => {}
         }
+    }
+
+    /// Replays show a thread, which is about to run in a stream, from the first of these times up to the second,
+    /// from the third up to the fourth, and so on. They must rise.
+    pub fn set_window(&mut self, stream: usize, context: Context, edges: &[u64]) {
+        let number = self.track_of(Some(stream), context);
+        self.tracks[number].thread.mirror.set_window(edges);
     }
 
     /// The stacks of a thread that runs now.

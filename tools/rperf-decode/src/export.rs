@@ -2,16 +2,19 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use rperf::Itrace;
+use rperf::{Itrace, Recording};
 use rperf_export::{Error, Export, Sum, Weight};
-use rperf_text::{Outcome, printable_path};
+use rperf_text::{Outcome, latency, printable_path};
 
 use crate::destination::{self, Destination};
 use crate::failure::Failure;
+use crate::filter::{self, Window};
 use crate::input::{Input, nanoseconds, one_of};
+use crate::latency::DEFAULT_SLOWEST;
 use crate::progress;
 use crate::recordings::Recordings;
 
@@ -20,6 +23,7 @@ Examples:
   rperf-decode export --format bolt --binary app -o app.counts     for perf2bolt --pa
   rperf-decode export --format profgen --binary app -o app.counts  for llvm-profgen --use-offset=0
   rperf-decode export --format perfetto --min-duration 1us -o app.pftrace
+  rperf-decode export --format perfetto -S handle_request --slowest 5 -o slow.pftrace
   rperf-decode export --format folded | inferno-flamegraph > app.svg
   rperf-decode export --format lcov --binary app -o app.info       for genhtml";
 
@@ -60,12 +64,47 @@ pub struct Options {
     /// perfetto: leave out shorter calls; in ns, us, ms or s
     #[arg(long, value_name = "TIME", value_parser = nanoseconds)]
     min_duration: Option<u64>,
+    /// perfetto, folded: only the slowest calls of these functions, named as for `latency`
+    #[arg(short = 'S', long, value_name = "LIST")]
+    symbols: Vec<String>,
+    /// How many calls of each [default: 3]
+    #[arg(long, value_name = "N", requires = "symbols")]
+    slowest: Option<NonZeroUsize>,
+    /// perfetto, folded: show inlined functions [default for perfetto]
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+    /// Leave them out
+    #[arg(long)]
+    no_inline: bool,
+    #[command(flatten)]
+    window: Window,
 }
 
 impl Options {
+    fn pass(&self, input: &Input, recording: &Recording) -> Result<rperf::Options, Failure> {
+        let mut pass = self.window.pass(input, recording)?;
+        if !self.symbols.is_empty() {
+            let (names, count) =
+                (filter::names(&self.symbols)?, self.slowest.map_or(DEFAULT_SLOWEST, usize::from));
+            let calls = progress::watch(recording, false, || {
+                latency::slowest_calls(recording, &pass, &names, count)
+            })?;
+            pass.filter.spans = calls
+                .iter()
+                .map(|call| (recording.ids(call.context).1, call.start.time..=call.end.time))
+                .collect();
+        }
+        pass.inlined = self.inline || (self.format == Format::Perfetto && !self.no_inline);
+        Ok(pass)
+    }
+
     fn export(&self) -> Result<Export, Failure> {
         let is_of_threads = matches!(self.format, Format::Folded | Format::Perfetto);
         let misplaced = [
+            (
+                (self.inline || self.no_inline || !self.symbols.is_empty()) && !is_of_threads,
+                "-S, --inline and --no-inline are for --format perfetto or folded",
+            ),
             (
                 self.binary.is_some() && is_of_threads,
                 "--binary is for --format bolt, profgen, autofdo or lcov",
@@ -98,9 +137,9 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     }
     let unwritable = |cause| destination::failure(&options.output, cause);
     let open = || Destination::open(&options.output, &input.files).and_then(Destination::unless_terminal);
-    let (pass, mut sum) = (input.options(Itrace::default()), Sum::new(&export));
+    let mut sum = Sum::new(&export);
     let verdict = recordings.for_each(&Itrace::default(), |recording| {
-        let mut outcome = Outcome::default();
+        let (pass, mut outcome) = (options.pass(input, recording)?, Outcome::default());
         let written = progress::watch(recording, false, || match recordings.is_single() {
             true => publish(open()?, input, |out| export.write(recording, &pass, out, &mut outcome)),
             false => sum.add(recording, &pass, &mut outcome),

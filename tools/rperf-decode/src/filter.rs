@@ -3,13 +3,15 @@
 use std::ops::RangeInclusive;
 
 use clap::Args;
+use rperf::{Itrace, Recording};
 use rperf_text::{FilterOptions, TimeRanges};
 
 use crate::failure::Failure;
+use crate::input::Input;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Filters")]
-pub struct Filter {
+pub struct Window {
     /// Only these CPUs, such as 0,2-5
     #[arg(short = 'C', long, value_name = "LIST", value_delimiter = ',', value_parser = cpu_range)]
     cpu: Vec<RangeInclusive<i32>>,
@@ -24,7 +26,14 @@ pub struct Filter {
     comms: Vec<String>,
     /// Only these times: START,STOP in seconds, several of those with spaces between, 10%/2 or 0%-25%
     #[arg(long, value_name = "RANGES")]
-    time: Option<TimeRanges>,
+    pub time: Option<TimeRanges>,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Filters")]
+pub struct Filter {
+    #[command(flatten)]
+    window: Window,
     /// Only code in these binaries, by name or path
     #[arg(long, value_name = "LIST")]
     dsos: Vec<String>,
@@ -36,11 +45,24 @@ pub struct Filter {
     addr_range: u64,
 }
 
+impl Window {
+    fn options(&self) -> Result<FilterOptions, Failure> {
+        let Self { cpu, pid, tid, comms, time } = self.clone();
+        Ok(FilterOptions { cpu, pid, tid, comms: names(&comms)?, time, ..FilterOptions::default() })
+    }
+
+    /// The settings of a pass that makes a profile of it.
+    pub fn pass(&self, input: &Input, recording: &Recording) -> Result<rperf::Options, Failure> {
+        let mut pass = input.options(Itrace::default());
+        pass.filter = self.options()?.window(recording)?;
+        Ok(pass)
+    }
+}
+
 impl Filter {
     pub fn options(&self) -> Result<FilterOptions, Failure> {
-        let Self { cpu, pid, tid, comms, time, dsos, symbols, addr_range } = self.clone();
-        let (comms, dsos, symbols) = (names(&comms)?, names(&dsos)?, names(&symbols)?);
-        Ok(FilterOptions { cpu, pid, tid, comms, time, dsos, symbols, addr_range })
+        let (dsos, symbols, addr_range) = (names(&self.dsos)?, names(&self.symbols)?, self.addr_range);
+        Ok(FilterOptions { dsos, symbols, addr_range, ..self.window.options()? })
     }
 }
 

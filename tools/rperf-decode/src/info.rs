@@ -1,17 +1,17 @@
-//! `info`: what a recording holds and lacks. It decodes nothing.
+//! `info`: what a recording holds and lacks.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use rperf::{Recording, Stream, Trace};
+use rperf::{Itrace, Recording, Stream, Trace};
 use rperf_flow::Totals;
 use rperf_machine::Missing;
 use rperf_perf_data::{Body, Format, PerfData, RecordType};
-use rperf_text::{Text, counted, losses, printable, printable_path};
+use rperf_text::{Text, counted, losses, printable, printable_path, tail};
 
 use crate::failure::Failure;
 use crate::input::Input;
-use crate::output;
+use crate::{output, progress};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -33,6 +33,12 @@ pub fn run(input: &Input) -> Result<(), Failure> {
         Some(found) => trace(&mut text, found),
         None => writeln!(text, "\nNo hardware trace"),
     }
+    // A trace that cannot be decoded is still described.
+    let pass = input.options(Itrace::default());
+    let jumps =
+        progress::watch(&recording, false, || tail::wild_jumps(&recording, &pass)).unwrap_or_default();
+    text.put(if jumps.is_empty() { "" } else { "\nWild jumps; `rperf-decode tail` shows what led there\n" });
+    jumps.iter().for_each(|(thread, jump)| row(&mut text, thread, jump));
     images(&mut text, &recording);
     output::print(&text)?;
     input.conclude(&recording, &Totals::default(), None)

@@ -19,6 +19,7 @@ mod header;
 mod info;
 mod inject;
 mod input;
+mod latency;
 mod lock;
 mod output;
 mod packets;
@@ -32,6 +33,7 @@ mod shell_help;
 mod signals;
 mod stats;
 mod symbols;
+mod tail;
 mod trace_unit;
 mod unimplemented;
 
@@ -86,6 +88,10 @@ enum Command {
     Report(Box<report::Options>),
     /// List functions' instructions beside their source, with how often each ran
     Annotate(annotate::Options),
+    /// Show how long calls take, and why the slow ones do
+    Latency(latency::Options),
+    /// Show what each thread did last, as before a crash
+    Tail(tail::Options),
     /// Write an exact profile, a timeline or coverage, for BOLT, Clang, GCC, Perfetto, flame graphs or lcov
     Export(export::Options),
     /// Count instructions, branches and lost trace
@@ -192,6 +198,8 @@ fn dispatch(command: Command, input: &Input, matches: &ArgMatches) -> Result<(),
         Command::Lock(options) => lock::run(input, &options),
         Command::Report(options) => report::run(input, &options),
         Command::Annotate(options) => annotate::run(input, &options),
+        Command::Latency(options) => latency::run(input, &options, matches),
+        Command::Tail(options) => tail::run(input, &options),
         Command::Export(options) => export::run(input, &options),
         Command::Stats(options) => stats::run(input, &options),
         Command::Info => info::run(input),

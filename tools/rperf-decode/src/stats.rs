@@ -1,12 +1,13 @@
 //! `stats`: what ran, and what was lost.
 
 use clap::Args;
-use rperf::{Itrace, Recording, Trace};
+use rperf::{Recording, Trace};
 use rperf_flow::Totals;
 use rperf_text::{Text, grouped, losses};
 use serde_json::json;
 
 use crate::failure::Failure;
+use crate::filter::Window;
 use crate::input::Input;
 use crate::{output, progress};
 
@@ -22,12 +23,14 @@ pub struct Options {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    window: Window,
 }
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let recording = input.open()?;
-    let mut totals =
-        progress::watch(&recording, false, || recording.totals(&input.options(Itrace::default())))?;
+    let pass = options.window.pass(input, &recording)?;
+    let mut totals = progress::watch(&recording, false, || recording.totals_in_window(&pass))?;
     recording.add_dropped(&mut totals);
     let text = if options.json { for_programs(&recording, &totals) } else { for_people(&recording, &totals) };
     output::print(&text)?;

@@ -2,55 +2,20 @@
 //!
 //! These need qemu-user, and GCC for x86-64 and AArch64: `cargo test --workspace --test true_stacks -- --ignored`.
 
+mod programs;
+
 use std::num::NonZeroU64;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use clap::Parser;
-use rperf_fixture::{Program, Record, StackScore};
+use programs::{ARM, STATIC, Target, X86, record, run};
+use rperf_fixture::{Program, StackScore};
 
-#[derive(Parser)]
-struct Arguments {
-    #[command(flatten)]
-    record: Record,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Target {
-    prefix: &'static str,
-    format: &'static str,
-}
-
-const X86: Target = Target { prefix: "x86_64-linux-gnu-", format: "intel-pt" };
-const ARM: Target = Target { prefix: "aarch64-linux-gnu-", format: "etm4" };
-
-/// The dynamic linker would run most of the instructions. Without `-pie`, the first exception sorts all unwind tables.
-const STATIC: &str = "-static-pie";
-
-fn run(command: &mut Command) {
-    assert!(command.status().is_ok_and(|status| status.success()), "{command:?}");
-}
-
-/// Builds and records a program. Returns the recording's folder, and the copy of the program in it.
-fn record(folder: &Path, source: &str, target: Target, options: &str) -> (PathBuf, PathBuf) {
-    let (program, recording) = (folder.canonicalize().unwrap().join("program"), folder.join("recording"));
-    let compiler = match source.rsplit('.').next() {
-        Some("rs") => "rustc".into(),
-        Some("cpp") => format!("{}g++", target.prefix),
-        _ => format!("{}gcc", target.prefix),
-    };
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fixtures/programs/stacks").join(source);
-    run(Command::new(compiler).args(options.split(' ')).arg(path).arg("-o").arg(&program));
-    let words = ["record", "--stacks", "--slice=997", "--format", target.format, "-o"].map(Path::new);
-    Arguments::parse_from(words.into_iter().chain([&*recording, &program])).record.run().unwrap();
-    let copy = recording.join("root").join(program.strip_prefix("/").unwrap());
-    (recording, copy)
-}
+const WITH_STACKS: &[&str] = &["--stacks", "--slice=997"];
 
 /// Judges the stacks of a program with and without its symbols.
 fn check(source: &str, target: Target, options: &str) {
     let folder = tempfile::tempdir().unwrap();
-    let (recording, copy) = record(folder.path(), source, target, options);
+    let (recording, copy) = record(folder.path(), source, target, options, WITH_STACKS);
     let judge = |symbols| {
         let decoder = Program::new(env!("CARGO_BIN_EXE_rperf-decode"));
         let score = StackScore::measure(&recording, &decoder, NonZeroU64::MIN).unwrap();
@@ -136,7 +101,7 @@ fn panics() {
 fn a_program_is_recorded_up_to_its_crash() {
     for target in [X86, ARM] {
         let folder = tempfile::tempdir().unwrap();
-        let (recording, _) = record(folder.path(), "crash.c", target, &format!("-O2 {STATIC}"));
+        let (recording, _) = record(folder.path(), "crash.c", target, &format!("-O2 {STATIC}"), WITH_STACKS);
         let mut script = Command::new(env!("CARGO_BIN_EXE_rperf-decode"));
         script
             .args(["script", "--symfs=root", "--itrace=c", "-F", "flags,ip,addr,sym"])

@@ -3,6 +3,8 @@
 //! Workers encode the slices that begin and end within one part of the timeline. The calling thread encodes the
 //! few that cross parts, and puts them in between.
 
+mod beside;
+mod names;
 mod packets;
 mod protobuf;
 mod slices;
@@ -12,9 +14,12 @@ use std::io::Write;
 use rperf::flow::Totals;
 use rperf::profile::TimelinePart;
 use rperf::{Options, Recording, Trace};
+use rperf_text::gaps::Gaps;
 use rperf_text::printable_path;
 
-use self::slices::{Names, Slices};
+use self::beside::Beside;
+use self::names::Names;
+use self::slices::Slices;
 use crate::Error;
 
 /// Also returns the duration of the longest call, even if that is left out.
@@ -24,16 +29,22 @@ pub fn write(
     min_duration: u64,
     mut out: impl Write,
     warnings: &mut Vec<String>,
-) -> Result<(Totals, u64), Error> {
-    let (mut names, mut whole) = (Names::new(recording), Slices::whole(min_duration));
+) -> Result<(Totals, Option<u64>), Error> {
+    let (gaps, mut beside) = (Gaps::new(recording), Beside::new(recording, pass));
+    let (mut names, mut whole) = (Names::new(recording, &gaps), Slices::whole(min_duration));
     let encode = |names: &mut Names<'_>, timeline: TimelinePart<'_>| {
         let mut part = Slices::part(min_duration, timeline.weight());
         timeline.for_each(|event| part.follow(names, &event));
-        part
+        (part, timeline.clock_rates().to_vec())
     };
-    let join = |part| Ok::<_, Error>(whole.join(&mut names, part, &mut out)?);
-    let (_, totals) = recording.render_timeline(pass, || Names::new(recording), encode, join)?;
-    if totals.instructions > 0 && !recording.trace().is_some_and(Trace::is_timed) {
+    let join = |(part, rates): (_, Vec<_>)| {
+        whole.join(&mut names, part, &mut out)?;
+        rates.into_iter().try_for_each(|rate| beside.clock_rate(rate, &mut out))
+    };
+    let (_, totals) = recording.render_timeline(pass, || Names::new(recording, &gaps), encode, join)?;
+    if recording.trace().is_some_and(Trace::is_timed) {
+        beside.finish(gaps.schedule(), &whole.tracks(), min_duration, &mut out)?;
+    } else if totals.instructions > 0 {
         let name = printable_path(recording.name());
         warnings
             .push(format!("{name}: its trace has no times, so each instruction is shown as one nanosecond"));

@@ -1,5 +1,7 @@
 //! Perfetto's trace packets, with the field numbers of its `protos/perfetto/trace`.
 
+use std::io::{self, Write};
+
 use super::protobuf::Message;
 
 const TRACE_PACKET: u64 = 1;
@@ -19,6 +21,8 @@ mod packet {
 mod interned {
     pub const CATEGORIES: u64 = 1;
     pub const NAMES: u64 = 2;
+    pub const ANNOTATION_NAMES: u64 = 3;
+    pub const ANNOTATION_VALUES: u64 = 29;
 
     pub const ID: u64 = 1;
     pub const TEXT: u64 = 2;
@@ -30,6 +34,7 @@ mod track {
     pub const PROCESS: u64 = 3;
     pub const THREAD: u64 = 4;
     pub const PARENT_UUID: u64 = 5;
+    pub const COUNTER: u64 = 8;
 
     pub const PID: u64 = 1;
     pub const TID: u64 = 2;
@@ -44,13 +49,20 @@ mod event {
     pub const NAME_ID: u64 = 10;
     pub const TRACK_UUID: u64 = 11;
     pub const NAME: u64 = 23;
-
-    pub const ANNOTATION_POINTER: u64 = 7;
-    pub const ANNOTATION_NAME: u64 = 10;
+    pub const DOUBLE_COUNTER_VALUE: u64 = 44;
 
     pub const BEGIN: u64 = 1;
     pub const END: u64 = 2;
     pub const INSTANT: u64 = 3;
+    pub const COUNTER: u64 = 4;
+}
+
+mod annotation {
+    pub const NAME_ID: u64 = 1;
+    pub const NUMBER: u64 = 3;
+    pub const TEXT: u64 = 6;
+    pub const POINTER: u64 = 7;
+    pub const TEXT_ID: u64 = 17;
 }
 
 /// Keeps the uuids of processes apart from those of tracks.
@@ -63,14 +75,55 @@ pub enum Category {
     Resumed,
     Gap,
     Error,
+    Inlined,
+    OffCpu,
+    Running,
+    Sample,
+    Write,
 }
 
-const CATEGORIES: [(Category, &str); 4] = [
+const CATEGORIES: [(Category, &str); 9] = [
     (Category::Call, "call"),
     (Category::Resumed, "resumed"),
     (Category::Gap, "gap"),
     (Category::Error, "error"),
+    (Category::Inlined, "inlined"),
+    (Category::OffCpu, "off_cpu"),
+    (Category::Running, "running"),
+    (Category::Sample, "sample"),
+    (Category::Write, "ptwrite"),
 ];
+
+/// An argument of a slice or an instant.
+#[derive(Clone, Copy)]
+pub enum Note<'a> {
+    Instructions(u64),
+    Cycles(u64),
+    CallSite(Name),
+    Address(u64),
+    Value(u64),
+    Place(&'a str),
+    Values(&'a str),
+}
+
+/// In that order, from id 1 on.
+const NOTES: [&str; 7] = ["instructions", "cycles", "call_site", "address", "value", "place", "values"];
+
+impl Note<'_> {
+    #[inline(always)]
+    fn write(self, note: &mut Message) -> &mut Message {
+        use annotation::{NAME_ID, NUMBER, POINTER, TEXT, TEXT_ID};
+        match self {
+            Self::Instructions(count) => note.number(NAME_ID, 1).number(NUMBER, count),
+            Self::Cycles(count) => note.number(NAME_ID, 2).number(NUMBER, count),
+            Self::CallSite(name) => note.number(NAME_ID, 3).number(TEXT_ID, name.0),
+            Self::Address(address) => note.number(NAME_ID, 4).number(POINTER, address),
+            Self::Value(value) => note.number(NAME_ID, 5).number(NUMBER, value),
+            Self::Place(text) => note.number(NAME_ID, 6).text(TEXT, text),
+            Self::Values(text) => note.number(NAME_ID, 7).text(TEXT, text),
+        }
+    }
+}
 
 /// Stands for a name that has been written.
 #[derive(Clone, Copy)]
@@ -81,6 +134,20 @@ pub struct Name(u64);
 pub struct TrackId(u64);
 
 impl TrackId {
+    pub const OTHER_SAMPLES: Self = Self(1 << 60);
+
+    pub fn cpu(cpu: i32) -> Self {
+        Self(2 << 60 | u64::from(cpu.unsigned_abs()))
+    }
+
+    pub fn frequency(stream: usize) -> Self {
+        Self(3 << 60 | stream as u64)
+    }
+
+    pub fn ipc(stack: usize) -> Self {
+        Self(4 << 60 | stack as u64)
+    }
+
     /// The track of a stack, or one of those for its deeper calls.
     #[inline]
     pub fn new(stack: usize, tier: usize) -> Self {
@@ -98,9 +165,13 @@ pub struct Packets {
 impl Packets {
     /// With room for about `count` slices' begins and ends.
     pub fn new(sequence: u64, count: usize) -> Self {
-        let mut packets = Self { sequence, message: Message(Vec::with_capacity(count * 32)), names: 0 };
+        let mut packets = Self { sequence, message: Message(Vec::with_capacity(count * 40)), names: 0 };
         packets.packet(packet::STATE_CLEARED, |packet| {
             packet.message(packet::INTERNED_DATA, |data| {
+                NOTES
+                    .iter()
+                    .zip(1..)
+                    .for_each(|(text, id)| _ = intern(data, interned::ANNOTATION_NAMES, id, text));
                 CATEGORIES
                     .iter()
                     .fold(data, |data, &(id, text)| intern(data, interned::CATEGORIES, id as u64, text))
@@ -113,16 +184,24 @@ impl Packets {
         &self.message.0
     }
 
-    /// Drops the bytes. The sequence goes on.
-    pub fn clear(&mut self) {
-        self.message.0.clear();
+    /// Writes the bytes, and drops them. The sequence goes on.
+    pub fn drain(&mut self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(self.message.0.drain(..).as_slice())
     }
 
     pub fn name(&mut self, text: &str) -> Name {
+        self.intern(interned::NAMES, text)
+    }
+
+    pub fn call_site(&mut self, text: &str) -> Name {
+        self.intern(interned::ANNOTATION_VALUES, text)
+    }
+
+    fn intern(&mut self, table: u64, text: &str) -> Name {
         self.names += 1;
         let id = self.names;
         self.packet(packet::NEEDS_STATE, |packet| {
-            packet.message(packet::INTERNED_DATA, |data| intern(data, interned::NAMES, id, text))
+            packet.message(packet::INTERNED_DATA, |data| intern(data, table, id, text))
         });
         Name(id)
     }
@@ -148,11 +227,11 @@ impl Packets {
 
     /// Describes a track that is no thread.
     pub fn other_track(&mut self, id: TrackId, parent: Option<TrackId>, name: &str) {
-        self.descriptor(id.0, |track| {
-            parent.into_iter().fold(track.text(track::NAME, name), |track, parent| {
-                track.number(track::PARENT_UUID, parent.0)
-            })
-        })
+        self.descriptor(id.0, |track| named(track, parent, name))
+    }
+
+    pub fn counter_track(&mut self, id: TrackId, parent: Option<TrackId>, name: &str) {
+        self.descriptor(id.0, |track| named(track, parent, name).message(track::COUNTER, |counter| counter))
     }
 
     #[inline(always)]
@@ -162,18 +241,28 @@ impl Packets {
         })
     }
 
-    #[inline(always)]
-    pub fn end(&mut self, track: TrackId, time: u64) {
-        self.event(track, time, event::END, |event| event)
+    /// For a name that is too rare to be written once for all.
+    pub fn begin_named(&mut self, track: TrackId, time: u64, name: &str, category: Category) {
+        self.event(track, time, event::BEGIN, |event| {
+            event.text(event::NAME, name).number(event::CATEGORY_ID, category as u64)
+        })
     }
 
-    pub fn error(&mut self, track: TrackId, time: u64, text: &str, address: u64) {
+    #[inline(always)]
+    pub fn end(&mut self, track: TrackId, time: u64, notes: &[Option<Note<'_>>]) {
+        self.event(track, time, event::END, |event| notes.iter().flatten().fold(event, annotated))
+    }
+
+    pub fn instant(&mut self, track: TrackId, time: u64, name: &str, category: Category, notes: &[Note<'_>]) {
         self.event(track, time, event::INSTANT, |event| {
-            event.text(event::NAME, text).number(event::CATEGORY_ID, Category::Error as u64);
-            event.message(event::ANNOTATION, |note| {
-                note.text(event::ANNOTATION_NAME, "address").number(event::ANNOTATION_POINTER, address)
-            })
+            notes
+                .iter()
+                .fold(event.text(event::NAME, name).number(event::CATEGORY_ID, category as u64), annotated)
         })
+    }
+
+    pub fn count(&mut self, track: TrackId, time: u64, value: f64) {
+        self.event(track, time, event::COUNTER, |event| event.double(event::DOUBLE_COUNTER_VALUE, value))
     }
 
     fn descriptor(&mut self, uuid: u64, fill: impl FnOnce(&mut Message) -> &mut Message) {
@@ -207,4 +296,15 @@ impl Packets {
 
 fn intern<'a>(data: &'a mut Message, table: u64, id: u64, text: &str) -> &'a mut Message {
     data.message(table, |entry| entry.number(interned::ID, id).text(interned::TEXT, text))
+}
+
+fn named<'a>(track: &'a mut Message, parent: Option<TrackId>, name: &str) -> &'a mut Message {
+    parent
+        .into_iter()
+        .fold(track.text(track::NAME, name), |track, parent| track.number(track::PARENT_UUID, parent.0))
+}
+
+#[inline(always)]
+fn annotated<'a>(event: &'a mut Message, note: &Note<'_>) -> &'a mut Message {
+    event.message(event::ANNOTATION, |inner| note.write(inner))
 }

@@ -1,6 +1,7 @@
 //! The little of the protobuf wire format that a timeline needs: numbers, texts and messages.
 
 const NUMBER: u64 = 0;
+const FIXED_64: u64 = 1;
 const BYTES: u64 = 2;
 
 /// The fields of a message.
@@ -11,6 +12,11 @@ impl Message {
     #[inline]
     pub fn number(&mut self, field: u64, value: u64) -> &mut Self {
         self.varint(field << 3 | NUMBER).varint(value)
+    }
+
+    pub fn double(&mut self, field: u64, value: f64) -> &mut Self {
+        self.varint(field << 3 | FIXED_64).0.extend_from_slice(&value.to_le_bytes());
+        self
     }
 
     pub fn text(&mut self, field: u64, text: &str) -> &mut Self {

@@ -3,60 +3,30 @@
 //! A slice is begun in the output only when it has proved long enough, and always after those below it: Perfetto
 //! nests slices of one time by their order in the file.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
-use rperf::Recording;
-use rperf::flow::Context;
-use rperf::profile::{Change, FunctionId, NamedThread, TimelineEvent};
+use rperf::flow::{Address, Context, SpaceId, ThreadId};
+use rperf::profile::{Begin, Change, FunctionId, Instant, NamedThread, TimelineEvent};
 use rperf_text::losses::Cause;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::packets::{Category, Name, Packets, TrackId};
-use crate::name_of;
+use super::names::Names;
+use super::packets::{Category, Name, Note, Packets, TrackId};
 
 /// Perfetto does not end slices that are nested more than 512 deep, so deeper ones go on further tracks.
 const TRACK_DEPTH: usize = 500;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Label {
-    Function(FunctionId),
-    NotTraced,
-    Lost,
-}
+/// The least nanoseconds over which instructions per cycle are counted.
+const IPC_PERIOD: u64 = 10_000;
 
 #[derive(Clone, Copy)]
 struct Slice {
-    label: Label,
+    function: FunctionId,
     category: Category,
     depth: usize,
-    start: u64,
-}
-
-/// What one thread knows of a recording's names.
-pub struct Names<'r> {
-    recording: &'r Recording,
-    functions: FxHashMap<FunctionId, Cow<'r, str>>,
-    /// What the output has said of each track.
-    threads: FxHashMap<usize, NamedThread<'r>>,
-}
-
-impl<'r> Names<'r> {
-    pub fn new(recording: &'r Recording) -> Self {
-        Self { recording, functions: FxHashMap::default(), threads: FxHashMap::default() }
-    }
-
-    fn of(&mut self, label: Label) -> &str {
-        let recording = self.recording;
-        match label {
-            Label::Function(id) => self
-                .functions
-                .entry(id)
-                .or_insert_with(|| name_of(recording.machine(), recording.function(id))),
-            Label::NotTraced => "[not traced]",
-            Label::Lost => "[lost]",
-        }
-    }
+    start: Instant,
+    cycles: u64,
+    call_site: Address,
+    context: Context,
 }
 
 #[derive(Default)]
@@ -64,8 +34,11 @@ struct Track {
     open: Vec<Slice>,
     /// How many of those have been begun in the output.
     written: usize,
-    /// The gap that its trace is in.
-    gap: Option<Slice>,
+    /// What has begun the gap that its trace is in.
+    gap: Option<TimelineEvent>,
+    /// When its instructions per cycle are next due and, in the whole, where they count from.
+    ipc_due: u64,
+    ipc_start: Option<(Instant, u64)>,
     context: Option<Context>,
     /// In a part: whether the gap of an earlier part has been ended, and whether its slices have been begun.
     has_ended_gap: bool,
@@ -78,14 +51,19 @@ enum Handover {
     EndGap(u64),
     BeginAll,
     Leave(TimelineEvent),
+    Ipc(Instant, u64),
 }
 
-pub struct Slices {
+pub struct Slices<'r> {
     min_duration: u64,
-    pub longest_call: u64,
+    pub longest_call: Option<u64>,
     packets: Packets,
-    names: FxHashMap<Label, Name>,
-    deep_tracks: FxHashSet<TrackId>,
+    names: FxHashMap<FunctionId, Name>,
+    call_sites: FxHashMap<(SpaceId, Address), Name>,
+    /// Those that are no threads, and have been described.
+    described: FxHashSet<TrackId>,
+    /// In the whole: what the output has said of each track.
+    threads: FxHashMap<usize, NamedThread<'r>>,
     /// The one that the last event was of, and the others.
     number: usize,
     track: Track,
@@ -94,7 +72,7 @@ pub struct Slices {
     handovers: Option<Vec<(usize, usize, Handover)>>,
 }
 
-impl Slices {
+impl<'r> Slices<'r> {
     pub fn whole(min_duration: u64) -> Self {
         Self::new(min_duration, Packets::new(1, 0), None)
     }
@@ -109,13 +87,15 @@ impl Slices {
     }
 
     fn new(min_duration: u64, packets: Packets, handovers: Option<Vec<(usize, usize, Handover)>>) -> Self {
-        let (names, deep_tracks, track, others) = Default::default();
+        let (names, call_sites, described, threads, track, others) = Default::default();
         Self {
             min_duration,
-            longest_call: 0,
+            longest_call: None,
             packets,
             names,
-            deep_tracks,
+            call_sites,
+            described,
+            threads,
             number: 0,
             track,
             others,
@@ -123,8 +103,16 @@ impl Slices {
         }
     }
 
+    /// The track of each thread that has one.
+    pub fn tracks(&self) -> FxHashMap<ThreadId, TrackId> {
+        self.threads
+            .iter()
+            .filter_map(|(&number, named)| Some((named.thread?, TrackId::new(number, 0))))
+            .collect()
+    }
+
     /// Writes a part, with what it has left to the whole.
-    pub fn join(&mut self, names: &mut Names<'_>, mut part: Self, out: &mut impl Write) -> io::Result<()> {
+    pub fn join(&mut self, names: &mut Names<'r>, mut part: Self, out: &mut impl Write) -> io::Result<()> {
         let mut done = 0;
         for (place, number, handover) in part.handovers.take().into_iter().flatten() {
             self.turn_to(number);
@@ -133,11 +121,11 @@ impl Slices {
                 Handover::EndGap(time) => self.end_gap(names, time),
                 Handover::BeginAll => self.begin_all(names),
                 Handover::Leave(event) => self.leave(names, &event),
+                Handover::Ipc(at, cycles) => self.count_ipc(at, cycles),
             }
             if !self.packets.bytes().is_empty() {
                 out.write_all(&part.packets.bytes()[std::mem::replace(&mut done, place)..place])?;
-                out.write_all(self.packets.bytes())?;
-                self.packets.clear();
+                self.packets.drain(out)?;
             }
         }
         self.longest_call = self.longest_call.max(part.longest_call);
@@ -153,38 +141,83 @@ impl Slices {
 
     #[inline(always)]
     pub fn follow(&mut self, names: &mut Names<'_>, event: &TimelineEvent) {
-        let TimelineEvent { track: number, context, depth, change, .. } = *event;
+        let TimelineEvent { track: number, context, at, cycles, depth, change, .. } = *event;
         if (self.number, self.track.context) != (number, Some(context)) {
             self.turn_to(number);
             if self.track.context.replace(context) != Some(context) {
                 self.hand_over(Handover::Describe(context));
             }
         }
+        if at.time >= self.track.ipc_due && cycles > 0 {
+            self.track.ipc_due = self.next_ipc(at.time);
+            self.hand_over(Handover::Ipc(at, cycles));
+        }
         if let Change::Leave(_) = change {
             return self.leave(names, event);
         }
-        let start = event.at.time;
         if self.track.gap.is_some() || !self.track.has_ended_gap {
-            self.end_gap(names, start);
+            self.end_gap(names, at.time);
         }
-        let gap = |label| Some(Slice { label, category: Category::Gap, depth, start });
+        let (id, machine) = (TrackId::new(number, 0), names.recording.machine());
         match change {
-            Change::Enter { function, begin, .. } => {
-                let category = if begin.is_call() { Category::Call } else { Category::Resumed };
-                self.track.open.push(Slice { label: Label::Function(function), category, depth, start });
+            Change::Enter { function, begin, call_site } => {
+                let category = match begin {
+                    Begin::Inlined => Category::Inlined,
+                    _ if begin.is_call() => Category::Call,
+                    _ => Category::Resumed,
+                };
+                self.track.open.push(Slice {
+                    function,
+                    category,
+                    depth,
+                    start: at,
+                    cycles,
+                    call_site,
+                    context,
+                });
             }
-            Change::Pause(..) => self.track.gap = gap(Label::NotTraced),
+            Change::Pause(..) => self.track.gap = Some(*event),
             Change::Gap(fault, address) => {
-                self.track.gap = gap(Label::Lost);
-                let machine = names.recording.machine();
-                self.packets.error(
-                    TrackId::new(number, 0),
-                    start,
-                    &Cause::of(machine, fault).title(machine),
-                    address.0,
+                self.track.gap = Some(*event);
+                let title = Cause::of(machine, fault).title(machine);
+                self.packets.instant(id, at.time, &title, Category::Error, &[Note::Address(address.0)]);
+            }
+            Change::Write(value) => {
+                self.packets.instant(
+                    id,
+                    at.time,
+                    &format!("ptwrite {value:#x}"),
+                    Category::Write,
+                    &[Note::Value(value)],
                 );
             }
             _ => {}
+        }
+    }
+
+    /// It lies on a grid, so that it does not depend on where parts begin.
+    fn next_ipc(&self, time: u64) -> u64 {
+        let period = IPC_PERIOD.max(self.min_duration);
+        (time - time % period).saturating_add(period)
+    }
+
+    fn count_ipc(&mut self, at: Instant, cycles: u64) {
+        if at.time < self.track.ipc_due {
+            return;
+        }
+        self.track.ipc_due = self.next_ipc(at.time);
+        if let Some((start, earlier)) =
+            self.track.ipc_start.replace((at, cycles)).filter(|start| start.1 < cycles)
+        {
+            let id = TrackId::ipc(self.number);
+            if self.described.insert(id) {
+                self.packets.counter_track(id, Some(TrackId::new(self.number, 0)), "IPC");
+            }
+            self.packets.count(
+                id,
+                start.time,
+                (at.instructions - start.instructions) as f64 / (cycles - earlier) as f64,
+            );
         }
     }
 
@@ -207,17 +240,31 @@ impl Slices {
     fn leave(&mut self, names: &mut Names<'_>, event: &TimelineEvent) {
         // The frames of a program that is gone end where its trace did, and the gap goes on.
         match &mut self.track.gap {
-            Some(gap) if gap.start < event.at.time => self.end_gap(names, event.at.time),
+            Some(gap) if gap.at.time < event.at.time => self.end_gap(names, event.at.time),
             Some(gap) => gap.depth = event.depth,
             None => {}
         }
-        match self.track.open.last() {
-            Some(newest) => {
-                self.longest_call = self.longest_call.max(event.at.time - newest.start);
-                self.close(names, event.at.time);
-            }
-            None => self.hand_over(Handover::Leave(*event)),
+        let Some(&Slice { depth, start, cycles, call_site, context, .. }) = self.track.open.last() else {
+            return self.hand_over(Handover::Leave(*event));
+        };
+        let duration = event.at.time - start.time;
+        self.longest_call = self.longest_call.max(Some(duration));
+        if duration >= self.min_duration {
+            // The slices below it last at least as long.
+            self.begin_all(names);
+            let Self { packets, call_sites, .. } = self;
+            let new = || packets.call_site(names.call_site(context, call_site));
+            let notes = [
+                Some(Note::Instructions(event.at.instructions - start.instructions)),
+                (event.cycles > 0).then(|| Note::Cycles(event.cycles.saturating_sub(cycles))),
+                (!call_site.is_none()).then(|| {
+                    Note::CallSite(*call_sites.entry((context.space, call_site)).or_insert_with(new))
+                }),
+            ];
+            self.packets.end(TrackId::new(self.number, depth / TRACK_DEPTH), event.at.time, &notes);
+            self.track.written -= 1;
         }
+        self.track.open.pop();
     }
 
     #[cold]
@@ -225,24 +272,20 @@ impl Slices {
         if !std::mem::replace(&mut self.track.has_ended_gap, true) {
             self.hand_over(Handover::EndGap(time));
         }
-        if let Some(gap) = self.track.gap.take() {
-            self.track.open.push(gap);
-            self.close(names, time);
+        let is_long = |start: u64, end: u64, least| end - start >= least;
+        let gap = self.track.gap.take().filter(|gap| is_long(gap.at.time, time, self.min_duration));
+        let Some(TimelineEvent { context, at, depth, change, .. }) = gap else { return };
+        self.begin_all(names);
+        let (id, &mut Names { recording, gaps, .. }) = (self.track_at(depth), names);
+        let cause = gaps.cause(context, change, at.time..time);
+        self.packets.begin_named(id, at.time, &cause.label(recording), Category::Gap);
+        for (times, cause) in gaps.off_cpu(context, at.time..time) {
+            if is_long(times.start, times.end, self.min_duration.max(1)) {
+                self.packets.begin_named(id, times.start, &cause.label(recording), Category::OffCpu);
+                self.packets.end(id, times.end, &[]);
+            }
         }
-    }
-
-    /// Ends the newest slice.
-    #[inline(always)]
-    fn close(&mut self, names: &mut Names<'_>, time: u64) {
-        if let Some(&Slice { depth, .. }) =
-            self.track.open.last().filter(|newest| time - newest.start >= self.min_duration)
-        {
-            // The slices below it last at least as long.
-            self.begin_all(names);
-            self.packets.end(TrackId::new(self.number, depth / TRACK_DEPTH), time);
-            self.track.written -= 1;
-        }
-        self.track.open.pop();
+        self.packets.end(id, time, &[]);
     }
 
     #[inline(always)]
@@ -250,22 +293,30 @@ impl Slices {
         if !std::mem::replace(&mut self.track.has_begun_earlier, true) {
             self.hand_over(Handover::BeginAll);
         }
-        let Self { packets, track: Track { open, written, .. }, .. } = self;
-        for &Slice { label, category, depth, start } in &open[std::mem::replace(written, open.len())..] {
-            let id = TrackId::new(self.number, depth / TRACK_DEPTH);
-            if depth >= TRACK_DEPTH && self.deep_tracks.insert(id) {
-                let name = format!("calls from {} deep", depth / TRACK_DEPTH * TRACK_DEPTH);
-                packets.other_track(id, Some(TrackId::new(self.number, 0)), &name);
-            }
-            let name = *self.names.entry(label).or_insert_with(|| packets.name(names.of(label)));
-            packets.begin(id, start, name, category);
+        for index in std::mem::replace(&mut self.track.written, self.track.open.len())..self.track.open.len()
+        {
+            let Slice { function, category, depth, start, .. } = self.track.open[index];
+            let id = self.track_at(depth);
+            let name =
+                *self.names.entry(function).or_insert_with(|| self.packets.name(names.function(function)));
+            self.packets.begin(id, start.time, name, category);
         }
     }
 
-    fn describe(&mut self, names: &mut Names<'_>, context: Context) {
+    #[inline(always)]
+    fn track_at(&mut self, depth: usize) -> TrackId {
+        let id = TrackId::new(self.number, depth / TRACK_DEPTH);
+        if depth >= TRACK_DEPTH && self.described.insert(id) {
+            let name = format!("calls from {} deep", depth / TRACK_DEPTH * TRACK_DEPTH);
+            self.packets.other_track(id, Some(TrackId::new(self.number, 0)), &name);
+        }
+        id
+    }
+
+    fn describe(&mut self, names: &mut Names<'r>, context: Context) {
         let (named, id) = (NamedThread::of(names.recording, context), TrackId::new(self.number, 0));
         let (earlier, name) =
-            (names.threads.insert(self.number, named), named.name.unwrap_or("unknown thread"));
+            (self.threads.insert(self.number, named), named.name.unwrap_or("unknown thread"));
         match named
             .thread
             .map(|thread| names.recording.machine().thread_info(thread))

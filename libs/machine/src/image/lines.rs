@@ -33,6 +33,11 @@ impl Image {
         }
     }
 
+    /// Whether anything tells the source of its code. The first call looks for that.
+    pub fn has_source_lines(&self) -> bool {
+        self.table().is_some() || self.debug_info().is_some()
+    }
+
     /// The source lines of all its code, if it is a linked ELF file and its DWARF is found.
     pub fn line_rows(&self) -> Option<LineRows> {
         let file = Elf::parse(self.bytes().ok()?)?;

@@ -19,7 +19,7 @@ use super::operations::Operations;
 use super::stacks::ThreadStacks;
 use crate::merge::Batch;
 use crate::recording::Recording;
-use crate::request::Options;
+use crate::request::{Filter, Options};
 use crate::sample::{Sample, SampleKind};
 use crate::synthesis::{MergeOp, Plan};
 use crate::trace::Paths;
@@ -41,6 +41,7 @@ pub(crate) struct Merge<'a, 's> {
 
 struct Traced<'a, 's> {
     plan: &'s Plan<'s>,
+    filter: &'s Filter,
     paths: Box<dyn Paths + 'a>,
     lanes: Vec<Lane<'s>>,
     /// The order and the index of each lane that has more.
@@ -79,6 +80,7 @@ impl<'a, 's> Merge<'a, 's> {
             let waiting = lanes.iter_mut().enumerate().filter_map(first).collect();
             Traced {
                 plan,
+                filter: &options.filter,
                 paths,
                 lanes,
                 waiting,
@@ -207,6 +209,9 @@ impl<'s> Traced<'_, 's> {
         let lane = &mut self.lanes[index];
         let (made, group) = (&lane.batch, &lane.batch.groups[lane.next_group]);
         lane.next_group += 1;
+        if self.plan.tracker.has_window && self.plan.tracker.replays.is_some() {
+            self.threads.set_window(self.filter, index, group.context);
+        }
         let mut samples = group.samples.start as usize..group.samples.end as usize;
         for op in &made.ops[group.ops.start as usize..group.ops.end as usize] {
             match *op {

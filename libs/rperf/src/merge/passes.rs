@@ -117,9 +117,17 @@ impl Recording {
     pub fn try_for_each<E: From<Error>>(
         &self,
         options: &Options,
+        visit: impl FnMut(Item<'_>) -> Result<(), E>,
+    ) -> Result<Totals, E> {
+        self.follow_plan(options, Plan::new(self, options)?, visit)
+    }
+
+    pub(crate) fn follow_plan<E: From<Error>>(
+        &self,
+        options: &Options,
+        plan: Option<Plan<'_>>,
         mut visit: impl FnMut(Item<'_>) -> Result<(), E>,
     ) -> Result<Totals, E> {
-        let plan = Plan::new(self, options)?;
         let totals = Workers::run(options.jobs, |workers| -> Result<_, E> {
             let mut batches = Merge::new(self, options, workers, plan.as_ref());
             for batch in &mut batches {

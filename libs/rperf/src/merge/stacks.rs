@@ -7,7 +7,8 @@ use rperf_thread_stack::StackTracker;
 use rustc_hash::FxHashMap;
 
 use super::batch::{Attachment, StackStore};
-use crate::recording::Facts;
+use crate::recording::{Facts, Window};
+use crate::request::Filter;
 use crate::sample::{Sample, SampleKind};
 use crate::synthesis::Plan;
 
@@ -16,6 +17,8 @@ pub(super) struct ThreadStacks<'s> {
     pub tracker: StackTracker<Facts<'s>>,
     /// The first stream of each CPU.
     streams: FxHashMap<i32, usize>,
+    /// The stream and the context that last got their window.
+    windowed: Option<(usize, Context)>,
 }
 
 impl<'s> ThreadStacks<'s> {
@@ -26,12 +29,25 @@ impl<'s> ThreadStacks<'s> {
             plan,
             tracker: StackTracker::new(Facts::new(plan.recording), plan.tracker.clone()),
             streams: streams.collect(),
+            windowed: None,
         }
     }
 
     /// The stream that shows what a record's CPU did.
     fn stream_of(&self, cpu: Option<i32>) -> Option<usize> {
         self.streams.get(&cpu?).copied()
+    }
+
+    /// A thread is about to run in a stream.
+    pub(super) fn set_window(&mut self, filter: &Filter, stream: usize, context: Context) {
+        if self.windowed.replace((stream, context)) != Some((stream, context)) {
+            let cpu = self.plan.trace.streams[stream].cpu();
+            self.tracker.set_window(
+                stream,
+                context,
+                &Window::of(self.plan.recording, filter, cpu, context).0,
+            );
+        }
     }
 
     /// Gives a sample of a stream the stacks as they are now.

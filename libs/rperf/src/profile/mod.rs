@@ -12,16 +12,23 @@
 //! # Ok::<(), rperf::Error>(())
 //! ```
 //!
-//! Of their [`Options`](crate::Options), these passes heed `older_callers` and those that say how to run. All fail as
-//! [`Recording::totals`](crate::Recording::totals) does.
+//! Of their [`Options`](crate::Options), these passes heed `filter`, `older_callers`, `inlined` and those that say how
+//! to run. A window has the true stacks at its start. The totals are those of all trace that was decoded, and all fail
+//! as [`Recording::totals`](crate::Recording::totals) does.
 
 mod calls;
 mod counts;
+mod schedule;
+mod tail;
 mod thread;
 
-pub use rperf_thread_stack::{Begin, Call, CallRecorder, Change, End, FunctionId, Instant, TimelineEvent};
+pub use rperf_thread_stack::{
+    Begin, Call, CallRecorder, Change, ClockRate, End, FunctionId, Instant, TimelineEvent,
+};
 
-pub use self::calls::{CallTree, Node, TimelinePart};
+pub use self::calls::{CallTree, Histogram, Latencies, Latency, Node, TimelinePart};
 pub use self::counts::{BranchCount, CodeLocation, Counts, InstructionCount, RangeCount, has_branch_profile};
+pub use self::schedule::{OffCpu, Schedule, TimeSlice};
+pub use self::tail::{Ending, Tail, TailOptions, WildJump};
 pub use self::thread::NamedThread;
-pub use crate::recording::{Function, owner_of_cold_part};
+pub use crate::recording::{Function, Window, owner_of_cold_part};

@@ -5,7 +5,7 @@ use rperf_flow::{Address, Branch, BranchFlags, Context, Event, Totals};
 use super::items::{Items, Outlet, Stop};
 use super::{Recording, StepRun};
 use crate::request::Options;
-use crate::trace::{Clock, Inheritance, Path, Trace};
+use crate::trace::{Inheritance, Path, Trace};
 use crate::workers::Workers;
 
 /// Instructions that ran one after the other, up to the first branch, taken or not, or to a break in the trace.
@@ -109,11 +109,7 @@ impl Lister<'_> {
     ) -> Result<(), Stop> {
         if self.open.instructions == 0 || (self.open.end, self.open.context) != (code.start, context) {
             self.close(None)?;
-            let time = if let Clock::Kernel(conversion) = &self.trace.clock {
-                conversion.ticks_to_ns(clock)
-            } else {
-                0
-            };
+            let time = self.trace.nanoseconds(clock);
             self.open = ExecutedBlock { context, time, start: code.start, ..self.open };
         }
         (self.open.end, self.open.instructions) =

@@ -7,7 +7,8 @@ use rperf_flow::{
     ThreadId,
 };
 use rperf_machine::Moment;
-use rperf_thread_stack::{CallKind, Fact, FunctionId, FunctionRef, TracedMachine};
+use rperf_thread_stack::{CallKind, Fact, FunctionId, FunctionRef, InlinedFunctions, TracedMachine};
+use rustc_hash::FxHashMap;
 
 use super::Recording;
 use crate::trace::Format;
@@ -28,15 +29,36 @@ struct Entry {
 pub(crate) struct Facts<'r> {
     recording: &'r Recording,
     entries: RefCell<Option<DirectMapped<Entry, { 1 << 12 }>>>,
+    inlined: RefCell<FxHashMap<(MapId, Address), InlinedFunctions>>,
 }
 
 impl<'r> Facts<'r> {
     pub(crate) fn new(recording: &'r Recording) -> Self {
-        Self { recording, entries: RefCell::default() }
+        Self { recording, entries: RefCell::default(), inlined: RefCell::default() }
     }
 
     pub(crate) fn function(&self, context: Context, address: Address) -> FunctionRef {
         self.with(context, address, |entry| entry.function)
+    }
+
+    pub(crate) fn inlined(&self, context: Context, address: Address) -> InlinedFunctions {
+        let map = self.with(context, address, |entry| entry.map)?;
+        self.may_have_inlined(map).then(|| self.inlined_in(map, address))?
+    }
+
+    pub(crate) fn may_have_inlined(&self, map: MapId) -> bool {
+        let machine = self.recording.machine();
+        machine.image(machine.map(map).image).has_source_lines()
+    }
+
+    pub(crate) fn inlined_in(&self, map: MapId, address: Address) -> InlinedFunctions {
+        /// When this many addresses are held, all are forgotten.
+        const MOST_ADDRESSES: usize = 1 << 18;
+        let mut known = self.inlined.borrow_mut();
+        if known.len() >= MOST_ADDRESSES {
+            known.clear();
+        }
+        known.entry((map, address)).or_insert_with(|| self.recording.inlined_functions(map, address)).clone()
     }
 
     fn with<T>(&self, context: Context, address: Address, read: impl FnOnce(&mut Entry) -> T) -> T {

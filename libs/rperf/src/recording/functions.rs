@@ -1,11 +1,12 @@
 //! The functions of a recording's code, numbered as they are met.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rperf_flow::{Address, Context, FileOffset, MapId, StackHints};
-use rperf_machine::ImageId;
-use rperf_thread_stack::{FunctionId, FunctionRef};
+use rperf_machine::{ImageId, Inlined, Machine};
+use rperf_thread_stack::{FunctionId, FunctionRef, InlinedFunctions};
 use rustc_hash::FxHashMap;
 
 use super::Recording;
@@ -33,22 +34,48 @@ pub struct Function<'r> {
     pub name: Option<&'r str>,
     /// Where in the image its symbol starts, or zero.
     pub offset: FileOffset,
+    /// Whether it stands for all the inlined copies of that name in the image.
+    pub is_inlined: bool,
+}
+
+impl<'r> Function<'r> {
+    /// Its name, or else that of its image in brackets. It is safe text.
+    pub fn label(self, machine: &Machine) -> Cow<'r, str> {
+        if let Some(name) = self.name.filter(|name| !name.trim().is_empty()) {
+            return name.into();
+        }
+        let image = self.image.map_or("unknown".into(), |image| machine.image(image).short_name());
+        format!("[{}]", image.trim_matches(['[', ']'])).into()
+    }
+}
+
+/// What an id stands for, in a map that shows it.
+#[derive(Clone, Copy, Debug)]
+enum Origin {
+    /// Where it starts.
+    Symbol(Option<Address>),
+    /// The index of its name.
+    Inlined(usize),
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Functions(Mutex<Known>);
+pub(super) struct Functions {
+    known: Mutex<Known>,
+    inlined_names: boxcar::Vec<Box<str>>,
+}
 
 #[derive(Debug, Default)]
 struct Known {
-    /// From id 1 on: a map that shows each, and where its symbol starts there.
-    all: Vec<(MapId, Option<Address>)>,
+    /// From id 1 on.
+    all: Vec<(MapId, Origin)>,
     /// By symbol; a cold part has the id of its owner.
     ids: FxHashMap<(ImageId, Option<FileOffset>), FunctionRef>,
+    inlined: FxHashMap<(ImageId, Box<str>), FunctionId>,
 }
 
 impl Functions {
     fn lock(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -57,11 +84,36 @@ impl Recording {
     pub fn function(&self, id: FunctionId) -> Function<'_> {
         let known =
             id.0.checked_sub(1).and_then(|index| self.functions.lock().all.get(index as usize).copied());
-        let Some((id, start)) = known else { return Function::default() };
+        let (id, start) = match known {
+            None => return Function::default(),
+            Some((map, Origin::Symbol(start))) => (map, start),
+            Some((map, Origin::Inlined(name))) => {
+                let (image, name) = (self.machine().map(map).image, &*self.functions.inlined_names[name]);
+                return Function {
+                    image: Some(image),
+                    name: Some(name),
+                    is_inlined: true,
+                    ..Function::default()
+                };
+            }
+        };
         let (map, symbol) =
             (self.machine().map(id), start.and_then(|start| self.machine().symbol(id, start)));
         let offset = start.map(|start| map.file_offset(start)).unwrap_or_default();
-        Function { image: Some(map.image), name: symbol.map(|symbol| symbol.name), offset }
+        Function { image: Some(map.image), name: symbol.map(|symbol| symbol.name), offset, is_inlined: false }
+    }
+
+    /// It reads the debug information each time.
+    pub(crate) fn inlined_functions(&self, map: MapId, address: Address) -> InlinedFunctions {
+        let (found, image) = (self.machine().inlined(map, address), self.machine().map(map).image);
+        let id = |Inlined { name, .. }| {
+            let Known { all, inlined, .. } = &mut *self.functions.lock();
+            *inlined.entry((image, name)).or_insert_with_key(|(_, name)| {
+                all.push((map, Origin::Inlined(self.functions.inlined_names.push(name.clone()))));
+                FunctionId(all.len() as u32)
+            })
+        };
+        (!found.is_empty()).then(|| found.into_iter().rev().map(id).collect())
     }
 
     /// The function at an address that the trace gave.
@@ -96,10 +148,10 @@ impl Recording {
                 || THUNK_SUFFIXES.iter().any(|suffix| name.ends_with(suffix.as_bytes()))
                 || self.is_retpoline(map, start)
         });
-        let Known { all, ids } = &mut *self.functions.lock();
+        let Known { all, ids, .. } = &mut *self.functions.lock();
         *ids.entry(key).or_insert_with(|| {
             let id = owner.map(|owner| owner.id).unwrap_or_else(|| {
-                all.push((map, start));
+                all.push((map, Origin::Symbol(start)));
                 FunctionId(all.len() as u32)
             });
             FunctionRef { id, is_start: owner.is_none(), is_thunk }

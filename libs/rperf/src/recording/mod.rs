@@ -7,6 +7,7 @@ pub(crate) mod items;
 mod packets;
 mod paths;
 mod step_run;
+mod window;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -26,6 +27,7 @@ use self::functions::Functions;
 pub use self::functions::{Function, owner_of_cold_part};
 pub use self::items::Items;
 pub(crate) use self::step_run::StepRun;
+pub use self::window::Window;
 use crate::error::Error;
 use crate::index::{MachineCode, SideBand, Timebase};
 use crate::input::{Input, Source};
@@ -191,6 +193,12 @@ impl Recording {
         let last = || machine.thread_info(thread).exit().unwrap_or(Moment::END);
         let at = if self.trace().is_some_and(Trace::is_timed) { Moment(context.moment) } else { last() };
         machine.guest_comm(thread, context.space).or_else(|| Some(machine.comm(thread, at).0))
+    }
+
+    /// The pid and the tid of a thread, or -1.
+    pub fn ids(&self, context: Context) -> (i32, i32) {
+        let thread = context.thread.map(|thread| self.machine().thread_info(thread));
+        thread.map_or((-1, -1), |thread| (thread.pid(), thread.tid()))
     }
 
     /// The context of a record.

@@ -37,6 +37,12 @@ impl<'a> StepRun<'a> {
         })
     }
 
+    /// The steps with these indexes.
+    pub(crate) fn part(&self, steps: std::ops::Range<usize>) -> Self {
+        let reached = self.address_at(steps.end);
+        Self { steps: &self.steps[..steps.end], start: steps.start, timestamps: &[], reached, ..*self }
+    }
+
     /// The start of a step's mapping.
     #[inline]
     pub(crate) fn base(&self, step: &Step) -> Address {

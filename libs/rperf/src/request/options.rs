@@ -19,7 +19,7 @@ pub struct Options {
     pub call_depth: bool,
     /// Whether branch and instruction samples need their [instructions per cycle](crate::Stacks::ipc).
     pub ipc: bool,
-    /// The samples that the caller will keep.
+    /// The part of the recording that the caller wants.
     pub filter: Filter,
     /// Whether branch stacks leave out a trace end and start where the thread went on at the place it stopped.
     /// By default they do.
@@ -27,6 +27,8 @@ pub struct Options {
     /// Whether call trees, timelines and calls put what ran first under the callers that later returns reveal.
     /// By default they do, which takes one more pass unless the trace is of one program from its start.
     pub older_callers: bool,
+    /// Whether call trees, timelines and calls have inlined functions, where there is debug information.
+    pub inlined: bool,
     /// Whether to add samples that say where in the trace the others come from. There is one at each
     /// event and, in an Intel trace, at each chunk; so these alone depend on `chunk_bytes`.
     pub offsets: bool,
@@ -44,6 +46,11 @@ impl Options {
     pub(crate) fn only_how_to_run(&self) -> Self {
         let Self { jobs, chunk_bytes, .. } = *self;
         Self { jobs, chunk_bytes, records: |_| false, ..Self::new(Itrace::default()) }
+    }
+
+    /// For a profile.
+    pub(crate) fn only_window(&self) -> Self {
+        Self { filter: self.filter.clone(), inlined: self.inlined, ..self.only_how_to_run() }
     }
 
     pub(crate) fn counts_cycles(&self) -> bool {
@@ -71,6 +78,7 @@ impl Options {
             filter: Filter::default(),
             join_gaps: true,
             older_callers: true,
+            inlined: false,
             offsets: false,
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             chunk_bytes: None,

@@ -27,12 +27,13 @@ pub(super) struct CallExtractor<'r> {
     position: u32,
     /// Whether the last timestamp ends what came before it, so that no later one can stand for it.
     is_paused: bool,
+    shows_inlined: bool,
 }
 
 impl<'r> CallExtractor<'r> {
-    pub(super) fn new(recording: &'r Recording, clock: Option<TimeConversion>) -> Self {
+    pub(super) fn new(recording: &'r Recording, clock: Option<TimeConversion>, shows_inlined: bool) -> Self {
         let (functions, cache, path) = Default::default();
-        Self { recording, clock, functions, cache, path, position: 0, is_paused: false }
+        Self { recording, clock, functions, cache, path, position: 0, is_paused: false, shows_inlined }
     }
 
     pub(super) fn extract(&mut self, graph: &Graph, pieces: &[Piece], facts: &Facts<'_>) -> CallPath {
@@ -97,6 +98,9 @@ impl<'r> CallExtractor<'r> {
                 None => facts.function(context, run.reached),
             };
             self.walk(run, index, end, &|address, fact| facts.has(context, address, fact));
+            if self.shows_inlined {
+                self.add_inlined(run, index, (first, start), facts);
+            }
             next.inspect(|next| {
                 self.cache.insert(&run.steps[index], next.start, maps, start, &self.path.events[first..])
             });
@@ -146,6 +150,39 @@ impl<'r> CallExtractor<'r> {
             self.add(visit.count, kind, branch.from.plus(u64::from(branch.length) - 1), &mut here, to);
             self.position += u32::from(visit.count);
         }
+    }
+
+    /// Puts the changes of inlined functions among the events of the step at `index`, which are those from `first` on.
+    fn add_inlined(
+        &mut self,
+        run: &StepRun<'_>,
+        index: usize,
+        (first, start): (usize, u32),
+        facts: &Facts<'_>,
+    ) {
+        let (map, base) = (run.steps[index].start.map, run.base(&run.steps[index]));
+        // After the last step, a replay finds them by itself.
+        let next = run.steps.get(index + 1).map(|next| (next.start.map, run.address_at(index + 1)));
+        let next = next.filter(|&(map, _)| facts.may_have_inlined(map));
+        if next.is_none() && !facts.may_have_inlined(map) {
+            return;
+        }
+        let own = run.steps[index].visits(run.graph).flat_map(|visit| {
+            (0..visit.count).map(move |number| (map, visit.block.instruction(base, number)))
+        });
+        let (mut others, mut here) = (self.path.events.split_off(first).into_iter().peekable(), None);
+        for ((map, address), position) in own.chain(next).zip(start..) {
+            let (other, to) =
+                (others.next_if(|it| it.position() == position), facts.inlined_in(map, address));
+            self.path.events.extend(other);
+            let is_new = position > start && (other.is_some() || here != to);
+            if is_new && !self.function(map, address).is_thunk {
+                let event = CallEvent::new(position, EventKind::Inlined, address, FunctionRef::default());
+                self.path.events.push(event);
+            }
+            here = to;
+        }
+        self.path.events.extend(others);
     }
 
     /// After so many more instructions, the flow goes from `here` to `to`.

@@ -14,11 +14,13 @@ mod search;
 mod stack_ops;
 pub(crate) mod step_table;
 mod steps;
+mod tail;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rperf_flow::{
-    Address, Branch, BranchFlags, Context, Datum, Event, Fault, Graph, PathEvent, Piece, Ticks,
+    Address, Branch, BranchFlags, Context, Datum, Event, Fault, Graph, Notice, PathEvent, Piece, Ticks,
 };
 use rperf_thread_stack::{OpenCalls, StackOp};
 
@@ -31,6 +33,7 @@ use self::sample_batch::BatchWriter;
 pub(crate) use self::sample_batch::{Group, MergeOp, SampleBatch};
 use self::sampler::Sampler;
 use self::stack_ops::StepKinds;
+pub(crate) use self::tail::TailPlan;
 use crate::recording::{Facts, StepRun};
 use crate::sample::SampleKind;
 
@@ -71,6 +74,8 @@ struct Synthesizer<'a> {
     late_times: &'a [Ticks],
     facts: &'a Facts<'a>,
     step_kinds: &'a mut StepKinds,
+    /// For a tail: how to sample each stay of a thread that is still ahead.
+    stays: std::vec::IntoIter<Sampler>,
 }
 
 /// What one worker keeps from batch to batch of one graph.
@@ -84,7 +89,10 @@ pub(crate) struct Caches<'r> {
 
 impl<'r> Caches<'r> {
     pub(crate) fn new(plan: &Plan<'r>, graph: Arc<Graph>) -> Self {
-        let extractor = plan.tracker.replays.map(|_| CallExtractor::new(plan.recording, plan.replay_clock()));
+        let extractor = plan
+            .tracker
+            .replays
+            .map(|_| CallExtractor::new(plan.recording, plan.replay_clock(), plan.tracker.shows_inlined));
         Self {
             graph,
             branches: BranchCache::default(),
@@ -107,6 +115,9 @@ pub(crate) fn synthesize(
     keeps_steps: bool,
 ) -> (SampleBatch, Carry) {
     let Caches { graph, branches, step_kinds, facts, extractor } = caches;
+    let pieces =
+        &*plan.tail.map_or(Cow::Borrowed(pieces), |tail| tail.cut(pieces, graph, plan.recording.machine()));
+    let mut stays = plan.tail.map(|tail| tail.samplers(pieces)).unwrap_or_default().into_iter();
     let expected = |count: fn(&Plan<'_>, &Piece) -> u64| {
         pieces.iter().map(|piece| count(plan, piece)).sum::<u64>().min(1 << 16) as usize
     };
@@ -117,7 +128,8 @@ pub(crate) fn synthesize(
     let mut synthesizer = Synthesizer {
         plan,
         out: BatchWriter::new(plan, stream, samples, history, path),
-        sampler,
+        sampler: stays.next().unwrap_or(sampler),
+        stays,
         ipc_counter,
         clock: 0,
         context: Context::default(),
@@ -152,7 +164,9 @@ impl Synthesizer<'_> {
     }
 
     fn set_context(&mut self, context: Context) {
-        self.context = context;
+        if std::mem::replace(&mut self.context, context).thread != context.thread {
+            self.sampler = self.stays.next().unwrap_or(self.sampler);
+        }
         self.out.set_context(context);
     }
 
@@ -193,6 +207,11 @@ impl Synthesizer<'_> {
                 if !shown.flags.contains(BranchFlags::BRANCH) {
                     self.count_event(true);
                 }
+                if let Notice::Write { payload, .. } = notice
+                    && self.plan.tracker.replays.is_some()
+                {
+                    self.out.op(StackOp::Write(payload));
+                }
                 self.sample_notice(notice, span.of(data), shown);
             }
             Event::Restart => {
@@ -217,6 +236,9 @@ impl Synthesizer<'_> {
                 self.ipc_counter.iter_mut().for_each(|ipc_counter| ipc_counter.set_ratio(ratio, self.clock));
                 let (nominal_ratio, step) = self.plan.trace.bus_clock;
                 let kilohertz = step.wrapping_mul(ratio.into());
+                if self.plan.tracker.replays.is_some() {
+                    self.out.op(StackOp::Frequency(kilohertz));
+                }
                 if self.plan.itrace.power {
                     self.out.sample(SampleKind::Cbr { ratio, nominal_ratio, kilohertz }, shown);
                 }
@@ -228,6 +250,9 @@ impl Synthesizer<'_> {
     fn follow_explicit_branch(&mut self, run: &StepRun<'_>, branch: Branch) {
         let (transfer, hints) = self.pass_explicit(run, branch);
         self.follow_instruction(branch);
+        if self.plan.tail.is_some() && tail::is_stop(&branch) {
+            self.out.sample(SampleKind::Instruction { period: 0 }, branch);
+        }
         if branch.flags.intersects(BranchFlags::TRACE_BEGIN | BranchFlags::TRACE_END) {
             let is_on = !branch.flags.contains(BranchFlags::TRACE_END);
             self.ipc_counter.iter_mut().for_each(|ipc_counter| ipc_counter.set_tracing(is_on, self.clock));
@@ -274,7 +299,12 @@ impl Synthesizer<'_> {
             _ => None,
         };
         if self.plan.shows(fault) {
-            self.out.error(SampleKind::Error(fault), address, time, missed);
+            self.out.error(
+                SampleKind::Error(fault),
+                address,
+                time,
+                missed.filter(|_| self.plan.tail.is_none()),
+            );
         }
         if missed.is_none() {
             self.out.set_time(time);

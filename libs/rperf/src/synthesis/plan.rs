@@ -6,7 +6,7 @@ use rperf_thread_stack::{OlderCallers, TrackerConfig};
 use rustc_hash::FxHashMap;
 
 use super::ipc::IpcCounter;
-use super::{Carry, Sampler};
+use super::{Carry, Sampler, TailPlan};
 use crate::error::Error;
 use crate::recording::Recording;
 use crate::request::{Itrace, Options, Period};
@@ -34,6 +34,8 @@ pub(crate) struct Plan<'r> {
     /// Whether the stacks are told of every instruction, by runs.
     pub replays: bool,
     pub tracker: TrackerConfig,
+    /// If only the last instructions of each thread give samples.
+    pub tail: Option<TailPlan>,
     /// Whether the samples made from the trace get stacks.
     pub attaches_stacks: bool,
     /// The times of the recording's samples that get stacks, by CPU; -1 holds them all.
@@ -109,6 +111,7 @@ impl<'r> Plan<'r> {
             history: if crosses_kernel { length + KERNEL_BRANCHES } else { length },
             joins_gaps: options.join_gaps,
             replays: false,
+            tail: None,
             tracker: TrackerConfig {
                 kernel_start: recording.machine().kernel_start(),
                 streams: trace.streams.len(),
@@ -117,6 +120,8 @@ impl<'r> Plan<'r> {
                 has_kernel: trace.has_kernel,
                 ring_capacity: length + if crosses_kernel { KERNEL_BRANCHES } else { 1 },
                 replays: None,
+                shows_inlined: options.inlined,
+                has_window: !options.filter.is_empty(),
                 older_callers: Some(OlderCallers::default()),
             },
             attaches_stacks: options.call_depth
@@ -199,7 +204,8 @@ impl<'r> Plan<'r> {
 
     /// About how often the stacks must be whole in a piece.
     fn stops(&self, piece: &Piece) -> u64 {
-        piece.instructions / self.first_carry.sampler.period() + piece.events.len() as u64 + 1
+        let last = self.tail.map_or(0, |tail| tail.samples(piece));
+        piece.instructions / self.first_carry.sampler.period() + piece.events.len() as u64 + 1 + last
     }
 
     /// Whether the merge must be told of all code that a stream runs after `pieces`, as it may come back to a gap.

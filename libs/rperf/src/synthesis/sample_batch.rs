@@ -149,7 +149,7 @@ impl<'a> BatchWriter<'a> {
         let order = self.order();
         self.close_group();
         let (samples, ops) = (self.samples.len() as u32, self.ops.len() as u32);
-        (self.shared.time, self.shared.context) = (self.nanoseconds(self.time), self.context);
+        (self.shared.time, self.shared.context) = (self.plan.trace.nanoseconds(self.time), self.context);
         self.groups.push(Group {
             order,
             time: self.shared.time,
@@ -158,10 +158,6 @@ impl<'a> BatchWriter<'a> {
             ops: ops..ops,
         });
         self.is_open = true;
-    }
-
-    fn nanoseconds(&self, time: Ticks) -> u64 {
-        if let Clock::Kernel(clock) = &self.plan.trace.clock { clock.ticks_to_ns(time) } else { 0 }
     }
 
     #[inline]
@@ -213,7 +209,7 @@ impl<'a> BatchWriter<'a> {
 
     /// Gives the last sample a time of its own, and leaves it in its place.
     pub(super) fn redate(&mut self, time: Ticks) {
-        let time = self.nanoseconds(time);
+        let time = self.plan.trace.nanoseconds(time);
         if let Some(last) = self.samples.last_mut() {
             last.time = time;
         }
@@ -223,7 +219,7 @@ impl<'a> BatchWriter<'a> {
     pub(super) fn error(&mut self, kind: SampleKind, ip: Address, time: Ticks, missed: Option<ImageId>) {
         self.in_group();
         let sample = self.samples.len() as u32;
-        self.samples.push(Sample { kind, ip, time: self.nanoseconds(time), ..self.shared });
+        self.samples.push(Sample { kind, ip, time: self.plan.trace.nanoseconds(time), ..self.shared });
         match missed {
             Some(image) => self.ops.push(MergeOp::Missed { sample, image }),
             None => self.ops.extend(self.plan.attaches_stacks.then_some(MergeOp::Sample(sample))),

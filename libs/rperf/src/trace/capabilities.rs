@@ -12,6 +12,8 @@ pub struct Capabilities {
     pub power_events: bool,
     /// Interrupts and like events.
     pub control_flow_events: bool,
+    /// The cycles up to each conditional or indirect branch.
+    pub cycles: bool,
     /// Changes of the interrupt flag.
     pub interrupt_flag: bool,
     /// The indexes of the recording's events whose samples are in the trace, each with a bit for its counters.

@@ -135,6 +135,11 @@ impl Trace {
         &self.settings
     }
 
+    /// What its clock stands for on perf's, or zero.
+    pub(crate) fn nanoseconds(&self, time: rperf_flow::Ticks) -> u64 {
+        if let Clock::Kernel(clock) = &self.clock { clock.ticks_to_ns(time) } else { 0 }
+    }
+
     /// The ticks of its clock in so many nanoseconds, if that is known.
     pub fn ticks_in(&self, nanoseconds: u64) -> Option<u64> {
         let (Clock::Kernel(clock) | Clock::Apart { periods: Some(clock), .. }) = self.clock else {

@@ -43,6 +43,7 @@ use self::layout::{Events, Layout};
 pub use self::options::{Options, Times};
 use self::page::{Page, PageWriter};
 use self::printer::Printer;
+pub use self::tracepoint::TraceFields;
 use self::values::Names;
 use crate::filter::Filter;
 use crate::outcome::Flaws;

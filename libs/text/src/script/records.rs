@@ -167,12 +167,11 @@ impl Printer<'_> {
         } else {
             (subject, 0, own_time)
         };
-        if self.filter.keeps_cpu(cpu) {
-            Who { comm: self.comm(recorded, subject.1, &mut None), pid, tid, cpu }.write(
-                &mut page.text,
-                layout,
-                self.options,
-            );
+        let mut placeholder = None;
+        let who = Who { comm: self.comm(recorded, subject.1, &mut placeholder), pid, tid, cpu };
+        let is_kept = self.keeps(&who) || self.keeps(&Who { pid: subject.0, tid: subject.1, ..who });
+        if is_kept && (time == u64::MAX || self.filter.keeps_time(time)) {
+            who.write(&mut page.text, layout, self.options);
             self.stamp_of(recorded, time).write(page, layout, self.options);
             write!(page.text, "PERF_RECORD_{}", recorded.record.kind());
             if !record_text::side_band(&mut page.text, body) {

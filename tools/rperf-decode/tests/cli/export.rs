@@ -17,7 +17,9 @@ fn fields(mut bytes: &[u8]) -> Vec<(u64, u64, &[u8])> {
     };
     let mut fields = Vec::new();
     while !bytes.is_empty() {
-        let (key, value) = (varint(&mut bytes), varint(&mut bytes));
+        let key = varint(&mut bytes);
+        let fixed = |bytes: &mut &[u8]| u64::from_le_bytes(bytes.split_off(..8).unwrap().try_into().unwrap());
+        let value = if key & 7 == 1 { fixed(&mut bytes) } else { varint(&mut bytes) };
         fields.push((
             key >> 3,
             value,
@@ -31,8 +33,9 @@ fn field(message: &[u8], number: u64) -> Option<(u64, &[u8])> {
     fields(message).into_iter().find(|field| field.0 == number).map(|(_, value, bytes)| (value, bytes))
 }
 
-/// Each slice and instant as `TID DEPTH CATEGORY NAME START END`, in the order of their ends.
-fn timeline(folder: &TempDir, options: &str) -> Vec<String> {
+/// Each slice as `TRACK DEPTH CATEGORY NAME START END`, in the order of their ends, with the instants and counters.
+/// The values of its arguments follow a colon.
+fn annotated_timeline(folder: &TempDir, options: &str) -> Vec<String> {
     let arguments = format!("export --symfs root --format perfetto -o out {options}");
     assert_eq!(run(&mut command_in(folder.path(), &arguments)).status, 0);
     let (file, mut slices) = (fs::read(folder.path().join("out")).unwrap(), Vec::new());
@@ -40,30 +43,76 @@ fn timeline(folder: &TempDir, options: &str) -> Vec<String> {
     let number = |message, number| field(message, number).unwrap().0;
     let text = |message, number| str::from_utf8(field(message, number).unwrap().1).unwrap();
     for (_, _, packet) in fields(&file) {
+        let sequence = number(packet, 10);
         for (table, _, entry) in field(packet, 12).into_iter().flat_map(|(_, interned)| fields(interned)) {
-            texts.insert((table, number(entry, 1)), text(entry, 2));
+            texts.insert((sequence, table, number(entry, 1)), text(entry, 2));
         }
-        if let Some((_, track)) = field(packet, 60)
-            && let Some((_, thread)) = field(track, 4)
-        {
-            tracks.entry(number(track, 1)).or_insert((number(thread, 2), Vec::new()));
+        if let Some((_, track)) = field(packet, 60).filter(|(_, track)| field(track, 3).is_none()) {
+            let name = field(track, 4)
+                .map_or_else(|| text(track, 2).to_owned(), |thread| number(thread.1, 2).to_string());
+            tracks.entry(number(track, 1)).or_insert((name, Vec::new()));
         }
         let Some((_, event)) = field(packet, 11) else { continue };
-        let (time, (tid, open)) = (number(packet, 8), tracks.get_mut(&number(event, 11)).unwrap());
-        let category = || texts[&(1, number(event, 3))];
+        let (time, (track, open)) = (number(packet, 8), tracks.get_mut(&number(event, 11)).unwrap());
+        let category = || texts[&(sequence, 1, number(event, 3))];
+        let name = || field(event, 10).map_or_else(|| text(event, 23), |id| texts[&(sequence, 2, id.0)]);
+        let note = |(_, _, note)| match fields(note)[1] {
+            (17, id, _) => format!(" {}", texts[&(sequence, 29, id)]),
+            (6, ..) => format!(" {}", text(note, 6)),
+            (_, value, _) => format!(" {value}"),
+        };
+        let notes: String = fields(event).into_iter().filter(|field| field.0 == 4).map(note).collect();
         match number(event, 9) {
-            1 => open.push(format!(
-                "{tid} {} {} {} {time}",
-                open.len(),
-                category(),
-                texts[&(2, number(event, 10))]
-            )),
-            2 => slices.push(format!("{} {time}", open.pop().unwrap())),
-            _ => slices.push(format!("{tid} {} {} {time}", category(), text(event, 23))),
+            1 => open.push(format!("{track} {} {} {} {time}", open.len(), category(), name())),
+            2 => slices.push(format!("{} {time}:{notes}", open.pop().unwrap())),
+            3 => slices.push(format!("{track} {} {} {time}:{notes}", category(), name())),
+            _ => slices.push(format!("{track} {time}: {}", f64::from_bits(number(event, 44)))),
         }
     }
     assert!(tracks.values().all(|(_, open)| open.is_empty()));
     slices
+}
+
+/// That of thread 100, without arguments.
+fn timeline(folder: &TempDir, options: &str) -> Vec<String> {
+    let own = annotated_timeline(folder, options).into_iter().filter(|slice| slice.starts_with("100 "));
+    own.map(|slice| slice.rsplit_once(':').unwrap().0.to_owned()).collect()
+}
+
+#[test]
+fn a_timeline_has_counts_values_samples_and_cpus() {
+    // The CPU runs at 2 GHz. Two instructions lie before each new time.
+    let folder = build(
+        "[image /bin/app]
+         main:  call work
+         .last: syscall
+         work:  jcc work; syscall
+         .back: bytes f3 0f ae e0; ret
+         [tracepoint irq:softirq_entry]
+         int vec
+         [events]
+         900 switch-in
+         1500 softirq_entry work vec=3
+         30000 switch-out
+         [intel-pt]
+         psb; tsc 1000; cbr 20; psbend; mode.exec 64; pge main; tnt N; tsc 1020; pgd
+         psb; tsc 21000; psbend; mode.exec 64; pge work.back; ptw 4 42; tip main.last; tsc 21030; pgd",
+    );
+    let all = annotated_timeline(&folder, "").join("\n") + "\n";
+    for line in [
+        "100 1 call work 1010 21030: 4 80 main+0x4",
+        "100 0 call main 1000 21030: 6 100",
+        "100 ptwrite ptwrite 0x2a 21000: 42",
+        "100 sample irq:softirq_entry 1500: work+0x0 vec=3",
+        "CPU 0 0 running app 100 1 30000",
+        "CPU 0 MHz 1000: 2000",
+        "IPC 1010: 0.1",
+    ] {
+        assert_holds(&all, &[line]);
+    }
+    let window =
+        ["100 2 gap [system call] 5000 6000", "100 1 resumed work 5000 6000", "100 0 resumed main 5000 6000"];
+    assert_eq!(timeline(&folder, "--time 0.000005,0.000006"), window);
 }
 
 #[test]
@@ -87,15 +136,16 @@ fn a_timeline_has_each_call_and_gap_and_leaves_out_short_ones_on_request() {
     );
     let all = [
         "100 1 call quick 1010 1020",
-        "100 2 gap [not traced] 1020 2000",
+        "100 3 off_cpu [waiting] 1500 1600",
+        "100 2 gap [system call] 1020 2000",
         "100 1 call slow 1020 2010",
         "100 error overflow in the CPU's trace unit 2020",
-        "100 1 gap [lost] 2020 2500",
+        "100 1 gap [lost: overflow in the CPU's trace unit] 2020 2500",
         "100 0 call main 1000 2520",
     ];
     assert_eq!(timeline(&folder, ""), all);
-    assert_eq!(timeline(&folder, "--min-duration 0.5us"), [all[1], all[2], all[3], all[5]]);
-    assert_eq!(timeline(&folder, "--min-duration 1520"), [all[3], all[5]]);
+    assert_eq!(timeline(&folder, "--min-duration 0.5us"), [all[2], all[3], all[4], all[6]]);
+    assert_eq!(timeline(&folder, "--min-duration 1520"), [all[4], all[6]]);
     let none =
         run(&mut command_in(folder.path(), "export --symfs root --format perfetto --min-duration 1521"));
     assert_eq!((none.status, none.stdout.as_str()), (1, ""));

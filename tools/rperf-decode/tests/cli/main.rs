@@ -14,6 +14,7 @@ mod export;
 mod help;
 mod inlined;
 mod json;
+mod latency;
 mod losses;
 mod many;
 mod outputs;
@@ -27,8 +28,10 @@ mod source_lines;
 mod statuses;
 mod symbols;
 mod system;
+mod tail;
 mod threads;
 mod values;
+mod window;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

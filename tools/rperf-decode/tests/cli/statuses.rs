@@ -32,7 +32,7 @@ fn what_perf_has_and_this_lacks_is_refused_by_name() {
 
 #[test]
 fn an_option_of_another_command_is_not_called_perfs() {
-    assert_fails("stats --cpu=0,7", 2, "`stats` has no option '--cpu'");
+    assert_fails("info --cpu=0,7", 2, "`info` has no option '--cpu'");
     assert_fails("export -b app", 2, "`export` has no option '-b'");
     assert_fails("--cpu 0,7 script", 2, "'--cpu' cannot stand before the command");
     assert_eq!(printed(&mut demo("stats --sym root --cpu-m 6/94")), printed(&mut demo("stats --symfs root")));

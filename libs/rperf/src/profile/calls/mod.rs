@@ -1,5 +1,7 @@
 //! The passes that go through every call. Their stacks are those of callchains: the same tracker finds both.
 
+mod histogram;
+mod latency;
 mod timeline;
 mod tree;
 
@@ -8,6 +10,8 @@ use std::num::NonZeroUsize;
 use rperf_flow::Totals;
 use rperf_thread_stack::{Call, CallRecorder, OlderCallers, Replay, TimelineEvent};
 
+pub use self::histogram::Histogram;
+pub use self::latency::{Latencies, Latency};
 pub use self::timeline::TimelinePart;
 use self::tree::TreeBuilder;
 pub use self::tree::{CallTree, Node};
@@ -99,8 +103,13 @@ impl Recording {
         deliver: impl FnMut(O) -> Result<(), E>,
     ) -> Result<(Vec<S>, Totals), E> {
         let (learns, options) =
-            (options.older_callers && !self.is_one_whole_program(), &options.only_how_to_run());
-        let older_callers = if learns { self.learn_older_callers(options)? } else { OlderCallers::default() };
+            (options.older_callers && !self.is_one_whole_program(), &options.only_window());
+        let with_time = with_time || !(options.filter.times.is_empty() && options.filter.spans.is_empty());
+        let older_callers = if learns {
+            self.learn_older_callers(&options.only_how_to_run())?
+        } else {
+            OlderCallers::default()
+        };
         let plan = Plan::for_replay(self, options, Some(with_time), Some(older_callers))?;
         self.render_batches(
             options,

@@ -1,7 +1,7 @@
 //! The changes of each thread's call stack, in order of time.
 
 use rperf_flow::{Address, Context};
-use rperf_thread_stack::{FunctionId, FunctionRef, Replay, Sink, TimelineEvent};
+use rperf_thread_stack::{ClockRate, FunctionId, FunctionRef, InlinedFunctions, Replay, Sink, TimelineEvent};
 
 use crate::recording::Facts;
 
@@ -15,6 +15,11 @@ impl TimelinePart<'_> {
     /// About how many changes it has.
     pub fn weight(&self) -> usize {
         self.replay.weight()
+    }
+
+    /// The changes of the CPUs' clock rates, in or outside the window.
+    pub fn clock_rates(&self) -> &[ClockRate] {
+        &self.replay.clock_rates
     }
 
     /// Calls `visit` for each change. Those of one thread come in order.
@@ -31,6 +36,10 @@ impl<F: FnMut(TimelineEvent)> Sink for Visitor<'_, F> {
 
     fn function(&mut self, context: Context, address: Address) -> FunctionRef {
         self.0.function(context, address)
+    }
+
+    fn inlined(&mut self, context: Context, address: Address) -> InlinedFunctions {
+        self.0.inlined(context, address)
     }
 
     fn root(&mut self, _: Context) {}

@@ -1,7 +1,7 @@
 //! The call stacks of all threads, as a tree.
 
 use rperf_flow::{Address, Context, DirectMapped};
-use rperf_thread_stack::{Change, FunctionId, FunctionRef, Sink, TimelineEvent};
+use rperf_thread_stack::{Change, FunctionId, FunctionRef, InlinedFunctions, Sink, TimelineEvent};
 use rustc_hash::FxHashMap;
 
 use crate::profile::thread::NamedThread;
@@ -163,6 +163,10 @@ impl Sink for TreeBuilder<'_> {
 
     fn function(&mut self, context: Context, address: Address) -> FunctionRef {
         self.facts.function(context, address)
+    }
+
+    fn inlined(&mut self, context: Context, address: Address) -> InlinedFunctions {
+        self.facts.inlined(context, address)
     }
 
     fn root(&mut self, context: Context) -> Position {

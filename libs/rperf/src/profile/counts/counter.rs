@@ -264,6 +264,11 @@ impl Counter<'_> {
         }
     }
 
+    /// What runs next is not counted, so no run goes on.
+    pub(super) fn leave_window(&mut self) {
+        self.cut(None);
+    }
+
     /// The time slice ends.
     pub(super) fn end(&mut self) -> Option<Leftovers> {
         self.cut(self.next);

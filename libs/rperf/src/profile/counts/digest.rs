@@ -39,12 +39,12 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
     recording: &Recording,
     options: &Options,
     new: &(impl Fn() -> W + Sync),
-    work: &(impl Fn(&mut W, Path) -> Vec<(Ticks, T)> + Sync),
+    work: &(impl Fn(&mut W, usize, Path) -> Vec<(Ticks, T)> + Sync),
     finish: &(impl Fn(W) -> R + Sync),
     mut take: impl FnMut(usize, Ticks, T) -> Result<(), E>,
 ) -> Result<(Vec<R>, Totals), E> {
     let Some(trace) = recording.flow()? else { return Ok(Default::default()) };
-    let options = options.only_how_to_run();
+    let options = options.only_window();
     let result = Workers::run(options.jobs, |workers| -> Result<_, E> {
         let (mut paths, locals) = (
             recording.paths(trace, &options, Some(Inheritance::Everything), workers),
@@ -55,9 +55,9 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
             trace.streams.iter().map(|_| Lane { ready: VecDeque::new(), tasks: VecDeque::new() }).collect();
         let mut start = |stream| {
             let (path, locals) = (paths.next_of(stream)?, Arc::clone(&locals));
-            Some(
-                workers.spawn_on(Some(path.maker), move || work(locals.mine().get_or_insert_with(new), path)),
-            )
+            Some(workers.spawn_on(Some(path.maker), move || {
+                work(locals.mine().get_or_insert_with(new), stream, path)
+            }))
         };
         let mut waiting = BinaryHeap::new();
         for (stream, lane) in lanes.iter_mut().enumerate() {

@@ -76,11 +76,25 @@ impl Recording {
         self.count_by(options, Grouping::Name)
     }
 
+    /// Like [`Self::totals`], with only the instructions and branches that the filter keeps.
+    ///
+    /// # Errors
+    /// As for [`Self::totals`], or if the filter has times and the trace has none.
+    pub fn totals_in_window(&self, options: &Options) -> Result<Totals, Error> {
+        if options.filter.is_empty() {
+            return self.totals(options);
+        }
+        let (Counts { instructions, branches, .. }, totals) = self.counts(options)?;
+        let taken_branches = branches.iter().map(|branch| branch.count).sum();
+        Ok(Totals { instructions: instructions.iter().map(|it| it.count).sum(), taken_branches, ..totals })
+    }
+
     fn count_by(
         &self,
         options: &Options,
         grouping: Grouping,
     ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
+        self.check_times(&options.filter)?;
         let mut joiner = Joiner::default();
         let join = |stream, _, (context, leftovers)| {
             let thread = grouping.of(self, context);
@@ -91,7 +105,9 @@ impl Recording {
             self,
             options,
             &|| Counter::new(self, grouping),
-            &time_slices::read,
+            &|counter: &mut Counter<'_>, stream, path| {
+                time_slices::read(counter, &options.filter, stream, path)
+            },
             &Counter::finish,
             join,
         )?;

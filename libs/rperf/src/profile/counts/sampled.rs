@@ -12,8 +12,8 @@ use super::CodeLocation;
 use super::tally::{Counts, Tally};
 use crate::error::Error;
 use crate::merge::{Batch, Item, Renderer};
-use crate::recording::Recording;
-use crate::request::{Itrace, Options, Period};
+use crate::recording::{Recording, Window};
+use crate::request::{Filter, Itrace, Options, Period};
 use crate::sample::{Sample, Spe};
 
 /// Whether the samples of an event have branch stacks that are a profile, and not the open calls.
@@ -33,10 +33,11 @@ impl Recording {
     /// As for [`Self::totals`].
     pub fn sampled_counts(&self, options: &Options) -> Result<(Counts, Totals), Error> {
         let instructions = self.trace().filter(|trace| !trace.has_flow()).map(|_| Period::Instructions(1));
+        let filter = &options.filter;
         let options =
             Options { jobs: options.jobs, ..Options::new(Itrace { instructions, ..Itrace::default() }) };
         let mut all = Tally::default();
-        let totals = self.render(&options, &StackCounter(self), |tally| {
+        let totals = self.render(&options, &StackCounter(self, filter), |tally| {
             all.add(tally);
             Ok::<_, Error>(())
         })?;
@@ -120,7 +121,7 @@ impl Sums {
     }
 }
 
-struct StackCounter<'r>(&'r Recording);
+struct StackCounter<'r>(&'r Recording, &'r Filter);
 
 impl Renderer for StackCounter<'_> {
     type Scratch = ();
@@ -131,7 +132,12 @@ impl Renderer for StackCounter<'_> {
     fn render(&self, (): &mut (), batch: &Batch<'_>) -> Tally {
         let (mut sums, events) =
             (Sums::default(), self.0.perf_data().map(|data| data.events()).unwrap_or_default());
+        let is_outside = |cpu, context, time| {
+            !(self.1.is_empty() || Window::of(self.0, self.1, cpu, context).contains(time))
+        };
         batch.for_each(|item| match item {
+            Item::Sample(sample, _) if is_outside(sample.cpu, sample.context, sample.time) => {}
+            Item::Record(it) if is_outside(it.id.cpu.unwrap_or(-1), it.context, it.id.time.unwrap_or(0)) => {}
             Item::Sample(sample, stacks) if Spe(stacks.data).events().contains(Events::RETIRED) => {
                 sums.add_operation(sample, Spe(stacks.data))
             }

@@ -8,7 +8,8 @@ use rperf_flow::{BranchFlags, Context, Event, ThreadId, Ticks, Timestamp};
 
 use super::counter::Counter;
 use super::fragments::Leftovers;
-use crate::recording::{Recording, StepRun};
+use crate::recording::{Recording, StepRun, Window};
+use crate::request::Filter;
 use crate::trace::{Clock, Path};
 
 /// Whose time slices follow on from one another.
@@ -52,24 +53,53 @@ impl Dating {
     }
 }
 
-/// Counts a path, and returns what is left of each time slice, with its place in time.
-pub(super) fn read(counter: &mut Counter<'_>, path: Path) -> Vec<(Ticks, (Context, Leftovers))> {
+/// Counts a path of a stream, as far as `filter` keeps it, and returns what is left of each time slice, with its place in time.
+pub(super) fn read(
+    counter: &mut Counter<'_>,
+    filter: &Filter,
+    stream: usize,
+    path: Path,
+) -> Vec<(Ticks, (Context, Leftovers))> {
     let Some(start) = path.pieces.first().map(|piece| piece.start) else { return Vec::new() };
     let (mut context, mut time, mut dating) = (start.context, start.time.max(start.clock), Dating::default());
     let (recording, mut slices) = (counter.recording, Vec::new());
     let mut end = |counter: &mut Counter<'_>, context, time| {
         slices.extend(counter.end().map(|left| (order(recording, context, time), (context, left))));
     };
+    let trace = recording.trace().expect("the path is of a trace");
+    let window_of = |context| {
+        (!filter.is_empty()).then(|| Window::of(recording, filter, trace.streams[stream].cpu(), context))
+    };
+    let mut window = window_of(context);
     counter.use_graph(&path.graph);
     counter.start(context);
     for (run, event) in
         path.pieces.iter().flat_map(|piece| StepRun::all(piece, &path.graph, recording.machine()))
     {
+        let before = time;
         time = dating.pass(time, run.start as u32..run.steps.len() as u32, run.timestamps);
-        counter.count_steps(&run);
+        let is_inside = |time| window.as_ref().is_none_or(|window| window.contains(trace.nanoseconds(time)));
+        let (mut first, mut counts) = (run.start, is_inside(before));
+        for timestamp in run.timestamps.iter().take_while(|_| window.is_some()) {
+            if is_inside(timestamp.clock.max(before)) != counts {
+                let steps = std::mem::replace(&mut first, timestamp.steps as usize)..first;
+                counts = !counts;
+                if !counts {
+                    counter.count_steps(&run.part(steps));
+                    counter.leave_window();
+                }
+            }
+        }
+        if counts {
+            counter.count_steps(&run.part(first..run.steps.len()));
+        }
         let Some(event) = event else { continue };
         time = if event.kind == Event::Restart { event.time } else { time.max(event.time) };
-        counter.count_event(event);
+        if is_inside(time) {
+            counter.count_event(event)
+        } else {
+            counter.leave_window()
+        }
         let next = match event.kind {
             Event::Context(next) => next,
             Event::Branch(branch) if branch.flags.contains(BranchFlags::TRACE_END) => context,
@@ -78,6 +108,7 @@ pub(super) fn read(counter: &mut Counter<'_>, path: Path) -> Vec<(Ticks, (Contex
         };
         end(counter, context, dating.inner.or(dating.first).unwrap_or(time));
         (context, dating) = (next, Dating::default());
+        window = window_of(context);
         counter.start(context);
     }
     end(counter, context, dating.inner.or(dating.first).unwrap_or(time));

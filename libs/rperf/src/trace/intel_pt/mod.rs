@@ -95,6 +95,7 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords, source: &Source)
         capabilities: Capabilities {
             power_events: info.has_power_events,
             control_flow_events: info.has_control_flow_events,
+            cycles: info.config.timing.has_cycles,
             interrupt_flag: info.config.has_event_trace,
             pebs_events: capabilities::pebs_events(data, records),
         },

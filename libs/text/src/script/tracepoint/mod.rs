@@ -13,6 +13,7 @@ use self::evaluate::Evaluator;
 use self::expression::Expression;
 use crate::text::{Text, printable};
 
+/// Words the values of one tracepoint's samples.
 #[derive(Debug)]
 pub struct TraceFields {
     tracepoint: Tracepoint,
@@ -21,6 +22,7 @@ pub struct TraceFields {
 }
 
 impl TraceFields {
+    /// Reads its format.
     pub fn new(tracepoint: &Tracepoint) -> Self {
         Self { tracepoint: tracepoint.clone(), print_format: expression::parse(tracepoint) }
     }
@@ -46,7 +48,7 @@ impl TraceFields {
         }
     }
 
-    pub fn json(&self, raw: &[u8]) -> Value {
+    pub(crate) fn json(&self, raw: &[u8]) -> Value {
         self.tracepoint
             .fields()
             .map(|(name, field)| (printable(name.as_bytes()), field.value(raw).map(json_value)))
