@@ -170,7 +170,7 @@ fn print_help(help: &clap::Error) -> Result<(), Failure> {
 }
 
 fn execute(Cli { command, mut input }: Cli, matches: &ArgMatches) -> Result<(), Failure> {
-    if input.recordings.len() > 1 && !matches!(command, Command::Export(_)) {
+    if input.recordings.len() > 1 && !matches!(command, Command::Export(_) | Command::Report(_)) {
         return Err(Failure::Usage(
             "this command reads one recording, and -i is given more than once".into(),
         ));

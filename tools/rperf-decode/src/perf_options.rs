@@ -6,10 +6,13 @@ const ACCEPTED: [(&str, &str); 3] = [
     ("script", "-f/--force -a/--all-cpus --merge-callchains --addr2line= --unwind-style="),
     (
         "report",
-        "-f/--force --stdio --stdio2 --stdio-color= --no-group --no-branch-stack --skip-empty -m/--modules --addr2line=
+        "-f/--force --stdio --stdio2 --stdio-color= --no-group --skip-empty -m/--modules --addr2line=
         --addr2line-style= --unwind-style= --objdump= --disable-order --samples= --raw-trace",
     ),
-    ("annotate", "-f/--force --stdio --stdio2 --stdio-color= --skip-empty --skip-missing -m/--modules --addr2line= --objdump= -n/--show-nr-samples -l/--print-line"),
+    (
+        "annotate",
+        "-f/--force --stdio --stdio2 --stdio-color= --skip-empty --skip-missing -m/--modules --addr2line= --objdump= -n/--show-nr-samples -l/--print-line",
+    ),
 ];
 
 /// For each command, the options that it has in perf and not here, with the reason and what to use instead.
@@ -69,7 +72,6 @@ const LACKING: &[(&str, &str, &str)] = &[
         "use --sort dso for the kernel's share, and -C for a socket's CPUs",
     ),
     ("report", "--latency --parallelism --mem-mode", "such profiles are not made; use perf"),
-    ("report", "-b --branch-stack --branch-history --total-cycles", "use `script -F brstacksym`"),
     ("report", "--ignore-vmlinux", IN_ORDER),
     ("annotate", "--ignore-vmlinux", IN_ORDER),
     ("annotate", "--tui --gtk", "there is only text"),

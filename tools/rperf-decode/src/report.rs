@@ -2,13 +2,14 @@
 
 use clap::Args;
 use rperf::Itrace;
-use rperf_text::report::{self, CallGraph, SortKey};
+use rperf_text::report::{self, BranchView, CallGraph, Report, SortKey};
 
 use crate::demangling::Demangling;
 use crate::failure::Failure;
 use crate::filter::Filter;
 use crate::header::Header;
 use crate::input::{self, BARE, Input};
+use crate::recordings::Recordings;
 use crate::{output, progress};
 
 const EXAMPLES: &str = "\
@@ -22,9 +23,10 @@ Examples:
 #[command(after_help = EXAMPLES, mut_arg("dsos", |it| it.short('d')))]
 #[group(skip)]
 pub struct Options {
-    /// What tells one row from another: comm, tid, pid, tgid, cpu, time, dso, sym, srcfile or srcline
+    /// What tells one row from another: comm, tid, pid, tgid, cpu, time, dso, sym, srcfile or srcline; of branches,
+    /// also dso_from, dso_to, symbol_from, symbol_to, mispredict or cycles [default: comm,dso,sym]
     #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
-    #[arg(default_value = "comm,dso,sym", action = clap::ArgAction::Set)]
+    #[arg(action = clap::ArgAction::Set)]
     sort: Vec<SortKey>,
     /// The length of the slices of the key time
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = input::nanoseconds)]
@@ -91,6 +93,18 @@ pub struct Options {
     /// Leave the trace undecoded
     #[arg(long)]
     no_itrace: bool,
+    /// Count the branches in the samples' branch stacks
+    #[arg(short, long, overrides_with = "no_branch_stack")]
+    branch_stack: bool,
+    /// Count the samples themselves (the default)
+    #[arg(long)]
+    no_branch_stack: bool,
+    /// Draw the branches that led to the samples as their call graphs
+    #[arg(long)]
+    branch_history: bool,
+    /// Add up the cycles that the branch stacks give for the code between two branches
+    #[arg(long, conflicts_with = "branch_history")]
+    total_cycles: bool,
     #[command(flatten)]
     pub demangling: Demangling,
     #[command(flatten)]
@@ -109,24 +123,48 @@ fn separator(text: &str) -> Result<String, &'static str> {
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let letters: Vec<_> = options.itrace.iter().filter(|_| !options.no_itrace).map(String::as_str).collect();
     let (itrace, wanted) = (input::itrace(&letters, Itrace::INJECT_DEFAULT)?, options.wanted()?);
-    let (recording, pass, mut text) = (input.open_for(&itrace)?, input.options(itrace), Vec::new());
-    if options.header.print(&recording)?.is_break() {
-        return input.finish(&recording, Default::default());
+    let (mut report, mut has_tables) = (Report::new(&wanted), false);
+    let verdict = Recordings::new(input)?.for_each(&itrace, |recording| {
+        if options.header.print(recording)?.is_break() {
+            return input.finish(recording, Default::default());
+        }
+        // What has only samples cannot be counted.
+        let is_sampled = recording.trace().is_some_and(|trace| !trace.has_flow()) && !options.no_itrace;
+        let letters = if is_sampled && letters.is_empty() { &[BARE][..] } else { &letters };
+        let pass =
+            input.options(input::itrace(letters, input::default_letters(recording, Itrace::INJECT_DEFAULT))?);
+        let outcome = progress::watch(recording, false, || report.add(recording, &pass))?;
+        has_tables = true;
+        input.finish(recording, outcome)
+    })?;
+    if has_tables {
+        output::print(&report.text())?;
     }
-    let outcome =
-        progress::watch(&recording, false, || report::write(&recording, &pass, &wanted, &mut text))?;
-    output::print(&text)?;
-    input.finish(&recording, outcome)
+    verdict
 }
 
 impl Options {
     fn wanted(&self) -> Result<report::Options, Failure> {
-        let mut call_graph = self.call_graph;
+        let has_branch_key = self.sort.iter().any(|key| SortKey::OF_BRANCHES.contains(key));
+        let branches = match (self.total_cycles, self.branch_history) {
+            (true, _) => Some(BranchView::Cycles),
+            (_, true) => Some(BranchView::History),
+            _ => (self.branch_stack || (has_branch_key && !self.no_branch_stack))
+                .then_some(BranchView::Branches),
+        };
+        if has_branch_key && matches!(branches, None | Some(BranchView::History)) {
+            return Err(Failure::Usage(
+                "--sort has a key of branches, and these rows are of samples".to_owned(),
+            ));
+        }
+        let usual =
+            branches.map_or(&[SortKey::Comm, SortKey::Dso, SortKey::Sym][..], BranchView::default_keys);
+        let mut call_graph = self.call_graph.or("address".parse().ok().filter(|_| self.branch_history));
         if self.inverted {
             call_graph.get_or_insert_default().callers_first = Some(true);
         }
         Ok(report::Options {
-            sort: self.sort.clone(),
+            sort: if self.sort.is_empty() { usual } else { &self.sort }.to_vec(),
             time_quantum: self.time_quantum,
             shows_nanoseconds: self.ns,
             show_nr_samples: self.show_nr_samples,
@@ -144,6 +182,7 @@ impl Options {
             no_inline: self.no_inline,
             full_source_path: self.full_source_path,
             no_itrace: self.no_itrace,
+            branches,
         })
     }
 }

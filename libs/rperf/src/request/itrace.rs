@@ -109,8 +109,8 @@ impl Itrace {
     pub(crate) fn check_without_flow(&self) -> Result<(), String> {
         let problem = if matches!(self.instructions, Some(Period::Ticks(_) | Period::Nanoseconds(_))) {
             "a time period (i1i gives every sampled operation)"
-        } else if self.calls || self.returns || self.callchain.is_some() || self.adds_late_stacks() {
-            "c, r, g, G or L, which need a trace of all branches"
+        } else if self.calls || self.returns || self.adds_late_stacks() {
+            "c, r, G or L, which need a trace of all branches"
         } else if self.quick > 0 || self.ignores_time || self.skipped > 0 {
             "q, Z or s"
         } else {

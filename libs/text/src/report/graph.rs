@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use rperf::machine::ImageId;
+use rperf::machine::Machine;
 use rustc_hash::FxHashMap;
 
 use super::drawing::{Chain, Drawing};
@@ -105,7 +105,7 @@ pub struct Stacks {
     shows_children: bool,
     labels: Vec<String>,
     /// Two functions of one name have two labels.
-    numbers: FxHashMap<(Option<ImageId>, Function, String, u64), u32>,
+    numbers: FxHashMap<(Box<str>, Function, String, u64), u32>,
     /// By the row of the event itself, and its links in the order of the graph.
     weights: FxHashMap<(Option<usize>, Box<[Link]>), Weight>,
 }
@@ -117,15 +117,23 @@ impl Stacks {
     }
 
     /// Without `stacks`, it serves only to tell its row.
-    pub fn link(stacks: Option<&mut Self>, row: Option<usize>, location: &Location) -> Link {
-        Link { row: row.map(|row| row as u32), label: stacks.map_or(0, |stacks| stacks.label(location)) }
+    pub fn link(
+        stacks: Option<&mut Self>,
+        machine: &Machine,
+        row: Option<usize>,
+        location: &Location,
+    ) -> Link {
+        Link {
+            row: row.map(|row| row as u32),
+            label: stacks.map_or(0, |stacks| stacks.label(machine, location)),
+        }
     }
 
-    fn label(&mut self, location: &Location) -> u32 {
+    fn label(&mut self, machine: &Machine, location: &Location) -> u32 {
         let CallGraph { shows_lines, by_address, .. } = self.graph;
         let line = if shows_lines { location.line.clone() } else { String::new() };
         let key = (
-            location.image,
+            location.image.map(|image| machine.image(image).short_name()).unwrap_or_default(),
             location.function.clone(),
             line,
             if by_address { location.shown_address } else { 0 },

@@ -1,5 +1,6 @@
 //! Where samples fall and where traced instructions ran, in the layout of `perf report --stdio`.
 
+mod branches;
 mod drawing;
 mod graph;
 mod location;
@@ -9,51 +10,68 @@ mod table;
 mod text;
 mod traced;
 
-use std::io::Write;
-
 use rperf::{Recording, SyntheticEvents};
 
+pub use self::branches::BranchView;
 pub use self::graph::{CallGraph, percentage};
 pub use self::options::{Options, SortKey};
-use self::table::Rules;
+use self::table::{Rules, Tables};
 use crate::filter::Filter;
 use crate::text::{Text, printable, printable_path};
 use crate::{Error, Outcome};
 
-/// Prints a table for each event that has samples, and two exact ones for a trace unless `pass` makes samples of it.
-pub fn write(
-    recording: &Recording,
-    pass: &rperf::Options,
-    options: &Options,
-    mut out: impl Write,
-) -> Result<Outcome, Error> {
-    let filter = Filter::new(&options.filter, recording)?;
-    let rules = Rules { machine: recording.machine(), options, filter: &filter };
-    let is_sampled = !SyntheticEvents::new(recording, &pass.itrace).events().is_empty();
-    let counts_trace = recording.trace().is_some() && !options.no_itrace && !is_sampled;
-    let is_stepped = counts_trace && !traced::can_count(rules);
-    let sampled::Profile { mut tables, mut totals, lost, flaws, omission } =
-        sampled::profile(recording, pass.clone(), rules, is_stepped)?;
-    if counts_trace && !is_stepped {
-        totals = traced::profile(recording, pass, rules, &mut tables)?;
-    }
-    let mut outcome = flaws.outcome(totals);
-    outcome.warnings.extend(omission);
-    tables.retain(|table| table.total.samples > 0);
-    if tables.is_empty() {
-        outcome.warnings.push(format!(
-            "{}: there are no samples or traced instructions",
-            printable_path(recording.name())
-        ));
+/// A table for each event that has samples, and two exact ones for traces. They add up any number of recordings.
+pub struct Report<'a> {
+    options: &'a Options,
+    tables: Tables,
+    /// How many samples the kernel could not store.
+    lost: u64,
+}
+
+impl<'a> Report<'a> {
+    /// An empty one.
+    pub fn new(options: &'a Options) -> Self {
+        Self { options, tables: Tables::default(), lost: 0 }
     }
 
-    let mut text = Text::default();
-    text::single_values(options)
-        .for_each(|(_, key, value)| writeln!(text, "# {key}: {}", printable(value.as_bytes())));
-    if !options.quiet {
-        writeln!(text, "#\n# Total Lost Samples: {lost}\n#");
+    /// Adds a recording, which need not stay open. Its trace is counted, unless `pass` makes samples of it.
+    pub fn add(&mut self, recording: &Recording, pass: &rperf::Options) -> Result<Outcome, Error> {
+        let (options, before) = (self.options, self.tables.samples());
+        let filter = Filter::new(&options.filter, recording)?;
+        let rules = Rules { machine: recording.machine(), options, filter: &filter };
+        let is_sampled = !SyntheticEvents::new(recording, &pass.itrace).events().is_empty();
+        let counts_trace =
+            recording.trace().is_some() && !options.no_itrace && !is_sampled && options.branches.is_none();
+        let is_stepped = counts_trace && !traced::can_count(rules);
+        let sampled::Profile { mut totals, lost, flaws, omission } =
+            sampled::profile(recording, pass.clone(), rules, is_stepped, &mut self.tables)?;
+        if counts_trace && !is_stepped {
+            totals = traced::profile(recording, pass, rules, &mut self.tables)?;
+        }
+        self.lost = self.lost.saturating_add(lost);
+        let mut outcome = flaws.outcome(totals);
+        outcome.warnings.extend(omission);
+        if self.tables.samples() == before {
+            let wanted = match options.branches {
+                None => "samples or traced instructions",
+                Some(BranchView::Cycles) => "branch stacks with cycles",
+                Some(_) => "branch stacks, as from perf record -b or --itrace=il",
+            };
+            outcome.warnings.push(format!("{}: there are no {wanted}", printable_path(recording.name())));
+        }
+        Ok(outcome)
     }
-    tables.into_iter().for_each(|table| text::write(&mut text, table, options));
-    out.write_all(&text)?;
-    Ok(outcome)
+
+    /// The tables as text.
+    pub fn text(self) -> Vec<u8> {
+        let (Self { options, tables, lost }, mut text) = (self, Text::default());
+        text::single_values(options)
+            .for_each(|(_, key, value)| writeln!(text, "# {key}: {}", printable(value.as_bytes())));
+        if !options.quiet {
+            writeln!(text, "#\n# Total Lost Samples: {lost}\n#");
+        }
+        let tables = tables.0.into_iter().filter(|table| table.total.samples > 0);
+        tables.for_each(|table| text::write(&mut text, table, options));
+        text.to_vec()
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use super::branches::BranchView;
 use super::graph::{CallGraph, Shape};
 use crate::FilterOptions;
 
@@ -44,6 +45,8 @@ pub struct Options {
     pub full_source_path: bool,
     /// Leave the trace undecoded.
     pub no_itrace: bool,
+    /// Report the samples' branch stacks.
+    pub branches: Option<BranchView>,
 }
 
 impl Options {
@@ -62,7 +65,8 @@ impl Options {
 
     /// Whether rows or graphs tell the lines of a function apart.
     pub(super) fn shows_lines(&self) -> bool {
-        self.sorts_by(&[SortKey::Srcline]) || self.call_graph.is_some_and(|graph| graph.shows_lines)
+        self.sorts_by(&[SortKey::Srcline, SortKey::Block])
+            || self.call_graph.is_some_and(|graph| graph.shows_lines)
     }
 
     /// Whether any of `keys` is sorted by.
@@ -88,11 +92,24 @@ pub enum SortKey {
     Sym,
     Srcfile,
     Srcline,
+    DsoFrom,
+    DsoTo,
+    SymFrom,
+    SymTo,
+    Mispredict,
+    /// Those since the branch before.
+    Cycles,
+    /// The first and last line of a block of [`BranchView::Cycles`]. It has no name.
+    Block,
 }
 
 impl SortKey {
     /// Those that need a binary's symbols or lines.
-    pub(super) const OF_CODE: &[Self] = &[Self::Sym, Self::Srcfile, Self::Srcline];
+    pub(super) const OF_CODE: &[Self] =
+        &[Self::Sym, Self::Srcfile, Self::Srcline, Self::SymFrom, Self::SymTo, Self::Block];
+    /// Those that only a branch has a value for.
+    pub const OF_BRANCHES: &[Self] =
+        &[Self::DsoFrom, Self::DsoTo, Self::SymFrom, Self::SymTo, Self::Mispredict, Self::Cycles];
 }
 
 impl FromStr for SortKey {
@@ -110,9 +127,16 @@ impl FromStr for SortKey {
             "sym" | "symbol" => Self::Sym,
             "srcfile" => Self::Srcfile,
             "srcline" => Self::Srcline,
+            "dso_from" => Self::DsoFrom,
+            "dso_to" => Self::DsoTo,
+            "symbol_from" | "sym_from" => Self::SymFrom,
+            "symbol_to" | "sym_to" => Self::SymTo,
+            "mispredict" => Self::Mispredict,
+            "cycles" => Self::Cycles,
             _ => {
                 return Err(
-                    "keys other than overhead, comm, tid, pid, tgid, cpu, time, dso, sym, srcfile and srcline are not implemented",
+                    "keys other than overhead, comm, tid, pid, tgid, cpu, time, dso, sym, srcfile, srcline, dso_from, dso_to, \
+                     symbol_from, symbol_to, mispredict and cycles are not implemented",
                 );
             }
         })

@@ -7,24 +7,24 @@ use std::borrow::Cow;
 
 use rperf::flow::{Address, Context, Totals};
 use rperf::machine::{CpuMode, Moment, When};
-use rperf::perf_data::{self as data, Body, Event, PerfData, RecordType, SampleType};
+use rperf::perf_data::{self as data, Body, Branch, Event, PerfData, RecordType, SampleType};
+use rperf::profile::has_branch_profile;
 use rperf::{
     Batch, Callchains, Item, Period, Recorded, Recording, Renderer, Sample, SampleKind, SyntheticEvents,
 };
 use rustc_hash::FxHashMap;
 
+use super::branches::{self, BranchView};
 use super::graph::{Link, MOST_FRAMES, Stacks};
 use super::location::{Frame, Location};
 use super::options::SortKey;
-use super::table::{Origin, Rules, Table, Weight};
+use super::table::{Origin, Rules, Table, Tables, Weight};
 use super::traced;
 use crate::Error;
 use crate::outcome::Flaws;
 use crate::script::unwinding_omission;
 
 pub struct Profile {
-    /// One for each event.
-    pub tables: Vec<Table>,
     pub totals: Totals,
     /// How many samples the kernel could not store.
     pub lost: u64,
@@ -33,20 +33,24 @@ pub struct Profile {
     pub omission: Option<String>,
 }
 
+/// Adds a table for each event to `sums`.
+///
 /// If the trace `is_stepped`, each of its instructions and calls is a sample for the [exact tables](traced::tables).
 pub fn profile(
     recording: &Recording,
     mut pass: rperf::Options,
     rules: Rules<'_>,
     is_stepped: bool,
+    sums: &mut Tables,
 ) -> Result<Profile, Error> {
     let (options, synthetic) = (rules.options, SyntheticEvents::new(recording, &pass.itrace));
     let recorded = recording.perf_data().map(PerfData::events).unwrap_or_default();
     let events = recorded.iter().chain(synthetic.events());
     let has_callchains = (recording.trace().is_some() && pass.itrace.late_callchain.is_some())
         || events.clone().any(|event| event.attr.sample_type.contains(SampleType::CALLCHAIN));
-    let (shows_children, graph) =
-        (has_callchains && options.children != Some(false), options.graph(true).filter(|_| has_callchains));
+    let has_callchains = options.branches.map_or(has_callchains, |view| view == BranchView::History);
+    let shows_children = has_callchains && options.children.unwrap_or(options.branches.is_none());
+    let graph = options.graph(true).filter(|_| has_callchains);
     let max_frames = (shows_children || graph.is_some()).then_some(options.max_stack);
     let mut tables: Vec<_> =
         events.map(|event: &Event| Table::new(&event.name, false, shows_children, graph)).collect();
@@ -60,25 +64,19 @@ pub fn profile(
     // Other threads count for the percentages.
     (pass.filter.pids, pass.filter.tids) = Default::default();
 
-    let mut tallies: Vec<_> = tables.into_iter().map(Tally::new).collect();
+    let mut tallies: Vec<_> = sums.join(tables).into_iter().map(Tally::new).collect();
     let (mut lost, mut flaws) = (0u64, Flaws::default());
     let locator = Locator { recording, rules, recorded, synthetic, is_stepped, max_frames };
     let totals = recording.render(&pass, &locator, |mut located| {
         flaws.append(&mut located.flaws);
         let mut hits: Vec<_> = located.hits.into_iter().collect();
         hits.sort_unstable_by_key(|&(_, (order, _))| order);
-        hits.iter().for_each(|(hit, (_, weight))| tallies[hit.event].add(rules, hit, *weight));
+        hits.iter().for_each(|(hit, (_, weight))| tallies[hit.event].add(sums, rules, hit, *weight));
         lost = lost.saturating_add(located.lost);
         Ok::<_, Error>(())
     })?;
     let omission = max_frames.and_then(|_| unwinding_omission(recording));
-    Ok(Profile {
-        tables: tallies.into_iter().map(|tally| tally.table).collect(),
-        totals,
-        lost,
-        flaws,
-        omission,
-    })
+    Ok(Profile { totals, lost, flaws, omission })
 }
 
 /// What samples share that fall in the same rows.
@@ -131,7 +129,7 @@ impl<'r> Renderer for Locator<'r> {
     fn render(&self, callchains: &mut Callchains<'r>, batch: &Batch<'_>) -> Located<'r> {
         let (mut located, mut hit) = (Located::default(), Hit::default());
         batch.for_each(|item| match item {
-            Item::Sample(sample, stacks) => _ = self.traced(&mut located, &mut hit, sample, stacks.callchain),
+            Item::Sample(sample, stacks) => _ = self.traced(&mut located, &mut hit, sample, stacks),
             Item::Record(recorded) => match recorded.record.parse() {
                 Ok(Body::Sample(sample)) => {
                     self.recorded(&mut located, &mut hit, callchains, &recorded, &sample)
@@ -162,6 +160,7 @@ impl<'r> Locator<'r> {
             } else {
                 0
             },
+            end: None,
         };
         let is_hidden =
             matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel) && !machine.search().has_guests();
@@ -193,6 +192,16 @@ impl<'r> Locator<'r> {
         };
         hit.frames.push(self.frame(context, When::Exactly(at), (mode, Address(sample.ip))));
         let when = When::Exactly(callchains.moment(recorded, sample));
+        if self.rules.options.branches.is_some() {
+            let is_profile = self.recorded.get(id.event).is_some_and(|event| has_branch_profile(&event.attr));
+            let stack =
+                sample.branch_stack.iter().filter(|_| is_profile).chain(recorded.stacks.branch_entries());
+            if let Some((event, period)) = self.recording.periods(recorded, sample).next() {
+                hit.event = event;
+                self.branches(located, hit, context, When::Exactly(at), stack, period);
+            }
+            return;
+        }
         let words = self.max_frames.map_or(&[][..], |most| callchains.of(recorded, sample, most));
         hit.frames.extend(Callchains::frames(words).map(|frame| self.frame(context, when, frame)));
         if self.rules.options.sorts_by(SortKey::OF_CODE) {
@@ -209,7 +218,7 @@ impl<'r> Locator<'r> {
         located: &mut Located<'r>,
         hit: &mut Hit<'r>,
         sample: &Sample,
-        callchain: &[u64],
+        stacks: rperf::Stacks<'_>,
     ) -> Option<()> {
         let (machine, Sample { context, ip, addr, flags, .. }) = (self.rules.machine, *sample);
         let when = When::Estimated(Moment(context.moment));
@@ -229,19 +238,52 @@ impl<'r> Locator<'r> {
             .then_some(())?;
         hit.comm = self.recording.comm(context).unwrap_or(":-1").into();
         hit.frames.push(own);
+        let period = sample.period().unwrap_or_else(|| self.recorded[hit.event].attr.fixed_period());
+        if self.rules.options.branches.is_some() {
+            self.branches(located, hit, context, when, stacks.branch_entries(), period);
+            return Some(());
+        }
         let most = if self.is_stepped { MOST_FRAMES } else { self.max_frames.unwrap_or(0) };
-        for (depth, (_, address)) in Callchains::frames(callchain).take(most).enumerate() {
+        for (depth, (_, address)) in Callchains::frames(stacks.callchain).take(most).enumerate() {
             // The address that a call returns to can be on the next line, or in the next function.
             hit.frames.push(frame(Address(address.0.wrapping_sub((self.is_stepped && depth > 0).into()))));
         }
-        located.add(hit, sample.period().unwrap_or_else(|| self.recorded[hit.event].attr.fixed_period()));
+        located.add(hit, period);
         Some(())
+    }
+
+    /// Adds what the view makes of the branch stack of `hit`.
+    fn branches(
+        &self,
+        located: &mut Located<'r>,
+        hit: &mut Hit<'r>,
+        context: Context,
+        when: When,
+        stack: impl Iterator<Item = Branch>,
+        period: u64,
+    ) {
+        let Rules { machine, options, .. } = self.rules;
+        let frame = |address| self.frame(context, when, (machine.mode(context.space, address), address));
+        if options.sorts_by(SortKey::OF_CODE) {
+            located.flaws.note(machine, hit.frames[0].map);
+        }
+        if options.branches != Some(BranchView::History) {
+            return branches::for_each(stack, options, frame, |start, end, events| {
+                (hit.frames[0], hit.origin.end) = (start, Some(end));
+                located.add(hit, events);
+            });
+        }
+        let mut history = branches::used(stack).flat_map(|branch| [branch.to, branch.from]).peekable();
+        if history.peek().is_some() {
+            hit.frames.extend(history.take(self.max_frames.unwrap_or(0)).map(Address).map(frame));
+            located.add(hit, period);
+        }
     }
 }
 
-/// A table, with the rows that each address is known to have under each thread's name.
+/// The index of a table, with the rows that each address is known to have under each thread's name.
 struct Tally {
-    table: Table,
+    table: usize,
     by_comm: FxHashMap<Box<str>, Known>,
     /// Those of the hit at hand.
     links: Vec<Link>,
@@ -255,12 +297,19 @@ struct Known {
 }
 
 impl Tally {
-    fn new(table: Table) -> Self {
+    fn new(table: usize) -> Self {
         Self { table, by_comm: FxHashMap::default(), links: Vec::new(), rows: Vec::new() }
     }
 
-    fn add(&mut self, rules: Rules<'_>, Hit { comm, origin, frames, .. }: &Hit<'_>, weight: Weight) {
+    fn add(
+        &mut self,
+        tables: &mut Tables,
+        rules: Rules<'_>,
+        Hit { comm, origin, frames, .. }: &Hit<'_>,
+        weight: Weight,
+    ) {
         let (Self { table, by_comm, links, rows }, Rules { machine, options, .. }) = (self, rules);
+        let table = &mut tables.0[*table];
         let known = match by_comm.get_mut(&**comm) {
             Some(known) => known,
             None => by_comm.entry((**comm).into()).or_default(),
@@ -273,7 +322,7 @@ impl Tally {
                 let locations = Location::of_frame(machine, frame, options, table);
                 let link = |location: &Location| {
                     let row = table.row(rules, comm, *origin, location);
-                    Stacks::link(table.stacks.as_mut(), row, location)
+                    Stacks::link(table.stacks.as_mut(), machine, row, location)
                 };
                 locations.iter().map(link).collect()
             };

@@ -6,9 +6,11 @@ use rperf::flow::ThreadId;
 use rperf::machine::{Machine, Moment};
 use rustc_hash::FxHashMap;
 
+use super::branches::End;
 use super::graph::{CallGraph, Stacks};
 use super::location::{Function, Location};
 use super::options::{Options, SortKey};
+use super::text;
 use crate::filter::Filter;
 
 #[derive(Clone, Copy, Default)]
@@ -36,6 +38,8 @@ pub struct Origin {
     pub cpu: Option<i32>,
     /// The start of its slice.
     pub time: u64,
+    /// If it is a branch or a block that ran.
+    pub end: Option<End>,
 }
 
 /// A row's value for one sort key.
@@ -45,6 +49,8 @@ pub enum Cell {
     Time(u64),
     /// With the name of its file: two libraries' functions of one name are two rows.
     Function(Function, String),
+    /// A text, with the file and the offsets that tell it from the same text for other code.
+    Code(String, String, [u64; 2]),
 }
 
 pub struct Row {
@@ -87,6 +93,8 @@ impl Rules<'_> {
             ))
         };
         let thread = origin.thread.map(|thread| machine.thread_info(thread));
+        let end =
+            || origin.end.map_or(location.clone(), |end| Location::at(machine, end.frame, options, false));
         match (key, &location.function) {
             (SortKey::Comm, _) => Cell::Text(comm.into()),
             (SortKey::Pid, _) => numbered(thread.map_or(-1, |thread| thread.tid()), origin.thread),
@@ -97,11 +105,59 @@ impl Rules<'_> {
             (SortKey::Cpu, _) => Cell::Text(origin.cpu.map_or("-001".into(), |cpu| format!("{cpu:03}"))),
             (SortKey::Time, _) => Cell::Time(origin.time),
             (SortKey::Overhead, _) => Cell::Text(String::new()),
-            (SortKey::Dso, _) => Cell::Text(location.file(machine, options)),
-            (SortKey::Sym, function) => Cell::Function(function.clone(), location.file(machine, options)),
+            (SortKey::Dso | SortKey::DsoFrom, _) => Cell::Text(location.file(machine, options)),
+            (SortKey::Sym | SortKey::SymFrom, function) => {
+                Cell::Function(function.clone(), location.file(machine, options))
+            }
             (SortKey::Srcfile, _) => Cell::Text(location.source_file.clone()),
             (SortKey::Srcline, _) => Cell::Text(location.line.clone()),
+            (SortKey::DsoTo, _) => Cell::Text(end().file(machine, options)),
+            (SortKey::SymTo, _) => {
+                let target = end();
+                let start = if let Function::Named { start, .. } = target.function { start.0 } else { 0 };
+                Cell::Code(
+                    text::symbol(&target.function, &target, options),
+                    target.file(machine, options),
+                    [start; 2],
+                )
+            }
+            (SortKey::Mispredict, _) => {
+                let is_wrong = origin.end.and_then(|end| end.is_mispredicted);
+                Cell::Text(is_wrong.map_or("N/A", |is_wrong| if is_wrong { "Y" } else { "N" }).into())
+            }
+            (SortKey::Cycles, _) => {
+                let end = origin.end.filter(|end| end.cycles > 0);
+                Cell::Text(end.map_or("-".into(), |end| end.cycles.to_string()))
+            }
+            (SortKey::Block, _) => {
+                let (first, last) = (location, end());
+                let range = format!("[{} -> {}]", first.line, last.line);
+                Cell::Code(range, first.file(machine, options), [first.shown_address, last.shown_address])
+            }
         }
+    }
+}
+
+/// They outlast each recording, so nothing in them may be looked up in a machine.
+#[derive(Default)]
+pub struct Tables(pub Vec<Table>);
+
+impl Tables {
+    /// The index of each of a recording's `empty` tables: that of its like from an earlier recording, or a new one.
+    pub fn join(&mut self, empty: impl IntoIterator<Item = Table>) -> Vec<usize> {
+        let (mut indices, form) =
+            (Vec::new(), |it: &Table| (it.is_exact, it.shows_children, it.stacks.is_some()));
+        for table in empty {
+            let is_like = |known: &Table| known.event == table.event && form(known) == form(&table);
+            let like = (0..self.0.len()).find(|index| is_like(&self.0[*index]) && !indices.contains(index));
+            indices.push(like.unwrap_or(self.0.len()));
+            self.0.extend(like.is_none().then_some(table));
+        }
+        indices
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.0.iter().fold(0, |sum, table| sum.saturating_add(table.total.samples))
     }
 }
 

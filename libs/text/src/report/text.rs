@@ -2,6 +2,7 @@
 
 use rperf::machine::CpuMode;
 
+use super::branches::BranchView;
 use super::location::{Function, Location};
 use super::options::{Options, SortKey};
 use super::table::{Cell, Row, Table};
@@ -89,9 +90,13 @@ fn columns(table: &Table, rows: &[(&[Cell], &Row)], total: u64, options: &Option
     };
     let share = |events: u64| format!("{:.2}%", 100.0 * events as f64 / total.max(1) as f64);
     let (children, counts) = (table.shows_children, options.show_nr_samples);
+    let cycles = options.branches == Some(BranchView::Cycles);
+    let overhead = if cycles { "Sampled Cycles%" } else { "Overhead" };
     let numbers = [
         (children, "Children", 8, &(|row: &Row| share(row.with_children)) as &dyn Fn(&Row) -> String),
-        (true, if children { "Self" } else { "Overhead" }, 8, &|row| share(row.own.events)),
+        (true, if children { "Self" } else { overhead }, 8, &|row| share(row.own.events)),
+        (cycles, "Sampled Cycles", 0, &|row| row.own.events.to_string()),
+        (cycles, "Avg Cycles", 0, &|row| (row.own.events / row.own.samples.max(1)).to_string()),
         (counts && children && table.is_exact, "Inclusive", 12, &|row| row.with_children.to_string()),
         (counts, "Samples", 12, &|row| row.own.samples.to_string()),
         (options.show_total_period, "Period", 12, &|row| row.own.events.to_string()),
@@ -115,10 +120,17 @@ fn columns(table: &Table, rows: &[(&[Cell], &Row)], total: u64, options: &Option
             SortKey::Sym => ("Symbol", 0),
             SortKey::Srcfile => ("Source File", 0),
             SortKey::Srcline => ("Source:Line", 0),
+            SortKey::DsoFrom => ("Source Shared Object", 0),
+            SortKey::DsoTo => ("Target Shared Object", 0),
+            SortKey::SymFrom => ("Source Symbol", 0),
+            SortKey::SymTo => ("Target Symbol", 0),
+            SortKey::Mispredict => ("Branch Mispredicted", 0),
+            SortKey::Cycles => ("Basic Block Cycles", 0),
+            SortKey::Block => ("[Program Block Range]", 0),
             SortKey::Overhead => continue,
         };
         columns.push(column(title, least_width, Some(key), &|cells, row| match &cells[index] {
-            Cell::Text(text) => text.clone(),
+            Cell::Text(text) | Cell::Code(text, ..) => text.clone(),
             &Cell::Time(time) => Text::default().time(time, 0, options.shows_nanoseconds).to_string(),
             Cell::Function(function, _) => symbol(function, &row.location, options),
         }));
@@ -126,7 +138,7 @@ fn columns(table: &Table, rows: &[(&[Cell], &Row)], total: u64, options: &Option
     columns
 }
 
-fn symbol(function: &Function, location: &Location, options: &Options) -> String {
+pub fn symbol(function: &Function, location: &Location, options: &Options) -> String {
     let level = match location.mode {
         CpuMode::User => '.',
         CpuMode::Kernel => 'k',

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::graph::Stacks;
 use super::location::{Frame, Function, Location};
 use super::options::{Options, SortKey};
-use super::table::{Origin, Rules, Table, Weight};
+use super::table::{Origin, Rules, Table, Tables, Weight};
 
 /// Whether the library's sums tell all that the options ask. They know no times or CPUs, and their stacks have whole
 /// functions. Else the trace is stepped through, with a sample for each instruction.
@@ -37,10 +37,11 @@ pub fn profile(
     recording: &Recording,
     pass: &rperf::Options,
     rules: Rules<'_>,
-    tables: &mut Vec<Table>,
+    tables: &mut Tables,
 ) -> Result<Totals, rperf::Error> {
-    let (Rules { machine, options, .. }, [mut instructions, mut calls]) =
-        (rules, self::tables(rules.options));
+    let (Rules { machine, options, .. }, indices) = (rules, tables.join(self::tables(rules.options)));
+    let [instructions, calls] =
+        tables.0.get_disjoint_mut([indices[0], indices[1]]).expect("they are two tables");
     let needs_ids = options.sorts_by(&[SortKey::Pid, SortKey::Tgid])
         || !options.filter.pid.is_empty()
         || !options.filter.tid.is_empty();
@@ -58,20 +59,19 @@ pub fn profile(
             table.add_own(row, Weight::exactly(count));
         };
         for instruction in counts.instructions.iter().filter(|_| !needs_stacks(options)) {
-            add(&mut instructions, instruction.site, instruction.count);
+            add(instructions, instruction.site, instruction.count);
         }
         for &BranchCount { from, to, flags, count, .. } in &counts.branches {
             if let Some(to) =
                 to.filter(|to| recording.is_call(flags, (from.map, from.address), (to.map, to.address)))
             {
-                add(&mut calls, to, count);
+                add(calls, to, count);
             }
         }
     }
     if needs_stacks(options) {
-        add_tree(&mut instructions, rules, &recording.call_tree(pass, false)?.0);
+        add_tree(instructions, rules, &recording.call_tree(pass, false)?.0);
     }
-    tables.extend([instructions, calls]);
     Ok(totals)
 }
 
@@ -90,7 +90,7 @@ fn add_tree(table: &mut Table, rules: Rules<'_>, tree: &CallTree<'_>) {
         let (runner, location) = (&tree.threads[node.thread], &locations[node.function]);
         links.push(*known.entry((node.thread, node.function)).or_insert_with(|| {
             let row = table.row(rules, comm(runner), origin(runner), location);
-            Stacks::link(table.stacks.as_mut(), row, location)
+            Stacks::link(table.stacks.as_mut(), rules.machine, row, location)
         }));
         let (row, weight) = (links[index].row(), Weight::exactly(node.instructions));
         table.add_own(row, weight);

@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use rperf::flow::{Address, Context, Fault};
 use rperf::machine::{CpuMode, Moment, When};
-use rperf::perf_data::{self as data, AuxtraceError, Event, RecordType};
+use rperf::perf_data::{self as data, AuxtraceError, Event, RecordType, SampleType};
 use rperf::{
-    Batch, Callchains, Item, Pebs, Recording, Renderer, Sample, SampleKind, Stacks, SyntheticEvents,
+    Batch, Callchains, Item, Pebs, Recording, Renderer, Sample, SampleKind, Spe, Stacks, SyntheticEvents,
 };
 
 use super::Options;
@@ -169,12 +169,15 @@ impl Printer<'_> {
         stacks: Stacks<'_>,
         period: u64,
     ) {
-        let (mut registers, pebs);
+        let (mut registers, parts);
         let mut rest = self.rest(layout, sample, stacks);
         if let SampleKind::Pebs { is_32_bit, .. } = sample.kind {
             registers = Vec::new();
-            pebs = values::of_pebs(Pebs(stacks.data), is_32_bit, &layout.attr, &mut registers);
-            rest.recorded = &pebs;
+            parts = values::of_pebs(Pebs(stacks.data), is_32_bit, &layout.attr, &mut registers);
+            rest.recorded = &parts;
+        } else if layout.attr.sample_type.contains(SampleType::DATA_SRC) {
+            parts = Spe(stacks.data).values();
+            rest.recorded = &parts;
         }
         self.stop_callchain(&mut rest, &mut scratch.stops);
         match self.options.json {

@@ -60,3 +60,17 @@ fn ten_copies_of_a_trace_give_ten_times_its_stacks() {
     tenfold.sort();
     assert_eq!(folded(10).lines().collect::<Vec<_>>(), tenfold);
 }
+
+#[test]
+fn a_report_has_one_row_for_code_at_two_addresses() {
+    let fleet = fleet();
+    let report = |options| {
+        printed(&mut command_in(fleet.path(), &format!("report -i all --symfs root -qn -t , {options}")))
+    };
+    assert_eq!(report("-s sym").trim(), "100.00%,2,[.] main");
+    assert_eq!(report("-s symbol_to").trim(), "66.67%,4,[.] main\n33.33%,2,[.] foo");
+    assert_eq!(
+        report("-s sym --branch-history -g folded").trim(),
+        "100.00%,2,[.] main\n100.00% main,main,main,foo,foo,main"
+    );
+}

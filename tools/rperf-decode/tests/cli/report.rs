@@ -1,6 +1,6 @@
 //! `report`. The layout of the tables is that of perf 7.3 for the same recordings.
 
-use rperf_perf_data::{Attr, Body, Misc, Sample, SampleType};
+use rperf_perf_data::{Attr, Body, Branch, BranchSampleType, Misc, Sample, SampleType};
 use rperf_test_elf::{Binary, FUNCTION, GLOBAL, S390X, TEXT, X86_64};
 use tempfile::TempDir;
 
@@ -193,4 +193,46 @@ fn both_ways_of_counting_a_trace_agree() {
         assert!(counted("").len() > 8);
         assert_eq!(counted(",time --time-quantum 100000s"), counted(""), "{fixture}");
     }
+}
+
+/// One sample, after `main` has called `walk` and that has looped twice.
+fn branch_stack(branch_sample_type: BranchSampleType) -> TempDir {
+    let function = |name, offset| (name, offset, 0x10, GLOBAL | FUNCTION);
+    let symbols = [function("main", TEXT), function("walk", TEXT + 0x10)];
+    let branch = |from, to, cycles: u64, flags| Branch { from, to, flags: cycles << 4 | flags };
+    let stack = [
+        branch(WALK + 8, WALK + 2, 10, Branch::MISPREDICTED),
+        branch(WALK + 8, WALK + 2, 30, Branch::PREDICTED),
+        branch(MAIN + 4, WALK, 7, Branch::PREDICTED),
+        branch(0, 0, 0, 0),
+    ];
+    let attr = Attr { sample_type: SampleType::BRANCH_STACK, branch_sample_type, ..Attr::default() };
+    Sampled::new("x86_64", attr)
+        .file("app", &Binary::new(X86_64, 0).symbols(".symtab", &symbols))
+        .map("/app", MAIN - TEXT)
+        .sample(
+            Misc::USER,
+            Sample { ip: WALK + 3, period: 1, branch_stack: stack[..].into(), ..Sample::default() },
+        )
+        .finish()
+}
+
+#[test]
+fn branch_stacks_give_branches_and_the_cycles_between_them() {
+    let folder = branch_stack(BranchSampleType::empty());
+    assert_eq!(
+        rows(&folder, "--sort symbol_from,symbol_to,mispredict"),
+        ["33.33% [.] main [.] walk N", "33.33% [.] walk [.] walk N", "33.33% [.] walk [.] walk Y"]
+    );
+    assert_eq!(
+        rows(&folder, "--total-cycles"),
+        ["75.00% 30 30 [walk+0 -> walk+8] app", "25.00% 10 10 [walk+2 -> walk+8] app"]
+    );
+}
+
+#[test]
+fn a_stack_of_calls_is_no_profile_of_branches() {
+    let ran = run(&mut command_in(branch_stack(BranchSampleType::CALL_STACK).path(), "report -qb"));
+    assert_eq!(ran.stdout, "");
+    assert!(ran.stderr.contains("there are no branch stacks"), "{}", ran.stderr);
 }
