@@ -12,7 +12,7 @@ use crate::digest::{DigestWindow, WindowId};
 use crate::expected::{Results, TOTALS};
 use crate::fixture::{self, EXPECTED, open};
 use crate::location::TraceLocation;
-use crate::{Error, Line, Verdict};
+use crate::{Error, Line, Verdict, branches};
 
 /// What differs in a window. The gravest comes first, as it may have caused the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,12 +20,18 @@ enum Aspect {
     Flow,
     Events,
     Times,
+    Notices,
 }
 
 pub(crate) fn check(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error> {
     let (recording, expected) = (open(folder)?, Results::read(folder)?);
-    let (found, ends) = Results::decode(&recording, Some(expected.length), jobs)?;
+    let (found, ends) =
+        Results::decode_flow(&recording, expected.length, expected.stacks.is_some(), jobs, |_| {})?;
     let mut lines = first_difference(&recording, &expected, &found, &ends)?;
+    // Other flow is the cause of other stacks.
+    if let Some(stacks) = expected.stacks.as_ref().filter(|_| lines.is_empty()) {
+        lines = stacks.first_difference(&recording, jobs)?;
+    }
     for ((name, expected), found) in TOTALS.iter().zip(expected.totals).zip(found.totals) {
         if let Some((expected, found)) = expected.zip(found).filter(|(expected, found)| expected != found) {
             lines.push(format!("{name}: expected {expected}, found {found}").into());
@@ -45,7 +51,8 @@ pub(crate) fn bless(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error>
         }
         return Ok(verdict);
     }
-    let (found, _) = Results::decode(&open(folder)?, None, jobs)?;
+    let recording = open(folder)?;
+    let found = Results::decode(&recording, &recording.totals(&branches::options(jobs))?, jobs, |_| {})?;
     if old.as_ref() == Some(&found) {
         return Ok(Verdict::Passed);
     }
@@ -69,7 +76,7 @@ fn first_difference(
     };
     let differing = expected.windows.keys().chain(found.windows.keys()).filter_map(|id| {
         let aspect = differs(expected.windows.get(id), found.windows.get(id), expected.is_execution)?;
-        Some((aspect == Aspect::Times, end(id), *id, aspect))
+        Some((aspect >= Aspect::Times, end(id), *id, aspect))
     });
     let Some((_, _, id @ (thread, first), aspect)) = differing.min() else { return Ok(Vec::new()) };
     let [wanted, got] =
@@ -80,6 +87,7 @@ fn first_difference(
         Aspect::Events => {
             "it has the same branches, but other flags, trace starts and ends, interrupts or errors".into()
         }
+        Aspect::Notices => "it has the same flow, but other PTWRITE or power events".into(),
         Aspect::Times => "it has the same flow, but other times or CPUs".into(),
     };
     let range = first..first.saturating_add(expected.length);
@@ -103,7 +111,8 @@ fn differs(
     match (expected, found) {
         (Some(expected), Some(found)) => match expected.details.zip(found.details)? {
             ([events, _], [others, _]) if events != others => Some(Aspect::Events),
-            (expected, found) => (expected != found).then_some(Aspect::Times),
+            (times, others) if times != others => Some(Aspect::Times),
+            _ => (expected.notices != found.notices).then_some(Aspect::Notices),
         },
         // It has events alone, of which an execution does not tell.
         _ => (!is_execution).then_some(Aspect::Events),

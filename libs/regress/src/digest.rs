@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rperf::flow::Notice;
 use rperf::{Sample, SampleKind};
 
 use crate::branches::is_listed;
@@ -9,21 +10,22 @@ use crate::{Branch, Thread};
 
 /// Stored fixtures depend on this function: `docs/fixtures.md` states it, and it must not change.
 #[derive(Clone, Copy, Debug, Default)]
-struct Digest(u64);
+pub(crate) struct Digest(u64);
 
 impl Digest {
-    fn add(&mut self, words: impl IntoIterator<Item = u64>) {
+    #[inline]
+    pub fn add(&mut self, words: impl IntoIterator<Item = u64>) {
         for word in words {
             self.0 = (self.0 ^ word).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
         }
     }
 
-    fn finish(self) -> u32 {
+    pub fn finish(self) -> u32 {
         (self.0 ^ self.0 >> 32) as u32
     }
 }
 
-/// A thread, and how many of its branches come before a window.
+/// A thread, and how many of its branches or stacks come before a window.
 pub(crate) type WindowId = (Thread, u64);
 
 /// The digests of one window.
@@ -34,13 +36,16 @@ pub(crate) struct DigestWindow {
     pub flow: u32,
     /// What only a decoder can tell: all its branch samples and errors, and the times and CPUs of those.
     pub details: Option<[u32; 2]>,
+    /// Its PTWRITE and power events, if it has any.
+    pub notices: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Open {
+struct OpenWindow {
     branches: u64,
     flow: Digest,
     details: Option<[Digest; 2]>,
+    notices: Option<Digest>,
     /// The number of its last sample among those of all threads.
     end: u64,
 }
@@ -50,19 +55,26 @@ struct Open {
 pub(crate) struct Digester {
     length: u64,
     samples: u64,
-    threads: BTreeMap<Thread, Vec<Open>>,
+    /// The latest thread's, apart from those of the others, as it will most often have the next sample too.
+    latest: (Thread, Vec<OpenWindow>),
+    others: BTreeMap<Thread, Vec<OpenWindow>>,
 }
 
 impl Digester {
     /// For windows of `length` branches.
     pub fn new(length: u64) -> Self {
-        Self { length, samples: 0, threads: BTreeMap::new() }
+        Self { length, samples: 0, latest: (Thread::new(-1, -1), Vec::new()), others: BTreeMap::new() }
     }
 
-    fn open(&mut self, thread: Thread) -> &mut Open {
-        let windows = self.threads.entry(thread).or_default();
+    #[inline]
+    fn open(&mut self, thread: Thread) -> &mut OpenWindow {
+        if thread != self.latest.0 {
+            let next = (thread, self.others.get_mut(&thread).map(std::mem::take).unwrap_or_default());
+            self.others.extend([std::mem::replace(&mut self.latest, next)]);
+        }
+        let windows = &mut self.latest.1;
         if windows.last().is_none_or(|last| last.branches == self.length) {
-            windows.push(Open::default());
+            windows.push(OpenWindow::default());
         }
         self.samples += 1;
         let last = windows.len() - 1;
@@ -76,29 +88,49 @@ impl Digester {
         open.flow.add([branch.from.0, branch.to.0]);
     }
 
+    #[inline]
     pub fn sample(&mut self, thread: Thread, sample: &Sample) {
         let kind = match sample.kind {
+            SampleKind::Branch => sample.flags.bits().into(),
             SampleKind::Error(fault) => 1 << 32 | u64::from(fault.as_perf().0),
-            _ => sample.flags.bits().into(),
+            _ => return self.notice(thread, sample),
         };
-        let [events, times] = self.open(thread).details.get_or_insert_default();
+        let open = self.open(thread);
+        let [events, times] = open.details.get_or_insert_default();
         events.add([kind, sample.ip.0, sample.addr.0]);
         times.add([sample.time, sample.cpu.cast_unsigned().into()]);
         if is_listed(sample) {
-            self.branch(Branch { thread, from: sample.ip, to: sample.addr });
+            open.branches += 1;
+            open.flow.add([sample.ip.0, sample.addr.0]);
         }
+    }
+
+    fn notice(&mut self, thread: Thread, sample: &Sample) {
+        let (kind, payload) = match sample.kind {
+            SampleKind::Notice(Notice::Write { payload, .. }) => (1, payload),
+            SampleKind::Notice(Notice::Mwait(payload)) => (2, payload),
+            SampleKind::Notice(Notice::PowerEntry(payload)) => (3, payload.into()),
+            SampleKind::Notice(Notice::ExecutionStop { .. }) => (4, 0),
+            SampleKind::Notice(Notice::PowerExit(payload)) => (5, payload),
+            // A trace without a CBR packet starts with the ratio 0.
+            SampleKind::Cbr { ratio: ratio @ 1.., .. } => (6, ratio.into()),
+            _ => return,
+        };
+        let open = self.open(thread);
+        open.details.get_or_insert_default();
+        open.notices.get_or_insert_default().add([kind, payload, sample.ip.0, sample.time]);
     }
 
     /// Each window, with a number that puts the windows in the order in which they end.
     pub fn finish(self) -> BTreeMap<WindowId, (DigestWindow, u64)> {
         let mut all = BTreeMap::new();
-        for (thread, windows) in self.threads {
-            for (Open { branches, flow, details, end }, index) in windows.into_iter().zip(0..) {
-                let details = details.map(|digests| digests.map(Digest::finish));
-                all.insert(
-                    (thread, index * self.length),
-                    (DigestWindow { branches, flow: flow.finish(), details }, end),
-                );
+        for (thread, windows) in self.others.into_iter().chain([self.latest]) {
+            for (OpenWindow { branches, flow, details, notices, end }, index) in windows.into_iter().zip(0..)
+            {
+                let (details, notices) =
+                    (details.map(|both| both.map(Digest::finish)), notices.map(Digest::finish));
+                let window = DigestWindow { branches, flow: flow.finish(), details, notices };
+                all.insert((thread, index * self.length), (window, end));
             }
         }
         all

@@ -23,6 +23,7 @@ mod error;
 mod expected;
 mod fixture;
 mod location;
+mod stacks;
 mod suite;
 
 pub use against::{Decoder, end_decoders};

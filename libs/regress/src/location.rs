@@ -118,16 +118,11 @@ impl Placed {
     }
 
     fn describe(&self, recording: &Recording, label: &str) -> Line {
-        const SECOND: u64 = 1_000_000_000;
         let Sample { time, cpu, context, ip, addr, .. } = self.sample;
-        let time = match time {
-            0 => "time unknown".to_owned(),
-            _ => format!("time {}.{:09}", time / SECOND, time % SECOND),
-        };
         let offset = self.span.as_ref().map_or("unknown".into(), |span| format!("{:#x}", span.offsets.start));
         let cpu = if cpu == -1 { String::new() } else { format!(" of CPU {cpu}") };
         let function = name(recording, Some(context), if ip.is_none() { addr } else { ip });
-        format!("{label} {time}, trace offset {offset}{cpu}, function {function}").into()
+        format!("{label} {}, trace offset {offset}{cpu}, function {function}", self::time(time)).into()
     }
 }
 
@@ -136,5 +131,13 @@ pub(crate) fn name(recording: &Recording, context: Option<Context>, address: Add
     match context.and_then(|context| recording.symbol(context, address)) {
         Some(symbol) => format!("{}+{:#x} ({address:x})", symbol.name, address.since(symbol.start)),
         None => format!("[unknown] ({address:x})"),
+    }
+}
+
+pub(crate) fn time(nanoseconds: u64) -> String {
+    const SECOND: u64 = 1_000_000_000;
+    match nanoseconds {
+        0 => "time unknown".to_owned(),
+        _ => format!("time {}.{:09}", nanoseconds / SECOND, nanoseconds % SECOND),
     }
 }

@@ -111,3 +111,31 @@ fn a_program_is_recorded_up_to_its_crash() {
         assert_eq!(calls.lines().filter(is_of_work).count(), 100, "{target:?}");
     }
 }
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn a_bundle_has_the_stacks_of_its_recording() {
+    for (source, target) in [("exceptions.cpp", X86), ("exceptions.cpp", ARM), ("calls.c", X86)] {
+        let folder = tempfile::tempdir().unwrap();
+        let (recording, copy) = record(folder.path(), source, target, &format!("-O2 {STATIC}"));
+        let print = |line: String| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_rperf-decode"));
+            let output = command.args(line.split(' ')).current_dir(&recording).output().unwrap();
+            assert!(output.status.success() && !output.stdout.is_empty(), "{line}: {output:?}");
+            output.stdout
+        };
+        for fixture in ["named", "stripped"] {
+            print(format!("bundle --symfs root -o {fixture}"));
+            assert!(
+                recording.join(fixture).join("files/program.excerpt").exists(),
+                "whole files prove nothing"
+            );
+            for command in ["script --itrace=i1ig -F ip", "export --format folded"] {
+                let [original, bundled] = ["--symfs root".into(), format!("-i {fixture}")]
+                    .map(|input| print(format!("{command} {input}")));
+                assert!(original == bundled, "{source}, {fixture}, {target:?}: {command}");
+            }
+            run(Command::new(format!("{}strip", target.prefix)).arg(&copy));
+        }
+    }
+}

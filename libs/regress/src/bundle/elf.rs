@@ -26,7 +26,10 @@ const OUTLINE: [&[u8]; 9] = [
     b".rel.plt",
 ];
 
-/// Its headers, its notes and the symbols with these `names`, or all. `None` if it is no ELF file.
+/// The stacks go by the extents of functions and by their landing pads.
+const UNWIND_TABLES: [&[u8]; 2] = [b".eh_frame", b".gcc_except_table"];
+
+/// Its headers, its notes, its unwind tables and the symbols with these `names`, or all. `None` if it is no ELF file.
 pub(super) fn outline(file: &[u8], names: Option<&Names>) -> Option<Excerpt> {
     match FileKind::parse(file).ok()? {
         FileKind::Elf32 => Outline::<FileHeader32<Endianness>>::of(file, names),
@@ -60,7 +63,8 @@ impl<'a, H: FileHeader<Endian = Endianness>> Outline<'a, H> {
             let (name, kind) =
                 (section.name(endian, section_names).unwrap_or_default(), section.sh_type(endian));
             outline.keep(name);
-            if kind == elf::SHT_NOTE || OUTLINE.contains(&name) || name.starts_with(b".plt") {
+            let is_named = OUTLINE.contains(&name) || UNWIND_TABLES.contains(&name);
+            if kind == elf::SHT_NOTE || is_named || name.starts_with(b".plt") {
                 outline.keep(outline.data(section));
             } else if kind == elf::SHT_SYMTAB || kind == elf::SHT_DYNSYM {
                 outline.symbols(index, names);

@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 
-use rperf::flow::{Address, FileOffset, MapId};
+use rperf::flow::{Address, Context, FileOffset, MapId, SpaceId, Totals};
 use rperf::machine::{CpuMode, ImageId, Machine, SourceLine, When};
-use rperf::perf_data::{Body, RecordType};
-use rperf::{Callchains, Item, Recorded, Recording};
+use rperf::perf_data::Body;
+use rperf::profile::owner_of_cold_part;
+use rperf::{Callchains, Item, Options, Recorded, Recording, Sample};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Error, branches};
 
 /// Enough to tell that there is no instruction at an address, whatever the instruction set.
 const LONGEST_INSTRUCTION: u64 = 16;
+/// The stacks ask whether a call lies just before a target.
+const LONGEST_CALL: u64 = 8;
 /// The most code between two entries of a branch stack that `brstackinsn` prints.
 const LONGEST_RUN: u64 = 16 << 10;
 
@@ -33,51 +36,91 @@ pub(super) struct Footprint {
     pub names: FxHashSet<Vec<u8>>,
     /// Whether a sample's callchain may need unwind tables, which only whole files have.
     pub unwinds: bool,
+    /// Whether decoding reads any code.
+    is_walked: bool,
+    /// The addresses of samples that have been looked up.
+    seen: FxHashSet<(SpaceId, Address)>,
+    /// The context, CPU and target of the latest sample. A block holds that target only if the flow went on there.
+    previous: Option<(Context, i32, Address)>,
 }
 
 impl Footprint {
-    /// It makes the machine open every file that is needed; with `has_all_images`, those of all images.
-    pub fn of(recording: &Recording, has_all_images: bool, jobs: NonZeroUsize) -> Result<Self, Error> {
+    /// Starts with the code that decoding reads, and tells the totals.
+    pub fn of_blocks(recording: &Recording) -> Result<(Self, Totals), Error> {
         let (mut found, machine) = (Self::default(), recording.machine());
-        recording.for_each_block(|map, block| {
+        let totals = recording.for_each_block(|map, block| {
             let base = machine.map(map).start;
             let (start, end) = (block.start(base), block.instruction(base, block.count));
             found.touch(machine, map, start, end.since(start));
             (1..=block.count).for_each(|index| found.name(machine, map, block.instruction(base, index)));
         })?;
-        // These addresses need not be in a block: code may be missing there, or not traced.
-        let (mut options, mut seen) = (branches::options(jobs), FxHashSet::default());
-        options.records = |kind| kind == RecordType::SAMPLE;
-        // A trace without branch outcomes is not walked, so only its samples tell of its addresses.
-        if found.code.is_empty() {
-            options.itrace = "bei1ipxwoI".parse().expect("these are letters of --itrace");
-        }
-        let mut callchains = Callchains::new(recording);
-        recording.for_each(&options, |item| match item {
-            Item::Record(recorded) => found.touch_sample(machine, &recorded, &mut callchains),
-            Item::Sample(sample, _) => {
-                for address in [sample.ip, sample.addr] {
-                    if seen.insert((sample.context.space, address))
-                        && let Some(map) = recording.find_map(sample.context, address)
-                    {
-                        found.touch(machine, map, address, 0);
-                    }
-                }
-            }
-        })?;
-        for (map, id) in machine
-            .maps()
-            .iter()
-            .zip(0..)
-            .filter(|(map, _)| has_all_images && machine.image(map.image).bytes().is_ok())
+        found.is_walked = !found.code.is_empty();
+        Ok((found, totals))
+    }
+
+    /// Adds the addresses of the next sample that need not be in a block, as code is missing there or not traced.
+    #[inline]
+    pub fn add_sample(&mut self, recording: &Recording, sample: &Sample) {
+        let previous = self.previous.replace((sample.context, sample.cpu, sample.addr));
+        let is_in_block = branches::is_listed(sample) && sample.length > 0;
+        if is_in_block
+            && previous.is_some_and(|(context, cpu, _)| (context, cpu) == (sample.context, sample.cpu))
         {
-            found.touch(machine, MapId(id), map.start, 0);
+            return;
         }
-        found.code.keys().for_each(|&image| _ = machine.image(image).bytes());
-        let names = found.places.values().filter_map(|&(map, address)| machine.raw_symbol_name(map, address));
-        found.names = names.collect::<FxHashSet<_>>().into_iter().map(Vec::from).collect();
-        found.names.extend(KERNEL_REFERENCES.map(Vec::from));
-        Ok(found)
+        previous.inspect(|&(context, _, target)| self.touch_traced(recording, context, target));
+        self.touch_traced(recording, sample.context, sample.ip);
+    }
+
+    fn touch_traced(&mut self, recording: &Recording, context: Context, address: Address) {
+        if self.seen.insert((context.space, address))
+            && let Some(map) = recording.find_map(context, address)
+        {
+            self.touch(recording.machine(), map, address, 0);
+        }
+    }
+
+    /// Adds the rest, and makes the machine open every file that is needed; with `has_all_images`, those of all images.
+    pub fn finish(
+        &mut self,
+        recording: &Recording,
+        has_all_images: bool,
+        jobs: NonZeroUsize,
+    ) -> Result<(), Error> {
+        // A trace without branch outcomes is not walked, so only its samples tell of its addresses.
+        let letters = if self.is_walked { "" } else { "bei1ipxwoI" };
+        let mut options = Options::new(letters.parse().expect("these are letters of --itrace"));
+        options.jobs = jobs;
+        let (machine, mut callchains) = (recording.machine(), Callchains::new(recording));
+        recording.for_each(&options, |item| match item {
+            Item::Record(recorded) => self.touch_sample(machine, &recorded, &mut callchains),
+            Item::Sample(sample, _) => self.add_sample(recording, sample),
+        })?;
+        self.previous.take().inspect(|&(context, _, target)| self.touch_traced(recording, context, target));
+        for (map, id) in machine.maps().iter().zip(0..).filter(|_| has_all_images) {
+            machine
+                .image(map.image)
+                .bytes()
+                .into_iter()
+                .for_each(|_| self.touch(machine, MapId(id), map.start, 0));
+        }
+        self.code.keys().for_each(|&image| _ = machine.image(image).bytes());
+        let named = |(&(image, _), &(map, address))| Some((image, machine.raw_symbol_name(map, address)?));
+        for (image, name) in self.places.iter().filter_map(named).collect::<FxHashSet<_>>() {
+            self.names.insert(name.into());
+            owner_of_cold_part(name).inspect(|owner| self.touch_owner(machine, image, owner));
+        }
+        self.names.extend(KERNEL_REFERENCES.map(Vec::from));
+        Ok(())
+    }
+
+    /// A cold part counts for its owner. Of several with that name, it is the one whose code jumps there.
+    fn touch_owner(&mut self, machine: &Machine, image: ImageId, name: &[u8]) {
+        self.names.insert(name.into());
+        let owners = machine.symbols_named(image, &[&String::from_utf8_lossy(name)]);
+        for owner in owners.iter().filter(|_| owners.len() > 1) {
+            self.keep(image, owner.start, owner.end.since(owner.start));
+        }
     }
 
     fn touch_sample(&mut self, machine: &Machine, recorded: &Recorded<'_>, callchains: &mut Callchains<'_>) {
@@ -106,12 +149,18 @@ impl Footprint {
         self.unwinds |= !sample.user_registers.values.is_empty() && callchains.can_unwind();
     }
 
-    /// Notes `length` bytes of code, the instruction after them, and the symbol at their start.
+    /// Notes some code, and the symbol at its start.
     fn touch(&mut self, machine: &Machine, id: MapId, start: Address, length: u64) {
         let map = machine.map(id);
-        let known = self.code.entry(map.image).or_default().entry(map.file_offset(start)).or_default();
-        *known = (length + LONGEST_INSTRUCTION).max(*known);
+        self.keep(map.image, map.file_offset(start), length);
         self.name(machine, id, start);
+    }
+
+    /// Notes `length` bytes of code, the instruction after them, and the call that may come before them.
+    fn keep(&mut self, image: ImageId, start: FileOffset, length: u64) {
+        let before = start.0.min(LONGEST_CALL);
+        let known = self.code.entry(image).or_default().entry(FileOffset(start.0 - before)).or_default();
+        *known = (before + length + LONGEST_INSTRUCTION).max(*known);
     }
 
     fn name(&mut self, machine: &Machine, id: MapId, address: Address) {

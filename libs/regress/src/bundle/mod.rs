@@ -29,6 +29,7 @@ pub(crate) use self::store::map;
 use self::store::{Keeping, Store};
 use crate::expected::Results;
 use crate::fixture::{self, EXPECTED, MANIFEST, Manifest, PERF_DATA, RAW_TRACE, write_file};
+use crate::stacks::{self, StackDigests};
 use crate::{Branch, Error, branches};
 
 /// What really ran, as a simulator or a debugger saw it.
@@ -158,9 +159,11 @@ impl Bundle {
                 copy it with `perf buildid-cache --kcore /proc/kcore`, or give --vmlinux";
             return Err(Error::unfit(&self.source.path, problem));
         }
-        let totals = recording.totals(&branches::options(self.jobs))?;
-        let (decoded, _) = Results::decode(&recording, None, self.jobs)?;
-        let footprint = Footprint::of(&recording, self.whole_files, self.jobs)?;
+        let (mut footprint, totals) = Footprint::of_blocks(&recording)?;
+        let decoded = Results::decode(&recording, &totals, self.jobs, |sample| {
+            footprint.add_sample(&recording, sample)
+        })?;
+        footprint.finish(&recording, self.whole_files, self.jobs)?;
         let keeps_whole = self.whole_files || footprint.unwinds;
         // Files that are opened only for their DWARF are needed only if that is kept.
         let (without_dwarf, tables) = (journal.files(), footprint.line_tables(recording.machine()));
@@ -190,7 +193,11 @@ impl Bundle {
             let unlike = footprint.unlike(&recording, &fixture);
             // What could not be read would be left out of the fixture, or be taken for a reason to keep more.
             recording.check_files().and(fixture.check_files())?;
-            if unlike.is_empty() && Results::decode(&fixture, Some(decoded.length), self.jobs)?.0 == decoded {
+            // With the same code, other flow would show in the totals and among the stacks.
+            let is_same = |(stacks, its_totals)| Some(stacks) == decoded.stacks && its_totals == totals;
+            if unlike.is_empty()
+                && is_same(StackDigests::decode(&fixture, stacks::period_for(&totals), self.jobs)?)
+            {
                 break;
             }
             keeping = match keeping {

@@ -9,6 +9,8 @@ use rperf::Recording;
 use rperf::machine::{BuildId, Image, ImageId, ImageSearch};
 use rperf_files::MappedFile;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::footprint::Footprint;
 use super::{elf, symbol_list};
 use crate::Error;
@@ -54,6 +56,14 @@ struct Copies<'a> {
     names: Vec<PathBuf>,
 }
 
+/// What is asked for each file, and would otherwise take a search of all images.
+struct Lookup<'a> {
+    /// The build ids of the images that keep all their symbols.
+    unlike_builds: FxHashSet<Option<BuildId>>,
+    /// The files that were added as code, even if none of that ran.
+    code_paths: FxHashSet<&'a Path>,
+}
+
 enum Form {
     Whole,
     Excerpt(Excerpt),
@@ -80,10 +90,10 @@ impl Store<'_> {
                 .into_iter()
                 .for_each(|path| located.entry(path).or_default().push(image));
         }
-        let (mut stored, mut taken) = (Vec::new(), BTreeSet::new());
+        let (mut stored, mut used) = (Vec::new(), BTreeMap::new());
         let mut put = |names: &[PathBuf], shown: &Path, bytes: &[u8], form: Form| {
             let is_excerpt = matches!(form, Form::Excerpt(_));
-            let path = Path::new(FOLDER).join(file_name(shown, is_excerpt, &mut taken));
+            let path = Path::new(FOLDER).join(file_name(shown, is_excerpt, &mut used));
             let fill = |out: &mut io::BufWriter<fs::File>| match form {
                 Form::Whole => out.write_all(bytes),
                 Form::Excerpt(excerpt) => excerpt.write(bytes, out),
@@ -97,13 +107,14 @@ impl Store<'_> {
             }));
             Ok::<_, Error>(())
         };
+        let lookup = self.lookup(keeping);
         for Copies { bytes, paths, names } in self.copies()? {
             let images: Vec<_> =
                 paths.into_iter().filter_map(|path| located.remove(path)).flatten().collect();
             let binary =
                 images.first().map(|&image| self.image(image)).filter(|image| !image.is_kernel_text());
             let shown = binary.map_or(names[0].as_path(), Image::path);
-            put(&names, shown, &bytes, self.form(&names[0], &bytes, &images, keeping))?;
+            put(&names, shown, &bytes, self.form(&names[0], &bytes, &images, keeping, &lookup))?;
         }
         // The running kernel's vDSO is in no file.
         for image in
@@ -123,15 +134,17 @@ impl Store<'_> {
 
     /// A binary is often both at its path and in the build-id cache.
     fn copies(&self) -> Result<Vec<Copies<'_>>, Error> {
-        let mut all = Vec::<Copies<'_>>::new();
+        let (mut all, mut by_path, mut by_id) =
+            (Vec::<Copies<'_>>::new(), BTreeMap::new(), FxHashMap::<_, Vec<usize>>::default());
         for (name, path) in &self.files {
             let bytes = map(self.search, path)?;
-            let is_same = |known: &Copies<'_>| {
-                known.paths.contains(&path.as_path())
-                    || (*known.bytes == *bytes && BuildId::of_elf(&bytes).is_some())
-            };
-            let index = all.iter().position(is_same).unwrap_or(all.len());
-            all.extend((index == all.len()).then(|| Copies { bytes, paths: Vec::new(), names: Vec::new() }));
+            let builds = BuildId::of_elf(&bytes).map(|id| by_id.entry(id).or_default());
+            let same = || builds.as_ref()?.iter().copied().find(|&index| *all[index].bytes == *bytes);
+            let index = *by_path.entry(path).or_insert_with(|| same().unwrap_or(all.len()));
+            if index == all.len() {
+                builds.into_iter().for_each(|builds| builds.push(index));
+                all.push(Copies { bytes, paths: Vec::new(), names: Vec::new() });
+            }
             all[index].paths.push(path);
             all[index].names.push(name.clone());
         }
@@ -143,15 +156,22 @@ impl Store<'_> {
     }
 
     /// What to keep of a file from which `images` have their code.
-    fn form(&self, name: &Path, bytes: &[u8], images: &[ImageId], keeping: &Keeping) -> Form {
-        // Only a build id tells whose symbols another file than the binary holds.
-        let serves = |image: &ImageId| {
-            let ids = || BuildId::of_elf(bytes).zip(BuildId::of_elf(self.image(*image).bytes().ok()?));
-            images.contains(image) || (images.is_empty() && ids().is_none_or(|(own, wanted)| own == wanted))
-        };
+    fn form(
+        &self,
+        name: &Path,
+        bytes: &[u8],
+        images: &[ImageId],
+        keeping: &Keeping,
+        lookup: &Lookup<'_>,
+    ) -> Form {
         let has_all_symbols = match keeping {
             Keeping::Least => false,
-            Keeping::SymbolsOf(unlike) => unlike.iter().any(serves),
+            Keeping::SymbolsOf(unlike) if !images.is_empty() => {
+                images.iter().any(|image| unlike.contains(image))
+            }
+            // Only a build id tells whose symbols another file than the binary holds.
+            Keeping::SymbolsOf(_) => BuildId::of_elf(bytes)
+                .is_none_or(|own| [Some(own), None].iter().any(|id| lookup.unlike_builds.contains(id))),
             Keeping::Everything => return Form::Whole,
         };
         let names = (!has_all_symbols).then_some(&self.footprint.names);
@@ -161,7 +181,9 @@ impl Store<'_> {
         }
         let mut excerpt = match elf::outline(bytes, names) {
             Some(outline) => outline,
-            None if !images.is_empty() || self.is_code(name) => Excerpt::default(),
+            None if !images.is_empty() || lookup.code_paths.contains(self.files[name].as_path()) => {
+                Excerpt::default()
+            }
             None => {
                 return names
                     .and_then(|names| symbol_list::lines(self.is_kallsyms(name), name, bytes, names))
@@ -179,25 +201,35 @@ impl Store<'_> {
         name.ends_with("kallsyms") || given.into_iter().flatten().any(|list| *list == self.files[name])
     }
 
-    /// Whether the file of this name was added as code, even if none of that ran.
-    fn is_code(&self, name: &Path) -> bool {
-        self.recording
-            .machine()
-            .images()
-            .iter()
-            .any(|image| image.path() == self.files[name] && image.bytes().is_ok())
+    fn lookup(&self, keeping: &Keeping) -> Lookup<'_> {
+        let unlike = if let Keeping::SymbolsOf(unlike) = keeping { Some(unlike) } else { None };
+        let build = |&image| BuildId::of_elf(self.image(image).bytes().ok()?);
+        let opened: FxHashSet<_> = self.files.values().map(PathBuf::as_path).collect();
+        let images = self.recording.machine().images().iter();
+        let code = images.filter(|image| opened.contains(image.path()) && image.bytes().is_ok());
+        Lookup {
+            unlike_builds: unlike.into_iter().flatten().map(build).collect(),
+            code_paths: code.map(Image::path).collect(),
+        }
     }
 }
 
 /// A new name that any file system takes, even one that ignores letter case.
-fn file_name(shown: &Path, is_excerpt: bool, taken: &mut BTreeSet<String>) -> String {
+/// `used` has how often each name was wanted.
+fn file_name(shown: &Path, is_excerpt: bool, used: &mut BTreeMap<String, u64>) -> String {
     const LONGEST: usize = 64;
     let last = shown.file_name().unwrap_or_default().to_string_lossy();
     let is_safe = |letter: &char| letter.is_ascii_alphanumeric() || "._-".contains(*letter);
     let safe: String = last.chars().filter(is_safe).take(LONGEST).collect();
     let safe = Some(safe.trim_matches(['.', '-'])).filter(|safe| !safe.is_empty()).unwrap_or("file");
     let suffix = if is_excerpt { ".excerpt" } else { "" };
-    let numbered = (2..).map(|number: u64| format!("{number}-{safe}{suffix}"));
-    let mut names = [format!("{safe}{suffix}")].into_iter().chain(numbered);
-    names.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default()
+    let mut name = format!("{safe}{suffix}");
+    loop {
+        let count = used.entry(name.to_lowercase()).or_default();
+        *count += 1;
+        if *count == 1 {
+            return name;
+        }
+        name = format!("{count}-{name}");
+    }
 }

@@ -37,15 +37,16 @@ impl Recording {
     }
 
     /// Decodes the whole trace, and calls `visit` for each block of code that this reads, with a map that shows it.
+    /// Returns the totals.
     ///
     /// # Errors
     /// As for [`Self::totals`].
-    pub fn for_each_block(&self, mut visit: impl FnMut(MapId, &Block)) -> Result<(), Error> {
-        let Some(trace) = self.trace() else { return Ok(()) };
+    pub fn for_each_block(&self, mut visit: impl FnMut(MapId, &Block)) -> Result<Totals, Error> {
+        let Some(trace) = self.trace() else { return Ok(Totals::default()) };
         let mut visit_all = |graph: &Graph| graph.for_each_block(|region, block| visit(MapId(region), block));
         // A single thread makes no guesses, and so reads no code that did not run.
         let options = Options { jobs: NonZeroUsize::MIN, ..Options::new(Itrace::default()) };
-        Workers::run(options.jobs, |workers| {
+        let totals = Workers::run(options.jobs, |workers| {
             let (mut paths, mut open) =
                 (self.paths(trace, &options, Some(Inheritance::Everything), workers), None);
             for stream in 0..trace.streams.len() {
@@ -55,7 +56,8 @@ impl Recording {
                 }
             }
             open.inspect(|last| visit_all(last));
+            paths.finish()
         })?;
-        self.check_files()
+        self.check_decoding().and(Ok(totals))
     }
 }
