@@ -117,7 +117,7 @@ fn a_program_is_recorded_up_to_its_crash() {
 fn a_bundle_has_the_stacks_of_its_recording() {
     for (source, target) in [("exceptions.cpp", X86), ("exceptions.cpp", ARM), ("calls.c", X86)] {
         let folder = tempfile::tempdir().unwrap();
-        let (recording, copy) = record(folder.path(), source, target, &format!("-O2 {STATIC}"));
+        let (recording, copy) = record(folder.path(), source, target, &format!("-O2 {STATIC}"), &[]);
         let print = |line: String| {
             let mut command = Command::new(env!("CARGO_BIN_EXE_rperf-decode"));
             let output = command.args(line.split(' ')).current_dir(&recording).output().unwrap();
