@@ -19,6 +19,7 @@ mod feedback;
 mod folded;
 mod lcov;
 mod perfetto;
+pub mod sqlite;
 mod sum;
 
 use std::io::{self, Write};

@@ -7,16 +7,17 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use rperf::{Itrace, Recording};
+use rperf_export::sqlite::Contents;
 use rperf_export::{Error, Export, Sum, Weight};
 use rperf_text::{Outcome, latency, printable_path};
 
 use crate::destination::{self, Destination};
 use crate::failure::Failure;
 use crate::filter::{self, Window};
-use crate::input::{Input, nanoseconds, one_of};
+use crate::input::{self, Input, nanoseconds, one_of};
 use crate::latency::DEFAULT_SLOWEST;
-use crate::progress;
 use crate::recordings::Recordings;
+use crate::{progress, sqlite};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,6 +26,7 @@ Examples:
   rperf-decode export --format perfetto --min-duration 1us -o app.pftrace
   rperf-decode export --format perfetto -S handle_request --slowest 5 -o slow.pftrace
   rperf-decode export --format folded | inferno-flamegraph > app.svg
+  rperf-decode export --format sqlite -o calls.db                  for SQL and exported-sql-viewer.py
   rperf-decode export --format lcov --binary app -o app.info       for genhtml";
 
 const BUFFER_SIZE: usize = 256 << 10;
@@ -43,6 +45,8 @@ enum Format {
     Folded,
     /// Line, function and branch coverage for `genhtml`
     Lcov,
+    /// Samples and calls, in the tables of perf's export-to-sqlite.py
+    Sqlite,
 }
 
 #[derive(Args, Debug)]
@@ -76,6 +80,9 @@ pub struct Options {
     /// Leave them out
     #[arg(long)]
     no_inline: bool,
+    /// sqlite: the samples to make from the trace, with the letters of script [default: bpw]
+    #[arg(long, value_name = "LETTERS")]
+    itrace: Option<String>,
     #[command(flatten)]
     window: Window,
 }
@@ -98,17 +105,23 @@ impl Options {
         Ok(pass)
     }
 
-    fn export(&self) -> Result<Export, Failure> {
+    /// `None` for a database, which is no stream of bytes.
+    fn export(&self) -> Result<Option<Export>, Failure> {
         let is_of_threads = matches!(self.format, Format::Folded | Format::Perfetto);
         let misplaced = [
+            (
+                self.window.is_set() && self.format == Format::Sqlite,
+                "--format sqlite holds the whole recording; choose with SQL",
+            ),
             (
                 (self.inline || self.no_inline || !self.symbols.is_empty()) && !is_of_threads,
                 "-S, --inline and --no-inline are for --format perfetto or folded",
             ),
             (
-                self.binary.is_some() && is_of_threads,
+                self.binary.is_some() && (is_of_threads || self.format == Format::Sqlite),
                 "--binary is for --format bolt, profgen, autofdo or lcov",
             ),
+            (self.itrace.is_some() && self.format != Format::Sqlite, "--itrace is for --format sqlite"),
             (self.weight.is_some() && self.format != Format::Folded, "--weight is for --format folded"),
             (
                 self.min_duration.is_some() && self.format != Format::Perfetto,
@@ -119,19 +132,24 @@ impl Options {
             return Err(Failure::Usage(rule.to_owned()));
         }
         let binary = self.binary.clone();
-        Ok(match self.format {
+        Ok(Some(match self.format {
             Format::Bolt => Export::Bolt(binary.unwrap_or_default()),
             Format::Profgen => Export::Profgen(binary.unwrap_or_default()),
             Format::Autofdo => Export::Autofdo(binary.unwrap_or_default()),
             Format::Perfetto => Export::Perfetto(self.min_duration.unwrap_or(0)),
             Format::Folded => Export::Folded(self.weight.unwrap_or(Weight::Instructions)),
             Format::Lcov => Export::Lcov(binary),
-        })
+            Format::Sqlite => return Ok(None),
+        }))
     }
 }
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
-    let (export, recordings) = (options.export()?, Recordings::new(input)?);
+    let Some(export) = options.export()? else {
+        let itrace = input::itrace(&[options.itrace.as_deref().unwrap_or("bpw")], "")?;
+        return sqlite::run(input, itrace, Contents { calls: true, ..Contents::default() }, &options.output);
+    };
+    let recordings = Recordings::new(input)?;
     if options.format == Format::Perfetto && !recordings.is_single() {
         return Err(Failure::Usage("--format perfetto shows one recording, and -i names several".to_owned()));
     }

@@ -46,6 +46,11 @@ pub struct Filter {
 }
 
 impl Window {
+    pub fn is_set(&self) -> bool {
+        !(self.cpu.is_empty() && self.pid.is_empty() && self.tid.is_empty() && self.comms.is_empty())
+            || self.time.is_some()
+    }
+
     fn options(&self) -> Result<FilterOptions, Failure> {
         let Self { cpu, pid, tid, comms, time } = self.clone();
         Ok(FilterOptions { cpu, pid, tid, comms: names(&comms)?, time, ..FilterOptions::default() })

@@ -31,6 +31,7 @@ mod report;
 mod script;
 mod shell_help;
 mod signals;
+mod sqlite;
 mod stats;
 mod symbols;
 mod tail;

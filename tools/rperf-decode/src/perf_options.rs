@@ -19,7 +19,7 @@ const ACCEPTED: [(&str, &str); 3] = [
 const LACKING: &[(&str, &str, &str)] = &[
     (
         "script",
-        "-g --gen-script -l --list -s --script",
+        "-g --gen-script -l --list",
         "scripts need perf's Python; use --json, --dlfilter or the rperf library",
     ),
     ("script", "-d --debug-mode", "it checks perf's own ordering; `rperf-decode stats` counts what was lost"),

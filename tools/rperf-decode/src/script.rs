@@ -16,7 +16,7 @@ use crate::failure::{Failure, tell, warn};
 use crate::filter::{self, Filter};
 use crate::header::Header;
 use crate::input::{self, BARE, Input};
-use crate::{dump, output, progress};
+use crate::{dump, output, progress, sqlite};
 
 /// The width of file names under `--call-trace`.
 const FILE_COLUMN: usize = 50;
@@ -90,6 +90,13 @@ pub struct Options {
     /// An argument for that filter; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, requires = "dlfilter")]
     dlarg: Vec<OsString>,
+    /// export-to-sqlite.py: write its database, as `export --format sqlite` does. No other script is run
+    #[arg(short, long, value_name = "NAME")]
+    #[arg(conflicts_with_all = ["Window", "dsos", "symbols", "json", "dlfilter", "graph_function", "switch_on", "switch_off", "per_event_dump"])]
+    script: Option<PathBuf>,
+    /// Its arguments: DATABASE [all|branches] [calls] [callchains]
+    #[arg(value_name = "ARGUMENT", requires = "script")]
+    script_arguments: Vec<OsString>,
     /// List the filters that a bare name finds; -v says more of each
     #[arg(long)]
     list_dlfilters: bool,
@@ -196,12 +203,23 @@ pub struct Options {
 
 /// Refuses the options that no recording can make right.
 pub fn check(options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
+    options.script.as_ref().map(|script| sqlite::of_script(script, &options.script_arguments)).transpose()?;
     options.selection(matches).and(options.itrace(matches, Itrace::SCRIPT_DEFAULT)).map(drop)
 }
 
 pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(), Failure> {
     if options.list_dlfilters {
         return output::print(&script::list_dlfilters(options.verbose > 0));
+    }
+    if let Some(script) = &options.script {
+        let (database, contents) = sqlite::of_script(script, &options.script_arguments)?;
+        if database.exists() {
+            return Err(Failure::Failed(format!(
+                "{} is already there, and this script replaces no file",
+                printable_path(database)
+            )));
+        }
+        return sqlite::run(input, options.itrace(matches, Itrace::SCRIPT_DEFAULT)?, contents, database);
     }
     if options.dump_raw_trace {
         return if input.yields_to_perf {

@@ -25,6 +25,7 @@ mod report;
 mod sampled;
 mod scenarios;
 mod source_lines;
+mod sqlite;
 mod statuses;
 mod symbols;
 mod system;
