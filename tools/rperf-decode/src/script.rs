@@ -94,7 +94,7 @@ pub struct Options {
     #[arg(short, long, value_name = "NAME")]
     #[arg(conflicts_with_all = ["Window", "dsos", "symbols", "json", "dlfilter", "graph_function", "switch_on", "switch_off", "per_event_dump"])]
     script: Option<PathBuf>,
-    /// Its arguments: DATABASE [all|branches] [calls] [callchains]
+    /// Its arguments: the database, and any of the words branches, calls and callchains
     #[arg(value_name = "ARGUMENT", requires = "script")]
     script_arguments: Vec<OsString>,
     /// List the filters that a bare name finds; -v says more of each
