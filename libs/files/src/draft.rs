@@ -41,7 +41,7 @@ impl Draft {
         let sources = inputs.paths().into_iter().filter(|path| !path.starts_with(self.scratch.path()));
         let folder = self.scratch.path().canonicalize()?;
         let readers = Readers::of_all(sources.chain(replaced), &folder, new.metadata()?.gid());
-        for path in tree(&new) {
+        for path in if readers == Readers::All { Vec::new() } else { tree(&new) } {
             // Some file systems have no permissions.
             let _ =
                 fs::set_permissions(&path, Permissions::from_mode(path.metadata()?.mode() & readers.mask()));

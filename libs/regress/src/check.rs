@@ -37,6 +37,7 @@ pub(crate) fn check(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error>
             lines.push(format!("{name}: expected {expected}, found {found}").into());
         }
     }
+    recording.check_files()?;
     Ok(if lines.is_empty() { Verdict::Passed } else { Verdict::Differs(lines) })
 }
 
@@ -53,6 +54,7 @@ pub(crate) fn bless(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error>
     }
     let recording = open(folder)?;
     let found = Results::decode(&recording, &recording.totals(&branches::options(jobs))?, jobs, |_| {})?;
+    recording.check_files()?;
     if old.as_ref() == Some(&found) {
         return Ok(Verdict::Passed);
     }

@@ -78,7 +78,6 @@ impl Results {
             digester.sample(thread, sample);
             visit(sample);
         })?;
-        recording.check_files()?;
         let totals = [totals.instructions, totals.taken_branches, recording.error_count(&totals)].map(Some);
         let (windows, ends) =
             digester.finish().into_iter().map(|(id, (window, end))| ((id, window), (id, end))).unzip();

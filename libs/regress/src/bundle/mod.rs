@@ -100,7 +100,7 @@ impl Bundle {
     /// If the recording cannot be read or cut, or the folder is in use or cannot be written.
     pub fn write(&self, folder: &Path) -> Result<Bundled, Error> {
         self.check_destination(folder)?;
-        let mut source = fixture::resolve(&self.source)?.with_own_kernel();
+        let mut source = fixture::resolve(&self.source)?.with_own_folder();
         let inputs = Arc::clone(source.inputs.get_or_insert_default());
         source.files().for_each(|path| inputs.note_path(&path));
         let draft = Draft::new(folder).map_err(Error::at(folder))?;
@@ -192,7 +192,7 @@ impl Bundle {
             let fixture = fixture::open(folder)?;
             let unlike = footprint.unlike(&recording, &fixture);
             // What could not be read would be left out of the fixture, or be taken for a reason to keep more.
-            recording.check_files().and(fixture.check_files())?;
+            recording.inputs().check().and(fixture.inputs().check()).map_err(rperf::Error::from)?;
             // With the same code, other flow would show in the totals and among the stacks.
             let is_same = |(stacks, its_totals)| Some(stacks) == decoded.stacks && its_totals == totals;
             if unlike.is_empty()
