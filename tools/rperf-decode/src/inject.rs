@@ -86,7 +86,7 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let mut injection = options.injection(input)?;
     let recording = input.open_for(&injection.options.itrace)?;
     injection.options.itrace = options.itrace(input::default_letters(&recording, Itrace::INJECT_DEFAULT))?;
-    let (path, kernel) = (&options.output, input.path().join(KERNEL));
+    let (path, kernel) = (&options.output, input.source()?.with_own_folder().path.join(KERNEL));
     let is_file = |destination: &Destination| matches!(destination, Destination::File(_));
     let mut leaves_kernel = kernel.is_dir();
     let write = || {

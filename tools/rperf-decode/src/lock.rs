@@ -16,7 +16,6 @@ const EXAMPLES: &str = "\
 Examples:
   rperf-decode lock contention                   who waited for kernel locks, after `perf lock record`
   rperf-decode lock contention -l -x ,           the same for each lock, as CSV
-  rperf-decode lock contention --itrace=G        with the callers from a hardware trace
   rperf-decode lock report -k wait_total         the locks of a kernel with CONFIG_LOCK_STAT";
 
 #[derive(Args, Debug)]
@@ -123,7 +122,7 @@ struct Contention {
     /// Only waits with a kernel function in their callchain whose name holds one of these
     #[arg(short = 'S', long, value_name = "NAMES")]
     callstack_filter: Vec<String>,
-    /// G takes callchains from the hardware trace where the tracepoints have none
+    /// G takes callchains from the hardware trace where the tracepoints have none, as is the default
     #[arg(long, value_name = "LETTERS", num_args = 0..=1, require_equals = true, default_missing_value = "G")]
     itrace: Option<String>,
 }

@@ -12,7 +12,7 @@ use rperf_text::{Outcome, printable_path};
 
 use crate::demangling::Demangling;
 use crate::destination::{self, Destination};
-use crate::failure::{Failure, tell, warn};
+use crate::failure::{Failure, tell};
 use crate::filter::{self, Filter};
 use crate::header::Header;
 use crate::input::{self, BARE, Input};
@@ -238,7 +238,6 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
     if input.yields_to_perf && script.has_tracepoints() {
         return Err(Failure::LeftToPerf("perf's plugins word some tracepoints otherwise".to_owned()));
     }
-    options.warn_if_overruled(itrace);
     if options.header.print(&recording)?.is_break() {
         return input.finish(&recording, Outcome::default());
     }
@@ -342,19 +341,6 @@ impl Options {
                 shows_kernel_path: self.show_kernel_path,
             },
         })
-    }
-
-    /// In perf, the callchains of `--itrace` overrule `--max-stack` and `-G`. That must not go unsaid.
-    fn warn_if_overruled(&self, itrace: Itrace) {
-        let traced = itrace.callchain.max(itrace.late_callchain).unwrap_or(0);
-        if let Some(asked) = self.max_stack.filter(|&asked| asked < traced) {
-            warn(format_args!(
-                "as in perf, --itrace raises --max-stack to {traced}; write g{asked} or G{asked} there"
-            ));
-        }
-        if self.hide_call_graph && traced > 0 {
-            warn("as in perf, -G has no effect if --itrace asks for callchains");
-        }
     }
 
     /// The options that stand for a field list and `--itrace` letters.

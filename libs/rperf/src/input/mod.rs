@@ -75,9 +75,18 @@ impl Source {
         }
     }
 
-    /// Adds what its folder brings: the kernel of `perf record --kcore`.
+    /// Adds what its folder brings, also if only the file `data` in that is named: the kernel of
+    /// `perf record --kcore`, and the other files of `--threads`.
     #[must_use]
-    pub fn with_own_kernel(mut self) -> Self {
+    pub fn with_own_folder(mut self) -> Self {
+        let has_sibling = |name| self.path.with_file_name(name).exists();
+        let is_part = self.raw.is_none()
+            && self.search.only.is_none()
+            && self.path.ends_with("data")
+            && self.path.is_file();
+        if is_part && (has_sibling("kcore_dir") || has_sibling("data.0")) {
+            self.path = self.path.parent().filter(|folder| *folder != "").unwrap_or(Path::new(".")).into();
+        }
         if let list @ None = &mut self.search.kernel.kallsyms {
             *list = Some(self.path.join("kcore_dir/kallsyms")).filter(|path| path.exists());
         }

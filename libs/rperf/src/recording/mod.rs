@@ -60,7 +60,7 @@ impl Recording {
     /// # Errors
     /// If nothing can be read from it. Lesser damage is in [`Self::warnings`].
     pub fn open(source: &Source) -> Result<Self, Error> {
-        let mut source = source.clone().with_own_kernel();
+        let mut source = source.clone().with_own_folder();
         let inputs = source.inputs.clone().unwrap_or_default();
         source.files().for_each(|path| inputs.note_path(&path));
         source.search.inputs = Arc::clone(&inputs);

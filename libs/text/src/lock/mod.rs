@@ -13,7 +13,7 @@ mod tally;
 use std::io::Write;
 
 use rperf::perf_data::{Attr, PerfData, SampleType};
-use rperf::{Itrace, Recording};
+use rperf::{Recording, Trace};
 
 use self::callers::Callers;
 pub use self::columns::Column;
@@ -41,7 +41,7 @@ pub fn write(
         Report::Contention(it) if !it.lock_addr => Grouping::Caller,
         _ => Grouping::Lock,
     };
-    let (machine, itrace) = (recording.machine(), pass.itrace);
+    let (machine, mut pass) = (recording.machine(), pass.clone());
     let mut tally = Tally {
         machine,
         handlers: handlers(recording, contention.is_some())?,
@@ -54,14 +54,22 @@ pub fn write(
         ),
         ledger: Ledger::default(),
     };
-    let mut outcome = tally.run(recording, pass.clone())?;
+    let needs_callers = grouping == Grouping::Caller || tally.filter.needs_callchains();
+    let lacks_callchains = needs_callers && lacks_callchains(recording, &tally.handlers);
+    if lacks_callchains && recording.trace().is_some_and(Trace::is_timed) {
+        pass.itrace.late_callchain = pass.itrace.late_callchain.or(contention.map(|it| it.max_stack));
+    }
+    let itrace = pass.itrace;
+    let mut outcome = tally.run(recording, pass)?;
     if itrace.late_callchain.is_some() && recording.trace().is_none() {
         outcome
             .warnings
             .push(format!("{}: --itrace found no trace to decode", printable_path(recording.name())));
     }
-    if grouping == Grouping::Caller || tally.filter.needs_callchains() {
-        outcome.warnings.extend(unknown_callers(recording, &tally.handlers, itrace));
+    if needs_callers {
+        outcome
+            .warnings
+            .extend(unknown_callers(recording, lacks_callchains && itrace.late_callchain.is_none()));
     }
     let mut tables = Tables::new(machine, options, grouping, tally.ledger);
     match options.report {
@@ -106,16 +114,18 @@ fn handlers(recording: &Recording, is_contention: bool) -> Result<Vec<Option<Han
     Ok(handlers)
 }
 
-/// Why the callers cannot be told, if they cannot.
-fn unknown_callers(recording: &Recording, handlers: &[Option<Handler>], itrace: Itrace) -> Option<String> {
+fn lacks_callchains(recording: &Recording, handlers: &[Option<Handler>]) -> bool {
     let mut events = recording.perf_data().into_iter().flat_map(|data| data.events()).zip(handlers);
-    let lacks_callchains = events.any(|(event, handler)| {
+    events.any(|(event, handler)| {
         handler.is_some_and(|it| it.kind == Kind::WaitBegins)
             && !event.attr.sample_type.contains(SampleType::CALLCHAIN)
-    });
-    if lacks_callchains && itrace.late_callchain.is_none() {
-        let advice = if recording.trace().is_some() { "give --itrace=G" } else { "record with -g" };
-        return Some(format!("the callers are unknown, as the tracepoints have no callchains: {advice}"));
+    })
+}
+
+/// Why the callers cannot be told, if they cannot.
+fn unknown_callers(recording: &Recording, lacks_callchains: bool) -> Option<String> {
+    if lacks_callchains {
+        return Some("the callers are unknown, as the tracepoints have no callchains: record with -g".into());
     }
     let warning = "the lock functions are unknown without __sched_text_start and __lock_text_start: give --kallsyms or --vmlinux";
     (!recording.machine().kernel_names().has_lock_sections()).then(|| warning.to_owned())

@@ -83,7 +83,8 @@ impl Events<'_> {
         let mut uses_callchains =
             !self.hides_callchains && (self.is_pipe || in_header.iter().any(has_callchain));
         self.fit_to_header(&mut selection, in_header, uses_callchains)?;
-        uses_callchains |= self.adds_callchains || self.synthesized.iter().any(has_callchain);
+        uses_callchains |=
+            !self.hides_callchains && (self.adds_callchains || self.synthesized.iter().any(has_callchain));
         for count in in_header.len()..all.len() {
             self.fit_to_latecomer(&mut selection, all[count], &all[..count], uses_callchains)?;
         }

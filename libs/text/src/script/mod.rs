@@ -90,7 +90,7 @@ impl<'a> Script<'a> {
             filter: Filter::new(&options.filter, recording)?,
             recorded,
             synthetic,
-            max_frames: options.max_stack.unwrap_or(DEFAULT_MAX_FRAMES).max(traced_frames),
+            max_frames: options.max_stack.unwrap_or(DEFAULT_MAX_FRAMES.max(traced_frames)),
             spare_pages: Default::default(),
         };
         printer.filter.narrow(&mut pass.filter);

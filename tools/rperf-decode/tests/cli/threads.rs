@@ -84,7 +84,9 @@ fn a_part_of_a_folder_is_not_taken_for_the_whole() {
     let folder = build(SCENARIO);
     split(&folder.path().join("kcore.data"));
     let outcome = |arguments| run(&mut command_in(folder.path(), arguments));
-    assert_holds(&outcome("script -i kcore.data/data").stderr, &["give the whole folder"]);
+    assert_eq!(outcome("script -i kcore.data/data").stdout, outcome("script -i kcore.data").stdout);
+    fs::copy(folder.path().join("kcore.data/data"), folder.path().join("alone")).unwrap();
+    assert_holds(&outcome("script -i alone").stderr, &["give the whole folder"]);
     fs::write(folder.path().join("kcore.data/data.1"), [9, 0, 0]).unwrap();
     let damaged = outcome("script -i kcore.data --strict");
     assert_eq!((damaged.status, damaged.stdout.lines().count()), (3, 2));
