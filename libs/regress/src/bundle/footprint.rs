@@ -134,8 +134,11 @@ impl Footprint {
                 map.inspect(|&map| self.touch(machine, map, Address(address), length));
             }
         };
-        let chain = callchains.of(recorded, &sample, MOST_FRAMES).iter().copied();
-        [sample.ip, sample.addr].into_iter().chain(chain).for_each(|address| touch(address, 0));
+        [sample.ip, sample.addr].into_iter().for_each(|address| touch(address, 0));
+        // A caller is looked up in the call before its address, if the code there is one.
+        for &address in callchains.of(recorded, &sample, MOST_FRAMES) {
+            [address, address.wrapping_sub(1)].into_iter().for_each(|address| touch(address, 0));
+        }
         // The newest branch comes first, and leads to the sample.
         let mut run_end = sample.ip;
         for branch in sample.branch_stack.iter() {

@@ -86,17 +86,37 @@ impl<'a> Callchains<'a> {
     /// The frames among such words, each with its privilege level. They end at a marker of any other level, or
     /// of a deferred part that never came.
     pub fn frames(words: &[u64]) -> impl Iterator<Item = (CpuMode, Address)> {
-        let frames = words.iter().scan(CpuMode::User, |mode, &word| {
-            match word {
-                ..FIRST_MARKER => return Some(Some((*mode, Address(word)))),
-                CONTEXT_USER => *mode = CpuMode::User,
-                CONTEXT_KERNEL => *mode = CpuMode::Kernel,
-                HYPERVISOR => *mode = CpuMode::Other,
+        Self::frames_of(words, None).map(|(mode, address, _)| (mode, address))
+    }
+
+    /// Those frames of a sample of `event`, and for each whether it is a caller's, which is to be looked up at its
+    /// [call site](Recording::call_site). The first of each level is where the thread was stopped.
+    pub fn frames_of(words: &[u64], event: Option<&Attr>) -> impl Iterator<Item = (CpuMode, Address, bool)> {
+        let frames = words.iter().scan((CpuMode::User, false), move |(mode, is_caller), &word| {
+            *mode = match word {
+                ..FIRST_MARKER => {
+                    let is_next_a_caller = event.is_none_or(|attr| Self::has_return_addresses(attr, *mode));
+                    return Some(Some((
+                        *mode,
+                        Address(word),
+                        std::mem::replace(is_caller, is_next_a_caller),
+                    )));
+                }
+                CONTEXT_USER => CpuMode::User,
+                CONTEXT_KERNEL => CpuMode::Kernel,
+                HYPERVISOR => CpuMode::Other,
                 _ => return None,
-            }
+            };
+            *is_caller = false;
             Some(None)
         });
         frames.flatten()
+    }
+
+    /// Whether an event gives the callers of a privilege level by their return addresses. LBR gives the calls.
+    #[inline]
+    pub fn has_return_addresses(event: &Attr, mode: CpuMode) -> bool {
+        mode != CpuMode::User || !event.branch_sample_type.contains(BranchSampleType::CALL_STACK)
     }
 
     fn unwind(&mut self, recorded: &Recorded<'_>, attr: &Attr, sample: &Sample<'_>, max_frames: usize) {

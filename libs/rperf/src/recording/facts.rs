@@ -6,7 +6,7 @@ use rperf_flow::{
     Address, Branch, BranchFlags, Code, Context, DirectMapped, InstructionSet, MapId, SpaceId, StackHints,
     ThreadId,
 };
-use rperf_machine::Moment;
+use rperf_machine::{Architecture, Moment};
 use rperf_thread_stack::{CallKind, Fact, FunctionId, FunctionRef, InlinedFunctions, TracedMachine};
 use rustc_hash::FxHashMap;
 
@@ -126,15 +126,19 @@ impl TracedMachine for Facts<'_> {
 }
 
 impl Recording {
-    /// Where to look up a caller in a callchain from the trace: inside its call. An interrupt has none, and its
-    /// address stays.
-    pub fn call_site(&self, context: Context, return_address: Address) -> Address {
-        let inside = Address(return_address.0.wrapping_sub(1));
-        if self.find_map(context, inside).is_some_and(|map| self.follows_call(map, return_address)) {
-            inside
+    /// Where to look up the function, the line and the inlined frames of a caller in a callchain: inside its call.
+    /// The return address can be on the next line, or in the next function. An interrupt or a signal has made no
+    /// call, so its address stays.
+    pub fn call_site(&self, map: MapId, return_address: Address) -> Address {
+        let (code, offset) = self.code_around(map, return_address);
+        let is_call = if offset <= code.len() && self.is_arm(map).is_some() {
+            self.follows_call(map, return_address)
         } else {
-            return_address
-        }
+            // Without the code, a function's first instruction is more likely to have been interrupted.
+            offset > 0
+                && self.machine().symbol(map, return_address).is_some_and(|it| it.start != return_address)
+        };
+        Address(return_address.0 - u64::from(is_call))
     }
 
     /// Whether a taken branch enters a function, as a call tree counts that: by a call, or from another function at its
@@ -165,11 +169,26 @@ impl Recording {
     /// The ways in which the code of `map` may be read.
     fn instruction_sets(&self, map: MapId) -> &'static [InstructionSet] {
         let is_64_bit = self.machine().image(self.machine().map(map).image).is_64_bit() != Some(false);
-        match (self.trace().map(|trace| trace.format), is_64_bit) {
-            (Some(Format::CoreSight), true) => &[InstructionSet::A64],
-            (Some(Format::CoreSight), false) => &[InstructionSet::A32, InstructionSet::T32],
-            (_, true) => &[InstructionSet::X86Bits64],
-            (_, false) => &[InstructionSet::X86Bits32],
+        match (self.is_arm(map) == Some(true), is_64_bit) {
+            (true, true) => &[InstructionSet::A64],
+            (true, false) => &[InstructionSet::A32, InstructionSet::T32],
+            (false, true) => &[InstructionSet::X86Bits64],
+            (false, false) => &[InstructionSet::X86Bits32],
+        }
+    }
+
+    /// Whether the code of `map` is for Arm or for x86, if it is known to be for either.
+    fn is_arm(&self, map: MapId) -> Option<bool> {
+        match self.trace().map(|trace| trace.format) {
+            Some(Format::IntelPt | Format::IntelBts(_)) => Some(false),
+            Some(Format::CoreSight) => Some(true),
+            _ => {
+                let named = self.perf_data().and_then(|data| data.features().arch.as_deref());
+                let of_file = || self.machine().image(self.machine().map(map).image).architecture();
+                named
+                    .map_or_else(of_file, Architecture::from_name)
+                    .map(|known| known == Architecture::AArch64)
+            }
         }
     }
 

@@ -12,7 +12,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use rperf::flow::Address;
+use super::callers::Frame;
 
 /// In the flags of `lock_acquire`.
 const READ_LOCK: u64 = 2;
@@ -34,7 +34,7 @@ pub struct Row {
     pub name: String,
     /// Those of its first `contention_begin`.
     pub flags: u64,
-    pub stack: Vec<Address>,
+    pub stack: Vec<Frame>,
     pub acquired: u64,
     pub contended: u64,
     pub total_wait: u64,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use rperf::machine::{Machine, Moment};
 
-use super::callers::with_offset;
+use super::callers::{Frame, with_offset};
 use super::columns::Column;
 use super::ledger::{Ledger, Row};
 use super::lock_type::LockType;
@@ -110,8 +110,8 @@ impl<'a> Tables<'a> {
         let waited = self.rows.iter().filter(|row| row.total_wait > 0);
         for row @ Row { key, name, .. } in waited.take(self.options.entries.unwrap_or(usize::MAX)) {
             let (LockType { name: lock, access, .. }, tid) = (LockType::of(row.flags), *key as i32);
-            let frames = row.stack.iter().filter(|_| shows_stacks).map(|&address| {
-                let symbol = kernel_symbol(self.machine, address);
+            let frames = row.stack.iter().filter(|_| shows_stacks).map(|&Frame { address, site, .. }| {
+                let symbol = kernel_symbol(self.machine, site);
                 (address, symbol.map(|symbol| with_offset(symbol, address)).unwrap_or_default())
             });
             cells(text, &columns, Some(row), separator);

@@ -72,7 +72,9 @@ impl Tally<'_> {
                     .find_or_add(key, || Row { name: printable(event.name).into_owned(), ..Row::default() });
                 ledger.step(row, sequence, step, event.flags, time);
             }
-            Kind::WaitBegins if !self.filter.keeps(&event, callers.addresses(), machine) => {
+            Kind::WaitBegins
+                if !self.filter.keeps(&event, callers.frames().iter().map(|frame| frame.site), machine) =>
+            {
                 ledger.skip_wait(sequence)
             }
             Kind::WaitBegins => {
@@ -82,7 +84,7 @@ impl Tally<'_> {
                         Grouping::Thread => String::new(),
                         Grouping::Caller => callers.caller().unwrap_or_else(|| "Unknown".to_owned()),
                     };
-                    Row { name, flags: event.flags, stack: callers.addresses().collect(), ..Row::default() }
+                    Row { name, flags: event.flags, stack: callers.frames().into(), ..Row::default() }
                 });
                 ledger.begin_wait(row, sequence, time);
             }

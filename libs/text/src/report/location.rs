@@ -1,10 +1,11 @@
 //! What a row can say of a piece of code.
 
+use rperf::Recording;
 use rperf::flow::{Address, FileOffset, MapId};
 use rperf::machine::{CpuMode, ImageId, Machine, SourceLine};
 
 use super::options::{Options, SortKey};
-use super::table::Table;
+use super::table::{Rules, Table};
 use crate::script::source;
 
 /// An address, with what it meant to its thread.
@@ -13,6 +14,15 @@ pub struct Frame {
     pub map: Option<MapId>,
     pub address: Address,
     pub mode: CpuMode,
+    /// Whether it is a return address in a callchain.
+    pub is_caller: bool,
+}
+
+impl Frame {
+    /// Where its function, line and inlined frames are to be looked up.
+    fn site(self, recording: &Recording) -> Address {
+        self.map.filter(|_| self.is_caller).map_or(self.address, |map| recording.call_site(map, self.address))
+    }
 }
 
 #[derive(Clone)]
@@ -41,16 +51,13 @@ pub enum Function {
 
 impl Location {
     /// Inlined code counts for the function that holds it.
-    pub fn at(
-        machine: &Machine,
-        Frame { map, address, mode }: Frame,
-        options: &Options,
-        has_graph: bool,
-    ) -> Self {
+    pub fn at(Rules { recording, machine, options, .. }: Rules<'_>, frame: Frame, has_graph: bool) -> Self {
+        let Frame { map, address, mode, .. } = frame;
         let in_file = map.map(|map| machine.map(map)).filter(|map| !machine.image(map.image).is_kernel());
         let shown_address = in_file.map_or(address.0, |map| map.file_offset(address).0);
         let named = map.filter(|_| options.needs_symbols(has_graph));
-        let symbol = named.and_then(|map| machine.symbol(map, address));
+        let site = frame.site(recording);
+        let symbol = named.and_then(|map| machine.symbol(map, site));
         let function = map.zip(symbol).map_or(Function::Unknown, |(map, symbol)| {
             let start = machine.map(map).file_offset(symbol.start);
             Function::Named { name: symbol.name.into(), is_inlined: false, start }
@@ -58,7 +65,7 @@ impl Location {
         let line = match map {
             _ if !options.shows_lines() => String::new(),
             None => line_text(None, options),
-            Some(map) => match (machine.source_line(map, address), symbol) {
+            Some(map) => match (machine.source_line(map, site), symbol) {
                 (line @ Some(_), _) => line_text(line, options),
                 (None, Some(symbol)) => format!("{}+{}", symbol.name, address.since(symbol.start)),
                 (None, None) => {
@@ -68,8 +75,7 @@ impl Location {
             },
         };
         let source = map.filter(|_| options.sorts_by(&[SortKey::Srcfile]));
-        let source_file =
-            file_text(source.and_then(|map| machine.source_line(map, address)).as_ref(), options);
+        let source_file = file_text(source.and_then(|map| machine.source_line(map, site)).as_ref(), options);
         Self {
             image: map.map(|map| machine.map(map).image),
             mode,
@@ -82,14 +88,14 @@ impl Location {
     }
 
     /// The functions that were inlined at a frame of a callchain, and the one that holds them.
-    pub fn of_frame(machine: &Machine, frame: Frame, options: &Options, table: &Table) -> Vec<Self> {
-        let (mut outer, mut locations) =
-            (Self::at(machine, frame, options, table.stacks.is_some()), Vec::new());
+    pub fn of_frame(rules: Rules<'_>, frame: Frame, table: &Table) -> Vec<Self> {
+        let Rules { recording, machine, options, .. } = rules;
+        let (mut outer, mut locations) = (Self::at(rules, frame, table.stacks.is_some()), Vec::new());
         if let (Some(map), Function::Named { name, start, .. }) = (frame.map, outer.function.clone())
             && !options.no_inline
             && !table.is_exact
         {
-            for inlined in machine.inlined(map, frame.address) {
+            for inlined in machine.inlined(map, frame.site(recording)) {
                 let function =
                     Function::Named { is_inlined: inlined.name != name, name: inlined.name, start };
                 locations.push(Self { function, ..outer.clone() });

@@ -38,7 +38,7 @@ impl<'a> Report<'a> {
     pub fn add(&mut self, recording: &Recording, pass: &rperf::Options) -> Result<Outcome, Error> {
         let (options, before) = (self.options, self.tables.samples());
         let filter = Filter::new(&options.filter, recording)?;
-        let rules = Rules { machine: recording.machine(), options, filter: &filter };
+        let rules = Rules { recording, machine: recording.machine(), options, filter: &filter };
         let is_sampled = !SyntheticEvents::new(recording, &pass.itrace).events().is_empty();
         let counts_trace =
             recording.trace().is_some() && !options.no_itrace && !is_sampled && options.branches.is_none();

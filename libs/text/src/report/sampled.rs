@@ -148,7 +148,7 @@ impl<'r> Renderer for Locator<'r> {
 impl<'r> Locator<'r> {
     /// Empties `hit` for a sample, and tells whether that counts at all.
     fn start(&self, hit: &mut Hit<'r>, context: Context, mode: CpuMode, cpu: Option<i32>, time: u64) -> bool {
-        let Rules { machine, options, filter } = self.rules;
+        let Rules { machine, options, filter, .. } = self.rules;
         let by_thread = options.sorts_by(&[SortKey::Pid, SortKey::Tgid])
             || !(options.filter.pid.is_empty() && options.filter.tid.is_empty());
         hit.frames.clear();
@@ -167,8 +167,18 @@ impl<'r> Locator<'r> {
         !is_hidden && filter.keeps_cpu(cpu.unwrap_or(-1)) && filter.keeps_time(time)
     }
 
-    fn frame(&self, context: Context, when: When, (mode, address): (CpuMode, Address)) -> Frame {
-        Frame { map: self.rules.machine.find_map(context.thread, mode, address, when), address, mode }
+    fn frame(
+        &self,
+        context: Context,
+        when: When,
+        (mode, address, is_caller): (CpuMode, Address, bool),
+    ) -> Frame {
+        Frame {
+            map: self.rules.machine.find_map(context.thread, mode, address, when),
+            address,
+            mode,
+            is_caller,
+        }
     }
 
     fn recorded(
@@ -190,7 +200,7 @@ impl<'r> Locator<'r> {
             }
             None => format!(":{}", id.tid.unwrap_or(-1)).into(),
         };
-        hit.frames.push(self.frame(context, When::Exactly(at), (mode, Address(sample.ip))));
+        hit.frames.push(self.frame(context, When::Exactly(at), (mode, Address(sample.ip), false)));
         let when = When::Exactly(callchains.moment(recorded, sample));
         if self.rules.options.branches.is_some() {
             let is_profile = self.recorded.get(id.event).is_some_and(|event| has_branch_profile(&event.attr));
@@ -203,7 +213,8 @@ impl<'r> Locator<'r> {
             return;
         }
         let words = self.max_frames.map_or(&[][..], |most| callchains.of(recorded, sample, most));
-        hit.frames.extend(Callchains::frames(words).map(|frame| self.frame(context, when, frame)));
+        let attr = self.recorded.get(id.event).map(|event| &event.attr);
+        hit.frames.extend(Callchains::frames_of(words, attr).map(|frame| self.frame(context, when, frame)));
         if self.rules.options.sorts_by(SortKey::OF_CODE) {
             located.flaws.note(machine, hit.frames[0].map);
         }
@@ -222,7 +233,8 @@ impl<'r> Locator<'r> {
     ) -> Option<()> {
         let (machine, Sample { context, ip, addr, flags, .. }) = (self.rules.machine, *sample);
         let when = When::Estimated(Moment(context.moment));
-        let frame = |address| self.frame(context, when, (machine.mode(context.space, address), address));
+        let frame =
+            |address| self.frame(context, when, (machine.mode(context.space, address), address, false));
         let (mut own, first_exact) = (frame(ip), self.recorded.len() + self.synthetic.events().len());
         hit.event = match sample.kind {
             SampleKind::Instruction { .. } if self.is_stepped => first_exact,
@@ -244,9 +256,8 @@ impl<'r> Locator<'r> {
             return Some(());
         }
         let most = if self.is_stepped { MOST_FRAMES } else { self.max_frames.unwrap_or(0) };
-        for (depth, (_, address)) in Callchains::frames(stacks.callchain).take(most).enumerate() {
-            // The address that a call returns to can be on the next line, or in the next function.
-            hit.frames.push(frame(Address(address.0.wrapping_sub((self.is_stepped && depth > 0).into()))));
+        for (_, address, is_caller) in Callchains::frames_of(stacks.callchain, None).take(most) {
+            hit.frames.push(Frame { is_caller, ..frame(address) });
         }
         located.add(hit, period);
         Some(())
@@ -263,7 +274,8 @@ impl<'r> Locator<'r> {
         period: u64,
     ) {
         let Rules { machine, options, .. } = self.rules;
-        let frame = |address| self.frame(context, when, (machine.mode(context.space, address), address));
+        let frame =
+            |address| self.frame(context, when, (machine.mode(context.space, address), address, false));
         if options.sorts_by(SortKey::OF_CODE) {
             located.flaws.note(machine, hit.frames[0].map);
         }
@@ -308,18 +320,18 @@ impl Tally {
         Hit { comm, origin, frames, .. }: &Hit<'_>,
         weight: Weight,
     ) {
-        let (Self { table, by_comm, links, rows }, Rules { machine, options, .. }) = (self, rules);
+        let (Self { table, by_comm, links, rows }, Rules { machine, .. }) = (self, rules);
         let table = &mut tables.0[*table];
         let known = match by_comm.get_mut(&**comm) {
             Some(known) => known,
             None => by_comm.entry((**comm).into()).or_default(),
         };
-        let look_up = || table.row(rules, comm, *origin, &Location::at(machine, frames[0], options, false));
+        let look_up = || table.row(rules, comm, *origin, &Location::at(rules, frames[0], false));
         let own = *known.own.entry((*origin, frames[0])).or_insert_with(look_up);
         links.clear();
         for &frame in &frames[1..] {
             let look_up = || {
-                let locations = Location::of_frame(machine, frame, options, table);
+                let locations = Location::of_frame(rules, frame, table);
                 let link = |location: &Location| {
                     let row = table.row(rules, comm, *origin, location);
                     Stacks::link(table.stacks.as_mut(), machine, row, location)
@@ -335,7 +347,7 @@ impl Tally {
         rows.iter().for_each(|&row| table.add_with_children(row, weight.events));
         table.add_own(own, weight);
         if let Some(stacks) = &mut table.stacks {
-            let most = if table.is_exact { options.max_stack } else { usize::MAX };
+            let most = if table.is_exact { rules.options.max_stack } else { usize::MAX };
             stacks.add(own, links.iter().copied().take(most), weight);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use rperf::Recording;
 use rperf::flow::ThreadId;
 use rperf::machine::{Machine, Moment};
 use rustc_hash::FxHashMap;
@@ -65,6 +66,7 @@ pub struct Row {
 /// What decides the rows of every table.
 #[derive(Clone, Copy)]
 pub struct Rules<'a> {
+    pub recording: &'a Recording,
     pub machine: &'a Machine,
     pub options: &'a Options,
     pub filter: &'a Filter<'a>,
@@ -93,8 +95,7 @@ impl Rules<'_> {
             ))
         };
         let thread = origin.thread.map(|thread| machine.thread_info(thread));
-        let end =
-            || origin.end.map_or(location.clone(), |end| Location::at(machine, end.frame, options, false));
+        let end = || origin.end.map_or(location.clone(), |end| Location::at(self, end.frame, false));
         match (key, &location.function) {
             (SortKey::Comm, _) => Cell::Text(comm.into()),
             (SortKey::Pid, _) => numbered(thread.map_or(-1, |thread| thread.tid()), origin.thread),

@@ -49,13 +49,13 @@ pub fn profile(
         if needs_ids { recording.counts_by_thread(pass)? } else { recording.counts_by_name(pass)? };
     for (runner, counts) in by_thread {
         let add = |table: &mut Table, CodeLocation { map, address }, count| {
-            let frame = Frame { map: Some(map), address, mode: mode(machine, Some(machine.map(map).image)) };
-            let row = table.row(
-                rules,
-                comm(&runner),
-                origin(&runner),
-                &Location::at(machine, frame, options, false),
-            );
+            let frame = Frame {
+                map: Some(map),
+                address,
+                is_caller: false,
+                mode: mode(machine, Some(machine.map(map).image)),
+            };
+            let row = table.row(rules, comm(&runner), origin(&runner), &Location::at(rules, frame, false));
             table.add_own(row, Weight::exactly(count));
         };
         for instruction in counts.instructions.iter().filter(|_| !needs_stacks(options)) {

@@ -158,8 +158,8 @@ impl MappedAddress<'_> {
             Some(Some(line)) => _ = text.put("\n  ").put(source::line(line, folders)),
             Some(None) => _ = text.put("\n  ??:0"),
         };
-        if shows_inlined && let Some((map, outer)) = self.map.zip(self.scope.symbol(self.address)) {
-            for Inlined { name, called_at } in self.scope.machine.inlined(map, self.address) {
+        if shows_inlined && let Some(outer) = self.scope.symbol(self.address) {
+            for Inlined { name, called_at } in self.scope.inlined(self.address) {
                 // perf takes a function that was inlined into itself for a call.
                 let is_call = *name == *outer.name;
                 if is_call {

@@ -129,9 +129,9 @@ impl Json {
             (Scope { mode: CpuMode::User, ..rest.scope }, rest.layout.fields - Fields::SRCCODE);
         array(
             key(text, "callchain"),
-            Callchains::frames(rest.stacks.callchain).map(|(_, frame)| frame).take(rest.max_frames),
-            |text, frame| {
-                text.put(self.address_members(&scope, frame, Role::Frame, fields));
+            Callchains::frames_of(rest.stacks.callchain, Some(&rest.layout.attr)).take(rest.max_frames),
+            |text, (_, frame, is_caller)| {
+                text.put(self.address_members(&Scope { is_caller, ..scope }, frame, Role::Frame, fields));
             },
         );
     }
@@ -207,7 +207,7 @@ fn write_members(
     };
     hexadecimal(key(text, name), (address != Address::NONE || role == Role::Fault).then_some(address.0));
     let (machine, map) = (scope.machine, scope.map(address));
-    let line = || machine.source_line(map?, address);
+    let line = || scope.source_line(address);
     for (field, name) in fields.iter().zip(fields.names()) {
         let value = match field {
             Fields::SYM => json!(scope.symbol(address).map(|symbol| symbol.name)),
@@ -221,9 +221,10 @@ fn write_members(
         };
         write!(text, r#","{prefix}{name}":{value}"#);
     }
-    if let Some(map) =
-        map.filter(|_| role == Role::Frame && !style.hides_inlined && fields.contains(Fields::SYM))
-        && let inlined @ [_, ..] = &*machine.inlined(map, address)
+    if role == Role::Frame
+        && !style.hides_inlined
+        && fields.contains(Fields::SYM)
+        && let inlined @ [_, ..] = &*scope.inlined(address)
     {
         write!(
             text,

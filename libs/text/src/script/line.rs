@@ -296,7 +296,7 @@ impl Rest<'_> {
             // A callchain from `G` starts with the symbol that the sample has without it.
             let is_added = self.kind.is_none() && !self.has_own_callchain;
             let first = if is_added { Form::BareFrame } else { Form::Frame };
-            stacks::callchain(text.put("\n"), addresses, scope, fields, words, self.max_frames, first);
+            stacks::callchain(text.put("\n"), addresses, scope, self.layout, words, self.max_frames, first);
         } else if fields.contains(Fields::IP) {
             text.put(" ").put(addresses.text(scope, self.ip, Form::Column, fields));
         }

@@ -195,13 +195,14 @@ impl Printer<'_> {
     /// Ends the callchain at the first function of `--stop-bt`.
     pub fn stop_callchain(&self, rest: &mut Rest<'_>, stops: &mut AddressCache<bool>) {
         let names = &self.options.stop_at;
-        let mut frames = Callchains::frames(if names.is_empty() { &[] } else { rest.stacks.callchain });
-        let last = frames.position(|(mode, address)| {
-            let scope = Scope { mode, ..rest.scope };
-            stops.get(&scope, address, || {
-                scope.symbol(address).is_some_and(|symbol| names.iter().any(|name| name == symbol.name))
-            })
-        });
+        let words = if names.is_empty() { &[] } else { rest.stacks.callchain };
+        let last =
+            Callchains::frames_of(words, Some(&rest.layout.attr)).position(|(mode, address, is_caller)| {
+                let scope = Scope { mode, is_caller, ..rest.scope };
+                stops.get(&scope, address, || {
+                    scope.symbol(address).is_some_and(|symbol| names.iter().any(|name| name == symbol.name))
+                })
+            });
         rest.max_frames = last.map_or(rest.max_frames, |last| rest.max_frames.min(last + 1));
     }
 
@@ -275,7 +276,8 @@ impl Printer<'_> {
     }
 
     pub fn scope(&self, context: Context, when: When, mode: CpuMode) -> Scope<'_> {
-        Scope { machine: self.recording.machine(), thread: context.thread, space: context.space, when, mode }
+        let (recording, Context { thread, space, .. }) = (self.recording, context);
+        Scope { recording, machine: recording.machine(), thread, space, when, mode, is_caller: false }
     }
 
     fn error(&self, text: &mut Text, sample: &Sample, fault: Fault) {

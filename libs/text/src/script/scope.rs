@@ -1,16 +1,20 @@
 //! What addresses mean to one sample.
 
+use rperf::Recording;
 use rperf::flow::{Address, MapId, SpaceId, ThreadId};
-use rperf::machine::{CpuMode, Machine, Symbol, When};
+use rperf::machine::{CpuMode, Inlined, Machine, SourceLine, Symbol, When};
 use rperf::perf_data::{self as data, Misc};
 
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
+    pub recording: &'a Recording,
     pub machine: &'a Machine,
     pub thread: Option<ThreadId>,
     pub space: SpaceId,
     pub when: When,
     pub mode: CpuMode,
+    /// Whether the addresses are those of callers in a callchain.
+    pub is_caller: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -36,17 +40,32 @@ impl<'a> Scope<'a> {
         find(self.mode).or_else(|| crosses.then(|| find(self.mode_of(address)))?)
     }
 
-    pub fn symbol(&self, address: Address) -> Option<Symbol<'a>> {
-        self.machine.symbol(self.map(address)?, address)
+    /// Where the function, the line and the inlined frames of `address` are to be looked up.
+    pub fn site(&self, address: Address) -> Option<(MapId, Address)> {
+        let map = self.map(address)?;
+        Some((map, if self.is_caller { self.recording.call_site(map, address) } else { address }))
     }
 
-    /// A number that, with `address`, settles [`Self::map`]. It is below 2^40, and not zero.
+    pub fn symbol(&self, address: Address) -> Option<Symbol<'a>> {
+        self.site(address).and_then(|(map, site)| self.machine.symbol(map, site))
+    }
+
+    pub fn source_line(&self, address: Address) -> Option<SourceLine> {
+        self.site(address).and_then(|(map, site)| self.machine.source_line(map, site))
+    }
+
+    pub fn inlined(&self, address: Address) -> Vec<Inlined> {
+        self.site(address).map_or_else(Vec::new, |(map, site)| self.machine.inlined(map, site))
+    }
+
+    /// A number that, with `address`, settles [`Self::site`]. It is below 2^40, and not zero.
     #[inline]
     pub fn cache_key(&self, address: Address) -> u64 {
-        match self.when {
+        let place = match self.when {
             When::Estimated(_) => u64::from(self.space.0) | (self.mode as u64 + 1) << 32,
             // At an exact time, what is mapped later in the same space must not show.
             When::Exactly(_) => self.map(address).map_or(8 << 32, |map| u64::from(map.0) | 9 << 32),
-        }
+        };
+        place | u64::from(self.is_caller) << 36
     }
 }

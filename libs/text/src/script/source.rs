@@ -35,7 +35,7 @@ pub fn line_at<'t>(
     with_folders: bool,
 ) -> &'t mut Text {
     let Some(map) = scope.map(address) else { return text };
-    if let Some(found) = scope.machine.source_line(map, address) {
+    if let Some(found) = scope.source_line(address) {
         return text.put(lead).put(line(&found, with_folders));
     }
     let (file, linked) = scope.machine.linked_place(map, address);
@@ -44,7 +44,7 @@ pub fn line_at<'t>(
 
 /// The part of a note that depends on the address alone. It is empty if the code is not to be had.
 pub fn code_at(text: &mut Text, scope: &Scope<'_>, address: Address) {
-    if let Some(line) = scope.map(address).and_then(|map| scope.machine.source_line(map, address))
+    if let Some(line) = scope.source_line(address)
         && let Some(code) = scope.machine.source_text(&line)
     {
         text.put(&*line.file()).put([SEPARATOR]);

@@ -1,11 +1,13 @@
 //! Callchains, and the fields `brstack`, `brstacksym` and `brstackoff`.
 
+use rperf::Callchains;
 use rperf::flow::Address;
 use rperf::machine::CpuMode;
 use rperf::perf_data::Branch;
 
 use super::addresses::{Addresses, Form};
 use super::fields::Fields;
+use super::layout::Layout;
 use super::scope::Scope;
 use crate::text::Text;
 
@@ -21,7 +23,7 @@ pub fn callchain(
     text: &mut Text,
     addresses: &mut Addresses,
     scope: &Scope<'_>,
-    fields: Fields,
+    Layout { fields, attr, .. }: &Layout,
     mut words: impl Iterator<Item = u64>,
     max_frames: usize,
     first: Form,
@@ -33,8 +35,10 @@ pub fn callchain(
         match word {
             ..FIRST_MARKER => {
                 let form = if frames == 0 { first } else { Form::Frame };
-                text.put(addresses.text(&scope, Address(word), form, fields));
+                text.put(addresses.text(&scope, Address(word), form, *fields));
+                scope.is_caller = Callchains::has_return_addresses(attr, scope.mode);
                 frames += 1;
+                continue;
             }
             HYPERVISOR => scope.mode = CpuMode::Other,
             KERNEL => scope.mode = CpuMode::Kernel,
@@ -47,6 +51,7 @@ pub fn callchain(
             // perf takes the whole chain for corrupt.
             _ => return text.truncate(start),
         }
+        scope.is_caller = false;
     }
 }
 

@@ -48,7 +48,8 @@ impl Thread<'_> {
     fn frames(&self) -> impl Iterator<Item = (Address, Frame)> {
         let (recording, context) = (self.recording, self.tail.context);
         self.tail.stack.iter().enumerate().flat_map(move |(index, &address)| {
-            let site = if index == 0 { address } else { recording.call_site(context, address) };
+            let map = recording.find_map(context, address).filter(|_| index > 0);
+            let site = map.map_or(address, |map| recording.call_site(map, address));
             Frame::all_at(recording, context, site).into_iter().map(move |frame| (address, frame))
         })
     }

@@ -41,7 +41,8 @@ fn of_callchains<'r>(recording: &'r Recording, options: &Options) -> Result<Weig
     })?;
     for ((thread, _, chain), (context, weight)) in chains {
         let function = |(index, (_, address))| {
-            let site = if index == 0 { address } else { recording.call_site(context, address) };
+            let map = recording.find_map(context, address).filter(|_| index > 0);
+            let site = map.map_or(address, |map| recording.call_site(map, address));
             recording.function(recording.function_at(context, site))
         };
         add(&mut all, thread, Callchains::frames(&chain).enumerate().map(function), weight);

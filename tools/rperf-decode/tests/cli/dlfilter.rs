@@ -32,7 +32,11 @@ struct Desk(TempDir);
 
 impl Desk {
     fn new() -> Self {
-        let folder = build(SCENARIO);
+        Self::of(SCENARIO)
+    }
+
+    fn of(scenario: &str) -> Self {
+        let folder = build(scenario);
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/filter.c");
         let mut compiler = Command::new("c++");
         compiler.args(["-x", "c", "-shared", "-fPIC", source, "-o", "filter.so"]);
@@ -66,6 +70,17 @@ fn a_filter_chooses_lines_and_prints_among_them() {
     desk.assert_prints(
         "--itrace=c --json -F ip --dlarg into --dlarg outer",
         &[r#"sample 1:{"type":"sample","ip":"0x401000"}"#, "5 early, 5 late, last argument outer"],
+    );
+}
+
+#[test]
+fn a_caller_is_looked_up_in_its_call() {
+    let desk = Desk::of(include_str!(
+        "../../../../fixtures/scenarios/stacks/caller-is-looked-up-in-the-call.scenario"
+    ));
+    desk.assert_prints(
+        "--no-itrace --dlarg frames",
+        &["abort+0", "guilty+6", "idle+0", "1 early, 1 late, last argument frames"],
     );
 }
 

@@ -112,6 +112,12 @@ int filter_event(void *data, const struct sample *sample, void *context) {
         describe(sample, context);
     if (is("code") && sample->addr)
         read_code(sample, context);
+    for (u64 index = 0; is("frames") && index < sample->frame_count; index++) {
+        struct location frame = {.size = sizeof frame};
+        PERF.locate(context, sample->frames[index], &frame);
+        if (frame.symbol)
+            printf("%s+%u\n", frame.symbol, frame.offset);
+    }
     return 1;
 }
 

@@ -4,7 +4,9 @@ use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::ptr::{self, null, null_mut};
 
+use rperf::Callchains;
 use rperf::flow::{Address, InstructionSet};
+use rperf::perf_data::Attr;
 
 use super::abi::{Context, Functions, Location};
 use super::locations::Locations;
@@ -36,6 +38,9 @@ pub struct Current<'a> {
     pub set: Option<InstructionSet>,
     /// It lasts as long as the sample is current.
     pub comm: *const str,
+    /// Its callchain and its event, which last as long.
+    pub callchain: *const [u64],
+    pub attr: *const Attr,
     /// Whether the options that choose threads leave it out.
     pub is_filtered: bool,
 }
@@ -129,10 +134,14 @@ unsafe extern "C" fn resolve_address(context: Context, address: u64, location: *
     let Some((host, sample)) = (unsafe { current(context) }).filter(|_| !location.is_null()) else {
         return -1;
     };
+    // SAFETY: The sample is current.
+    let mut frames = unsafe { Callchains::frames_of(&*sample.callchain, Some(&*sample.attr)) };
+    let is_caller = frames.find(|frame| frame.1.0 == address).is_some_and(|(_, _, is_caller)| is_caller);
+    let scope = Scope { is_caller, ..sample.scope };
     // SAFETY: The filter's structure starts with its size, and no more than that is written.
     unsafe {
         let size = location.cast::<u32>().read();
-        let found = Location { size, ..host.locations.borrow_mut().of(&sample.scope, Address(address)) };
+        let found = Location { size, ..host.locations.borrow_mut().of(&scope, Address(address)) };
         location.cast::<u8>().copy_from((&raw const found).cast(), size_of::<Location>().min(size as usize));
     }
     0
@@ -158,7 +167,7 @@ unsafe extern "C" fn srcline(context: Context, number: *mut u32) -> *const c_cha
     else {
         return null();
     };
-    let line = scope.map(ip).and_then(|map| scope.machine.source_line(map, ip));
+    let line = scope.source_line(ip);
     *number = line.as_ref().map_or(0, |line| line.number);
     line.map_or(null(), |line| host.locations.borrow_mut().c_string(&line.file()))
 }

@@ -42,7 +42,7 @@ impl Kept {
             is_kernel_ip: matches!(scope.mode_of(address), CpuMode::Kernel | CpuMode::GuestKernel).into(),
             ..Location::default()
         };
-        let (machine, Some(id)) = (scope.machine, scope.map(address)) else { return location };
+        let (machine, Some((id, site))) = (scope.machine, scope.site(address)) else { return location };
         let (map, image) = (machine.map(id), machine.image(machine.map(id).image));
         location.addr = map.file_offset(address).0;
         location.dso = self.c_string(image.name());
@@ -53,12 +53,12 @@ impl Kept {
             .entry(map.image)
             .or_insert_with(|| build_id().map(|id| id.as_bytes().into()).unwrap_or_default());
         (location.buildid, location.buildid_size) = (build_id.as_ptr(), build_id.len() as u32);
-        if let Some(symbol) = machine.symbol(id, address) {
+        if let Some(symbol) = machine.symbol(id, site) {
             location.sym = self.c_string(symbol.name);
             location.symoff = address.since(symbol.start) as u32;
             location.sym_start = location.addr.wrapping_sub(address.since(symbol.start));
             location.sym_end = location.sym_start.wrapping_add(symbol.end.since(symbol.start));
-            location.sym_binding = machine.symbol_binding(id, address).unwrap_or_default();
+            location.sym_binding = machine.symbol_binding(id, site).unwrap_or_default();
         }
         location
     }

@@ -162,7 +162,11 @@ impl<'a> Dlfilter<'a> {
             !(filter.keeps_thread(comm, pid, tid) && self.printer.keeps_code(&scope, Address(told.ip)));
         let (ip, addr) = (Address(told.ip), has_target.then_some(Address(told.addr)));
         let (length, set) = traced.map_or((0, None), |sample| (sample.length, sample.set));
-        let current = Current { scope, event, ip, addr, length, set, comm, is_filtered };
+        let callchain = match told.raw_callchain.is_null() {
+            true => std::ptr::from_ref::<[u64]>(&[]),
+            false => std::ptr::slice_from_raw_parts(told.raw_callchain, told.raw_callchain_nr as usize),
+        };
+        let current = Current { scope, event, ip, addr, length, set, comm, callchain, attr, is_filtered };
         let passes = |name, function: Option<abi::FilterEvent>| {
             self.host.current.set(Some(current));
             // SAFETY: The sample, all that it points to and the context last for the call.
