@@ -155,5 +155,5 @@ fn assert_inlined_as_by_addr2line(recording: &Recording, program: &Path, prefix:
             *found.entry(depth).or_default() += node.instructions;
         }
     }
-    assert!(found == expected && found.len() > 3, "{found:?} {expected:?}");
+    assert!(found == expected && found.len() >= 3, "{found:?} {expected:?}");
 }

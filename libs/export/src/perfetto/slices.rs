@@ -272,15 +272,14 @@ impl<'r> Slices<'r> {
         if !std::mem::replace(&mut self.track.has_ended_gap, true) {
             self.hand_over(Handover::EndGap(time));
         }
-        let is_long = |start: u64, end: u64, least| end - start >= least;
-        let gap = self.track.gap.take().filter(|gap| is_long(gap.at.time, time, self.min_duration));
+        let gap = self.track.gap.take().filter(|gap| time - gap.at.time >= self.min_duration);
         let Some(TimelineEvent { context, at, depth, change, .. }) = gap else { return };
         self.begin_all(names);
         let (id, &mut Names { recording, gaps, .. }) = (self.track_at(depth), names);
         let cause = gaps.cause(context, change, at.time..time);
         self.packets.begin_named(id, at.time, &cause.label(recording), Category::Gap);
         for (times, cause) in gaps.off_cpu(context, at.time..time) {
-            if is_long(times.start, times.end, self.min_duration.max(1)) {
+            if times.end - times.start >= self.min_duration.max(1) {
                 self.packets.begin_named(id, times.start, &cause.label(recording), Category::OffCpu);
                 self.packets.end(id, times.end, &[]);
             }

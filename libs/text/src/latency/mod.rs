@@ -17,6 +17,7 @@ use crate::outcome::{nothing_ran, trace_of};
 use crate::text::{printable, printable_path};
 use crate::{Error, Outcome};
 
+/// Fewer calls have no typical one.
 const LEAST_CALLS: u64 = 10;
 
 /// What puts a function at the top of the table.
@@ -107,13 +108,13 @@ pub fn write(
     let (Latencies { functions, resolution, .. }, totals) =
         recording.latencies(pass, if options.json { options.slowest } else { 0 })?;
     let mut outcome = Outcome { totals, ..Outcome::default() };
-    if functions.is_empty() {
+    if functions.is_empty() || outcome.totals.instructions == 0 {
         outcome.warnings.push(format!("{}: {}", printable_path(recording.name()), nothing_ran(pass)));
     }
     let patterns = if functions.is_empty() { &[][..] } else { &options.functions };
     let mut rows: Vec<_> =
         choose(recording, functions, patterns)?.into_iter().map(|it| Row::new(recording, it)).collect();
-    // The code without symbols is many functions, and a few calls have no typical one.
+    // The code without symbols is many functions, so it has no typical call.
     let is_typical = |row: &Row<'_>| {
         row.latency.calls >= LEAST_CALLS && recording.function(row.latency.function).name.is_some()
     };

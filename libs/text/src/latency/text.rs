@@ -64,7 +64,12 @@ impl Report<'_> {
             Format::CoreSight => "; -e cs_etm/timestamp,cycacc/ records the finest",
             _ => "",
         };
-        let resolution = duration(self.resolution.max(1));
+        if self.resolution == 0 {
+            return format!(
+                "The trace does not tell the time while code runs, so only gaps take any{advice}."
+            );
+        }
+        let resolution = duration(self.resolution);
         format!("The trace tells the time about every {resolution}. Shorter times are estimates{advice}.")
     }
 
