@@ -148,6 +148,7 @@ impl Synthesizer<'_> {
             run.graph
                 .locate(&*self.plan.recording.code, self.context, at.from, at.set.unwrap_or_default())
                 .ok()
+                .filter(|start| run.graph.block(start.block).count > 0)
         };
         let own = self.out.keeps_steps.then(locate).flatten().map(|start| Step {
             start,
