@@ -11,6 +11,9 @@ use crate::{Fact, may_leave_frame};
 
 /// How many stops are remembered. Only nested signal handlers and gaps leave more than one open.
 const MOST_STOPS: usize = 32;
+/// A search of more frames that finds nothing is remembered, as one of so many.
+const SHORT_SEARCH: usize = 64;
+const MOST_MISSES: usize = 64;
 /// From how many calls a transaction can return, and still be rolled back.
 const MOST_UNDONE_RETURNS: usize = 64;
 
@@ -48,6 +51,15 @@ struct Stop {
     known: usize,
 }
 
+/// How a frame can be the one that a branch goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Sign {
+    Return,
+    KernelExit,
+    LandingPad,
+    Function,
+}
+
 /// The top of the stack when a transaction began.
 #[derive(Clone, Debug)]
 struct Checkpoint {
@@ -76,6 +88,8 @@ pub struct CallStack {
     /// Where each `setjmp` can return again, and at what height.
     jump_targets: Vec<(Address, usize)>,
     checkpoint: Option<Checkpoint>,
+    /// How many of the oldest frames were searched in vain, so that a deep stack is not searched again and again.
+    misses: Vec<(Sign, Address, usize)>,
     /// The frames from before the trace that it has returned to, newest first.
     pub(crate) older: Vec<Frame>,
     pub(crate) learns_older: bool,
@@ -182,7 +196,7 @@ impl CallStack {
             }
             _ => {
                 self.learns_older &= paused_at.is_none();
-                self.returns_to_any(|frame| frame.return_to == address);
+                self.returns_to_any(Sign::Return, address, |frame| frame.return_to == address);
                 // A call out of the traced range returns unseen.
                 self.drop_newest(|frame| frame.flags.contains(BranchFlags::TRACE_END));
             }
@@ -277,7 +291,7 @@ impl CallStack {
             frame.known_below = frame.known_below.min(index);
         }
         (self.known, self.intact, self.checkpoint) = (self.known.min(self.frames.len()), 0, None);
-        (self.stops, self.retpolines, self.jump_targets) = Default::default();
+        (self.stops, self.retpolines, self.jump_targets, self.misses) = Default::default();
     }
 
     #[inline]
@@ -286,19 +300,39 @@ impl CallStack {
         is_right.then(|| self.close_from(self.frames.len() - 1)).is_some()
     }
 
-    /// Closes the newest frame that `is_target`, and all above it.
-    fn returns_to_any(&mut self, is_target: impl Fn(&Frame) -> bool) -> bool {
-        self.frames.iter().rposition(is_target).inspect(|&index| self.close_from(index)).is_some()
+    /// Closes the newest frame that has this `sign` of an address, and all above it.
+    fn returns_to_any(&mut self, sign: Sign, to: Address, is_target: impl Fn(&Frame) -> bool) -> bool {
+        // Invalid frames need more proof than a shared function.
+        let invalid = if sign == Sign::Function { self.frames.len() - self.known } else { 0 };
+        let miss = self.misses.iter().position(|miss| (miss.0, miss.1) == (sign, to));
+        let first = miss.map_or(0, |index| self.misses[index].2).max(invalid);
+        if let Some(index) = self.frames[first..].iter().rposition(is_target) {
+            self.close_from(first + index);
+            return true;
+        }
+        if self.frames.len() - first > SHORT_SEARCH && invalid == 0 {
+            if let Some(index) = miss.or((self.misses.len() == MOST_MISSES).then_some(0)) {
+                self.misses.remove(index);
+            }
+            self.misses.push((sign, to, self.frames.len()));
+        }
+        false
     }
 
     fn close_from(&mut self, index: usize) {
-        self.known = self.frames[index].known_below;
+        let Frame { known_below, is_presumed, .. } = self.frames[index];
+        // The callers of a frame from before a gap are no surer than it is.
+        if known_below > 0 && (is_presumed || index < self.frames.len() - self.known) {
+            self.frames[index - 1].is_presumed = true;
+        }
+        self.known = known_below;
         self.truncate(index);
     }
 
     fn truncate(&mut self, height: usize) {
         self.frames.truncate(height);
         self.intact = self.intact.min(height);
+        self.misses.iter_mut().for_each(|miss| miss.2 = miss.2.min(height));
         while self.stops.pop_if(|stop| stop.height > height).is_some() {}
         while self.retpolines.pop_if(|at| *at > height).is_some() {}
         while self.jump_targets.pop_if(|target| target.1 > height).is_some() {}
@@ -325,7 +359,7 @@ impl CallStack {
     /// Follows an exception to the frame that has this landing pad. That goes before a return, as a pad often
     /// stands right after the unwinder's own call.
     pub(crate) fn lands_exception(&mut self, pad: Address, code: &dyn Fn(Address, Fact) -> bool) -> bool {
-        self.returns_to_any(|frame| code(frame.return_to, Fact::UnwindsTo(pad)))
+        self.returns_to_any(Sign::LandingPad, pad, |frame| code(frame.return_to, Fact::UnwindsTo(pad)))
     }
 
     /// Follows a `longjmp` or an exception to its frame. The surest sign goes first, as only that tells the
@@ -338,19 +372,15 @@ impl CallStack {
             self.close_from(height);
             return true;
         }
-        if self.lands_exception(to, code) || self.returns_to_any(|frame| frame.return_to == to) {
+        if self.lands_exception(to, code)
+            || self.returns_to_any(Sign::Return, to, |frame| frame.return_to == to)
+        {
             return true;
         }
-        if code(to, Fact::StartsFunction) || code(to, Fact::SharesFunctionWith(from)) {
-            return false;
-        }
-        // Invalid frames need more proof than that.
-        let newest = self
-            .known_frames()
-            .iter()
-            .rev()
-            .position(|frame| code(frame.site(), Fact::SharesFunctionWith(to)));
-        newest.inspect(|&newer| self.close_from(self.frames.len() - 1 - newer)).is_some()
+        !code(to, Fact::StartsFunction)
+            && !code(to, Fact::SharesFunctionWith(from))
+            && self
+                .returns_to_any(Sign::Function, to, |frame| code(frame.site(), Fact::SharesFunctionWith(to)))
     }
 
     #[cold]
@@ -361,7 +391,7 @@ impl CallStack {
             frame.flags.contains(BranchFlags::SYSCALL) && frame.return_to == to.plus(frame.length.into())
         };
         let is_found = if leaves_handler {
-            self.returns_to_any(|frame| frame.return_to == to || is_restarted(frame))
+            self.returns_to_any(Sign::KernelExit, to, |frame| frame.return_to == to || is_restarted(frame))
                 || self.goes_on_from_stop(to)
         } else {
             // The end of a signal handler, which returns to code that calls the kernel.
@@ -370,7 +400,7 @@ impl CallStack {
                 && self.known_frames().last().is_some_and(is_handler)
                 && !code(to, Fact::FollowsCall);
             self.frames.last_mut().into_iter().for_each(|newest| newest.is_handled |= ends_handler);
-            self.returns_to_any(|frame| frame.return_to == to)
+            self.returns_to_any(Sign::Return, to, |frame| frame.return_to == to)
                 || self.goes_on_from_stop(to)
                 || self.unwind(branch, code)
         };

@@ -303,6 +303,8 @@ impl<N: Copy> Thread<N> {
         let (mut events, mut done) =
             (&path.events[run.events.start as usize..run.events.end as usize], run.positions.start);
         let (mut watch, end_time) = (path.stopwatch(run.timestamps), run.times.end.max(self.now.time));
+        // The depths at which the next return is a jump.
+        let mut retpolines = Vec::new();
         loop {
             let event = events.split_off_first().copied();
             let position = event.map_or(run.positions.end, CallEvent::position);
@@ -318,6 +320,9 @@ impl<N: Copy> Thread<N> {
             let to = event.to();
             match event.kind() {
                 EventKind::Call if !to.is_thunk => self.enter(sink, to.id, Begin::Call, event.site),
+                EventKind::Return if retpolines.pop_if(|at| *at == self.levels.len()).is_some() => {
+                    self.jump(sink, to)
+                }
                 EventKind::Return => {
                     self.leave(sink, End::Return);
                     if !self.is_in(to) {
@@ -330,9 +335,7 @@ impl<N: Copy> Thread<N> {
                     Some(callee) => self.enter(sink, callee.id, Begin::Call, event.site),
                     None => self.enter(sink, to.id, Begin::Found, event.site),
                 },
-                EventKind::Retpoline => {
-                    events.split_off_first().into_iter().for_each(|exit| self.jump(sink, exit.to()))
-                }
+                EventKind::Retpoline => retpolines.push(self.levels.len()),
             }
         }
     }
@@ -340,9 +343,9 @@ impl<N: Copy> Thread<N> {
 
 /// Drops the events of the thunk that was just called, and tells where it leads, if the run goes that far.
 fn pass_thunk(events: &mut &[CallEvent]) -> Option<FunctionRef> {
-    let count = match events.first()?.kind() {
-        EventKind::Jump => 1,
-        EventKind::Retpoline => 2,
+    let count = match (events.first()?.kind(), events.get(1).map(|next| next.kind())) {
+        (EventKind::Jump, _) => 1,
+        (EventKind::Retpoline, Some(EventKind::Return)) => 2,
         _ => return None,
     };
     events.split_off(..count)?.last().map(|exit| exit.to())

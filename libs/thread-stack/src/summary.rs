@@ -16,6 +16,8 @@ pub enum StackOp {
     Open(Address),
     /// A branch that no run holds, as it [can change the stack](crate::CallStack::needs) in some other way.
     Branch(Branch),
+    /// So much has run that an earlier load of the stack pointer was no switch.
+    NoLanding,
     /// An indirect jump that counts only if the stack pointer has just been loaded.
     Landing(Branch),
     /// The call of a [retpoline](crate::CallKind::Retpoline).

@@ -12,6 +12,9 @@ use crate::{CallStack, Fact};
 /// A stack that could be any of more than these is parked with only the frames that are certain.
 const MOST_CANDIDATES: usize = 64;
 
+/// A stack goes on in one of the few newest frames: the others are not the switch's own.
+const SWITCH_FRAMES: usize = 4;
+
 /// A parked stack that the thread may be in, and how many of its frames lie below the certain ones.
 type Candidate = (Parked, usize);
 
@@ -56,6 +59,10 @@ impl Switches {
         let height = Some(stack.height());
         self.loaded_at = height.filter(|_| self.borrows_at != height);
         self.borrows_at.take_if(|borrowed| *borrowed >= stack.height());
+    }
+
+    pub(crate) fn forget_load(&mut self, stack: &CallStack) {
+        self.loaded_at.take_if(|loaded| *loaded == stack.height());
     }
 
     pub(crate) fn is_loaded(&self) -> bool {
@@ -221,16 +228,20 @@ fn find<'a>(
     &Branch { to, .. }: &Branch,
     code: &dyn Fn(Address, Fact) -> bool,
 ) -> Vec<Candidate> {
-    let by = |is_target: &dyn Fn(Address) -> bool| -> Vec<_> {
+    let by = |most: usize, is_target: &dyn Fn(Address) -> bool| -> Vec<_> {
         let cut = |(stack, height): (&Parked, usize)| {
-            let index = stack[..height].iter().rposition(|&frame| !frame.is_none() && is_target(frame))?;
-            Some((stack.clone(), index))
+            let newer = stack[..height]
+                .iter()
+                .rev()
+                .take(most)
+                .position(|&frame| !frame.is_none() && is_target(frame))?;
+            Some((stack.clone(), height - 1 - newer))
         };
         stacks.clone().filter_map(cut).collect()
     };
-    let returns = by(&|frame| frame == to);
+    let returns = by(SWITCH_FRAMES, &|frame| frame == to);
     if !returns.is_empty() || code(to, Fact::StartsFunction) {
         return returns;
     }
-    by(&|frame| code(Address(frame.0 - 1), Fact::SharesFunctionWith(to)))
+    by(usize::MAX, &|frame| code(Address(frame.0 - 1), Fact::SharesFunctionWith(to)))
 }

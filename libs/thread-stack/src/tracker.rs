@@ -158,7 +158,7 @@ impl<M: TracedMachine> StackTracker<M> {
             }
             StackOp::Lost(..) => state.coverage = StreamCoverage::Lost,
             StackOp::Found(Address::NONE) => return state.coverage = StreamCoverage::Whole,
-            StackOp::Run(_) | StackOp::History(_) | StackOp::Join(_) => {}
+            StackOp::Run(_) | StackOp::NoLanding | StackOp::History(_) | StackOp::Join(_) => {}
             _ => state.coverage = StreamCoverage::Whole,
         }
         let number = self.track_in(Some(stream), context);
@@ -195,6 +195,7 @@ impl<M: TracedMachine> StackTracker<M> {
             }
             StackOp::Retpoline => thread.calls.enter_retpoline(),
             StackOp::LoadStackPointer => thread.switches.load_stack_pointer(&thread.calls),
+            StackOp::NoLanding => thread.switches.forget_load(&thread.calls),
             StackOp::SaveStackPointer => thread.calls.note_jump_target(),
             StackOp::Transaction => thread.calls.begin_transaction(),
             &StackOp::Lost(fault, address) => self.lose_track(number, Some(fault), address),

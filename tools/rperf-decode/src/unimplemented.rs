@@ -9,12 +9,12 @@ use crate::perf_options::{accepted, lacking, lacking_anywhere};
 /// Adds the options that do nothing, and makes an error of each option of perf's that would pass for an abbreviation, as `--cpu` for `--cpu-model`.
 pub fn guarded(program: Command) -> Command {
     let shared = long_names(&program);
-    guard(program, &shared)
+    guard(program, "", &shared)
 }
 
-fn guard(mut command: Command, shared: &[String]) -> Command {
-    let name = command.get_name().to_owned();
-    for (letter, name, has_value) in accepted(&name) {
+/// `words` name the command, as in `lock report`.
+fn guard(mut command: Command, words: &str, shared: &[String]) -> Command {
+    for (letter, name, has_value) in accepted(words) {
         let action = if has_value { ArgAction::Set } else { ArgAction::SetTrue };
         command = command.arg(Arg::new(name).short(letter).long(name).hide(true).action(action));
     }
@@ -27,7 +27,10 @@ fn guard(mut command: Command, shared: &[String]) -> Command {
             ours.push(name.to_owned());
         }
     }
-    command.mut_subcommands(|inner| guard(inner, shared))
+    command.mut_subcommands(|inner| {
+        let words = format!("{words} {}", inner.get_name());
+        guard(inner, words.trim_start(), shared)
+    })
 }
 
 pub fn long_names(command: &Command) -> Vec<String> {

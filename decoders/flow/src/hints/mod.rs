@@ -116,6 +116,8 @@ mod tests {
                 "e8 01 00 00 00 90 48 8d 64 24 08",
                 H::DROPS_RETURN_ADDRESS,
             ),
+            ("call 1f; ret; 1: mov [r12], rax", "e8 01 00 00 00 c3 49 89 04 24", H::empty()),
+            ("call 1f; ret; 1: add r12, 8", "e8 01 00 00 00 c3 49 83 c4 08", H::empty()),
             ("call 1f; nop; 1: pop rax", "e8 01 00 00 00 90 58", H::MAY_DROP_RETURN_ADDRESS),
             ("call 1f; int3; 1: nop", "e8 01 00 00 00 cc 90", H::MAY_DROP_RETURN_ADDRESS),
             ("call 1f; ret; 1: add rsp, -128", "e8 01 00 00 00 c3 48 83 c4 80", H::empty()),

@@ -66,15 +66,21 @@ pub(super) fn of_run(bits: u32, code: &[u8], count: usize) -> StackHints {
 
 /// `skipped` is the code after the call, if the `target` lies just beyond.
 pub(super) fn of_call(target: &[u8], skipped: &[u8], has_rex: bool) -> StackHints {
-    let target = match target {
-        [0x40..=0x4f, rest @ ..] if has_rex => rest,
-        _ => target,
+    let (rex, target) = match target {
+        [rex @ 0x40..=0x4f, rest @ ..] if has_rex => (*rex, rest),
+        _ => (0, target),
     };
+    // With any other prefix, the same bytes mean r12.
+    let is_plain = rex == if has_rex { 0x48 } else { 0 };
     match (target, skipped) {
         // mov [rsp], REGISTER
-        ([0x89, operands, 0x24, ..], _) if operands & 0xc7 == 0x04 => StackHints::RETPOLINE,
+        ([0x89, operands, 0x24, ..], _) if operands & 0xc7 == 0x04 && (is_plain || rex == 0x4c) => {
+            StackHints::RETPOLINE
+        }
         // lea rsp, [rsp + N] and add rsp, N
-        ([0x8d, 0x64, 0x24, 1..0x80, ..] | [0x83, 0xc4, 1..0x80, ..], _) => StackHints::DROPS_RETURN_ADDRESS,
+        ([0x8d, 0x64, 0x24, 1..0x80, ..] | [0x83, 0xc4, 1..0x80, ..], _) if is_plain => {
+            StackHints::DROPS_RETURN_ADDRESS
+        }
         // pop; or a call over int3 or pause, which catch the CPU's guess at a return
         ([0x58..=0x5f, ..], _) | (_, [0xcc, ..] | [0xf3, 0x90, ..]) => StackHints::MAY_DROP_RETURN_ADDRESS,
         _ => StackHints::empty(),

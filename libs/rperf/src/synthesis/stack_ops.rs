@@ -96,6 +96,9 @@ impl Synthesizer<'_> {
     /// A block is about to run, and its calls and returns will each be told.
     #[inline]
     pub(super) fn enter_block(&mut self, visit: &Visit<'_>, base: Address) {
+        if (1..=visit.count.into()).contains(&self.landing_within) {
+            self.out.op(StackOp::NoLanding);
+        }
         self.landing_within = self.landing_within.saturating_sub(visit.count.into());
         let (hints, start) = (visit.block.hints, visit.block.start(base));
         if !hints.is_empty() && self.plan.tracks_calls && start < self.plan.recording.machine().kernel_start()
@@ -130,8 +133,9 @@ impl Synthesizer<'_> {
             }
             flags if CallStack::needs(flags) || branch.to.is_none() => StackOp::Branch(branch),
             _ if transfer != Transfer::IndirectJump => return None,
-            _ if may_leave_frame(&branch, hints, code) => StackOp::Branch(branch),
-            _ if self.landing_within > 0 => StackOp::Landing(branch),
+            // A jump may stay inside the code of a switch, so the watch goes on.
+            _ if may_leave_frame(&branch, hints, code) => return Some(StackOp::Branch(branch)),
+            _ if self.landing_within > 0 => return Some(StackOp::Landing(branch)),
             _ => return None,
         };
         self.landing_within = 0;

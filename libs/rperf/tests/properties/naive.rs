@@ -41,12 +41,18 @@ impl Thread {
 
     fn return_to(&mut self, address: Address) -> bool {
         let find = |frames: &[Frame]| frames.iter().rposition(|frame| frame.0 == address);
-        if find(&self.frames).is_none()
-            && let Some(index) = self.asides.iter().rposition(|aside| find(&aside.frames).is_some())
+        let is_invalid = find(&self.frames).is_none();
+        if is_invalid && let Some(index) = self.asides.iter().rposition(|aside| find(&aside.frames).is_some())
         {
             self.frames = self.asides.drain(index..).next().unwrap().frames;
         }
-        find(&self.frames).inspect(|&index| self.frames.truncate(index)).is_some()
+        find(&self.frames).inspect(|&index| self.close(index, is_invalid)).is_some()
+    }
+
+    fn close(&mut self, index: usize, is_invalid: bool) {
+        let is_presumed = is_invalid || self.frames[index].1;
+        self.frames.truncate(index);
+        self.frames.last_mut().into_iter().for_each(|caller| caller.1 |= is_presumed);
     }
 
     fn invalidate(&mut self, place: Option<Address>) {
@@ -65,7 +71,7 @@ impl Thread {
                     .iter()
                     .rposition(|frame| is_stray && function(frame.0) == function(branch.to));
                 if let Some(index) = caller.filter(|_| function(branch.from) != function(branch.to)) {
-                    self.frames.truncate(index);
+                    self.close(index, false);
                 } else if is_stray && self.frames.last().is_some_and(|frame| frame.1) {
                     self.invalidate(None);
                 }

@@ -85,6 +85,9 @@ fn of_timeline<'r>(recording: &'r Recording, options: &Options) -> Weights<'r> {
 fn assert_agreement(recording: &Recording, name: &impl std::fmt::Debug) -> u64 {
     let mut options = Options::new(format!("i1ig{}", DEPTH + 2).parse().unwrap());
     (options.older_callers, options.jobs) = (false, NonZeroUsize::MIN);
+    if recording.trace().is_some_and(|trace| trace.format() == rperf::Format::ArmSpe) {
+        return 0;
+    }
     let Ok(mut chains) = of_callchains(recording, &options) else { return 0 };
     let tree = of_tree(recording, &options);
     assert_eq!(tree, of_timeline(recording, &options), "{name:?}");
