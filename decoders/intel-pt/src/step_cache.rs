@@ -11,7 +11,8 @@ pub(crate) const DONE: u8 = 1;
 /// Keeps a step's count far inside 16 bits.
 pub(crate) const MOST_INSTRUCTIONS: u16 = 1024;
 
-const ENTRIES: usize = 1 << 18;
+/// Each worker zeroes its table, which a short run notices beyond 2 MB.
+const ENTRIES: usize = 1 << 17;
 
 /// A step, and what follows it.
 #[derive(Clone, Copy, Debug)]
