@@ -132,7 +132,10 @@ impl CallStack {
         if from.is_none() {
             self.resume(to, code);
         } else if to.is_none() {
-            self.remember_stop(from, next);
+            // No thread goes on after a return. What stands there may be the function that a signal has interrupted.
+            if !flags.contains(BranchFlags::RETURN) {
+                self.remember_stop(from, next);
+            }
             (self.paused_at, self.is_paused_in_kernel) = (Some(next), flags.intersects(KERNEL_ENTRY));
         } else if flags.contains(BranchFlags::CALL) {
             if to != next {

@@ -149,6 +149,13 @@ fn a_call_out_of_the_traced_range_returns_unseen() {
 }
 
 #[test]
+fn a_handler_ends_also_if_its_code_lies_just_before_the_place_of_the_signal() {
+    let mut thread = Thread::new();
+    thread.interrupt(50).start(40).take(49, 0, F::RETURN | F::TRACE_END);
+    assert_eq!(thread.start(50).callers(), [21, 11]);
+}
+
+#[test]
 fn nested_signal_handlers_stand_on_what_they_interrupted() {
     let mut thread = Thread::new();
     thread.interrupt(33).start(40).call(40, 50).interrupt(52).start(60).call(60, 80);
