@@ -234,6 +234,12 @@ impl Machine {
         self.image(map.image).symbols()?.binding_at(map.file_offset(address))
     }
 
+    /// Whether [that symbol](Self::symbol) is a function in Arm's T32 instruction set.
+    pub fn is_thumb(&self, map: MapId, address: Address) -> bool {
+        let map = self.map(map);
+        self.image(map.image).symbols().is_some_and(|symbols| symbols.is_thumb(map.file_offset(address)))
+    }
+
     /// Where an image's symbols lie that have one of `names`, undemangled. It reads all the image's symbols.
     pub fn symbols_named(&self, image: ImageId, names: &[&str]) -> Vec<Range<FileOffset>> {
         self.image(image).symbols().map_or_else(Vec::new, |symbols| symbols.named(names))

@@ -32,7 +32,8 @@ impl Symbols {
                 let end = start.saturating_add(if symbol.size > 0 { symbol.size } else { rest_of_section });
                 let entry =
                     self.add(start..end, strings_at + symbol.name, spelling, Traits::of(&symbol, name));
-                entry.local_entry = LocalEntry::of(file, &symbol);
+                (entry.local_entry, entry.is_thumb) =
+                    (LocalEntry::of(file, &symbol), address.0 != symbol.value);
             }
         }
     }

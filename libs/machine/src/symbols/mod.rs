@@ -56,6 +56,7 @@ struct Entry {
     spelling: Spelling,
     traits: Traits,
     local_entry: LocalEntry,
+    is_thumb: bool,
     text: OnceLock<Box<str>>,
 }
 
@@ -97,6 +98,10 @@ impl Symbols {
         Some(Address(address.0.wrapping_sub(offset.0 - entry.start)).plus(entry.local_entry.distance()?))
     }
 
+    pub fn is_thumb(&self, offset: FileOffset) -> bool {
+        self.at(offset).is_some_and(|entry| entry.is_thumb)
+    }
+
     pub fn raw_name_at(&self, offset: FileOffset) -> Option<&[u8]> {
         Some(self.raw_name(self.at(offset)?))
     }
@@ -116,8 +121,18 @@ impl Symbols {
 
     fn add(&mut self, code: Range<u64>, name_at: usize, spelling: Spelling, traits: Traits) -> &mut Entry {
         let (Range { start, end }, number) = (code, self.entries.len() as u32);
-        let (local_entry, text) = Default::default();
-        self.entries.push_mut(Entry { start, end, name_at, number, spelling, traits, local_entry, text })
+        let (local_entry, is_thumb, text) = Default::default();
+        self.entries.push_mut(Entry {
+            start,
+            end,
+            name_at,
+            number,
+            spelling,
+            traits,
+            local_entry,
+            is_thumb,
+            text,
+        })
     }
 
     /// Prepares for lookups, once the entries are in their order.

@@ -39,12 +39,13 @@ impl Isa {
         if let Self::Arm(_) = self { Self::Arm(set) } else { self }
     }
 
-    fn set(self, is_64_bit: bool) -> InstructionSet {
+    fn set(self, is_64_bit: bool, is_thumb: impl FnOnce() -> bool) -> InstructionSet {
         match (self, is_64_bit) {
             (Self::X86, true) => InstructionSet::X86Bits64,
             (Self::X86, false) => InstructionSet::X86Bits32,
             (Self::Arm(Some(set)), _) => set,
             (Self::Arm(None), true) => InstructionSet::A64,
+            (Self::Arm(None), false) if is_thumb() => InstructionSet::T32,
             (Self::Arm(None), false) => InstructionSet::A32,
         }
     }
@@ -67,7 +68,8 @@ impl<'a> Code<'a> {
         let (map, image) = (machine.map(id), machine.image(machine.map(id).image));
         let rest = machine.code(id).ok()?.get(usize::try_from(address.since(map.start)).ok()?..)?;
         let bytes = &rest[..rest.len().min(limit)];
-        (!bytes.is_empty()).then(|| Self { bytes, set: isa.set(image.is_64_bit().unwrap_or(true)) })
+        let set = isa.set(image.is_64_bit().unwrap_or(true), || machine.is_thumb(id, address));
+        (!bytes.is_empty()).then_some(Self { bytes, set })
     }
 
     /// The one instruction at `address`. A `traced_length` of 0 says that its length is not known.

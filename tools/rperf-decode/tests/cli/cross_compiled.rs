@@ -147,3 +147,32 @@ fn the_bytes_at_sampled_addresses_are_those_at_the_offsets_of_objdump() {
         }
     }
 }
+
+#[test]
+fn thumb_functions_are_annotated_as_by_objdump() {
+    let program = Mmap {
+        pid: 1,
+        tid: 1,
+        address: TEXT.0,
+        len: 0x1000,
+        file_offset: TEXT.1,
+        path: b"/arm",
+        ..Mmap::default()
+    };
+    let root = Sampled::new("arm", Attr::default())
+        .write(Misc::USER, Body::Mmap(program))
+        .sample(Misc::USER, Sample { ip: TEXT.0 + 4, period: 1, ..Sample::default() })
+        .finish();
+    fs::copy(folder().join("arm"), root.path().join("arm")).unwrap();
+    let text = run(&mut command_in(root.path(), "annotate --symfs . helper")).stdout;
+    let listed: Vec<_> =
+        text.lines().skip(2).filter_map(|line| line.split_once(" :   ")).map(|it| it.1).collect();
+    let objdump = output_of("objdump", "arm");
+    let expected =
+        objdump.lines().filter(|line| line.contains(":\t")).take_while(|line| !line.ends_with("nop"));
+    let expected: Vec<_> = expected.map(|line| line.trim().split('\t').collect::<Vec<_>>()).collect();
+    assert_eq!(listed.len(), expected.len(), "{text}");
+    for (line, columns) in listed.iter().zip(expected) {
+        assert!(line.starts_with(&format!("{} {}", columns[0], columns[2].trim_end_matches(".w"))), "{line}");
+    }
+}
