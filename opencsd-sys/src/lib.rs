@@ -1,7 +1,11 @@
 //! Links OpenCSD, Arm's CoreSight trace decoder, and wraps the part of it that rperf uses.
 //!
 //! By default OpenCSD is built from the source in the `opencsd-sys` crate. The `system` feature binds an
-//! installed one instead. A [`Decoder`] or [`Lister`] reads the bytes of one trace unit, without formatter
+//! installed one instead, 0.14.0 or later: install `libopencsd-dev` and `libclang-dev`, and build with
+//! `-p rperf-decode -p rperf-opencsd-sys --features rperf-opencsd-sys/system`. ETE needs 1.0.0. Before 1.4.1 it can
+//! crash on speculative trace, and before 1.6.1 it loses some of that, and calls a branch in an IT block `jmp`.
+//!
+//! A [`Decoder`] or [`Lister`] reads the bytes of one trace unit, without formatter
 //! frames. Any number of them run at once, on any threads.
 //!
 //! ```

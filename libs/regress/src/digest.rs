@@ -8,7 +8,7 @@ use rperf::{Sample, SampleKind};
 use crate::branches::is_listed;
 use crate::{Branch, Thread};
 
-/// Stored fixtures depend on this function: `docs/fixtures.md` states it, and it must not change.
+/// Stored fixtures depend on this function: `FORMAT.md` states it, and it must not change.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Digest(u64);
 
