@@ -34,10 +34,7 @@ impl FilterOptions {
     /// Its CPUs, threads and times, for a pass over `recording`.
     pub fn window(&self, recording: &Recording) -> Result<rperf::Filter, Error> {
         let (data, refuse) = (recording.perf_data(), |cause: &str| Error::Failed(cause.to_owned()));
-        let mut events = data.into_iter().flat_map(|data| data.events());
-        if !self.cpu.is_empty() && !events.any(|event| event.attr.sample_type.contains(SampleType::CPU)) {
-            return Err(refuse("the recording does not say which CPU ran what, so -C cannot be used"));
-        }
+        self.check_cpus(recording).map_err(refuse)?;
         let sample_times = data.and_then(|data| data.features().sample_time);
         let times = self.time.as_ref().map_or(Some(Vec::new()), |ranges| ranges.resolve(sample_times));
         let times = times.ok_or_else(|| {
@@ -46,6 +43,13 @@ impl FilterOptions {
         let (Self { cpu, pid, tid, comms, .. }, mut window) = (self.clone(), rperf::Filter::default());
         (window.cpus, window.pids, window.tids, window.comms, window.times) = (cpu, pid, tid, comms, times);
         Ok(window)
+    }
+
+    pub(crate) fn check_cpus(&self, recording: &Recording) -> Result<(), &'static str> {
+        let mut events = recording.perf_data().into_iter().flat_map(|data| data.events());
+        let is_usable =
+            self.cpu.is_empty() || events.any(|event| event.attr.sample_type.contains(SampleType::CPU));
+        is_usable.then_some(()).ok_or("the recording does not say which CPU ran what, so -C cannot be used")
     }
 }
 

@@ -31,7 +31,7 @@ pub fn side_band(text: &mut Text, body: &Body<'_>) -> bool {
 }
 
 /// The same for the records of changes to the kernel's code, of control groups and of namespaces.
-pub(crate) fn kernel_event(text: &mut Text, machine: &Machine, record: &Record<'_>, body: &Body<'_>) {
+pub fn kernel_event(text: &mut Text, machine: &Machine, record: &Record<'_>, body: &Body<'_>) {
     match *body {
         Body::Ksymbol(Ksymbol { address, len, kind, flags, name }) => {
             write!(text, " addr {address:x} len {len} type {kind} flags {flags:#x} name {}", printable(name))

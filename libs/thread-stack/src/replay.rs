@@ -101,6 +101,8 @@ pub struct Replay {
     pub(crate) shows_inlined: bool,
     /// Those that have changed.
     pub clock_rates: Vec<ClockRate>,
+    /// The new [tracks](TimelineEvent::track) that are of a stream and not of a thread, each with the index of that.
+    pub stream_tracks: Vec<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]

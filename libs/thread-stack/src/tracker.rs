@@ -308,6 +308,9 @@ impl<M: TracedMachine> StackTracker<M> {
         let owner = context.thread.filter(|_| process.is_some()).map_or(Owner::Stream(stream), Owner::Thread);
         *self.numbers.entry(owner).or_insert_with(|| {
             let thread = Thread::new(self.tracks.len(), context, &self.config);
+            if let (Owner::Stream(Some(stream)), Some(writer)) = (owner, &mut self.writer) {
+                writer.replay.stream_tracks.push((self.tracks.len(), stream));
+            }
             let (last_seen, traces, losses_ahead) = Default::default();
             self.tracks.push(Track { thread, owner, process, execs: 0, last_seen, traces, losses_ahead });
             self.tracks.len() - 1

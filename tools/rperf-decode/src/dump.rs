@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use rperf::Recording;
 use rperf_flow::{Totals, TraceOffset};
 use rperf_perf_data::{Body, PerfData, Record, RecordError};
 use rperf_text::{Text, counted, printable, record_text};
@@ -22,20 +23,21 @@ pub fn run(input: &Input) -> Result<(), Failure> {
     if let Some(data) = recording.perf_data() {
         records(&mut output, data)?;
     }
-    if let Some(trace) = recording.trace() {
-        for (index, stream) in trace.streams().iter().enumerate() {
-            let (name, size) = (stream_name(stream), counted(stream.bytes(), "byte"));
-            output
-                .write_all(format!("{} packets of {name}, {size}\n", trace.format()).as_bytes())
-                .map_err(output::failure)?;
-            let all = TraceOffset(0)..TraceOffset(stream.bytes());
-            packets::list(&recording, index, all, &mut |line| {
-                output.write_all(line).map_err(output::failure)
-            })?;
-        }
-    }
+    streams(&mut output, &recording)?;
     output.flush().map_err(output::failure)?;
     input.conclude(&recording, &Totals::default(), None)
+}
+
+/// The packets of each stream.
+pub fn streams(output: &mut impl Write, recording: &Recording) -> Result<(), Failure> {
+    let Some(trace) = recording.trace() else { return Ok(()) };
+    let mut print = |line: &[u8]| output.write_all(line).map_err(output::failure);
+    for (index, stream) in trace.streams().iter().enumerate() {
+        let (name, size) = (stream_name(stream), counted(stream.bytes(), "byte"));
+        print(format!("{} packets of {name}, {size}\n", trace.format()).as_bytes())?;
+        packets::list(recording, index, TraceOffset(0)..TraceOffset(stream.bytes()), &mut print)?;
+    }
+    Ok(())
 }
 
 fn records(output: &mut impl Write, data: &PerfData) -> Result<(), Failure> {

@@ -110,10 +110,6 @@ impl Options {
         let is_of_threads = matches!(self.format, Format::Folded | Format::Perfetto);
         let misplaced = [
             (
-                self.window.is_set() && self.format == Format::Sqlite,
-                "--format sqlite holds the whole recording; choose with SQL",
-            ),
-            (
                 (self.inline || self.no_inline || !self.symbols.is_empty()) && !is_of_threads,
                 "-S, --inline and --no-inline are for --format perfetto or folded",
             ),
@@ -147,7 +143,8 @@ impl Options {
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let Some(export) = options.export()? else {
         let itrace = input::itrace(&[options.itrace.as_deref().unwrap_or("bpw")], "")?;
-        return sqlite::run(input, itrace, Contents { calls: true, ..Contents::default() }, &options.output);
+        let contents = Contents { calls: true, ..Contents::default() };
+        return sqlite::run(input, itrace, &options.window, contents, &options.output);
     };
     let recordings = Recordings::new(input)?;
     if options.format == Format::Perfetto && !recordings.is_single() {

@@ -33,7 +33,7 @@ pub struct Window {
 #[command(next_help_heading = "Filters")]
 pub struct Filter {
     #[command(flatten)]
-    window: Window,
+    pub window: Window,
     /// Only code in these binaries, by name or path
     #[arg(long, value_name = "LIST")]
     dsos: Vec<String>,
@@ -46,11 +46,6 @@ pub struct Filter {
 }
 
 impl Window {
-    pub fn is_set(&self) -> bool {
-        !(self.cpu.is_empty() && self.pid.is_empty() && self.tid.is_empty() && self.comms.is_empty())
-            || self.time.is_some()
-    }
-
     fn options(&self) -> Result<FilterOptions, Failure> {
         let Self { cpu, pid, tid, comms, time } = self.clone();
         Ok(FilterOptions { cpu, pid, tid, comms: names(&comms)?, time, ..FilterOptions::default() })

@@ -23,9 +23,13 @@ pub struct Header {
 }
 
 impl Header {
+    pub fn is_shown(&self) -> bool {
+        self.header || self.header_only || self.show_info
+    }
+
     /// Also tells whether more is to be printed.
     pub fn print(&self, recording: &Recording) -> Result<ControlFlow<()>, Failure> {
-        if self.header || self.header_only || self.show_info {
+        if self.is_shown() {
             let data = recording.perf_data().ok_or_else(|| {
                 Failure::Failed("a bare trace has no header; use `rperf-decode info`".into())
             })?;

@@ -25,6 +25,7 @@ mod output;
 mod packets;
 mod perf_options;
 mod progress;
+mod raw_dump;
 mod recordings;
 mod regress;
 mod report;
@@ -93,7 +94,7 @@ enum Command {
     Latency(latency::Options),
     /// Show what each thread did last, as before a crash
     Tail(tail::Options),
-    /// Write an exact profile, a timeline or coverage, for BOLT, Clang, GCC, Perfetto, flame graphs or lcov
+    /// Write an exact profile, a timeline, coverage or a database, for BOLT, Clang, GCC, Perfetto, flame graphs, lcov or SQLite
     Export(export::Options),
     /// Count instructions, branches and lost trace
     Stats(stats::Options),

@@ -1,7 +1,9 @@
 //! The command line of `report`.
 
 use clap::Args;
-use rperf::Itrace;
+use rperf::perf_data::{Feature, SampleType};
+use rperf::profile::has_branch_profile;
+use rperf::{Itrace, Recording};
 use rperf_text::report::{self, BranchView, CallGraph, Report, SortKey};
 
 use crate::demangling::Demangling;
@@ -93,10 +95,10 @@ pub struct Options {
     /// Leave the trace undecoded
     #[arg(long)]
     no_itrace: bool,
-    /// Count the branches in the samples' branch stacks
+    /// Count the branches in the samples' branch stacks [default for perf record -b and --itrace=il, without --sort or a graph]
     #[arg(short, long, overrides_with = "no_branch_stack")]
     branch_stack: bool,
-    /// Count the samples themselves (the default)
+    /// Count the samples themselves
     #[arg(long)]
     no_branch_stack: bool,
     /// Draw the branches that led to the samples as their call graphs
@@ -122,8 +124,9 @@ fn separator(text: &str) -> Result<String, &'static str> {
 
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let letters: Vec<_> = options.itrace.iter().filter(|_| !options.no_itrace).map(String::as_str).collect();
-    let (itrace, wanted) = (input::itrace(&letters, Itrace::INJECT_DEFAULT)?, options.wanted()?);
-    let (mut report, mut has_tables) = (Report::new(&wanted), false);
+    let itrace = input::itrace(&letters, Itrace::INJECT_DEFAULT)?;
+    let (of_samples, of_branches) = (options.wanted(false)?, options.wanted(true)?);
+    let mut report = None;
     let verdict = Recordings::new(input)?.for_each(&itrace, |recording| {
         if options.header.print(recording)?.is_break() {
             return input.finish(recording, Default::default());
@@ -133,23 +136,39 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
         let letters = if is_sampled && letters.is_empty() { &[BARE][..] } else { &letters };
         let pass =
             input.options(input::itrace(letters, input::default_letters(recording, Itrace::INJECT_DEFAULT))?);
+        // The first recording decides what the rows are.
+        let wanted = if is_about_branches(recording, &pass.itrace) { &of_branches } else { &of_samples };
+        let report = report.get_or_insert_with(|| Report::new(wanted));
         let outcome = progress::watch(recording, false, || report.add(recording, &pass))?;
-        has_tables = true;
         input.finish(recording, outcome)
     })?;
-    if has_tables {
+    if let Some(report) = report {
         output::print(&report.text())?;
     }
     verdict
 }
 
+/// As perf decides it.
+fn is_about_branches(recording: &Recording, itrace: &Itrace) -> bool {
+    let is_recorded = recording.perf_data().is_some_and(|data| {
+        let mut attrs = data.events().iter().map(|event| &event.attr);
+        data.raw_feature(Feature::BRANCH_STACK).is_some()
+            && attrs.clone().any(has_branch_profile)
+            && !attrs.any(|attr| attr.sample_type.contains(SampleType::STACK_USER))
+    });
+    is_recorded || (recording.trace().is_some() && itrace.branch_stack.or(itrace.late_branch_stack).is_some())
+}
+
 impl Options {
-    fn wanted(&self) -> Result<report::Options, Failure> {
+    fn wanted(&self, is_about_branches: bool) -> Result<report::Options, Failure> {
         let has_branch_key = self.sort.iter().any(|key| SortKey::OF_BRANCHES.contains(key));
+        let is_of_samples =
+            !self.sort.is_empty() || self.children || self.call_graph.is_some() || self.inverted;
+        let is_of_branches = has_branch_key || (is_about_branches && !is_of_samples);
         let branches = match (self.total_cycles, self.branch_history) {
             (true, _) => Some(BranchView::Cycles),
             (_, true) => Some(BranchView::History),
-            _ => (self.branch_stack || (has_branch_key && !self.no_branch_stack))
+            _ => (self.branch_stack || (is_of_branches && !self.no_branch_stack))
                 .then_some(BranchView::Branches),
         };
         if has_branch_key && matches!(branches, None | Some(BranchView::History)) {
@@ -176,6 +195,7 @@ impl Options {
             filter: self.filter.options()?,
             symbol_filter: self.symbol_filter.clone().or(self.hide_unresolved.then(String::new)),
             field_separator: self.field_separator.clone(),
+            hints_at_header: !self.header.is_shown(),
             quiet: self.quiet,
             verbose: self.verbose,
             max_stack: self.max_stack,

@@ -16,7 +16,7 @@ use crate::failure::{Failure, tell};
 use crate::filter::{self, Filter};
 use crate::header::Header;
 use crate::input::{self, BARE, Input};
-use crate::{dump, output, progress, sqlite};
+use crate::{output, progress, raw_dump, sqlite};
 
 /// The width of file names under `--call-trace`.
 const FILE_COLUMN: usize = 50;
@@ -92,7 +92,7 @@ pub struct Options {
     dlarg: Vec<OsString>,
     /// export-to-sqlite.py: write its database, as `export --format sqlite` does. No other script is run
     #[arg(short, long, value_name = "NAME")]
-    #[arg(conflicts_with_all = ["Window", "dsos", "symbols", "json", "dlfilter", "graph_function", "switch_on", "switch_off", "per_event_dump"])]
+    #[arg(conflicts_with_all = ["dsos", "symbols", "json", "dlfilter", "graph_function", "switch_on", "switch_off", "per_event_dump"])]
     script: Option<PathBuf>,
     /// Its arguments: the database, and any of the words branches, calls and callchains
     #[arg(value_name = "ARGUMENT", requires = "script")]
@@ -115,9 +115,12 @@ pub struct Options {
     /// Write each event's samples to a file of its own, named INPUT.EVENT.dump
     #[arg(long, conflicts_with = "dlfilter")]
     per_event_dump: bool,
-    /// Print the records and packets, as `rperf-decode dump` does
-    #[arg(short = 'D', long, alias = "dump-unsorted-raw-trace")]
+    /// Print the bytes and fields of each record, and the trace's packets, in place of the samples
+    #[arg(short = 'D', long)]
     dump_raw_trace: bool,
+    /// The same, in the order of the file
+    #[arg(long)]
+    dump_unsorted_raw_trace: bool,
     /// Name the binaries and symbol lists that were read, on standard error
     #[arg(short, long, action = ArgAction::Count)]
     verbose: u8,
@@ -219,13 +222,14 @@ pub fn run(input: &Input, options: &Options, matches: &ArgMatches) -> Result<(),
                 printable_path(database)
             )));
         }
-        return sqlite::run(input, options.itrace(matches, Itrace::SCRIPT_DEFAULT)?, contents, database);
+        let itrace = options.itrace(matches, Itrace::SCRIPT_DEFAULT)?;
+        return sqlite::run(input, itrace, &options.filter.window, contents, database);
     }
-    if options.dump_raw_trace {
+    if options.dump_raw_trace || options.dump_unsorted_raw_trace {
         return if input.yields_to_perf {
-            Err(Failure::LeftToPerf("perf's dump has another layout".to_owned()))
+            Err(Failure::LeftToPerf("perf's dump has more fields".to_owned()))
         } else {
-            dump::run(input)
+            raw_dump::run(input, !options.dump_unsorted_raw_trace, !options.no_itrace)
         };
     }
     let (wanted, itrace) = (options.wanted(matches)?, options.itrace(matches, Itrace::SCRIPT_DEFAULT)?);

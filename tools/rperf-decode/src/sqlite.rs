@@ -12,6 +12,7 @@ use rperf_files::Scratch;
 
 use crate::destination::{self, Destination};
 use crate::failure::Failure;
+use crate::filter::Window;
 use crate::input::Input;
 use crate::progress;
 
@@ -41,12 +42,19 @@ pub fn of_script<'a>(script: &Path, arguments: &'a [OsString]) -> Result<(&'a Pa
     Ok((database.as_ref(), contents))
 }
 
-pub fn run(input: &Input, itrace: Itrace, contents: Contents, path: &Path) -> Result<(), Failure> {
+pub fn run(
+    input: &Input,
+    itrace: Itrace,
+    window: &Window,
+    contents: Contents,
+    path: &Path,
+) -> Result<(), Failure> {
     if input.recordings.len() > 1 {
         return Err(Failure::Usage("--format sqlite holds one recording, and -i names several".to_owned()));
     }
-    let (recording, pass, mut outcome) =
-        (input.open_for(&itrace)?, input.options(itrace), Outcome::default());
+    let (recording, mut outcome) = (input.open_for(&itrace)?, Outcome::default());
+    let mut pass = window.pass(input, &recording)?;
+    pass.itrace = itrace;
     let mut write = || {
         let destination = Destination::open(path, &input.files)?.unless_terminal()?;
         // SQLite needs a file with a name, and a destination has none until it is whole.

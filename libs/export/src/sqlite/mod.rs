@@ -1,6 +1,8 @@
 //! A database with the tables and views of perf's `export-to-sqlite.py`, which `exported-sql-viewer.py` reads.
 
+mod branches;
 mod calls;
+mod inserter;
 mod names;
 mod samples;
 
@@ -8,7 +10,7 @@ use std::io;
 use std::path::Path;
 
 use rperf::Recording;
-use rusqlite::{Connection, OpenFlags, Statement};
+use rusqlite::{Connection, OpenFlags};
 
 use self::names::Names;
 use crate::{Error, Outcome};
@@ -36,8 +38,8 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
-/// Makes a database at `path`, where there must be none, of the recording's samples and those that `pass` makes.
-/// After a failure, what is there is of no use.
+/// Makes a database at `path`, where there must be none, of the recording's samples and those that `pass` makes,
+/// as far as its filter keeps them. After a failure, what is there is of no use.
 pub fn write(
     recording: &Recording,
     pass: &rperf::Options,
@@ -45,6 +47,7 @@ pub fn write(
     path: &Path,
     outcome: &mut Outcome,
 ) -> Result<(), Error> {
+    recording.check_times(&pass.filter)?;
     let flags =
         OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     // SQLite takes a relative name that starts with `file:` for a URI.
@@ -54,13 +57,11 @@ pub fn write(
         include_str!("tables.sql")
     ))?;
     let mut names = Names::new(recording, &database)?;
-    samples::write(&mut names, pass, contents, outcome)?;
+    let branches = samples::write(&mut names, pass, contents, outcome)?;
     if contents.calls && recording.trace().is_some_and(|trace| trace.has_flow()) {
-        let mut pass = pass.clone();
-        pass.itrace = Default::default();
-        outcome.totals = calls::write(&mut names, &pass)?;
+        outcome.totals = calls::write(&mut names, pass, branches)?;
     }
-    drop(names);
+    names.finish()?;
     database.execute_batch(include_str!("views.sql"))?;
     if contents.calls {
         database.execute_batch(
@@ -91,21 +92,4 @@ fn drop_unused(database: &Connection, contents: Contents) -> rusqlite::Result<()
     unused
         .iter()
         .try_for_each(|table| database.execute_batch(&format!("DROP VIEW {table}_view; DROP TABLE {table}")))
-}
-
-/// Adds rows of numbers to one table.
-struct Inserter<'d>(Statement<'d>);
-
-impl<'d> Inserter<'d> {
-    fn new(database: &'d Connection, table: &str, columns: usize) -> rusqlite::Result<Self> {
-        database.prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns].join(","))).map(Self)
-    }
-
-    /// As in perf, a number from 2^63 on, such as a kernel address, is stored as a negative one.
-    fn insert(&mut self, row: impl IntoIterator<Item = u64>) -> rusqlite::Result<()> {
-        (1usize..)
-            .zip(row)
-            .try_for_each(|(column, value)| self.0.raw_bind_parameter(column, value.cast_signed()))?;
-        self.0.raw_execute().map(drop)
-    }
 }

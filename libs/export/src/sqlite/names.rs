@@ -9,7 +9,7 @@ use rperf::profile::{Function, FunctionId};
 use rusqlite::{Connection, Result, params};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Inserter;
+use super::inserter::Inserter;
 
 pub const HOST: u64 = 1;
 pub const ROOT_PATH: u64 = 1;
@@ -70,6 +70,10 @@ impl<'a> Names<'a> {
             paths,
             path_rows,
         })
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.path_rows.flush()
     }
 
     fn thread(&mut self, thread: ThreadId, process: Option<u64>) -> Result<u64> {
@@ -171,7 +175,7 @@ impl<'a> Names<'a> {
     #[inline]
     pub fn path(&mut self, parent: u64, symbol: u64) -> Result<u64> {
         id(&mut self.paths, ROOT_PATH + 1, (parent, symbol), |id| {
-            self.path_rows.insert([id.cast_unsigned(), parent, symbol, 0]).map(|()| 1)
+            self.path_rows.insert(&[id.cast_unsigned(), parent, symbol, 0]).map(|()| 1)
         })
     }
 }

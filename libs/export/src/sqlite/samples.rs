@@ -1,14 +1,20 @@
 //! The table `samples`, the details of Intel PT's events, and context switches.
 
+use std::collections::hash_map::Entry;
+
 use rperf::flow::{Address, BranchFlags, Context, DirectMapped, Notice, SpaceId};
 use rperf::machine::{Moment, When};
 use rperf::perf_data::{Body, PerfData, RecordType, SampleType, Switch};
-use rperf::{Callchains, Item, Pebs, Recorded, Sample, SampleKind, Spe, Stacks, SyntheticEvents};
+use rperf::profile::{Owner, Window};
+use rperf::{Callchains, Filter, Item, Pebs, Recorded, Sample, SampleKind, Spe, Stacks, SyntheticEvents};
 use rperf_text::{counted, printable};
 use rusqlite::{Result, params};
+use rustc_hash::FxHashMap;
 
+use super::Contents;
+use super::branches::AllBranches;
+use super::inserter::Inserter;
 use super::names::{HOST, Location, Names, ROOT_PATH};
-use super::{Contents, Inserter};
 use crate::{Error, Outcome};
 
 const COLUMNS: &str = "evsel_id machine_id thread_id comm_id dso_id symbol_id sym_offset ip time cpu to_dso_id to_symbol_id
@@ -34,17 +40,23 @@ struct Row {
 struct Writer<'n, 'a> {
     names: &'n mut Names<'a>,
     contents: Contents,
+    filter: &'n Filter,
+    /// That of the last thread and CPU.
+    window: Option<(Context, i32, Window)>,
     rows: Inserter<'a>,
+    /// By table.
+    details: FxHashMap<&'static str, Inserter<'a>>,
     last_id: u64,
     known: DirectMapped<Option<(SpaceId, Address, Location)>, { 1 << 14 }>,
 }
 
+/// Also returns the branch samples, if there will be calls.
 pub fn write(
     names: &mut Names<'_>,
     pass: &rperf::Options,
     contents: Contents,
     outcome: &mut Outcome,
-) -> Result<(), Error> {
+) -> Result<AllBranches, Error> {
     let (recording, database, mut pass) = (names.recording, names.database, pass.clone());
     let columns = COLUMNS
         .split_whitespace()
@@ -54,7 +66,7 @@ pub fn write(
     database
         .execute_batch(&format!("CREATE TABLE samples (id integer PRIMARY KEY, {})", columns.join(", ")))?;
     let mut rows = Inserter::new(database, "samples", 1 + columns.len())?;
-    rows.insert(vec![0; 1 + columns.len()])?;
+    rows.insert(&vec![0; 1 + columns.len()])?;
 
     let (recorded, synthetic) = (
         recording.perf_data().map(PerfData::events).unwrap_or_default(),
@@ -68,18 +80,32 @@ pub fn write(
     }
     (pass.ipc, pass.records) =
         (true, |kind| matches!(kind, RecordType::SAMPLE | RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE));
-    let mut writer = Writer { names, contents, rows, last_id: 0, known: DirectMapped::default() };
+    pass.progress = contents.calls && recording.trace().is_some_and(|trace| trace.has_flow());
+    let (filter, (window, details, last_id, known)) = (&pass.filter, Default::default());
+    let mut writer = Writer { names, contents, filter, window, rows, details, last_id, known };
     let (mut callchains, mut switches, mut damaged) =
         (Callchains::new(recording), Inserter::new(database, "context_switches", 9)?, 0);
-    let mut last_switch = 0;
+    let (mut last_switch, mut branches, mut owner) = (0, AllBranches::default(), Owner::Stream(0));
     outcome.totals = recording.try_for_each(&pass, |item| {
         match item {
+            Item::Sample(&Sample { kind: SampleKind::Progress { stream, instructions }, context, .. }, _) => {
+                owner = Owner::of(recording, context, stream as usize);
+                branches.entry(owner).or_default().instructions += u64::from(instructions);
+            }
             Item::Sample(sample, stacks) => {
-                if let Some(event) = synthetic.index_of(sample.kind, recorded.len()) {
+                if let Some(event) = synthetic.index_of(sample.kind, recorded.len())
+                    && writer.keeps(sample.context, sample.cpu, sample.time)
+                {
                     let period = sample.period().unwrap_or_else(|| recorded[event].attr.fixed_period());
                     writer.traced(event, period, sample, stacks)?;
+                    if let Some(own) = branches.get_mut(&owner).filter(|_| sample.kind == SampleKind::Branch)
+                    {
+                        own.push(writer.last_id, sample.flags, stacks.ipc.map_or(0, |ipc| ipc.cycles));
+                    }
                 }
             }
+            Item::Record(Recorded { context, id, .. })
+                if !writer.keeps(context, id.cpu.unwrap_or(-1), id.time.unwrap_or(0)) => {}
             Item::Record(record) => match record.record.parse() {
                 Ok(Body::Sample(sample)) => {
                     let (context, Recorded { id, .. }) = (record.context, record);
@@ -121,7 +147,7 @@ pub fn write(
                 }
                 Ok(Body::Switch(switch)) => {
                     last_switch += 1;
-                    switches.insert(writer.switch(last_switch, &record, switch)?)?;
+                    switches.insert(&writer.switch(last_switch, &record, switch)?)?;
                 }
                 Ok(_) => {}
                 Err(_) => damaged += 1,
@@ -129,11 +155,22 @@ pub fn write(
         }
         Ok::<_, Error>(())
     })?;
+    [&mut writer.rows, &mut switches]
+        .into_iter()
+        .chain(writer.details.values_mut())
+        .try_for_each(Inserter::flush)?;
     outcome.damage = (damaged > 0).then(|| format!("{} could not be read", counted(damaged, "record")));
-    Ok(())
+    Ok(branches)
 }
 
 impl Writer<'_, '_> {
+    #[inline]
+    fn keeps(&mut self, context: Context, cpu: i32, time: u64) -> bool {
+        self.window.take_if(|last| (last.0, last.1) != (context, cpu));
+        let new = || (context, cpu, Window::of(self.names.recording, self.filter, cpu, context));
+        self.window.get_or_insert_with(new).2.contains(time)
+    }
+
     #[inline]
     fn locate(&mut self, context: Context, address: Address) -> Result<Location> {
         let slot = self.known.slot_mut(address.0 ^ u64::from(context.space.0) << 40);
@@ -167,8 +204,11 @@ impl Writer<'_, '_> {
         let counts = stacks.ipc.map_or([0; 2], |ipc| [ipc.instructions, ipc.cycles]);
         self.insert(Row { event, context, time, cpu, from, to, values, flags, call_path, counts })?;
         let Some((table, details)) = details(kind) else { return Ok(()) };
-        Inserter::new(self.names.database, table, 1 + details.len())?
-            .insert([self.last_id].into_iter().chain(details))
+        let rows = match self.details.entry(table) {
+            Entry::Occupied(rows) => rows.into_mut(),
+            Entry::Vacant(new) => new.insert(Inserter::new(self.names.database, table, 1 + details.len())?),
+        };
+        rows.insert(&[&[self.last_id], &*details].concat())
     }
 
     #[inline]
@@ -206,7 +246,7 @@ impl Writer<'_, '_> {
         );
         let end = [kind, in_transaction, row.call_path, instructions, cycles, flags.bits().into()];
         let values = if self.contents.branches_only { &[][..] } else { &row.values };
-        self.rows.insert(start.iter().chain(values).chain(&end).copied())
+        [&start, values, &end].into_iter().try_for_each(|part| self.rows.insert(part))
     }
 
     fn switch(&mut self, id: u64, recorded: &Recorded<'_>, switch: Switch) -> Result<[u64; 9]> {

@@ -178,9 +178,9 @@ enum Run<'a> {
     Record(Record<'a>, Moment, Attachment),
 }
 
-/// An error must be seen, and a clock rate holds for the samples that follow.
+/// An error must be seen, and a clock rate and progress hold for the samples that follow.
 fn can_be_skipped(sample: &Sample) -> bool {
-    !matches!(sample.kind, SampleKind::Error(_) | SampleKind::Cbr { .. })
+    !matches!(sample.kind, SampleKind::Error(_) | SampleKind::Cbr { .. } | SampleKind::Progress { .. })
 }
 
 /// Some items, in order of time.

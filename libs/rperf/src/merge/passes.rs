@@ -44,18 +44,35 @@ impl Recording {
         renderer: &R,
         deliver: impl FnMut(R::Output) -> Result<(), E>,
     ) -> Result<Totals, E> {
-        let (plan, render) =
-            (Plan::new(self, options)?, |scratch: &mut _, batch: &Batch<'_>| renderer.render(scratch, batch));
-        Ok(self.render_batches(options, plan.as_ref(), &|| renderer.scratch(), &render, deliver)?.1)
+        let render = |scratch: &mut _, batch: &Batch<'_>, ()| renderer.render(scratch, batch);
+        self.render_prepared(options, |_| (), || renderer.scratch(), render, deliver)
+    }
+
+    /// Like [`Self::render`], for output that depends on earlier items: `prepare` sees each batch first, in order and
+    /// on this thread. `render` gets what that has found, and a value that `new` has made for its worker.
+    ///
+    /// # Errors
+    /// As for [`Self::render`].
+    pub fn render_prepared<P: Send, S: Send, O: Send, E: From<Error>>(
+        &self,
+        options: &Options,
+        prepare: impl FnMut(&Batch<'_>) -> P,
+        new: impl Fn() -> S + Sync,
+        render: impl Fn(&mut S, &Batch<'_>, P) -> O + Sync,
+        deliver: impl FnMut(O) -> Result<(), E>,
+    ) -> Result<Totals, E> {
+        let plan = Plan::new(self, options)?;
+        Ok(self.render_batches(options, plan.as_ref(), prepare, &new, &render, deliver)?.1)
     }
 
     /// Also returns the scratch state of each worker.
-    pub(crate) fn render_batches<S: Send, O: Send, E: From<Error>>(
+    pub(crate) fn render_batches<P: Send, S: Send, O: Send, E: From<Error>>(
         &self,
         options: &Options,
         plan: Option<&Plan<'_>>,
+        mut prepare: impl FnMut(&Batch<'_>) -> P,
         new: &(impl Fn() -> S + Sync),
-        render: &(impl Fn(&mut S, &Batch<'_>) -> O + Sync),
+        render: &(impl Fn(&mut S, &Batch<'_>, P) -> O + Sync),
         mut deliver: impl FnMut(O) -> Result<(), E>,
     ) -> Result<(Vec<S>, Totals), E> {
         let mut deliver = |output| {
@@ -66,9 +83,10 @@ impl Recording {
             let mut batches = Merge::new(self, options, workers, plan);
             let (scratch, mut tasks) = (Arc::new(workers.local()), VecDeque::new());
             for batch in &mut batches {
-                let scratch = Arc::clone(&scratch);
-                tasks
-                    .push_back(workers.spawn(move || render(scratch.mine().get_or_insert_with(new), &batch)));
+                let (scratch, prepared) = (Arc::clone(&scratch), prepare(&batch));
+                tasks.push_back(
+                    workers.spawn(move || render(scratch.mine().get_or_insert_with(new), &batch, prepared)),
+                );
                 if tasks.len() > workers.window() {
                     tasks.pop_front().map(|task| deliver(task.wait())).transpose()?;
                 }

@@ -27,8 +27,10 @@ pub use rperf_thread_stack::{
 };
 
 pub use self::calls::{CallTree, Histogram, Latencies, Latency, Node, TimelinePart};
-pub use self::counts::{BranchCount, CodeLocation, Counts, InstructionCount, RangeCount, has_branch_profile};
+pub use self::counts::{
+    BranchCount, CodeLocation, Counts, Group, Grouping, InstructionCount, RangeCount, has_branch_profile,
+};
 pub use self::schedule::{OffCpu, Schedule, TimeSlice};
 pub use self::tail::{Ending, Tail, TailOptions, WildJump};
-pub use self::thread::NamedThread;
+pub use self::thread::{NamedThread, Owner};
 pub use crate::recording::{Function, Window, owner_of_cold_part};

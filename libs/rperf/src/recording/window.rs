@@ -56,7 +56,10 @@ impl Window {
 
 impl Recording {
     /// For a pass that goes by the trace's own clock.
-    pub(crate) fn check_times(&self, filter: &Filter) -> Result<(), Error> {
+    ///
+    /// # Errors
+    /// If the filter has times and the trace has none.
+    pub fn check_times(&self, filter: &Filter) -> Result<(), Error> {
         if (filter.times.is_empty() && filter.spans.is_empty()) || self.trace().is_none_or(Trace::is_timed) {
             return Ok(());
         }

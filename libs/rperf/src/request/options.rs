@@ -32,6 +32,8 @@ pub struct Options {
     /// Whether to add samples that say where in the trace the others come from. There is one at each
     /// event and, in an Intel trace, at each chunk; so these alone depend on `chunk_bytes`.
     pub offsets: bool,
+    /// Whether to add samples that [count the instructions](crate::SampleKind::Progress) between the branch samples.
+    pub progress: bool,
     /// How many threads do the work; by default, one for each core. The results do not depend on it.
     pub jobs: NonZeroUsize,
     /// About how many trace bytes a thread takes at a time, if not the default. The results do not depend on it.
@@ -80,6 +82,7 @@ impl Options {
             older_callers: true,
             inlined: false,
             offsets: false,
+            progress: false,
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             chunk_bytes: None,
         }

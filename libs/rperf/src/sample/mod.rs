@@ -65,6 +65,14 @@ pub enum SampleKind {
         /// The place in that stream.
         offset: TraceOffset,
     },
+    /// Its thread has run some more instructions. Only [on request](crate::Options::progress), and then there is one
+    /// right before each branch sample. Their sum so far places that on the [timeline](crate::profile::Instant).
+    Progress {
+        /// An index into [`Trace::streams`](crate::Trace::streams).
+        stream: u32,
+        /// How many.
+        instructions: u32,
+    },
     /// Trace was lost after `ip`. As in perf, each missing file gives at most two of these.
     Error(Fault),
 }

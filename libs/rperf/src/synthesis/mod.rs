@@ -278,6 +278,7 @@ impl Synthesizer<'_> {
             }
         }
         if branch.flags.intersects(self.plan.branch_filter) {
+            self.out.progress();
             self.out.sample(SampleKind::Branch, branch);
             self.show_ipc(Reader::Branches);
         }

@@ -27,6 +27,7 @@ pub(crate) struct Plan<'r> {
     /// Whether branches give samples, and nothing else depends on the steps.
     pub lists_branches: bool,
     pub offsets: bool,
+    pub progress: bool,
     pub tracks_calls: bool,
     /// How many branches before a sample must be known.
     pub history: usize,
@@ -68,7 +69,9 @@ impl<'r> Plan<'r> {
         if trace.format != Format::IntelPt && (itrace.quick > 0 || itrace.ignores_time) {
             return Err(recording.unusable(format!("--itrace cannot have q or Z for {}", trace.format)));
         }
-        if itrace.adds_late_stacks() {
+        let late_times =
+            if itrace.adds_late_stacks() { sample_times(recording, trace) } else { FxHashMap::default() };
+        if !late_times.is_empty() {
             refuse("G or L, which need the trace's time")?;
         }
         if matches!(period, Some(Period::Ticks(1..) | Period::Nanoseconds(1..)))
@@ -107,7 +110,10 @@ impl<'r> Plan<'r> {
             branch_filter,
             lists_branches: false,
             offsets: options.offsets,
-            tracks_calls: options.call_depth || itrace.callchain.or(itrace.late_callchain).is_some(),
+            progress: options.progress,
+            tracks_calls: options.call_depth
+                || options.progress
+                || itrace.callchain.or(itrace.late_callchain).is_some(),
             history: if crosses_kernel { length + KERNEL_BRANCHES } else { length },
             joins_gaps: options.join_gaps,
             replays: false,
@@ -128,11 +134,7 @@ impl<'r> Plan<'r> {
                 || ipc_counter.is_some()
                 || has_data
                 || itrace.callchain.or(itrace.branch_stack).is_some(),
-            late_times: if itrace.adds_late_stacks() {
-                sample_times(recording, trace)
-            } else {
-                FxHashMap::default()
-            },
+            late_times,
         };
         plan.lists_branches = !branch_filter.is_empty()
             && sampler == Sampler::Never

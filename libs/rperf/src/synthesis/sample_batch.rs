@@ -65,6 +65,8 @@ pub(super) struct BatchWriter<'a> {
     summary: StackSummary,
     /// How many instructions have run, as far as the call stacks are concerned.
     pub position: u32,
+    /// How many of them the samples of progress have told.
+    told: u32,
     /// The position and the address at which the present run began.
     run_start: (u32, Address),
     /// Whether the merge is told of all code that runs, so that it can find the place of an earlier gap.
@@ -95,6 +97,7 @@ impl<'a> BatchWriter<'a> {
             data: Vec::new(),
             summary: StackSummary { path: Arc::new(path), ..StackSummary::default() },
             position: 0,
+            told: 0,
             run_start: (0, Address::NONE),
             keeps_steps: false,
             context: Context::default(),
@@ -117,6 +120,7 @@ impl<'a> BatchWriter<'a> {
 
     pub(super) fn set_context(&mut self, context: Context) {
         if self.context != context {
+            self.flush_progress();
             (self.context, self.is_open) = (context, false);
         }
     }
@@ -200,6 +204,21 @@ impl<'a> BatchWriter<'a> {
         }
     }
 
+    /// Says how many instructions have run since it last did, if that is wanted.
+    #[inline]
+    pub(super) fn progress(&mut self) {
+        if self.plan.progress {
+            let instructions = self.position - std::mem::replace(&mut self.told, self.position);
+            self.sample(SampleKind::Progress { stream: self.stream as u32, instructions }, Branch::default());
+        }
+    }
+
+    fn flush_progress(&mut self) {
+        if self.told < self.position {
+            self.progress();
+        }
+    }
+
     /// Adds to the last sample.
     pub(super) fn detail(&mut self, data: &[Datum], ipc: Option<Ipc>) {
         if self.plan.attaches_stacks && (ipc.is_some() || !data.is_empty()) {
@@ -235,7 +254,7 @@ impl<'a> BatchWriter<'a> {
     /// Whether the stacks are told of all that runs.
     #[inline]
     pub(super) fn wants_runs(&self) -> bool {
-        self.keeps_steps || self.plan.replays
+        self.keeps_steps || self.plan.replays || self.plan.progress
     }
 
     /// The next run starts at that address.
@@ -284,6 +303,7 @@ impl<'a> BatchWriter<'a> {
     }
 
     pub(super) fn finish(mut self, graph: &Arc<Graph>) -> SampleBatch {
+        self.flush_progress();
         // Even without a sample, the merge learns how far the stream has come, and so keeps the streams level.
         self.in_group();
         self.close_group();

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use rperf::flow::{Address, InstructionSet};
 use rperf::machine::Symbol;
-use rperf::profile::{CallTree, Change};
+use rperf::profile::{CallTree, Change, Grouping};
 use rperf::{Error, Options};
 use rperf_fixture::random::{self, Simulation};
 use rperf_fixture::{Branch, BranchKind, Flow};
@@ -69,12 +69,15 @@ fn instructions_branches_and_ranges_are_those_of_the_ground_truth() {
             let found =
                 counts.ranges.iter().map(|found| ((found.first.address, found.last.address), found.count));
             assert_eq!(sums(found), true_ranges(truth), "seed {seed}");
-            let (by_thread, _) = opened.recording.counts_by_thread(&options).unwrap();
-            let (by_name, _) = opened.recording.counts_by_name(&options).unwrap();
+            let mut grouping = Grouping::default();
+            grouping.names = true;
+            let (by_name, _) = opened.recording.counts_by(&options, grouping).unwrap();
             assert!(
-                by_name.keys().all(|key| key.thread.is_none()) && by_name.values().eq([&counts]),
+                by_name.keys().all(|key| key.runner.thread.is_none()) && by_name.values().eq([&counts]),
                 "seed {seed}"
             );
+            grouping.threads = true;
+            let (by_thread, _) = opened.recording.counts_by(&options, grouping).unwrap();
             assert_eq!(by_thread.into_values().collect::<Vec<_>>(), [counts], "seed {seed}");
         }
     }

@@ -43,8 +43,30 @@ pub struct End {
 }
 
 /// Without the unused slots, which are zero.
-pub fn used(stack: impl Iterator<Item = Branch>) -> impl Iterator<Item = Branch> {
+fn used(stack: impl Iterator<Item = Branch>) -> impl Iterator<Item = Branch> {
     stack.filter(|branch| (branch.from, branch.to) != (0, 0))
+}
+
+/// The target and the source of each branch, with each loop once, and whether it is the source that closes one.
+pub fn history(stack: impl Iterator<Item = Branch>) -> impl Iterator<Item = (Address, bool)> {
+    let mut path: Vec<((u64, u64), bool)> = Vec::new();
+    for branch in used(stack) {
+        path.push(((branch.from, branch.to), false));
+        let repeats = |&length: &usize| {
+            let (first, second) = path[path.len() - 2 * length..].split_at(length);
+            first.iter().zip(second).all(|(one, other)| one.0 == other.0)
+        };
+        if let Some(length) = (1..=path.len() / 2).find(repeats) {
+            path.truncate(path.len() - length);
+            // Calls and returns go back too, but as a rule further than the branch of the loop.
+            let start = path.len() - length;
+            let closing = path[start..]
+                .iter_mut()
+                .min_by_key(|((from, to), is_loop)| (*is_loop, from.wrapping_sub(*to)));
+            closing.into_iter().for_each(|branch| branch.1 = true);
+        }
+    }
+    path.into_iter().flat_map(|((from, to), is_loop)| [(Address(to), false), (Address(from), is_loop)])
 }
 
 /// Gives `add` the start, the end and the events of each branch, or of each block whose cycles are known.

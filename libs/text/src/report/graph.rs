@@ -105,7 +105,7 @@ pub struct Stacks {
     shows_children: bool,
     labels: Vec<String>,
     /// Two functions of one name have two labels.
-    numbers: FxHashMap<(Box<str>, Function, String, u64), u32>,
+    numbers: FxHashMap<(Box<str>, Function, String, u64, bool), u32>,
     /// By the row of the event itself, and its links in the order of the graph.
     weights: FxHashMap<(Option<usize>, Box<[Link]>), Weight>,
 }
@@ -137,9 +137,10 @@ impl Stacks {
             location.function.clone(),
             line,
             if by_address { location.shown_address } else { 0 },
+            location.is_loop,
         );
-        *self.numbers.entry(key).or_insert_with_key(|(_, function, line, _)| {
-            self.labels.push(match function {
+        *self.numbers.entry(key).or_insert_with_key(|(_, function, line, ..)| {
+            let label = match function {
                 Function::Named { name, is_inlined, .. } => {
                     let (space, line) = (
                         if shows_lines { " " } else { "" },
@@ -150,7 +151,8 @@ impl Stacks {
                 }
                 Function::Unknown if by_address => format!("{:#x}", location.address),
                 Function::Unknown => "[unknown]".into(),
-            });
+            };
+            self.labels.push(label + if location.is_loop { " (loop)" } else { "" });
             self.labels.len() as u32 - 1
         })
     }
@@ -158,10 +160,26 @@ impl Stacks {
     /// `links` come innermost first.
     pub fn add(&mut self, own: Option<usize>, links: impl Iterator<Item = Link>, weight: Weight) {
         let mut links: Box<[_]> = links.take(MOST_FRAMES).collect();
-        if self.graph.callers_first.unwrap_or(self.shows_children) {
+        if self.callers_first() {
             links.reverse();
         }
         self.weights.entry((own, links)).or_default().add(weight);
+    }
+
+    /// For each row, by its number, the fewest callers that it has in any stack.
+    pub fn depths(&self) -> Vec<usize> {
+        let (mut depths, callers_first) = (Vec::new(), self.callers_first());
+        for (_, links) in self.weights.keys() {
+            for (at, row) in links.iter().enumerate().filter_map(|(at, link)| Some((at, link.row()?))) {
+                depths.resize(depths.len().max(row + 1), usize::MAX);
+                depths[row] = depths[row].min(if callers_first { at } else { links.len() - 1 - at });
+            }
+        }
+        depths
+    }
+
+    fn callers_first(&self) -> bool {
+        self.graph.callers_first.unwrap_or(self.shows_children)
     }
 
     /// The text under each of the rows, which are given by number with their events, in a table of `total` events.

@@ -16,6 +16,8 @@ pub struct Frame {
     pub mode: CpuMode,
     /// Whether it is a return address in a callchain.
     pub is_caller: bool,
+    /// Whether it is the branch that a history has taken again and again.
+    pub is_loop: bool,
 }
 
 impl Frame {
@@ -34,6 +36,8 @@ pub struct Location {
     /// As in perf: the file offset in a program, and else the address at run time.
     pub shown_address: u64,
     pub function: Function,
+    /// See [`Frame::is_loop`].
+    pub is_loop: bool,
     /// Empty unless it is shown.
     pub line: String,
     /// Likewise, and also if it is unknown.
@@ -52,7 +56,7 @@ pub enum Function {
 impl Location {
     /// Inlined code counts for the function that holds it.
     pub fn at(Rules { recording, machine, options, .. }: Rules<'_>, frame: Frame, has_graph: bool) -> Self {
-        let Frame { map, address, mode, .. } = frame;
+        let Frame { map, address, mode, is_loop, .. } = frame;
         let in_file = map.map(|map| machine.map(map)).filter(|map| !machine.image(map.image).is_kernel());
         let shown_address = in_file.map_or(address.0, |map| map.file_offset(address).0);
         let named = map.filter(|_| options.needs_symbols(has_graph));
@@ -82,6 +86,7 @@ impl Location {
             address,
             shown_address,
             function,
+            is_loop,
             line,
             source_file,
         }

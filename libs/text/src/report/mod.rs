@@ -37,6 +37,11 @@ impl<'a> Report<'a> {
     /// Adds a recording, which need not stay open. Its trace is counted, unless `pass` makes samples of it.
     pub fn add(&mut self, recording: &Recording, pass: &rperf::Options) -> Result<Outcome, Error> {
         let (options, before) = (self.options, self.tables.samples());
+        if let Err(cause) = options.filter.check_cpus(recording) {
+            // As in perf, that is an empty table and no failure. Others of many recordings may have CPUs.
+            let warning = format!("{}: {cause}", printable_path(recording.name()));
+            return Ok(Outcome { warnings: vec![warning], ..Outcome::default() });
+        }
         let filter = Filter::new(&options.filter, recording)?;
         let rules = Rules { recording, machine: recording.machine(), options, filter: &filter };
         let is_sampled = !SyntheticEvents::new(recording, &pass.itrace).events().is_empty();
@@ -65,13 +70,21 @@ impl<'a> Report<'a> {
     /// The tables as text.
     pub fn text(self) -> Vec<u8> {
         let (Self { options, tables, lost }, mut text) = (self, Text::default());
+        if options.hints_at_header && !options.quiet {
+            text.put(
+                "# To display the perf.data header info, please use --header/--header-only options.\n#\n",
+            );
+        }
+        let tables: Vec<_> = tables.0.into_iter().filter(|table| table.total.samples > 0).collect();
+        if tables.is_empty() {
+            return text.to_vec();
+        }
         text::single_values(options)
             .for_each(|(_, key, value)| writeln!(text, "# {key}: {}", printable(value.as_bytes())));
         if !options.quiet {
             writeln!(text, "#\n# Total Lost Samples: {lost}\n#");
         }
-        let tables = tables.0.into_iter().filter(|table| table.total.samples > 0);
-        tables.for_each(|table| text::write(&mut text, table, options));
+        tables.into_iter().for_each(|table| text::write(&mut text, table, options));
         text.to_vec()
     }
 }

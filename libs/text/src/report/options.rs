@@ -33,6 +33,8 @@ pub struct Options {
     pub symbol_filter: Option<String>,
     /// What stands between the columns in place of spaces.
     pub field_separator: Option<String>,
+    /// Say how to see the recording's header.
+    pub hints_at_header: bool,
     /// Print only the rows.
     pub quiet: bool,
     /// Show addresses and whole paths.
@@ -67,6 +69,12 @@ impl Options {
     pub(super) fn shows_lines(&self) -> bool {
         self.sorts_by(&[SortKey::Srcline, SortKey::Block])
             || self.call_graph.is_some_and(|graph| graph.shows_lines)
+    }
+
+    /// Whether rows or filters go by the ids of threads.
+    pub(super) fn tells_threads_apart(&self) -> bool {
+        self.sorts_by(&[SortKey::Pid, SortKey::Tgid])
+            || !(self.filter.pid.is_empty() && self.filter.tid.is_empty())
     }
 
     /// Whether any of `keys` is sorted by.

@@ -60,9 +60,7 @@ pub fn profile(
         pass.itrace.callchain = traced::needs_stacks(options).then_some(MOST_FRAMES);
     }
     pass.records = |kind| kind == RecordType::SAMPLE || kind == RecordType::LOST_SAMPLES;
-    rules.filter.narrow(&mut pass.filter);
-    // Other threads count for the percentages.
-    (pass.filter.pids, pass.filter.tids) = Default::default();
+    rules.narrow(&mut pass.filter);
 
     let mut tallies: Vec<_> = sums.join(tables).into_iter().map(Tally::new).collect();
     let (mut lost, mut flaws) = (0u64, Flaws::default());
@@ -72,6 +70,9 @@ pub fn profile(
         let mut hits: Vec<_> = located.hits.into_iter().collect();
         hits.sort_unstable_by_key(|&(_, (order, _))| order);
         hits.iter().for_each(|(hit, (_, weight))| tallies[hit.event].add(sums, rules, hit, *weight));
+        for (event, count) in located.branch_stacks {
+            *sums.0[tallies[event].table].branch_stacks.get_or_insert(0) += count;
+        }
         lost = lost.saturating_add(located.lost);
         Ok::<_, Error>(())
     })?;
@@ -94,6 +95,8 @@ struct Hit<'r> {
 struct Located<'r> {
     /// With the order in which they first came.
     hits: FxHashMap<Hit<'r>, (usize, Weight)>,
+    /// By event.
+    branch_stacks: FxHashMap<usize, u64>,
     lost: u64,
     flaws: Flaws,
 }
@@ -149,11 +152,9 @@ impl<'r> Locator<'r> {
     /// Empties `hit` for a sample, and tells whether that counts at all.
     fn start(&self, hit: &mut Hit<'r>, context: Context, mode: CpuMode, cpu: Option<i32>, time: u64) -> bool {
         let Rules { machine, options, filter, .. } = self.rules;
-        let by_thread = options.sorts_by(&[SortKey::Pid, SortKey::Tgid])
-            || !(options.filter.pid.is_empty() && options.filter.tid.is_empty());
         hit.frames.clear();
         hit.origin = Origin {
-            thread: context.thread.filter(|_| by_thread),
+            thread: context.thread.filter(|_| options.tells_threads_apart()),
             cpu: cpu.filter(|_| options.sorts_by(&[SortKey::Cpu])),
             time: if options.sorts_by(&[SortKey::Time]) {
                 time - time % options.time_quantum.max(1)
@@ -178,6 +179,7 @@ impl<'r> Locator<'r> {
             address,
             mode,
             is_caller,
+            is_loop: false,
         }
     }
 
@@ -206,7 +208,10 @@ impl<'r> Locator<'r> {
             let is_profile = self.recorded.get(id.event).is_some_and(|event| has_branch_profile(&event.attr));
             let stack =
                 sample.branch_stack.iter().filter(|_| is_profile).chain(recorded.stacks.branch_entries());
-            if let Some((event, period)) = self.recording.periods(recorded, sample).next() {
+            let has_stack = is_profile || !recorded.stacks.branches.is_empty();
+            if let Some((event, period)) =
+                self.recording.periods(recorded, sample).next().filter(|_| has_stack)
+            {
                 hit.event = event;
                 self.branches(located, hit, context, When::Exactly(at), stack, period);
             }
@@ -252,7 +257,9 @@ impl<'r> Locator<'r> {
         hit.frames.push(own);
         let period = sample.period().unwrap_or_else(|| self.recorded[hit.event].attr.fixed_period());
         if self.rules.options.branches.is_some() {
-            self.branches(located, hit, context, when, stacks.branch_entries(), period);
+            if !stacks.branches.is_empty() {
+                self.branches(located, hit, context, when, stacks.branch_entries(), period);
+            }
             return Some(());
         }
         let most = if self.is_stepped { MOST_FRAMES } else { self.max_frames.unwrap_or(0) };
@@ -280,16 +287,15 @@ impl<'r> Locator<'r> {
             located.flaws.note(machine, hit.frames[0].map);
         }
         if options.branches != Some(BranchView::History) {
+            *located.branch_stacks.entry(hit.event).or_default() += 1;
             return branches::for_each(stack, options, frame, |start, end, events| {
                 (hit.frames[0], hit.origin.end) = (start, Some(end));
                 located.add(hit, events);
             });
         }
-        let mut history = branches::used(stack).flat_map(|branch| [branch.to, branch.from]).peekable();
-        if history.peek().is_some() {
-            hit.frames.extend(history.take(self.max_frames.unwrap_or(0)).map(Address).map(frame));
-            located.add(hit, period);
-        }
+        let history = branches::history(stack).take(self.max_frames.unwrap_or(0));
+        hit.frames.extend(history.map(|(address, is_loop)| Frame { is_loop, ..frame(address) }));
+        located.add(hit, period);
     }
 }
 

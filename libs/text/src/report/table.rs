@@ -73,6 +73,12 @@ pub struct Rules<'a> {
 }
 
 impl Rules<'_> {
+    /// Tells the library the times and CPUs. The threads that get no rows still count for the percentages.
+    pub fn narrow(self, filter: &mut rperf::Filter) {
+        self.filter.narrow(filter);
+        (filter.pids, filter.tids, filter.comms) = Default::default();
+    }
+
     fn keep(self, comm: &str, origin: Origin, location: &Location) -> bool {
         let thread = origin.thread.map(|thread| self.machine.thread_info(thread));
         let (pid, tid) = thread.map_or((-1, -1), |thread| (thread.pid(), thread.tid()));
@@ -171,6 +177,8 @@ pub struct Table {
     pub stacks: Option<Stacks>,
     /// With what the filters leave out.
     pub total: Weight,
+    /// If its rows count the parts of branch stacks, how many samples had those.
+    pub branch_stacks: Option<u64>,
     rows: Vec<Row>,
     numbers: FxHashMap<Vec<Cell>, usize>,
 }
@@ -179,7 +187,16 @@ impl Table {
     pub fn new(event: &str, is_exact: bool, shows_children: bool, graph: Option<CallGraph>) -> Self {
         let (total, rows, numbers) = Default::default();
         let stacks = graph.map(|graph| Stacks::new(graph, shows_children));
-        Self { event: event.into(), is_exact, shows_children, stacks, total, rows, numbers }
+        Self {
+            event: event.into(),
+            is_exact,
+            shows_children,
+            stacks,
+            total,
+            branch_stacks: None,
+            rows,
+            numbers,
+        }
     }
 
     /// The number of the row for a location in a thread named `comm`, unless a filter hides it. Numbers rise from 0.
@@ -228,8 +245,10 @@ impl Table {
         let mut rows: Vec<_> =
             self.numbers.iter().map(|(cells, &row)| (&cells[..], &self.rows[row])).collect();
         rows.retain(|(_, row)| row.own.samples > 0 || (self.shows_children && row.with_children > 0));
+        let depths =
+            self.stacks.as_ref().filter(|_| self.shows_children).map(Stacks::depths).unwrap_or_default();
         rows.sort_by_key(|&(cells, row)| {
-            (&cells[..leading], Reverse(self.events(row)), row.own.events, cells)
+            (&cells[..leading], Reverse(self.events(row)), row.own.events, depths.get(row.number), cells)
         });
         rows
     }

@@ -50,7 +50,11 @@ pub fn write(text: &mut Text, table: Table, options: &Options) {
     if !options.quiet {
         let (name, kind) =
             (printable(table.event.as_bytes()), if table.is_exact { "exact" } else { "approx." });
-        writeln!(text, "# Samples: {} of event '{name}'", rounded(total.samples));
+        writeln!(
+            text,
+            "# Samples: {} of event '{name}'",
+            rounded(table.branch_stacks.unwrap_or(total.samples))
+        );
         writeln!(text, "# Event count ({kind}): {}\n#", total.events);
         line(text, &|column| column.title.into(), true);
         if options.field_separator.is_none() {

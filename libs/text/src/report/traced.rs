@@ -1,9 +1,11 @@
 //! The tables of a trace: every instruction, and every call.
 
+use std::num::NonZeroU64;
+
 use rperf::Recording;
 use rperf::flow::{Address, Totals};
 use rperf::machine::{CpuMode, ImageId, Machine};
-use rperf::profile::{self, BranchCount, CallTree, CodeLocation, NamedThread};
+use rperf::profile::{self, BranchCount, CallTree, CodeLocation, Group, Grouping, NamedThread};
 use rustc_hash::FxHashMap;
 
 use super::graph::Stacks;
@@ -11,15 +13,17 @@ use super::location::{Frame, Function, Location};
 use super::options::{Options, SortKey};
 use super::table::{Origin, Rules, Table, Tables, Weight};
 
-/// Whether the library's sums tell all that the options ask. They know no times or CPUs, and their stacks have whole
-/// functions. Else the trace is stepped through, with a sample for each instruction.
-pub fn can_count(Rules { options, filter, .. }: Rules<'_>) -> bool {
-    let splits_functions =
-        options.shows_lines() || options.sorts_by(&[SortKey::Srcfile]) || filter.has_addresses();
-    let splits_threads = options.sorts_by(&[SortKey::Cpu, SortKey::Time])
-        || options.filter.time.is_some()
-        || !options.filter.cpu.is_empty();
-    !(splits_threads || (splits_functions && needs_stacks(options)))
+const CALLS: &str = "calls";
+
+/// Whether the library's sums tell all that the options ask. Those with stacks have whole functions, and no times or
+/// CPUs. Else the trace is stepped through, with a sample for each instruction.
+pub fn can_count(rules: Rules<'_>) -> bool {
+    let is_finer = splits_functions(rules) || rules.options.sorts_by(&[SortKey::Cpu, SortKey::Time]);
+    !(is_finer && needs_stacks(rules.options))
+}
+
+fn splits_functions(Rules { options, filter, .. }: Rules<'_>) -> bool {
+    options.shows_lines() || options.sorts_by(&[SortKey::Srcfile]) || filter.has_addresses()
 }
 
 pub fn needs_stacks(options: &Options) -> bool {
@@ -29,7 +33,7 @@ pub fn needs_stacks(options: &Options) -> bool {
 /// The two, still empty.
 pub fn tables(options: &Options) -> [Table; 2] {
     let instructions = Table::new("instructions", true, options.children == Some(true), options.graph(false));
-    [instructions, Table::new("calls", true, false, None)]
+    [instructions, Table::new(CALLS, true, false, None)]
 }
 
 /// Adds the two to `tables`.
@@ -42,20 +46,31 @@ pub fn profile(
     let (Rules { machine, options, .. }, indices) = (rules, tables.join(self::tables(rules.options)));
     let [instructions, calls] =
         tables.0.get_disjoint_mut([indices[0], indices[1]]).expect("they are two tables");
-    let needs_ids = options.sorts_by(&[SortKey::Pid, SortKey::Tgid])
-        || !options.filter.pid.is_empty()
-        || !options.filter.tid.is_empty();
-    let (by_thread, totals) =
-        if needs_ids { recording.counts_by_thread(pass)? } else { recording.counts_by_name(pass)? };
-    for (runner, counts) in by_thread {
-        let add = |table: &mut Table, CodeLocation { map, address }, count| {
-            let frame = Frame {
-                map: Some(map),
-                address,
-                is_caller: false,
-                mode: mode(machine, Some(machine.map(map).image)),
+    let (mut pass, mut grouping) = (pass.clone(), Grouping::default());
+    rules.narrow(&mut pass.filter);
+    (grouping.names, grouping.threads) = (true, options.tells_threads_apart());
+    grouping.cpus = options.sorts_by(&[SortKey::Cpu]);
+    grouping.time_quantum = options
+        .sorts_by(&[SortKey::Time])
+        .then(|| NonZeroU64::new(options.time_quantum).unwrap_or(NonZeroU64::MIN));
+    let ((groups, totals), is_by_function) =
+        (recording.counts_by(&pass, grouping)?, !splits_functions(rules));
+    for (Group { runner, cpu, time, .. }, counts) in groups {
+        let (origin, mut known) = (Origin { cpu, time, ..origin(&runner) }, FxHashMap::default());
+        let mut add = |table: &mut Table, CodeLocation { map, address }, count| {
+            let is_calls = table.event == CALLS;
+            let mut look_up = || {
+                let mode = mode(machine, Some(machine.map(map).image));
+                let frame = Frame { map: Some(map), address, is_caller: false, is_loop: false, mode };
+                table.row(rules, comm(&runner), origin, &Location::at(rules, frame, false))
             };
-            let row = table.row(rules, comm(&runner), origin(&runner), &Location::at(rules, frame, false));
+            let row = match is_by_function {
+                true => {
+                    let symbol = options.needs_symbols(false).then(|| machine.symbol(map, address)).flatten();
+                    *known.entry((is_calls, map, symbol.map(|symbol| symbol.start))).or_insert_with(look_up)
+                }
+                false => look_up(),
+            };
             table.add_own(row, Weight::exactly(count));
         };
         for instruction in counts.instructions.iter().filter(|_| !needs_stacks(options)) {
@@ -70,7 +85,7 @@ pub fn profile(
         }
     }
     if needs_stacks(options) {
-        add_tree(instructions, rules, &recording.call_tree(pass, false)?.0);
+        add_tree(instructions, rules, &recording.call_tree(&pass, false)?.0);
     }
     Ok(totals)
 }
@@ -162,6 +177,7 @@ fn whole(machine: &Machine, function: &profile::Function<'_>) -> Location {
             is_inlined: false,
             start,
         }),
+        is_loop: false,
         line: String::new(),
         source_file: String::new(),
     }

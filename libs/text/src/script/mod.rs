@@ -120,18 +120,21 @@ impl<'a> Script<'a> {
     pub fn write(self, out: impl Write + Send) -> Result<Outcome, Error> {
         let (printer @ Printer { options, .. }, mut flaws) = (&self.printer, Flaws::default());
         let mut writer = PageWriter::new(out, printer);
-        if !options.graph_functions.is_empty() || options.switch_on.is_some() || options.switch_off.is_some()
-        {
-            return self.in_order(None, &mut writer, |_, _| None);
-        }
-        let totals = printer.recording.render(&self.pass, printer, |mut page| {
+        let deliver = |mut page: Page| {
             writer.write(&mut page)?;
             flaws.append(&mut page.flaws);
             if let Ok(mut pages) = printer.spare_pages.lock() {
                 pages.push(page);
             }
-            Ok::<_, Error>(())
-        })?;
+            Ok(())
+        };
+        let is_gated = !options.graph_functions.is_empty()
+            || options.switch_on.is_some()
+            || options.switch_off.is_some();
+        let totals = match is_gated {
+            true => in_order::gated(printer, &self.pass, deliver),
+            false => printer.recording.render(&self.pass, printer, deliver),
+        }?;
         writer.flush()?;
         Ok(flaws.outcome(totals))
     }
@@ -140,7 +143,7 @@ impl<'a> Script<'a> {
     /// output, between those that it prints itself.
     pub fn print_filtered(self, filter: &Path, arguments: &[OsString]) -> Result<Outcome, Error> {
         let mut writer = PageWriter::new(CStdout::open(), &self.printer);
-        self.in_order(Some(Dlfilter::load(filter, arguments, &self.printer)?), &mut writer, |_, _| None)
+        self.one_by_one(Some(Dlfilter::load(filter, arguments, &self.printer)?), &mut writer, |_, _| None)
     }
 
     /// Prints the samples of each of the [events](Self::events) to its own output, and all other lines to `out`.
@@ -148,7 +151,7 @@ impl<'a> Script<'a> {
     pub fn write_each(self, outs: Vec<impl Write>, out: impl Write) -> Result<(Outcome, Vec<u64>), Error> {
         let mut counts = vec![0; outs.len()];
         let mut writers: Vec<_> = outs.into_iter().map(|out| PageWriter::new(out, &self.printer)).collect();
-        let outcome = self.in_order(None, &mut PageWriter::new(out, &self.printer), |event, page| {
+        let outcome = self.one_by_one(None, &mut PageWriter::new(out, &self.printer), |event, page| {
             *counts.get_mut(event)? += u64::from(!page.text.is_empty());
             Some(writers[event].write(page))
         })?;
@@ -157,7 +160,7 @@ impl<'a> Script<'a> {
     }
 
     /// `divert` may write the page of a sample elsewhere.
-    fn in_order(
+    fn one_by_one(
         &self,
         filter: Option<Dlfilter<'_>>,
         writer: &mut PageWriter<'_, impl Write>,
@@ -169,9 +172,9 @@ impl<'a> Script<'a> {
         };
         let totals = match filter {
             Some(filter) => filter.run(self.pass.clone(), |pass, filter| {
-                in_order::run(&self.printer, pass, Some(filter), &mut page, deliver)
+                in_order::one_by_one(&self.printer, pass, Some(filter), &mut page, deliver)
             }),
-            None => in_order::run(&self.printer, &self.pass, None, &mut page, deliver),
+            None => in_order::one_by_one(&self.printer, &self.pass, None, &mut page, deliver),
         }?;
         writer.flush()?;
         let mut outcome = page.flaws.outcome(totals);

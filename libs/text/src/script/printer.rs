@@ -84,13 +84,18 @@ impl<'a> Renderer for Printer<'a> {
     }
 
     fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
-        let mut page = self.spare_pages.lock().ok().and_then(|mut pages| pages.pop()).unwrap_or_default();
+        let mut page = self.page();
         batch.for_each(|item| self.item(&mut page, scratch, item));
         page
     }
 }
 
 impl Printer<'_> {
+    /// An empty one.
+    pub fn page(&self) -> Page {
+        self.spare_pages.lock().ok().and_then(|mut pages| pages.pop()).unwrap_or_default()
+    }
+
     #[inline]
     pub fn item(&self, page: &mut Page, scratch: &mut Scratch<'_>, item: Item<'_>) {
         match item {

@@ -41,6 +41,13 @@ fn inlined_functions_come_before_the_one_that_holds_them() {
     ];
     assert_eq!(frames(""), expected);
     assert_eq!(frames("--no-inline"), expected[2..]);
+    for (option, chain) in [("--inline", "deep::inner(int) (inlined);middle (inlined);"), ("--no-inline", "")]
+    {
+        let arguments =
+            format!("report --no-itrace --symfs root --image outer -q --no-children -g folded {option}");
+        let text = printed(&mut command_in(folder.path(), &arguments));
+        assert_eq!(text.lines().nth(1).unwrap(), format!("100.00% {chain}outer;main"));
+    }
 
     let late = build("[events]\n1500 sample 0x500040\n[intel-pt]\npsb; tsc 1000; psbend");
     fs::copy(folder.path().join("outer"), late.path().join("outer")).unwrap();

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{assert_holds, demo, fixtures, printed, run};
+use crate::{assert_holds, demo, fixtures, run};
 
 #[test]
 fn each_option_works_or_is_refused_as_the_table_says() {
@@ -31,8 +31,7 @@ fn each_option_works_or_is_refused_as_the_table_says() {
 }
 
 #[test]
-fn script_dumps_and_names_what_it_read() {
-    assert_eq!(printed(&mut demo("script -D --no-itrace")), printed(&mut demo("dump")));
+fn script_names_what_it_read() {
     assert_holds(
         &run(&mut demo("script -v --symfs root")).stderr,
         &["read perf.data\n", "read root/bin/app\n"],

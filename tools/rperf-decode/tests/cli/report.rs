@@ -49,6 +49,8 @@ fn rows(folder: &TempDir, options: &str) -> Vec<String> {
 #[test]
 fn samples_are_weighed_by_their_periods() {
     let expected = [
+        "# To display the perf.data header info, please use --header/--header-only options.",
+        "#",
         "#",
         "# Total Lost Samples: 0",
         "#",
@@ -175,23 +177,22 @@ fn what_cannot_be_reported_is_said() {
     }
 }
 
-/// Sorting by time makes a sample of each instruction, where the library's sums are used otherwise.
+/// Children by time or CPU take a sample of each instruction, where the library's sums are used otherwise.
 #[test]
 fn both_ways_of_counting_a_trace_agree() {
     for fixture in ["intel-pt-threads", "etm4-dlopen", "intel-bts-worker"] {
         let folder = fixtures().join("recorded").join(fixture);
         let counted = |more: &str| {
-            let text = printed(&mut command_in(
-                &folder,
-                &format!("report -i . -q -n -t | --sort tid,dso,sym{more}"),
-            ));
-            let mut rows: Vec<_> =
-                text.lines().map(|row| row.split('|').take(5).collect::<Vec<_>>().join("|")).collect();
+            let line =
+                format!("report -i . -q -n -t | --time-quantum 100000s --sort time,cpu,tid,dso,sym {more}");
+            let text = printed(&mut command_in(&folder, &line));
+            let own = |row: &str| row.rsplit('|').take(6).map(str::to_owned).collect::<Vec<_>>();
+            let mut rows: Vec<_> = text.lines().map(own).filter(|row| row.last().unwrap() != "0").collect();
             rows.sort();
             rows
         };
         assert!(counted("").len() > 8);
-        assert_eq!(counted(",time --time-quantum 100000s"), counted(""), "{fixture}");
+        assert_eq!(counted("--children"), counted(""), "{fixture}");
     }
 }
 
@@ -227,6 +228,24 @@ fn branch_stacks_give_branches_and_the_cycles_between_them() {
     assert_eq!(
         rows(&folder, "--total-cycles"),
         ["75.00% 30 30 [walk+0 -> walk+8] app", "25.00% 10 10 [walk+2 -> walk+8] app"]
+    );
+}
+
+#[test]
+fn branches_are_the_default_and_their_samples_are_counted_as_in_perf() {
+    let folder = branch_stack(BranchSampleType::ANY);
+    let all = lines(&folder, "report");
+    assert_eq!(all[5..7], ["# Samples: 1 of event 'cpu-clock'", "# Event count (approx.): 3"]);
+    assert_eq!(rows(&folder, "")[0], "33.33% app app [.] main [.] walk 7");
+    assert_eq!(rows(&folder, "--no-branch-stack"), ["100.00% app app [.] walk"]);
+    assert_eq!(rows(&folder, "--sort sym"), ["100.00% [.] walk"]);
+}
+
+#[test]
+fn a_history_has_each_loop_once() {
+    assert_eq!(
+        rows(&branch_stack(BranchSampleType::ANY), "--branch-history -g folded,address")[1],
+        "100.00% walk +2;walk +8 (loop);walk +0;main +4"
     );
 }
 

@@ -4,7 +4,8 @@ use std::fs;
 use std::io::Cursor;
 
 use rperf_perf_data::{
-    Attr, Body, ByteOrder, Comm, Event, Features, Header, Misc, Mmap, Sample, SampleId, SampleType, Writer,
+    Attr, Body, ByteOrder, Comm, Event, Feature, Features, Header, Misc, Mmap, Sample, SampleId, SampleType,
+    Writer,
 };
 use rperf_test_elf::Binary;
 use tempfile::TempDir;
@@ -25,7 +26,9 @@ impl Sampled {
     pub fn new(architecture: &str, mut attr: Attr) -> Self {
         attr.kind = Attr::SOFTWARE;
         attr.sample_type |= SampleType::IP | SampleType::TID | SampleType::PERIOD;
+        let has_branches = attr.sample_type.contains(SampleType::BRANCH_STACK);
         let header = Header {
+            raw_features: has_branches.then(|| (Feature::BRANCH_STACK, Vec::new())).into_iter().collect(),
             byte_order: if architecture == "s390x" { ByteOrder::Big } else { ByteOrder::Little },
             events: vec![Event { name: "cpu-clock".into(), attr, ids: vec![1] }],
             features: Features {

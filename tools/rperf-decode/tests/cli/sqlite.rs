@@ -4,7 +4,7 @@ use rusqlite::Connection;
 use rusqlite::types::Value;
 use tempfile::TempDir;
 
-use crate::{assert_holds, build, command_in, printed, run};
+use crate::{assert_holds, build, command_in, fixtures, printed, run};
 
 /// `main` runs 3 instructions, each call of `it's` 3, and each of `leaf` 2.
 fn exported(arguments: &str) -> (TempDir, Connection) {
@@ -29,7 +29,7 @@ fn exported(arguments: &str) -> (TempDir, Connection) {
     (folder, database)
 }
 
-fn rows(database: &Connection, query: &str) -> Vec<String> {
+pub fn rows(database: &Connection, query: &str) -> Vec<String> {
     let mut query = database.prepare(query).unwrap();
     let columns = query.column_count();
     let text = |value| match value {
@@ -66,6 +66,81 @@ fn calls_have_their_paths_and_instructions() {
     assert_eq!(rows(&database, "SELECT comm FROM comms WHERE has_calls"), ["app"]);
     for view in rows(&database, "SELECT name FROM sqlite_master WHERE type = 'view'") {
         assert!(!rows(&database, &format!("SELECT * FROM {view}")).is_empty(), "{view}");
+    }
+}
+
+/// The ids and the counts of branches are those that perf 7.3 gives its script.
+#[test]
+fn calls_have_their_branch_samples_and_cycles() {
+    let (_folder, database) = exported("export --format sqlite --itrace=b -o calls.db");
+    let query =
+        "SELECT symbol, call_id, return_id, branch_count FROM calls_view WHERE parent_id > 0 ORDER BY id";
+    assert_eq!(rows(&database, query), ["it's|2|5|3", "leaf|3|4|1", "it's|6|9|3", "leaf|7|8|1"]);
+    // The clock runs at 2 GHz.
+    let query = "SELECT elapsed_time, cyc_count FROM calls_view WHERE symbol = 'main'";
+    assert_eq!(rows(&database, query), ["4000|8000"]);
+}
+
+#[test]
+fn the_idle_thread_and_interrupts_have_their_own_samples() {
+    let folder = build(
+        "[recording]
+         kernel
+         [image /kernel at=0xffffffff81000000 kernel]
+         idle:    call sleep
+         .back:   nop
+         poll:    nop; call sleep
+         .back:   nop
+         sleep:   ret
+         handler: iret
+         [intel-pt cpu=0 thread=0]
+         psb; tsc 1000; psbend; mode.exec 64; pge idle; fup sleep; tip handler; tsc 3000; tip sleep; tnt T; fup poll; pgd
+         [intel-pt cpu=1 thread=0]
+         psb; tsc 2000; psbend; mode.exec 64; pge poll; tsc 4000; tnt T; fup sleep; pgd",
+    );
+    printed(&mut command_in(
+        folder.path(),
+        "export --symfs root --vmlinux root/kernel --format sqlite -o calls.db",
+    ));
+    let query = "SELECT c.symbol, a.cpu, a.branch_type_name, b.cpu, b.branch_type_name, branch_count FROM calls_view c
+        JOIN samples_view a ON a.id = call_id JOIN samples_view b ON b.id = return_id WHERE parent_id > 0 ORDER BY call_id";
+    assert_eq!(
+        rows(&Connection::open(folder.path().join("calls.db")).unwrap(), query),
+        [
+            "sleep|0|call|0|return|3",
+            "handler|0|hardware interrupt|0|return from interrupt|1",
+            "sleep|1|call|1|return|1"
+        ]
+    );
+}
+
+#[test]
+fn the_calls_of_real_runs_are_those_of_latency_and_lie_between_their_samples() {
+    for fixture in ["intel-pt-threads", "intel-pt-signals", "etm4-processes", "intel-bts-worker"] {
+        let (recording, folder) = (fixtures().join("recorded").join(fixture), TempDir::new().unwrap());
+        let text = |command| printed(command_in(folder.path(), command).arg("-i").arg(&recording));
+        text("export --format sqlite -o calls.db");
+        let database = Connection::open(folder.path().join("calls.db")).unwrap();
+        let latency: serde_json::Value = serde_json::from_str(&text("latency --json")).unwrap();
+        let mut counts = std::collections::BTreeMap::<_, u64>::new();
+        for function in latency["functions"].as_array().unwrap() {
+            let calls = ["calls", "cut_calls"].map(|key| function[key].as_u64().unwrap());
+            *counts.entry(function["name"].as_str().unwrap()).or_default() += calls[0] + calls[1];
+        }
+        assert_eq!(
+            rows(&database, "SELECT symbol, count(*) FROM calls_view WHERE id > 0 GROUP BY 1 ORDER BY 1"),
+            counts.iter().map(|(name, count)| format!("{name}|{count}")).collect::<Vec<_>>(),
+            "{fixture}"
+        );
+        let query = "WITH branches AS MATERIALIZED (
+                SELECT id, thread_id, symbol_id, to_symbol_id, to_sym_offset,
+                    row_number() OVER (PARTITION BY thread_id ORDER BY id) AS number
+                FROM samples WHERE evsel_id = (SELECT id FROM selected_events WHERE name LIKE 'branches%'))
+            SELECT count(*) > 20, sum(a.to_symbol_id IS NOT c.symbol_id OR a.to_sym_offset > 0 OR a.thread_id != c.thread_id
+                OR b.symbol_id IS NOT c.symbol_id OR b.number - a.number != branch_count)
+            FROM calls_view c LEFT JOIN branches a ON a.id = call_id LEFT JOIN branches b ON b.id = return_id
+            WHERE c.id > 0 AND c.flags = ''";
+        assert_eq!(rows(&database, query), ["1|0"], "{fixture}");
     }
 }
 

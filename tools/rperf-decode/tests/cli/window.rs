@@ -43,6 +43,23 @@ fn every_command_keeps_the_same_window() {
             |command| printed(&mut command_in(folder.path(), &format!("{command} --symfs root {window}")));
         assert_eq!(text("script --itrace=i1i -F ip").lines().count(), count, "{window}");
         assert_eq!(text("export --format folded"), stacks, "{window}");
+        // Its percentages are of all threads, but its rows are not.
+        let report = text("report -q -n -t , --sort tid");
+        let rows = report.lines().take_while(|row| !row.is_empty());
+        assert_eq!(
+            rows.map(|row| row.split(',').nth(1).unwrap().parse::<usize>().unwrap()).sum::<usize>(),
+            count
+        );
+        text("export --format sqlite --itrace=i1i -o window.db");
+        let database = rusqlite::Connection::open(folder.path().join("window.db")).unwrap();
+        for query in ["count(*) FROM samples WHERE id > 0", "sum(insn_count) FROM calls WHERE parent_id = 0"]
+        {
+            assert_eq!(
+                crate::sqlite::rows(&database, &format!("SELECT {query}")),
+                [count.to_string()],
+                "{window}"
+            );
+        }
         let json = |command| json_of(&folder, &format!("{command} {window}"));
         assert_eq!(json("stats")["instructions"], count, "{window}");
         let threads = json("tail")["threads"].as_array().unwrap().clone();

@@ -114,8 +114,9 @@ impl Recording {
         self.render_batches(
             options,
             plan.as_ref(),
+            |_| (),
             &new,
-            &|own: &mut S, batch: &Batch<'_>| render(own, &batch.replay),
+            &|own: &mut S, batch: &Batch<'_>, ()| render(own, &batch.replay),
             deliver,
         )
     }

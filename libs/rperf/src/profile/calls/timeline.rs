@@ -22,6 +22,11 @@ impl TimelinePart<'_> {
         &self.replay.clock_rates
     }
 
+    /// The new tracks whose [owner](crate::profile::Owner) is a stream, each with the index of that.
+    pub fn stream_tracks(&self) -> &[(usize, usize)] {
+        &self.replay.stream_tracks
+    }
+
     /// Calls `visit` for each change. Those of one thread come in order.
     #[inline]
     pub fn for_each(&self, visit: impl FnMut(TimelineEvent)) {

@@ -10,8 +10,7 @@ use rustc_hash::FxHashMap;
 use super::fragments::{Fragment, Leftovers, Run};
 use super::locations::Maps;
 use super::tally::Tally;
-use super::{CodeLocation, Grouping};
-use crate::profile::thread::NamedThread;
+use super::{CodeLocation, Group};
 use crate::recording::{Recording, StepRun};
 use crate::synthesis::step_table::{HalfLine, Key, StepTable, Value};
 
@@ -45,7 +44,6 @@ impl Value for Entry {
 
 pub(super) struct Counter<'r> {
     pub recording: &'r Recording,
-    grouping: Grouping,
     graph: Option<Arc<Graph>>,
     maps: Maps,
     table: StepTable<Entry>,
@@ -55,7 +53,7 @@ pub(super) struct Counter<'r> {
     states: Vec<State>,
     state_numbers: FxHashMap<State, u32>,
     tallies: Vec<Tally>,
-    tally_numbers: FxHashMap<NamedThread<'r>, usize>,
+    tally_numbers: FxHashMap<Group<'r>, usize>,
     context: Context,
     tally: usize,
     run: Option<Run>,
@@ -65,10 +63,9 @@ pub(super) struct Counter<'r> {
 }
 
 impl<'r> Counter<'r> {
-    pub(super) fn new(recording: &'r Recording, grouping: Grouping) -> Self {
+    pub(super) fn new(recording: &'r Recording) -> Self {
         Self {
             recording,
-            grouping,
             graph: None,
             maps: Maps::default(),
             table: StepTable::default(),
@@ -87,12 +84,12 @@ impl<'r> Counter<'r> {
     }
 
     /// The tallies of all that ran anything.
-    pub(super) fn finish(mut self) -> Vec<(NamedThread<'r>, Tally)> {
+    pub(super) fn finish(mut self) -> Vec<(Group<'r>, Tally)> {
         self.empty_table();
         let all = self
             .tally_numbers
             .into_iter()
-            .map(move |(thread, number)| (thread, mem::take(&mut self.tallies[number])));
+            .map(move |(group, number)| (group, mem::take(&mut self.tallies[number])));
         all.filter(|(_, tally)| !tally.blocks.is_empty()).collect()
     }
 
@@ -217,7 +214,7 @@ impl<'r> Counter<'r> {
     }
 }
 
-impl Counter<'_> {
+impl<'r> Counter<'r> {
     /// The graph of the steps that follow.
     pub(super) fn use_graph(&mut self, graph: &Arc<Graph>) {
         if !self.graph.as_ref().is_some_and(|known| Arc::ptr_eq(known, graph)) {
@@ -227,10 +224,9 @@ impl Counter<'_> {
     }
 
     /// A time slice begins.
-    pub(super) fn start(&mut self, context: Context) {
-        let thread = self.grouping.of(self.recording, context);
+    pub(super) fn start(&mut self, context: Context, group: Group<'r>) {
         self.context = context;
-        self.tally = *self.tally_numbers.entry(thread).or_insert_with(|| {
+        self.tally = *self.tally_numbers.entry(group).or_insert_with(|| {
             self.tallies.push(Tally::default());
             self.tallies.len() - 1
         });

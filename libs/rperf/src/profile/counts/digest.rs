@@ -47,7 +47,7 @@ pub(crate) fn digest<W: Send, T: Send, R: Send, E: From<Error>>(
     let options = options.only_window();
     let result = Workers::run(options.jobs, |workers| -> Result<_, E> {
         let (mut paths, locals) = (
-            recording.paths(trace, &options, Some(Inheritance::Everything), workers),
+            recording.paths(trace, &options, Some(Inheritance::Nothing), workers),
             Arc::new(workers.local()),
         );
         let window = (workers.window() / trace.streams.len().max(1)).max(workers.window().clamp(1, 2));

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::CodeLocation;
 use super::tally::Tally;
-use super::time_slices::Owner;
-use crate::profile::thread::NamedThread;
+use super::{CodeLocation, Group};
+use crate::profile::thread::Owner;
 
 /// How many cut runs of a thread wait for it to come back. Only nested interrupts and signals leave more than one.
 const MOST_WAITING: usize = 16;
@@ -46,8 +45,8 @@ pub(super) struct Leftovers {
 
 #[derive(Default)]
 pub(super) struct Joiner<'r> {
-    waiting: BTreeMap<Owner, Vec<(NamedThread<'r>, Fragment)>>,
-    tallies: BTreeMap<NamedThread<'r>, Tally>,
+    waiting: BTreeMap<Owner, Vec<(Group<'r>, Fragment)>>,
+    tallies: BTreeMap<Group<'r>, Tally>,
 }
 
 impl<'r> Joiner<'r> {
@@ -55,12 +54,11 @@ impl<'r> Joiner<'r> {
     pub(super) fn join(
         &mut self,
         owner: Owner,
-        thread: NamedThread<'r>,
+        group: Group<'r>,
         Leftovers { fragments, is_lost }: Leftovers,
     ) {
         let waiting = self.waiting.entry(owner).or_default();
-        let mut count =
-            |(thread, Fragment { run, .. })| run.count(self.tallies.entry(thread).or_default(), 1);
+        let mut count = |(group, Fragment { run, .. })| run.count(self.tallies.entry(group).or_default(), 1);
         for Fragment { mut run, next } in fragments {
             let is_before = |(_, earlier): &(_, Fragment)| run.is_loose && earlier.next == Some(run.first);
             if let Some(index) = waiting.iter().rposition(is_before) {
@@ -69,22 +67,22 @@ impl<'r> Joiner<'r> {
                 run = Run { last: run.last.or(earlier.last), ..earlier };
             }
             if next.is_none() {
-                count((thread, Fragment { run, next }));
+                count((group, Fragment { run, next }));
                 continue;
             }
             if waiting.len() == MOST_WAITING {
                 count(waiting.remove(0));
             }
-            waiting.push((thread, Fragment { run, next }));
+            waiting.push((group, Fragment { run, next }));
         }
         if is_lost {
             waiting.drain(..).for_each(count);
         }
     }
 
-    pub(super) fn finish(mut self) -> BTreeMap<NamedThread<'r>, Tally> {
-        for (thread, fragment) in self.waiting.into_values().flatten() {
-            fragment.run.count(self.tallies.entry(thread).or_default(), 1);
+    pub(super) fn finish(mut self) -> BTreeMap<Group<'r>, Tally> {
+        for (group, fragment) in self.waiting.into_values().flatten() {
+            fragment.run.count(self.tallies.entry(group).or_default(), 1);
         }
         self.tallies
     }

@@ -5,6 +5,7 @@
 mod counter;
 mod digest;
 mod fragments;
+mod grouping;
 mod locations;
 mod sampled;
 mod tally;
@@ -12,37 +13,18 @@ mod time_slices;
 
 use std::collections::BTreeMap;
 
-use rperf_flow::{Context, Totals};
+use rperf_flow::Totals;
 
 use self::counter::Counter;
 use self::digest::digest;
 use self::fragments::Joiner;
+pub use self::grouping::{Group, Grouping};
 pub use self::locations::CodeLocation;
 pub use self::sampled::has_branch_profile;
 pub use self::tally::{BranchCount, Counts, InstructionCount, RangeCount};
-use self::time_slices::Owner;
-use super::thread::NamedThread;
 use crate::error::Error;
 use crate::recording::Recording;
 use crate::request::Options;
-
-/// Whose counts are kept apart.
-#[derive(Clone, Copy)]
-enum Grouping {
-    All,
-    Name,
-    Thread,
-}
-
-impl Grouping {
-    fn of(self, recording: &Recording, context: Context) -> NamedThread<'_> {
-        match self {
-            Self::All => NamedThread::default(),
-            Self::Name => NamedThread { thread: None, ..NamedThread::of(recording, context) },
-            Self::Thread => NamedThread::of(recording, context),
-        }
-    }
-}
 
 impl Recording {
     /// How often each instruction, taken branch and straight run of the trace ran.
@@ -50,30 +32,8 @@ impl Recording {
     /// # Errors
     /// As for [`Self::totals`].
     pub fn counts(&self, options: &Options) -> Result<(Counts, Totals), Error> {
-        let (mut all, totals) = self.count_by(options, Grouping::All)?;
+        let (mut all, totals) = self.counts_by(options, Grouping::default())?;
         Ok((all.pop_first().unwrap_or_default().1, totals))
-    }
-
-    /// Like [`Self::counts`], for each thread and each of its names.
-    ///
-    /// # Errors
-    /// As for [`Self::totals`].
-    pub fn counts_by_thread(
-        &self,
-        options: &Options,
-    ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
-        self.count_by(options, Grouping::Thread)
-    }
-
-    /// Like [`Self::counts`], for each name of a thread. Many short processes then cost no more than one.
-    ///
-    /// # Errors
-    /// As for [`Self::totals`].
-    pub fn counts_by_name(
-        &self,
-        options: &Options,
-    ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
-        self.count_by(options, Grouping::Name)
     }
 
     /// Like [`Self::totals`], with only the instructions and branches that the filter keeps.
@@ -89,32 +49,33 @@ impl Recording {
         Ok(Totals { instructions: instructions.iter().map(|it| it.count).sum(), taken_branches, ..totals })
     }
 
-    fn count_by(
+    /// Like [`Self::counts`], for each group that ran anything.
+    ///
+    /// # Errors
+    /// As for [`Self::totals_in_window`].
+    pub fn counts_by(
         &self,
         options: &Options,
         grouping: Grouping,
-    ) -> Result<(BTreeMap<NamedThread<'_>, Counts>, Totals), Error> {
+    ) -> Result<(BTreeMap<Group<'_>, Counts>, Totals), Error> {
         self.check_times(&options.filter)?;
         let mut joiner = Joiner::default();
-        let join = |stream, _, (context, leftovers)| {
-            let thread = grouping.of(self, context);
-            joiner.join(Owner::of(self, context, stream), thread, leftovers);
+        let join = |_, _, (owner, group, leftovers)| {
+            joiner.join(owner, group, leftovers);
             Ok::<_, Error>(())
         };
         let (tallies, totals) = digest(
             self,
             options,
-            &|| Counter::new(self, grouping),
-            &|counter: &mut Counter<'_>, stream, path| {
-                time_slices::read(counter, &options.filter, stream, path)
-            },
+            &|| Counter::new(self),
+            &|counter, stream, path| time_slices::read(counter, &options.filter, grouping, stream, path),
             &Counter::finish,
             join,
         )?;
         let mut all = joiner.finish();
-        for (thread, tally) in tallies.into_iter().flatten() {
-            all.entry(thread).or_default().add(tally);
+        for (group, tally) in tallies.into_iter().flatten() {
+            all.entry(group).or_default().add(tally);
         }
-        Ok((all.into_iter().map(|(thread, tally)| (thread, tally.finish())).collect(), totals))
+        Ok((all.into_iter().map(|(group, tally)| (group, tally.finish())).collect(), totals))
     }
 }

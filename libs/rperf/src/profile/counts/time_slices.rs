@@ -4,28 +4,15 @@
 
 use std::ops::Range;
 
-use rperf_flow::{BranchFlags, Context, Event, ThreadId, Ticks, Timestamp};
+use rperf_flow::{BranchFlags, Context, Event, Ticks, Timestamp};
 
 use super::counter::Counter;
 use super::fragments::Leftovers;
+use super::{Group, Grouping};
+use crate::profile::thread::Owner;
 use crate::recording::{Recording, StepRun, Window};
 use crate::request::Filter;
-use crate::trace::{Clock, Path};
-
-/// Whose time slices follow on from one another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Owner {
-    Thread(ThreadId),
-    /// The idle thread, which runs on every CPU at once, or an unknown one, in the stream with this index.
-    Stream(usize),
-}
-
-impl Owner {
-    pub(super) fn of(recording: &Recording, context: Context, stream: usize) -> Self {
-        let thread = context.thread.filter(|&thread| recording.machine().thread_info(thread).tid() != 0);
-        thread.map_or(Self::Stream(stream), Self::Thread)
-    }
-}
+use crate::trace::{Clock, Path, Trace};
 
 /// Finds a time that lies within a time slice.
 #[derive(Default)]
@@ -53,66 +40,124 @@ impl Dating {
     }
 }
 
-/// Counts a path of a stream, as far as `filter` keeps it, and returns what is left of each time slice, with its place in time.
-pub(super) fn read(
-    counter: &mut Counter<'_>,
+/// What a worker cannot count, with its place in time.
+type Slices<'r> = Vec<(Ticks, (Owner, Group<'r>, Leftovers))>;
+
+/// The time slice at hand.
+struct Slice<'r> {
+    context: Context,
+    group: Group<'r>,
+    window: Option<Window>,
+    dating: Dating,
+}
+
+struct Reader<'a, 'r> {
+    counter: &'a mut Counter<'r>,
+    trace: &'r Trace,
+    filter: &'a Filter,
+    grouping: Grouping,
+    stream: usize,
+    slices: Slices<'r>,
+}
+
+impl<'r> Reader<'_, 'r> {
+    fn start(&mut self, context: Context) -> Slice<'r> {
+        let (recording, cpu) = (self.counter.recording, self.trace.streams[self.stream].cpu());
+        let window = (!self.filter.is_empty()).then(|| Window::of(recording, self.filter, cpu, context));
+        let group = self.grouping.of(recording, context, cpu);
+        self.counter.start(context, group);
+        Slice { context, group, window, dating: Dating::default() }
+    }
+
+    fn end(&mut self, &Slice { context, group, ref dating, .. }: &Slice<'r>, time: Ticks) {
+        let (recording, time) = (self.counter.recording, dating.inner.or(dating.first).unwrap_or(time));
+        let placed = |left| {
+            (order(recording, context, time), (Owner::of(recording, context, self.stream), group, left))
+        };
+        self.slices.extend(self.counter.end().map(placed));
+    }
+
+    /// The period that a time counts for, unless it is outside the window.
+    fn period_at(&self, slice: &Slice<'r>, time: Ticks) -> Option<u64> {
+        let time = self.trace.nanoseconds(time);
+        slice
+            .window
+            .as_ref()
+            .is_none_or(|window| window.contains(time))
+            .then(|| self.grouping.period_of(time))
+    }
+
+    /// Tells whether what runs at a time is counted, and lets it count for its period.
+    fn reach(&mut self, slice: &mut Slice<'r>, time: Ticks) -> bool {
+        let Some(period) = self.period_at(slice, time) else {
+            self.counter.leave_window();
+            return false;
+        };
+        if period != slice.group.time {
+            self.end(slice, time);
+            slice.group.time = period;
+            self.counter.start(slice.context, slice.group);
+        }
+        true
+    }
+
+    /// Counts steps that begin at `time`.
+    fn steps(&mut self, slice: &mut Slice<'r>, run: &StepRun<'_>, time: Ticks) {
+        let has_edges = !(self.filter.times.is_empty() && self.filter.spans.is_empty())
+            || self.grouping.time_quantum.is_some();
+        let (mut first, mut since, mut period) = (run.start, time, self.period_at(slice, time));
+        for timestamp in run.timestamps.iter().take_while(|_| has_edges) {
+            let (now, end) = (timestamp.clock.max(time), timestamp.steps as usize);
+            let next = self.period_at(slice, now);
+            if next != period {
+                if self.reach(slice, since) {
+                    self.counter.count_steps(&run.part(first..end));
+                }
+                (first, since, period) = (end, now, next);
+            }
+        }
+        if self.reach(slice, since) {
+            self.counter.count_steps(&run.part(first..run.steps.len()));
+        }
+    }
+}
+
+/// Counts a path of a stream, as far as `filter` keeps it, and returns what is left of each time slice.
+pub(super) fn read<'r>(
+    counter: &mut Counter<'r>,
     filter: &Filter,
+    grouping: Grouping,
     stream: usize,
     path: Path,
-) -> Vec<(Ticks, (Context, Leftovers))> {
+) -> Slices<'r> {
     let Some(start) = path.pieces.first().map(|piece| piece.start) else { return Vec::new() };
-    let (mut context, mut time, mut dating) = (start.context, start.time.max(start.clock), Dating::default());
-    let (recording, mut slices) = (counter.recording, Vec::new());
-    let mut end = |counter: &mut Counter<'_>, context, time| {
-        slices.extend(counter.end().map(|left| (order(recording, context, time), (context, left))));
-    };
+    let (recording, mut time) = (counter.recording, start.time.max(start.clock));
     let trace = recording.trace().expect("the path is of a trace");
-    let window_of = |context| {
-        (!filter.is_empty()).then(|| Window::of(recording, filter, trace.streams[stream].cpu(), context))
-    };
-    let mut window = window_of(context);
     counter.use_graph(&path.graph);
-    counter.start(context);
+    let mut reader = Reader { counter, trace, filter, grouping, stream, slices: Vec::new() };
+    let mut slice = reader.start(start.context);
     for (run, event) in
         path.pieces.iter().flat_map(|piece| StepRun::all(piece, &path.graph, recording.machine()))
     {
         let before = time;
-        time = dating.pass(time, run.start as u32..run.steps.len() as u32, run.timestamps);
-        let is_inside = |time| window.as_ref().is_none_or(|window| window.contains(trace.nanoseconds(time)));
-        let (mut first, mut counts) = (run.start, is_inside(before));
-        for timestamp in run.timestamps.iter().take_while(|_| window.is_some()) {
-            if is_inside(timestamp.clock.max(before)) != counts {
-                let steps = std::mem::replace(&mut first, timestamp.steps as usize)..first;
-                counts = !counts;
-                if !counts {
-                    counter.count_steps(&run.part(steps));
-                    counter.leave_window();
-                }
-            }
-        }
-        if counts {
-            counter.count_steps(&run.part(first..run.steps.len()));
-        }
+        time = slice.dating.pass(time, run.start as u32..run.steps.len() as u32, run.timestamps);
+        reader.steps(&mut slice, &run, before);
         let Some(event) = event else { continue };
         time = if event.kind == Event::Restart { event.time } else { time.max(event.time) };
-        if is_inside(time) {
-            counter.count_event(event)
-        } else {
-            counter.leave_window()
+        if reader.reach(&mut slice, time) {
+            reader.counter.count_event(event);
         }
         let next = match event.kind {
             Event::Context(next) => next,
-            Event::Branch(branch) if branch.flags.contains(BranchFlags::TRACE_END) => context,
-            Event::Gap { .. } | Event::Restart => context,
+            Event::Branch(branch) if branch.flags.contains(BranchFlags::TRACE_END) => slice.context,
+            Event::Gap { .. } | Event::Restart => slice.context,
             _ => continue,
         };
-        end(counter, context, dating.inner.or(dating.first).unwrap_or(time));
-        (context, dating) = (next, Dating::default());
-        window = window_of(context);
-        counter.start(context);
+        reader.end(&slice, time);
+        slice = reader.start(next);
     }
-    end(counter, context, dating.inner.or(dating.first).unwrap_or(time));
-    slices
+    reader.end(&slice, time);
+    reader.slices
 }
 
 fn order(recording: &Recording, context: Context, time: Ticks) -> Ticks {
