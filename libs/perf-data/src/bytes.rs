@@ -64,6 +64,7 @@ pub struct Words<'a> {
 }
 
 impl<'a> Words<'a> {
+    #[inline]
     pub(crate) fn native(bytes: &'a [u8]) -> Self {
         Self { words: bytes.as_chunks().0, order: ByteOrder::NATIVE }
     }
@@ -86,6 +87,13 @@ impl<'a> Words<'a> {
         self.words.get(index).map(|&word| u64::from_le_bytes(self.order.arrange(word)))
     }
 
+    /// The two 32-bit numbers in the word at `index`.
+    #[inline]
+    pub(crate) fn halves(&self, index: usize) -> Option<[i32; 2]> {
+        let &[a, b, c, d, e, f, g, h] = self.words.get(index)?;
+        Some([[a, b, c, d], [e, f, g, h]].map(|half| i32::from_le_bytes(self.order.arrange(half))))
+    }
+
     /// All words, in order.
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> + ExactSizeIterator + Clone + use<'a> {
@@ -104,6 +112,7 @@ impl<'a> Words<'a> {
 }
 
 impl<'a> From<&'a [u64]> for Words<'a> {
+    #[inline]
     fn from(words: &'a [u64]) -> Self {
         Self::native(words.as_bytes())
     }
@@ -183,6 +192,7 @@ impl<'a> Cursor<'a> {
         Ok(Words { words: self.bytes(count.saturating_mul(8))?.as_chunks().0, order: self.order })
     }
 
+    #[inline]
     pub(crate) fn remaining_words(self) -> Words<'a> {
         Words { words: self.rest.as_chunks().0, order: self.order }
     }

@@ -39,6 +39,7 @@ impl RecordType {
         self >= Self::ATTR
     }
 
+    #[inline]
     pub(crate) fn is_compressed(self) -> bool {
         matches!(self, Self::COMPRESSED | Self::COMPRESSED2)
     }

@@ -58,6 +58,8 @@ pub struct RecordError {
 /// What is wrong with a record or with a part of the header.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
 #[non_exhaustive]
+// With a smaller tag, each result that may hold one is copied in odd pieces, which slows all reading.
+#[repr(u64)]
 pub enum Damage {
     /// It reaches past the end of the data.
     #[error("it reaches past the end of the data")]

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Attr, AttrFlags, BranchSampleType, Damage, RecordType, SampleType, Words};
+use crate::record::layout::Layout;
+use crate::{Attr, AttrFlags, Damage, RecordType, SampleType, Words};
 
 /// Something that was counted, sampled or traced.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,28 +22,24 @@ pub struct Event {
 pub(crate) struct EventTable {
     pub events: Vec<Event>,
     by_id: FxHashMap<u64, usize>,
-    /// For each event, whether its branch stacks are followed by counters.
-    branch_counters: Vec<bool>,
+    /// One for each event.
+    pub layouts: Vec<Layout>,
 }
 
 impl EventTable {
     pub fn push(&mut self, attr: Attr, ids: Words<'_>) {
         self.by_id.extend(ids.iter().map(|id| (id, self.events.len())));
-        self.branch_counters.push(attr.branch_sample_type.contains(BranchSampleType::COUNTERS));
+        self.layouts.push(Layout::new(&attr));
         self.events.push(Event { name: String::new(), attr, ids: ids.iter().collect() });
     }
 
     /// If one member of a group asks for branch counters, the kernel writes them for all.
     pub fn join_group(&mut self, members: Range<usize>) {
-        if let Some(group) = self.branch_counters.get_mut(members)
-            && group.contains(&true)
+        if let Some(group) = self.layouts.get_mut(members)
+            && group.iter().any(|member| member.has_branch_counters)
         {
-            group.fill(true);
+            group.iter_mut().for_each(|member| member.has_branch_counters = true);
         }
-    }
-
-    pub fn has_branch_counters(&self, event: usize) -> bool {
-        self.branch_counters[event]
     }
 
     /// Whether records other than samples say where they come from. perf asks only the first event.
@@ -62,12 +59,17 @@ impl EventTable {
         }
     }
 
-    /// The event of a kernel record. All events keep the id at the same place, so the first one tells where.
-    #[inline]
+    /// The event of a kernel record.
+    #[inline(always)]
     pub fn owner(&self, kind: RecordType, body: Words<'_>) -> Result<usize, Damage> {
+        if self.events.len() == 1 { Ok(0) } else { self.owner_by_id(kind, body) }
+    }
+
+    /// All events keep the id at the same place, so the first one tells where.
+    fn owner_by_id(&self, kind: RecordType, body: Words<'_>) -> Result<usize, Damage> {
         let fields = self.events.first().ok_or(Damage::NoEvent)?.attr.sample_type;
         let is_sample = kind == RecordType::SAMPLE;
-        if self.events.len() == 1 || !(is_sample || self.sample_id_all()) {
+        if !(is_sample || self.sample_id_all()) {
             return Ok(0);
         }
         let words_between = if fields.contains(SampleType::IDENTIFIER) {
@@ -88,7 +90,7 @@ impl EventTable {
 impl SampleType {
     /// How many of these one-word fields are present.
     #[inline]
-    pub(crate) fn words_for(self, fields: Self) -> usize {
+    fn words_for(self, fields: Self) -> usize {
         (self & fields).bits().count_ones() as usize
     }
 }

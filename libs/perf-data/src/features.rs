@@ -99,7 +99,7 @@ impl Features {
                     let header = RecordHeader::parse(&mut fields)?;
                     let mut body = Cursor::new(fields.bytes(header.body_size()?)?, fields.order);
                     let machine_pid = if has_pids { body.i32()? } else { -1 };
-                    self.build_ids.push(FileBuildId::parse_after_pid(machine_pid, header.misc, body)?);
+                    self.build_ids.push(FileBuildId::parse_after_pid(machine_pid, header.misc(), body)?);
                 }
             }
             Feature::HOSTNAME => self.hostname = Some(fields.string()?),

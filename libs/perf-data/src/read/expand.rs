@@ -43,7 +43,7 @@ pub(super) fn expand(
     let mut sweep = Sweep::default();
     let mut search =
         Frames::new(&source[..data.end], data.start, order).inspect(|&(at, _)| sweep.reach(source, at));
-    if !search.any(|(_, frame)| frame.is_ok_and(|frame| frame.header.kind.is_compressed())) {
+    if !search.any(|(_, frame)| frame.is_ok_and(|frame| frame.header.kind().is_compressed())) {
         return Ok(None);
     }
     let mut expander = Expander::new(&source[..data.start], source.len() as u64, order)?;
@@ -113,13 +113,13 @@ impl Expander {
 
     fn append_record(&mut self, at: usize, frame: &Frame<'_>) -> Result<(), Stop> {
         let mut body = frame.body(self.order);
-        match frame.header.kind {
+        match frame.header.kind() {
             RecordType::COMPRESSED => self.feed(body.rest)?,
             RecordType::COMPRESSED2 => {
                 self.feed(body.u64().and_then(|size| body.bytes(size)).map_err(Stop::Damaged)?)?
             }
-            _ if frame.payload_is_cut => self.cut_payload = Some(at),
-            _ => [frame.bytes, frame.payload].iter().try_for_each(|part| self.spool.write_all(part))?,
+            _ if frame.payload_is_cut() => self.cut_payload = Some(at),
+            _ => [frame.bytes(), frame.payload()].iter().try_for_each(|part| self.spool.write_all(part))?,
         }
         Ok(())
     }
@@ -148,7 +148,7 @@ impl Expander {
         let outcome = loop {
             match Frame::parse(&self.pending[whole..], self.order) {
                 // Only what comes from the kernel's ring buffers is compressed.
-                Ok(frame) if frame.header.kind.is_compressed() || frame.payload_is_cut => {
+                Ok(frame) if frame.header.kind().is_compressed() || frame.payload_is_cut() => {
                     break Err(Stop::Damaged(Damage::BadCompression));
                 }
                 Ok(frame) => whole += frame.len(),

@@ -62,8 +62,8 @@ impl Metadata {
 
     fn read_record(&mut self, at: usize, frame: &Frame<'_>, order: ByteOrder) -> Result<(), Damage> {
         let mut fields = frame.body(order);
-        let end = at + frame.bytes.len();
-        match frame.header.kind {
+        let end = at + frame.bytes().len();
+        match frame.header.kind() {
             RecordType::ATTR => {
                 let attr = fields.bytes(Attr::recorded_size(fields.rest, order)?)?;
                 self.table.push(Attr::parse(attr, order)?, fields.remaining_words());
@@ -78,10 +78,10 @@ impl Metadata {
                 }
             }
             RecordType::TRACING_DATA => {
-                self.add_section(Feature::TRACING_DATA, end..end + frame.payload.len())
+                self.add_section(Feature::TRACING_DATA, end..end + frame.payload().len())
             }
             RecordType::BUILD_ID => {
-                self.features.build_ids.push(FileBuildId::parse(frame.header.misc, fields)?)
+                self.features.build_ids.push(FileBuildId::parse(frame.header.misc(), fields)?)
             }
             RecordType::EVENT_UPDATE => {
                 let (update, id) = (fields.u64()?, fields.u64()?);

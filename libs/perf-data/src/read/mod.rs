@@ -49,6 +49,9 @@ pub struct PerfData {
 }
 
 impl PerfData {
+    /// How many records [`preload`](Self::preload) brings in.
+    pub const PRELOADED: usize = 64;
+
     /// Opens a file, or the file `data` in a folder, with the `data.N` files that `perf record --threads` puts
     /// beside it. The file is mapped, and must not change while it is open.
     /// What cannot be mapped, such as a named pipe, is read as by [`from_reader`](Self::from_reader).
@@ -194,22 +197,52 @@ impl PerfData {
 
     /// The records in the order in which perf handles them.
     pub fn ordered_records(&self) -> OrderedRecords<'_> {
+        self.in_order(self.records())
+    }
+
+    /// The same for some of its [records](Self::records), which come in file order, and end for good. They keep
+    /// their order if the FINISHED_ROUND records are among them, and the newest record of each round.
+    pub fn in_order<'a, I>(&'a self, records: I) -> OrderedRecords<'a, I>
+    where
+        I: Iterator<Item = Result<Record<'a>, RecordError>>,
+    {
         // If only samples have times, sorting them would move them past their mappings. perf then keeps
         // a file's order, but still sorts a pipe.
-        OrderedRecords::new(
-            self.records(),
-            self.format == Format::Pipe || self.metadata.table.sample_id_all(),
-        )
+        OrderedRecords::new(self, records, self.format == Format::Pipe || self.metadata.table.sample_id_all())
+    }
+
+    /// The records at offsets that mostly rise. The pages behind them are released, as by [`records`](Self::records).
+    pub fn records_at(
+        &self,
+        offsets: &[RecordOffset],
+    ) -> impl Iterator<Item = Result<Record<'_>, RecordError>> {
+        let mut sweep = Sweep::default();
+        let groups = offsets.chunks(Self::PRELOADED).inspect(|group| self.preload(group.iter().copied()));
+        groups.flatten().map(move |&offset| {
+            self.record_at(offset).inspect(|_| sweep.reach(&self.storage, offset.0 as usize))
+        })
+    }
+
+    /// Brings the starts of the next few records into the CPU's cache, which then waits for all of them at once.
+    #[inline]
+    pub fn preload(&self, offsets: impl Iterator<Item = RecordOffset>) {
+        let bytes: &[u8] = &self.storage;
+        let byte = |at: u64| bytes.get(at as usize).copied().unwrap_or(0);
+        let starts = offsets.take(Self::PRELOADED).map(|offset| offset.0);
+        std::hint::black_box(starts.fold(0, |all, at| all | byte(at) | byte(at.wrapping_add(63))));
     }
 
     /// The record whose [`offset`](Record::offset) this is.
-    #[inline]
+    #[inline(always)]
     pub fn record_at(&self, offset: RecordOffset) -> Result<Record<'_>, RecordError> {
-        let at = usize::try_from(offset.0).ok().filter(|at| self.data.contains(at)).ok_or(Damage::OutOfPlace);
-        let frame = at.and_then(|at| Frame::parse(&self.storage[at..self.data.end], self.order));
-        frame
-            .map(|frame| Record { file: self, offset, frame })
-            .map_err(|damage| RecordError { offset, damage })
+        let frame = match usize::try_from(offset.0) {
+            Ok(at) if self.data.contains(&at) => Frame::parse(&self.storage[at..self.data.end], self.order),
+            _ => Err(Damage::OutOfPlace),
+        };
+        match frame {
+            Ok(frame) => Ok(Record { file: self, offset, frame }),
+            Err(damage) => Err(RecordError { offset, damage }),
+        }
     }
 
     /// Drops the pages of this range from resident memory. What was lent stays valid, and is read again if used.

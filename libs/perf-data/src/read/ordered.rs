@@ -8,7 +8,7 @@
 use std::collections::VecDeque;
 use std::iter::FusedIterator;
 
-use crate::{Record, RecordError, RecordOffset, RecordType, Records};
+use crate::{PerfData, Record, RecordError, RecordOffset, RecordType, Records};
 
 /// The records of a recording in the order in which perf handles them, from
 /// [`PerfData::ordered_records`](crate::PerfData::ordered_records).
@@ -19,10 +19,10 @@ use crate::{Record, RecordError, RecordOffset, RecordType, Records};
 ///
 /// Each waiting record takes 16 bytes. In a recording without rounds, all records wait.
 #[derive(Clone)]
-pub struct OrderedRecords<'a> {
-    records: Records<'a>,
+pub struct OrderedRecords<'a, I = Records<'a>> {
+    file: &'a PerfData,
+    records: I,
     sorts: bool,
-    wanted: fn(RecordType) -> bool,
     waiting: VecDeque<(u64, RecordOffset)>,
     /// How many records at the front of `waiting` have been released.
     released: usize,
@@ -30,19 +30,19 @@ pub struct OrderedRecords<'a> {
     after_release: Option<Record<'a>>,
     /// They wait, so that a reader that stops at one has had all good records.
     errors: VecDeque<RecordError>,
-    /// The newest time that waits. Unwanted records count, so that leaving them out reorders nothing.
+    /// The newest time that waits.
     newest: Option<u64>,
     /// The newest time that the next round releases.
     horizon: u64,
 }
 
-impl<'a> OrderedRecords<'a> {
-    pub(super) fn new(records: Records<'a>, sorts: bool) -> Self {
+impl<'a, I: Iterator<Item = Result<Record<'a>, RecordError>>> OrderedRecords<'a, I> {
+    pub(super) fn new(file: &'a PerfData, records: I, sorts: bool) -> Self {
         let waiting = VecDeque::new();
         Self {
+            file,
             records,
             sorts,
-            wanted: |_| true,
             waiting,
             released: 0,
             after_release: None,
@@ -50,12 +50,6 @@ impl<'a> OrderedRecords<'a> {
             newest: None,
             horizon: 0,
         }
-    }
-
-    /// Leaves out the records of unwanted types, without holding or sorting them. The others keep their order.
-    #[must_use]
-    pub fn only(self, wanted: fn(RecordType) -> bool) -> Self {
-        Self { wanted, ..self }
     }
 
     fn release_up_to(&mut self, time: u64) {
@@ -71,49 +65,56 @@ impl<'a> OrderedRecords<'a> {
         self.horizon = newest;
     }
 
-    /// Returns the record if it is due at once.
-    fn admit(&mut self, record: Record<'a>) -> Option<Record<'a>> {
-        let wanted = (self.wanted)(record.kind());
-        if record.kind() == RecordType::FINISHED_ROUND {
-            self.finish_round();
-            self.after_release = wanted.then_some(record);
-            return None;
+    /// Reads on until waiting records are released, or up to one that is due at once.
+    fn read(&mut self) -> Option<Result<Record<'a>, RecordError>> {
+        if self.after_release.is_some() {
+            return self.after_release.take().map(Ok);
         }
-        let Some(time) = record.time().filter(|&time| self.sorts && time != 0 && time != u64::MAX) else {
-            return wanted.then_some(record);
-        };
-        self.newest = self.newest.max(Some(time));
-        if wanted {
-            self.waiting.push_back((time, record.offset()));
-        }
-        None
-    }
-}
-
-impl<'a> Iterator for OrderedRecords<'a> {
-    type Item = Result<Record<'a>, RecordError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
         loop {
-            if self.released > 0 {
-                self.released -= 1;
-                let (_, offset) = self.waiting.pop_front()?;
-                return Some(self.records.file.record_at(offset));
-            }
-            if self.after_release.is_some() {
-                return self.after_release.take().map(Ok);
-            }
             match self.records.next() {
-                Some(Ok(record)) => {
-                    if let Some(due) = self.admit(record) {
-                        return Some(Ok(due));
+                Some(Ok(record)) if record.kind() == RecordType::FINISHED_ROUND => {
+                    self.finish_round();
+                    if self.released == 0 {
+                        return Some(Ok(record));
                     }
+                    self.after_release = Some(record);
+                    return None;
+                }
+                Some(Ok(record)) => {
+                    let Some(time) =
+                        record.time().filter(|&time| self.sorts && time != 0 && time != u64::MAX)
+                    else {
+                        return Some(Ok(record));
+                    };
+                    self.newest = self.newest.max(Some(time));
+                    self.waiting.push_back((time, record.offset()));
                 }
                 Some(Err(error)) => self.errors.push_back(error),
                 None if self.waiting.is_empty() => return self.errors.pop_front().map(Err),
-                None => self.release_up_to(u64::MAX),
+                None => {
+                    self.release_up_to(u64::MAX);
+                    return None;
+                }
             }
         }
+    }
+}
+
+impl<'a, I: Iterator<Item = Result<Record<'a>, RecordError>>> Iterator for OrderedRecords<'a, I> {
+    type Item = I::Item;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.released == 0
+            && let Some(due) = self.read()
+        {
+            return Some(due);
+        }
+        self.released = self.released.checked_sub(1)?;
+        if (self.released + 1).is_multiple_of(PerfData::PRELOADED) {
+            self.file.preload(self.waiting.iter().map(|&(_, offset)| offset));
+        }
+        Some(self.file.record_at(self.waiting.pop_front()?.1))
     }
 }
 

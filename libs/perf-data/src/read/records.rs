@@ -20,13 +20,13 @@ pub struct Records<'a> {
 impl<'a> Iterator for Records<'a> {
     type Item = Result<Record<'a>, RecordError>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (at, frame) = self.frames.next()?;
         self.sweep.reach(&self.file.storage, at);
         let offset = RecordOffset(at as u64);
         let damage = match frame {
-            Ok(frame) if frame.header.kind.is_compressed() => Damage::UnannouncedCompression,
+            Ok(frame) if frame.header.kind().is_compressed() => Damage::UnannouncedCompression,
             Ok(frame) => return Some(Ok(Record { file: self.file, offset, frame })),
             Err(damage) => damage,
         };

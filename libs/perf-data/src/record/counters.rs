@@ -37,6 +37,7 @@ impl<'a> Counters<'a> {
     }
 
     /// The counters, the group's leader first.
+    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Counter> + use<'a> {
         let this = *self;
         let is_group = this.format.contains(ReadFormat::GROUP);

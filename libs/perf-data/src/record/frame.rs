@@ -7,37 +7,53 @@ pub(crate) const HEADER_SIZE: usize = 8;
 /// So many records of known types in a row are no accident.
 const CONVINCING_RUN: usize = 3;
 
+/// A type, flags and a size. They stay one word, as a CPU is slow to read a word that was written in parts.
 #[derive(Clone, Copy)]
-pub(crate) struct RecordHeader {
-    pub kind: RecordType,
-    pub misc: Misc,
-    pub size: u16,
-}
+pub(crate) struct RecordHeader(u64);
 
 impl RecordHeader {
-    #[inline]
+    #[inline(always)]
     pub fn parse(fields: &mut Cursor<'_>) -> Result<Self, Damage> {
-        Ok(Self { kind: RecordType(fields.u32()?), misc: Misc(fields.u16()?), size: fields.u16()? })
+        let word = fields.u64()?;
+        Ok(Self(match fields.order {
+            ByteOrder::Little => word,
+            ByteOrder::Big => word >> 32 | u64::from((word as u32).rotate_left(16)) << 32,
+        }))
+    }
+
+    #[inline(always)]
+    pub fn kind(self) -> RecordType {
+        RecordType(self.0 as u32)
+    }
+
+    #[inline(always)]
+    pub fn misc(self) -> Misc {
+        Misc((self.0 >> 32) as u16)
+    }
+
+    #[inline(always)]
+    fn size(self) -> u64 {
+        self.0 >> 48
     }
 
     /// The header at the start of `data`, if a record can have it.
-    #[inline]
+    #[inline(always)]
     fn checked(data: &[u8], order: ByteOrder) -> Result<Self, Damage> {
-        let header = Self::parse(&mut Cursor::new(data, order)).map_err(|_| Damage::CutShort)?;
+        let Ok(header) = Self::parse(&mut Cursor::new(data, order)) else { return Err(Damage::CutShort) };
         // The kernel aligns its records; some of perf's own are not aligned.
-        if !header.body_size()?.is_multiple_of(8) && !header.kind.is_user() {
-            return Err(Damage::BadSize(header.size.into()));
+        if !header.body_size()?.is_multiple_of(8) && !header.kind().is_user() {
+            return Err(Damage::BadSize(header.size()));
         }
-        match header.kind.0 {
+        match header.kind().0 {
             // With room for later types. The kernel counts from 1, perf from 64, and Android's simpleperf from 0x8000.
             1..0x100 | 0x8000..0x8100 => Ok(header),
             other => Err(Damage::BadType(other)),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn body_size(self) -> Result<u64, Damage> {
-        u64::from(self.size).checked_sub(HEADER_SIZE as u64).ok_or(Damage::BadSize(self.size.into()))
+        self.size().checked_sub(HEADER_SIZE as u64).ok_or(Damage::BadSize(self.size()))
     }
 }
 
@@ -45,36 +61,51 @@ impl RecordHeader {
 #[derive(Clone, Copy)]
 pub(crate) struct Frame<'a> {
     pub header: RecordHeader,
-    pub bytes: &'a [u8],
-    /// As much of the payload as there is.
-    pub payload: &'a [u8],
-    pub payload_is_cut: bool,
+    /// With as much of the payload as there is.
+    whole: &'a [u8],
+    /// How many bytes that lacks.
+    lacking: u64,
 }
 
 impl<'a> Frame<'a> {
     /// The record at the start of `data`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(data: &'a [u8], order: ByteOrder) -> Result<Self, Damage> {
         let header = RecordHeader::checked(data, order)?;
-        let (bytes, after) = data.split_at_checked(header.size.into()).ok_or(Damage::CutShort)?;
+        let Some(bytes) = data.get(..header.size() as usize) else { return Err(Damage::CutShort) };
         let mut body = Cursor::new(&bytes[HEADER_SIZE..], order);
-        let payload_size = match header.kind {
+        let payload_size = match header.kind() {
             RecordType::AUXTRACE => body.u64()?,
             RecordType::TRACING_DATA => body.u32()?.into(),
-            _ => 0,
+            _ => return Ok(Self { header, whole: bytes, lacking: 0 }),
         };
-        let payload = Cursor::new(after, order).bytes(payload_size);
-        Ok(Self { header, bytes, payload: payload.unwrap_or(after), payload_is_cut: payload.is_err() })
+        let present = payload_size.min((data.len() - bytes.len()) as u64);
+        Ok(Self { header, whole: &data[..bytes.len() + present as usize], lacking: payload_size - present })
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn bytes(&self) -> &'a [u8] {
+        &self.whole[..self.header.size() as usize]
+    }
+
+    #[inline(always)]
+    pub fn payload(&self) -> &'a [u8] {
+        &self.whole[self.header.size() as usize..]
+    }
+
+    #[inline(always)]
+    pub fn payload_is_cut(&self) -> bool {
+        self.lacking > 0
+    }
+
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.bytes.len() + self.payload.len()
+        self.whole.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn body(&self, order: ByteOrder) -> Cursor<'a> {
-        Cursor::new(&self.bytes[HEADER_SIZE..], order)
+        Cursor::new(&self.bytes()[HEADER_SIZE..], order)
     }
 }
 
@@ -103,7 +134,7 @@ impl<'a> Frames<'a> {
         if next.is_some() {
             return Err(Damage::BadSize(frame.len() as u64));
         }
-        self.cut_record = frame.payload_is_cut.then_some(start);
+        self.cut_record = frame.payload_is_cut().then_some(start);
         Ok(frame)
     }
 
@@ -112,7 +143,7 @@ impl<'a> Frames<'a> {
         (0..CONVINCING_RUN).all(|_| match Frame::parse(rest, self.order) {
             Ok(frame) => {
                 rest = &rest[frame.len()..];
-                frame.header.kind.name().is_some() && !frame.payload_is_cut
+                frame.header.kind().name().is_some() && !frame.payload_is_cut()
             }
             Err(_) => rest.is_empty(),
         })
@@ -122,7 +153,7 @@ impl<'a> Frames<'a> {
 impl<'a> Iterator for Frames<'a> {
     type Item = (usize, Result<Frame<'a>, Damage>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let at = self.at;
         if at >= self.data.len() {
@@ -130,7 +161,7 @@ impl<'a> Iterator for Frames<'a> {
         }
         let is_good = |rest: &[u8]| rest.is_empty() || RecordHeader::checked(rest, self.order).is_ok();
         match Frame::parse(&self.data[at..], self.order) {
-            Ok(frame) if !frame.payload_is_cut && is_good(&self.data[at + frame.len()..]) => {
+            Ok(frame) if !frame.payload_is_cut() && is_good(&self.data[at + frame.len()..]) => {
                 self.at += frame.len();
                 Some((at, Ok(frame)))
             }

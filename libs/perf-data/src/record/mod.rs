@@ -4,6 +4,7 @@ pub(crate) mod body;
 pub(crate) mod branch;
 pub(crate) mod counters;
 pub(crate) mod frame;
+pub(crate) mod layout;
 pub(crate) mod misc;
 mod parse;
 pub(crate) mod sample;
@@ -46,57 +47,72 @@ impl<'a> Record<'a> {
     /// Its type.
     #[inline]
     pub fn kind(&self) -> RecordType {
-        self.frame.header.kind
+        self.frame.header.kind()
     }
 
     /// Its CPU mode and flags.
     #[inline]
     pub fn misc(&self) -> Misc {
-        self.frame.header.misc
+        self.frame.header.misc()
     }
 
     /// Its bytes as recorded, with the header and without the payload.
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
-        self.frame.bytes
+        self.frame.bytes()
     }
 
     /// The bytes that follow an AUXTRACE or TRACING_DATA record, as far as the recording has them.
     #[inline]
     pub fn payload(&self) -> &'a [u8] {
-        self.frame.payload
+        self.frame.payload()
     }
 
     /// Its own fields. The event, thread, time and CPU are in [`sample_id`](Self::sample_id).
     pub fn parse(&self) -> Result<Body<'a>, RecordError> {
-        let body = match self.kind() {
+        match self.kind() {
             RecordType::SAMPLE => self.sample().map(Body::Sample),
-            _ => parse::body(&self.frame, self.fields()),
-        };
-        body.map_err(|damage| self.error(damage))
+            _ => parse::body(&self.frame, self.fields()).map_err(|damage| self.error(damage)),
+        }
+    }
+
+    /// What [`parse`](Self::parse) makes of a record that is known to be a sample, at less cost.
+    #[inline(always)]
+    pub fn sample(&self) -> Result<Sample<'a>, RecordError> {
+        let (table, event) = (self.file.event_table(), self.event().map_err(|damage| self.error(damage))?);
+        let (attr, layout) = (&table.events[event].attr, &table.layouts[event]);
+        // Each way makes the large result in place.
+        if layout.has_tail {
+            return Sample::parse(attr, layout, self.fields()).map_err(|damage| self.error(damage));
+        }
+        match Sample::parse_head(attr, layout, &mut self.fields()) {
+            Ok(sample) => Ok(sample),
+            Err(damage) => Err(self.error(damage)),
+        }
     }
 
     /// The event, thread, time and CPU, from a sample's fields or from the end of another kernel record.
     /// A user record has none of them.
+    #[inline(always)]
     pub fn sample_id(&self) -> Result<SampleId, RecordError> {
         if self.kind().is_user() {
             return Ok(SampleId::default());
         }
-        let id = self.event().and_then(|event| {
-            SampleId::parse(self.kind(), event, &self.file.events()[event].attr, self.fields())
-        });
-        id.map_err(|damage| self.error(damage))
+        let event = self.event().map_err(|damage| self.error(damage))?;
+        let layout = &self.file.event_table().layouts[event];
+        SampleId::parse(self.kind(), event, layout, self.fields().remaining_words())
+            .map_err(|damage| self.error(damage))
     }
 
     /// The time of [`sample_id`](Self::sample_id) alone, or `None` if there is none or the record is bad.
     /// Records that describe the state before the recording have the time 0.
-    #[inline]
+    #[inline(always)]
     pub fn time(&self) -> Option<u64> {
         if self.kind().is_user() {
             return None;
         }
-        let attr = &self.file.events()[self.event().ok()?].attr;
-        sample_id::time(self.kind(), attr, self.fields().remaining_words())
+        let layout = &self.file.event_table().layouts[self.event().ok()?];
+        sample_id::time(self.kind(), layout, self.fields().remaining_words())
     }
 
     /// What follows its header, for a type without a typed form.
@@ -105,16 +121,12 @@ impl<'a> Record<'a> {
         self.frame.body(self.file.byte_order())
     }
 
-    #[inline]
+    #[inline(always)]
     fn event(&self) -> Result<usize, Damage> {
         self.file.event_table().owner(self.kind(), self.fields().remaining_words())
     }
 
-    fn sample(&self) -> Result<Sample<'a>, Damage> {
-        let (table, event) = (self.file.event_table(), self.event()?);
-        Sample::parse(&table.events[event].attr, table.has_branch_counters(event), self.fields())
-    }
-
+    #[inline]
     fn error(&self, damage: Damage) -> RecordError {
         RecordError { offset: self.offset, damage }
     }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(super) fn body<'a>(frame: &Frame<'a>, mut fields: Cursor<'a>) -> Result<Body<'a>, Damage> {
-    let (kind, misc) = (frame.header.kind, frame.header.misc);
+    let (kind, misc) = (frame.header.kind(), frame.header.misc());
     Ok(match kind {
         RecordType::MMAP | RecordType::MMAP2 => Body::Mmap(Mmap {
             pid: fields.i32()?,
@@ -74,7 +74,7 @@ pub(super) fn body<'a>(frame: &Frame<'a>, mut fields: Cursor<'a>) -> Result<Body
                 buffer: fields.u32()?,
                 tid: fields.i32()?,
                 cpu: fields.i32()?,
-                trace: frame.payload,
+                trace: frame.payload(),
             })
         }
         RecordType::AUXTRACE_ERROR => Body::AuxtraceError(auxtrace_error(fields)?),

@@ -1,5 +1,6 @@
 //! The fields of a SAMPLE record.
 
+use super::layout::Layout;
 use crate::bytes::Cursor;
 use crate::{Attr, BranchSampleType, BranchStack, Counters, Damage, SampleType, Words};
 
@@ -91,35 +92,38 @@ impl<'a> Registers<'a> {
 impl<'a> Sample<'a> {
     /// If the user part of the call chain comes in a later record, that record's cookie.
     /// The last two words of `callchain` are then a marker and the cookie, not frames.
+    #[inline]
     pub fn deferred_cookie(&self) -> Option<u64> {
         let mut from_end = self.callchain.iter().rev();
         let cookie = from_end.next()?;
         (from_end.next()? == CONTEXT_USER_DEFERRED).then_some(cookie)
     }
 
-    pub(super) fn parse(
-        attr: &Attr,
-        has_branch_counters: bool,
-        mut fields: Cursor<'a>,
-    ) -> Result<Self, Damage> {
+    /// The fields up to the call chain.
+    #[inline(always)]
+    pub(super) fn parse_head(attr: &Attr, layout: &Layout, fields: &mut Cursor<'a>) -> Result<Self, Damage> {
+        let fixed = fields.words(layout.fixed_words as u64)?;
+        let word = |index: Option<u8>| fixed.get(index?.into());
+        let counters = match attr.sample_type.contains(SampleType::READ) {
+            true => Counters::parse(attr.read_format, fields)?,
+            false => Counters::default(),
+        };
+        let depth = fields.u64_if(attr.sample_type.contains(SampleType::CALLCHAIN))?;
+        Ok(Self {
+            ip: word(layout.ip).unwrap_or_default(),
+            addr: word(layout.addr).unwrap_or_default(),
+            period: word(layout.period).unwrap_or(attr.sample_period),
+            counters,
+            callchain: fields.words(depth.unwrap_or_default())?,
+            ..Self::default()
+        })
+    }
+
+    pub(super) fn parse(attr: &Attr, layout: &Layout, mut fields: Cursor<'a>) -> Result<Self, Damage> {
+        let mut sample = Self::parse_head(attr, layout, &mut fields)?;
         use SampleType as T;
         let has = |field| attr.sample_type.intersects(field);
         let word = |fields: &mut Cursor<'a>, field| fields.u64_if(has(field)).map(Option::unwrap_or_default);
-        let skip =
-            |fields: &mut Cursor<'a>, skipped| fields.words(attr.sample_type.words_for(skipped) as u64);
-        let mut sample = Self::default();
-
-        skip(&mut fields, T::IDENTIFIER)?;
-        sample.ip = word(&mut fields, T::IP)?;
-        skip(&mut fields, T::TID | T::TIME)?;
-        sample.addr = word(&mut fields, T::ADDR)?;
-        skip(&mut fields, T::ID | T::STREAM_ID | T::CPU)?;
-        sample.period = fields.u64_if(has(T::PERIOD))?.unwrap_or(attr.sample_period);
-        if has(T::READ) {
-            sample.counters = Counters::parse(attr.read_format, &mut fields)?;
-        }
-        let depth = word(&mut fields, T::CALLCHAIN)?;
-        sample.callchain = fields.words(depth)?;
         if has(T::RAW) {
             let size = fields.u32()?;
             sample.raw = fields.bytes(size.into())?;
@@ -129,7 +133,7 @@ impl<'a> Sample<'a> {
             let has_index = attr.branch_sample_type.contains(BranchSampleType::HW_INDEX);
             sample.branch_hw_index = fields.u64_if(has_index)?.unwrap_or_default();
             sample.branch_stack = BranchStack::parse(count, &mut fields)?;
-            sample.branch_counters = fields.words(if has_branch_counters { count } else { 0 })?;
+            sample.branch_counters = fields.words(if layout.has_branch_counters { count } else { 0 })?;
         }
         if has(T::REGS_USER) {
             sample.user_registers = Registers::parse(attr.sample_regs_user, &mut fields)?;

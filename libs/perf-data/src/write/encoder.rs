@@ -3,7 +3,7 @@
 use super::sink::{Sink, padding};
 use super::{body, sample};
 use crate::record::frame::HEADER_SIZE;
-use crate::record::sample_id::trailer_size;
+use crate::record::layout::Layout;
 use crate::{AttrFlags, Body, ByteOrder, Event, Misc, Record, RecordType, SampleId, WriteError};
 
 /// Turns typed records into bytes. It does no I/O, so threads can share one and fill buffers of their own
@@ -65,7 +65,7 @@ impl Encoder {
         let event = self.events.get(id.event).ok_or(WriteError::NoSuchEvent(id.event))?;
         let fields = &record.bytes()[HEADER_SIZE..];
         Sink::new(out, self.order).record(kind, record.misc(), |out| {
-            out.bytes(&fields[..fields.len() - trailer_size(old)]);
+            out.bytes(&fields[..fields.len() - 8 * Layout::new(old).trailer.words]);
             if event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
                 sample::write_trailer(out, event, id);
             }

@@ -51,10 +51,10 @@ impl FileLayout {
     }
 
     pub fn note_record(&mut self, offset: u64, frame: &Frame<'_>) {
-        match frame.header.kind {
+        match frame.header.kind() {
             RecordType::AUXTRACE_INFO => _ = self.trace_index.get_or_insert_default(),
             RecordType::AUXTRACE => {
-                self.trace_index.get_or_insert_default().extend([offset, frame.bytes.len() as u64])
+                self.trace_index.get_or_insert_default().extend([offset, frame.bytes().len() as u64])
             }
             _ => {}
         }

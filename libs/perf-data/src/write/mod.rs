@@ -91,7 +91,7 @@ impl<W: Write> Writer<W> {
         if record.file.byte_order() != self.order {
             return Err(WriteError::BadField("a raw record in another byte order"));
         }
-        if record.frame.payload_is_cut {
+        if record.frame.payload_is_cut() {
             return Err(WriteError::BadRecords(RecordError {
                 offset: record.offset,
                 damage: Damage::CutShort,

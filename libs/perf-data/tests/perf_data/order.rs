@@ -67,12 +67,16 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
-    fn leaving_out_samples_reorders_nothing(words in prop::collection::vec(0..60u8, 0..40)) {
+    fn leaving_out_all_samples_but_the_newest_of_a_round_reorders_nothing(words in prop::collection::vec(0..60u8, 0..40)) {
         let word = |n: &u8| [format!("s{} ", n / 4), format!("w{} ", n / 4), "| ".into(), "u ".into()][usize::from(n % 4)].clone();
         let file = build(&words.iter().map(word).collect::<String>()).timed_file(&[]).open();
-        let all = file.ordered_records();
-        prop_assert_eq!(all.clone().count(), words.len());
-        let expected = spell(all.clone().filter(|record| record.unwrap().kind() != RecordType::SAMPLE));
-        prop_assert_eq!(spell(all.only(|kind| kind != RecordType::SAMPLE)), expected);
+        prop_assert_eq!(file.ordered_records().count(), words.len());
+        let all: Vec<_> = file.records().flatten().collect();
+        let rounds = all.split(|record| record.kind() == RecordType::FINISHED_ROUND);
+        let newest: Vec<_> = rounds.filter_map(|round| Some(round.iter().max_by_key(|it| it.time())?.offset())).collect();
+        let stays = |record: &Result<Record<'_>, RecordError>| {
+            record.is_ok_and(|record| record.kind() != RecordType::SAMPLE || newest.contains(&record.offset()))
+        };
+        prop_assert_eq!(spell(file.in_order(file.records().filter(stays))), spell(file.ordered_records().filter(stays)));
     }
 }
