@@ -2,8 +2,6 @@
 //!
 //! Each table is read on its own, so that damage to one does not hide the others.
 
-use std::ffi::CStr;
-
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{Crel, FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym};
 use object::{Endian, Endianness, FileKind, Pod};
@@ -91,7 +89,8 @@ pub(crate) fn is_64_bit(file: &[u8]) -> Option<bool> {
 
 /// The string at a place in a string table; empty if there is none.
 pub(crate) fn string(table: &[u8], at: usize) -> &[u8] {
-    CStr::from_bytes_until_nul(table.get(at..).unwrap_or_default()).map_or(&[], CStr::to_bytes)
+    let rest = table.get(at..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(0)]
 }
 
 impl<'file> Elf<'file> {

@@ -55,11 +55,13 @@ impl Machine {
     }
 
     /// The thread that last took `tid`, even if it has exited; before any did, the first that will.
+    #[inline]
     pub fn thread(&self, tid: i32, at: Moment) -> Option<ThreadId> {
         self.threads.find(tid, at)
     }
 
     /// A thread's pid and tid, and when it called exec and exited.
+    #[inline]
     pub fn thread_info(&self, thread: ThreadId) -> &Thread {
         self.threads.get(thread)
     }
@@ -70,11 +72,13 @@ impl Machine {
     }
 
     /// A thread's name, as safe text: its own, else its parent's at the fork, else `:tid`.
+    #[inline]
     pub fn comm(&self, thread: ThreadId, at: Moment) -> (&str, Moment) {
         self.threads.name(thread, at)
     }
 
     /// What perf calls a thread while it runs a guest, if `space` is a guest's: `:tid`, or `[guest/pid]`.
+    #[inline]
     pub fn guest_comm(&self, thread: ThreadId, space: SpaceId) -> Option<&str> {
         SpaceNames::is_guest(space).then(|| self.threads.get(thread).guest_name(self.search.guest_code))
     }
@@ -83,7 +87,7 @@ impl Machine {
     pub fn running(&self, cpu: u32, at: Moment) -> (Option<ThreadId>, Moment) {
         let (thread, until) = self.cpus.get(&cpu).map_or((None, Moment::END), |threads| threads.at(at));
         // A tid can be put on a CPU before the fork that gives it to its thread.
-        match thread.and_then(|known| self.threads.holder(self.threads.get(known).tid(), at)) {
+        match thread.and_then(|known| self.threads.holder_for(known, at)) {
             Some((holder, passed_on)) => (Some(holder), until.min(passed_on)),
             None => (None, until),
         }
@@ -112,6 +116,7 @@ impl Machine {
     }
 
     /// Whose address this is, to judge by the space and the address alone.
+    #[inline]
     pub fn mode(&self, space: SpaceId, address: Address) -> CpuMode {
         match SpaceNames::is_guest(space) {
             false if address < self.kernel_start => CpuMode::User,
@@ -206,6 +211,7 @@ impl Machine {
     }
 
     /// All maps that ever were, with the parts of those that were split, and one for unknown guest memory.
+    #[inline]
     pub fn maps(&self) -> &[Map] {
         self.spaces.maps()
     }
@@ -285,6 +291,7 @@ impl Machine {
     }
 
     /// An image's name and contents.
+    #[inline]
     pub fn image(&self, image: ImageId) -> &Image {
         &self.images[image.0 as usize]
     }

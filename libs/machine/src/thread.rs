@@ -25,6 +25,8 @@ pub struct Thread {
     placeholder: Box<str>,
     guest_name: OnceLock<Box<str>>,
     pub(crate) process: ProcessId,
+    /// Whether an earlier or a later thread has its tid too.
+    shares_tid: bool,
 }
 
 impl Thread {
@@ -34,6 +36,7 @@ impl Thread {
     }
 
     /// The thread id.
+    #[inline]
     pub fn tid(&self) -> i32 {
         self.tid
     }
@@ -77,6 +80,7 @@ impl Threads {
         &self.threads
     }
 
+    #[inline]
     pub fn get(&self, id: ThreadId) -> &Thread {
         &self.threads[id.0 as usize]
     }
@@ -85,15 +89,24 @@ impl Threads {
         &mut self.threads[id.0 as usize]
     }
 
+    #[inline]
     pub fn find(&self, tid: i32, at: Moment) -> Option<ThreadId> {
         Some(self.holder(tid, at)?.0)
     }
 
     /// The thread that has `tid`, and when the next one takes it.
-    pub fn holder(&self, tid: i32, at: Moment) -> Option<(ThreadId, Moment)> {
+    #[inline]
+    fn holder(&self, tid: i32, at: Moment) -> Option<(ThreadId, Moment)> {
         Some(self.by_tid.get(&tid)?.at(at))
     }
 
+    /// The same for the tid of a thread.
+    pub fn holder_for(&self, id: ThreadId, at: Moment) -> Option<(ThreadId, Moment)> {
+        let thread = self.get(id);
+        if thread.shares_tid { self.holder(thread.tid, at) } else { Some((id, Moment::END)) }
+    }
+
+    #[inline]
     pub fn name(&self, id: ThreadId, at: Moment) -> (&str, Moment) {
         let thread = self.get(id);
         let (name, until) = thread.names.at(at);
@@ -177,8 +190,14 @@ impl Threads {
             placeholder,
             guest_name: OnceLock::new(),
             process,
+            shares_tid: false,
         });
-        self.by_tid.entry(tid).or_insert_with(|| Timeline::new(id)).set(at, id);
+        let holders = self.by_tid.entry(tid).or_insert_with(|| Timeline::new(id));
+        let earlier = holders.latest();
+        holders.set(at, id);
+        if earlier != id {
+            (self.get_mut(earlier).shares_tid, self.get_mut(id).shares_tid) = (true, true);
+        }
         id
     }
 }

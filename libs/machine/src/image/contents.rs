@@ -13,6 +13,9 @@ use crate::{BuildId, Problem};
 
 /// Compressed data that would be larger than this is not used.
 const LARGEST_UNPACKED: u64 = 2 << 30;
+/// A file up to this size is not mapped. Linux gives a process 65,530 maps, and `perf inject --jit` can leave more
+/// files than that: one for each function.
+const LARGEST_COPIED: u64 = 32 << 10;
 
 /// The bytes of a binary.
 #[derive(Debug)]
@@ -23,8 +26,14 @@ pub(crate) enum Contents {
 }
 
 impl Contents {
-    pub fn map(file: &File) -> Result<Self, Problem> {
-        Ok(Self::Mapped(MappedFile::new(file)?))
+    pub fn read(file: &File) -> Result<Self, Problem> {
+        let size = file.metadata()?.len();
+        if !(1..=LARGEST_COPIED).contains(&size) {
+            return Ok(Self::Mapped(MappedFile::new(file)?));
+        }
+        let mut bytes = vec![0; size as usize];
+        file.read_exact_at(&mut bytes, 0)?;
+        Ok(Self::Copied(bytes))
     }
 
     /// Takes off the gzip, xz or zstd compression that a module may have.

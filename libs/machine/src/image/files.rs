@@ -73,7 +73,7 @@ impl ImageSearch {
     }
 
     pub(crate) fn open(&self, path: &Path) -> Result<Contents, Problem> {
-        Contents::map(&self.open_file(path)?)
+        Contents::read(&self.open_file(path)?)
     }
 
     /// Notes that `path` stands for what a sealed search asks for as `name`.

@@ -211,6 +211,7 @@ impl Image {
     }
 
     /// Whether any source of its symbols was found. The first call loads them.
+    #[inline]
     pub fn has_symbols(&self) -> bool {
         self.symbols().is_some()
     }
@@ -221,6 +222,7 @@ impl Image {
             && matches!(self.location(), Err(Missing::NotFound(_)))
     }
 
+    #[inline]
     pub(crate) fn symbols(&self) -> Option<&Symbols> {
         self.symbols.get_or_init(|| self.load_symbols().map(Box::new)).as_deref()
     }

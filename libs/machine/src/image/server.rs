@@ -55,7 +55,7 @@ impl ImageSearch {
             Elf::parse(&file)
                 .is_some_and(|elf| elf.build_id == Some(id) && !elf.is_cut_short && has_code(&elf))
         };
-        let is_right = |file: &File| Contents::map(file).and_then(Contents::unpacked).is_ok_and(is_whole);
+        let is_right = |file: &File| Contents::read(file).and_then(Contents::unpacked).is_ok_and(is_whole);
         let name = || Self::cache_name(id, if artifact == Artifact::Executable { "elf" } else { "debug" });
         Some(server.fetch(id, artifact, &is_right).map(|path| self.known_as(name, path)).map_err(|cause| {
             if cause.kind() == io::ErrorKind::NotFound { Problem::Absent } else { Problem::NotServed }

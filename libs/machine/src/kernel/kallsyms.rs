@@ -29,7 +29,8 @@ impl<'a> Line<'a> {
         let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
         let address = u64::from_str_radix(str::from_utf8(words.next()?).ok()?, 16).ok()?;
         let &[kind] = words.next()? else { return None };
-        Some(Self { address, kind, name: words.next()?, module: words.next().unwrap_or_default() })
+        // An empty slice that points nowhere is many times slower to compare.
+        Some(Self { address, kind, name: words.next()?, module: words.next().unwrap_or(&line[..0]) })
     }
 
     /// Whether it names code or writable data, and is no assembler's or live patch's mark.

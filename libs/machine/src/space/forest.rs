@@ -46,6 +46,7 @@ pub(crate) struct Forest {
 }
 
 impl Forest {
+    #[inline]
     pub fn maps(&self) -> &[Map] {
         &self.maps
     }
@@ -82,6 +83,21 @@ impl Forest {
             }
         }
         found
+    }
+
+    /// The addresses around `address` that lie in the same map, or the same gap, in each of `trees`.
+    pub fn extent(&self, trees: &[Tree], address: Address) -> Range<Address> {
+        let (mut start, mut end) = (Address(0), Address(u64::MAX));
+        for tree in trees {
+            let mut at = tree.root;
+            while let Some(node) = self.nodes.get(at as usize) {
+                for edge in [self.map(node.map).start, node.end] {
+                    if edge <= address { start = start.max(edge) } else { end = end.min(edge) }
+                }
+                at = if node.end > address { node.left } else { node.right };
+            }
+        }
+        start..end
     }
 
     /// A copy of `tree`. Changes to either leave the other as it is.

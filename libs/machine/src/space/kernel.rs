@@ -94,6 +94,17 @@ impl Spaces {
         found.or_else(|| kernel.earliest.find(address).filter(|_| when == When::Estimated(at)))
     }
 
+    /// Addresses for which [`Self::find_kernel`] and the overlays answer alike at an exact time, and until when.
+    pub fn kernel_extent(
+        &self,
+        kernel: &KernelSpace,
+        address: Address,
+        at: Moment,
+    ) -> (Range<Address>, Moment) {
+        let (epoch, until) = kernel.epoch(at);
+        (self.forest.extent(&[self.overlays, kernel.layers[epoch as usize], kernel.lasting], address), until)
+    }
+
     fn poke(&mut self, lasting: Tree, layer: &mut Tree, address: Address, bytes: &[u8]) {
         let Range { start: mut at, end } = affected(address, bytes.len());
         while at < end {

@@ -45,6 +45,8 @@ struct Process {
 struct Program {
     /// Maps with a lower origin are left over from an earlier program.
     first_map: MapId,
+    /// Whether it has more than one state.
+    has_replaced: bool,
     mapped: Vec<MapId>,
     earliest: Earliest,
 }
@@ -114,6 +116,7 @@ impl Spaces {
             let tree = self.states[self.latest(process)].tree;
             if self.forest.first_overlap(tree, part.start, part.end).is_some() {
                 let state = self.copy_state(process);
+                self.programs[state.program].has_replaced = true;
                 self.enter(at, process, state);
             }
             let latest = self.latest(process);
@@ -134,6 +137,7 @@ impl Spaces {
         }
     }
 
+    #[inline]
     pub fn maps(&self) -> &[Map] {
         self.forest.maps()
     }
@@ -162,11 +166,24 @@ impl Spaces {
             .or_else(|| self.processes[process.0].earliest.find(address))
     }
 
+    /// Addresses for which [`Self::find_user`] and the overlays answer alike at an exact time, and until when.
+    pub fn user_extent(&self, process: ProcessId, address: Address, at: Moment) -> (Range<Address>, Moment) {
+        let ((state, remapped), (unborn, next_birth)) = (self.state(process, at), self.unborn.at(at));
+        let tree = self.states[state.0 as usize].tree;
+        let is_to_come = self.forest.find(tree, address).is_some_and(|id| self.forest.origin(id) >= unborn);
+        let until = if is_to_come { remapped.min(next_birth) } else { remapped };
+        (self.forest.extent(&[self.overlays, tree], address), until)
+    }
+
     /// The map that the running program has at `address`. Its whole range leads to it at an estimated time.
     pub fn find_own(&self, process: ProcessId, address: Address, at: Moment) -> Option<MapId> {
         let state = &self.states[self.state(process, at).0.0 as usize];
-        let first_map = self.programs[state.program].first_map;
-        self.forest.find(state.tree, address).filter(|&id| self.forest.origin(id) >= first_map)
+        let program = &self.programs[state.program];
+        // An array costs fewer reads from memory than a tree.
+        let unreplaced = program.earliest.find(address).filter(|_| !program.has_replaced);
+        unreplaced.or_else(|| {
+            self.forest.find(state.tree, address).filter(|&id| self.forest.origin(id) >= program.first_map)
+        })
     }
 
     /// Cuts the overlays out of `map`, so that code which runs on within one map cannot miss them.
@@ -202,7 +219,12 @@ impl Spaces {
     }
 
     fn add_program(&mut self, first_map: MapId) -> usize {
-        self.programs.push(Program { first_map, mapped: Vec::new(), earliest: Earliest::default() });
+        self.programs.push(Program {
+            first_map,
+            has_replaced: false,
+            mapped: Vec::new(),
+            earliest: Earliest::default(),
+        });
         self.programs.len() - 1
     }
 

@@ -20,6 +20,7 @@ impl Symbols {
     ) {
         let strings = file.linked(table).map_or(&[][..], |strings| strings.data);
         let strings_at = self.keep(strings);
+        self.entries.reserve(file.symbols(table).count());
         for symbol in file.symbols(table) {
             let (name, address) = (string(strings, symbol.name), start_of(file, &symbol));
             if let Some(index) = symbol.section

@@ -87,7 +87,7 @@ impl SymbolFile {
     /// # Errors
     /// If it cannot be read or has no symbols, or if it is a list whose addresses are hidden.
     pub fn read(file: &File) -> Result<Self, SymbolFileError> {
-        let bytes = if MappedFile::can_map(file) { Contents::map(file)? } else { copy(file)? }.unpacked()?;
+        let bytes = if MappedFile::can_map(file) { Contents::read(file)? } else { copy(file)? }.unpacked()?;
         match *bytes {
             [0x7f, b'E', b'L', b'F', ..] => of_elf(&bytes),
             _ if bytes.starts_with(b"!<arch>") || bytes.starts_with(b"!<thin>") => {

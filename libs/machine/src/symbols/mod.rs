@@ -162,6 +162,7 @@ impl Symbols {
     /// Keeps a name or a whole table of them, and tells where.
     fn keep(&mut self, strings: &[u8]) -> usize {
         let at = self.strings.len();
+        self.strings.reserve(strings.len() + 1);
         self.strings.extend_from_slice(strings);
         self.strings.push(0);
         at

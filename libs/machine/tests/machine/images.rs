@@ -207,3 +207,14 @@ fn an_unchecked_file_that_is_newer_than_the_recording_is_named() {
         assert_eq!(mapped.0.file_warnings().concat().contains("newer than the recording"), is_named);
     }
 }
+
+#[test]
+fn small_files_use_up_none_of_the_maps_that_a_process_may_have() {
+    let root = Root::new();
+    for (name, size, is_mapped) in [("small", 5000, false), ("large", 1 << 20, true)] {
+        let (path, mapped) = (root.write(name, &vec![0xc3; size]), root.map(&format!("/{name}"), &[]));
+        assert_eq!(mapped.image().bytes(), Ok(&vec![0xc3; size][..]));
+        let own_maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        assert_eq!(own_maps.contains(path.to_str().unwrap()), is_mapped);
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use rperf_flow::Address;
-use rperf_machine::{CpuMode, Machine, Moment, When};
+use rperf_machine::{CpuMode, Machine, MapCache, Moment, When};
 
 use crate::maps::place;
 use crate::{Random, builder, mapping};
@@ -80,6 +80,27 @@ fn random_history(random: &mut Random) -> (Machine, Vec<Process>, u64) {
 }
 
 #[test]
+fn a_cache_agrees_with_a_plain_list() {
+    for seed in 0..60 {
+        let (mut random, mut cache) = (Random(seed), MapCache::default());
+        let (machine, processes, end) = random_history(&mut random);
+        for step in 0..40 * end {
+            let (index, address) = (random.below(processes.len() as u64), Address(random.below(ADDRESSES)));
+            let process = &processes[index as usize];
+            // Time mostly rises.
+            let when = When::Exactly(Moment((step / 40 + random.below(8) / 7).max(process.born)));
+            let thread = machine.thread(index as i32 + 1, Moment::END);
+            let found =
+                cache.find(&machine, thread, CpuMode::User, address, when).map(|map| machine.map(map));
+            let found = found.map_or("[unknown]".into(), |map| {
+                format!("{}+{:#x}", machine.image(map.image).name(), map.file_offset(address).0)
+            });
+            assert_eq!(found, process.place(address.0, when), "seed {seed}, step {step}");
+        }
+    }
+}
+
+#[test]
 fn find_map_agrees_with_a_plain_list() {
     for seed in 0..60 {
         let (machine, processes, end) = random_history(&mut Random(seed));
@@ -100,6 +121,14 @@ fn find_map_agrees_with_a_plain_list() {
                 let (space, until) = machine.space(thread, at);
                 assert_eq!(machine.space(thread, Moment(until.0 - 1)).0, space);
                 let map = machine.find_map(thread, CpuMode::User, Address(address), When::Estimated(at));
+                if let Some(whole) = thread.and_then(|it| machine.find_whole_map(it, Address(address), at)) {
+                    let range = machine.map(whole).start.0..machine.map(whole).end.0;
+                    let find = |it| machine.find_map(thread, CpuMode::User, Address(it), When::Estimated(at));
+                    assert!(
+                        range.contains(&address) && range.map(find).all(|it| it == Some(whole)),
+                        "seed {seed}"
+                    );
+                }
                 assert_eq!(*cache.entry((space, address)).or_insert(map), map, "seed {seed}");
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use rperf_flow::Address;
-use rperf_machine::{CpuMode, Moment, When};
+use rperf_machine::{CpuMode, MapCache, Moment, When};
 use rperf_test_elf::{Binary, GLOBAL, TEXT, X86_64};
 
 use crate::{KERNEL, Random, Root, kernel, seen};
@@ -33,7 +33,7 @@ fn each_moment_has_its_own_code() {
         state[start..][..length].copy_from_slice(&new);
         states.push(state);
     }
-    let machine = builder.finish();
+    let (machine, mut cache) = (builder.finish(), MapCache::default());
     for (at, state) in (0..).zip(&states) {
         for offset in 0..700 {
             let (name, code) = seen(&machine, CpuMode::Kernel, KERNEL + offset as u64, at);
@@ -43,6 +43,9 @@ fn each_moment_has_its_own_code() {
                 "{offset} at {at}"
             );
             assert_eq!(name, format!("_text+{offset:#x} [kernel.kallsyms]"));
+            let (address, when) = (Address(KERNEL + random.below(700)), When::Exactly(Moment(at)));
+            let cached = cache.find(&machine, None, CpuMode::Kernel, address, when);
+            assert_eq!(cached, machine.find_map(None, CpuMode::Kernel, address, when));
         }
     }
 }
