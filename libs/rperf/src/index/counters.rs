@@ -20,6 +20,7 @@ impl Readings {
     }
 }
 
+#[inline]
 pub(crate) fn group_of(sample: &Sample<'_>) -> Option<u64> {
     sample.counters.iter().next()?.id
 }

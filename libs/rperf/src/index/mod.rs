@@ -5,8 +5,10 @@
 mod bpf;
 mod code;
 mod counters;
+mod scan;
 mod side_band;
 
 pub(crate) use self::code::MachineCode;
 pub(crate) use self::counters::group_of;
+pub(crate) use self::scan::Scan;
 pub(crate) use self::side_band::{SideBand, Timebase, cpu_mode};

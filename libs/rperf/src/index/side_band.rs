@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::bpf::BpfCode;
 use super::counters::Readings;
+use super::scan::{Damaged, Scan};
 
 /// How records are placed on the machine's line of moments.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +33,7 @@ impl Timebase {
         if is_timed { Self::Nanoseconds } else { Self::FileOrder }
     }
 
+    #[inline]
     pub(crate) fn moment(self, offset: RecordOffset, time: Option<u64>) -> Moment {
         Moment(match (self, time) {
             (Self::FileOrder, _) => offset.0,
@@ -41,6 +43,7 @@ impl Timebase {
         })
     }
 
+    #[inline(always)]
     pub(crate) fn moment_of(self, record: &Record<'_>) -> Moment {
         self.moment(record.offset(), record.time())
     }
@@ -85,14 +88,16 @@ pub(crate) struct SideBand {
     /// The `sched_switch` event and its field for the next thread, if there are no switch records.
     next_thread: Option<(usize, TracepointField)>,
     pub readings: Readings,
-    first_damage: Option<RecordError>,
-    damaged_records: u64,
-    /// The bytes that belong to no good record.
-    skipped_bytes: u64,
+    damaged: Damaged,
 }
 
 impl SideBand {
-    pub(crate) fn read(data: &PerfData, timebase: Timebase, machine: &mut MachineBuilder) -> Self {
+    pub(crate) fn read(
+        data: &PerfData,
+        scan: Scan,
+        timebase: Timebase,
+        machine: &mut MachineBuilder,
+    ) -> Self {
         for file in &data.features().build_ids {
             match (BuildId::new(&file.build_id), cpu_mode(file.misc)) {
                 (Some(id), CpuMode::Kernel) => machine.kernel_build_id(None, &file.path, id),
@@ -105,31 +110,19 @@ impl SideBand {
         }
         let mut found = Self { next_thread: switch_tracepoint(data), ..Self::default() };
         let mut generated = Generated::new(data, timebase);
-        found.skipped_bytes = data.record_range().end.0 - data.record_range().start.0;
-        for record in data.ordered_records() {
-            let read = record.and_then(|record| {
-                found.read_record(data, &record, timebase.moment_of(&record), &mut generated, machine)?;
-                Ok(record.bytes().len() + record.payload().len())
-            });
-            match read {
-                Ok(length) => found.skipped_bytes -= length as u64,
-                Err(damage) => {
-                    found.damaged_records += 1;
-                    found.first_damage.get_or_insert(damage);
-                }
+        for record in data.records_at(&scan.records).flatten() {
+            let at = timebase.moment_of(&record);
+            if let Err(error) = found.read_record(data, &record, at, &mut generated, machine) {
+                found.damaged.note(error, (record.bytes().len() + record.payload().len()) as u64);
             }
         }
+        found.damaged.append(scan.damaged);
         found
     }
 
     /// With those of `data`.
     pub(crate) fn warnings(&self, data: &PerfData) -> impl Iterator<Item = String> {
-        let damage = self.first_damage.map(|first| match (self.damaged_records - 1, self.skipped_bytes) {
-            (0, 0) => first.to_string(),
-            (0, bytes) => format!("{first}; {bytes} bytes are skipped"),
-            (more, bytes) => format!("{first}; {bytes} bytes are skipped, there and at {more} more"),
-        });
-        data.warnings().iter().map(ToString::to_string).chain(damage)
+        data.warnings().iter().map(ToString::to_string).chain(self.damaged.warning())
     }
 
     fn read_record(
@@ -199,7 +192,7 @@ impl SideBand {
     }
 }
 
-fn switch_tracepoint(data: &PerfData) -> Option<(usize, TracepointField)> {
+pub(super) fn switch_tracepoint(data: &PerfData) -> Option<(usize, TracepointField)> {
     let has_records = data.events().iter().any(|event| event.attr.flags.contains(AttrFlags::CONTEXT_SWITCH));
     let event = data
         .events()
@@ -208,6 +201,7 @@ fn switch_tracepoint(data: &PerfData) -> Option<(usize, TracepointField)> {
     Some((event, data.tracepoint_field(event, "next_pid")?))
 }
 
+#[inline]
 pub(crate) fn cpu_mode(misc: Misc) -> CpuMode {
     match misc.cpu_mode() {
         rperf_perf_data::CpuMode::Kernel => CpuMode::Kernel,

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Branch, BranchFlags, Context, Datum, Span};
+use rperf_flow::{Branch, BranchFlags, Context, Datum, SpaceId, Span};
 use rperf_machine::{CpuMode, Moment};
-use rperf_perf_data::{Branch as Entry, Record, SampleId};
+use rperf_perf_data::{Branch as Entry, PerfData, Record, RecordOffset, SampleId};
 use rperf_thread_stack::{History, Replay};
 
 use super::operations::OperationRun;
@@ -64,6 +64,7 @@ pub struct Recorded<'a> {
 
 impl Recorded<'_> {
     /// Whose addresses the record means.
+    #[inline]
     pub fn mode(&self) -> CpuMode {
         index::cpu_mode(self.record.misc())
     }
@@ -175,7 +176,8 @@ impl StackStore {
 enum Run<'a> {
     Samples(Arc<Vec<Sample>>, Range<usize>),
     Operations(OperationRun<'a>),
-    Record(Record<'a>, Moment, Attachment),
+    /// Some of the batch's records. One that has stacks is a run of its own.
+    Records(Range<usize>, Option<Attachment>),
 }
 
 /// An error must be seen, and a clock rate and progress hold for the samples that follow.
@@ -188,6 +190,7 @@ fn can_be_skipped(sample: &Sample) -> bool {
 pub struct Batch<'a> {
     recording: &'a Recording,
     runs: Vec<Run<'a>>,
+    records: Vec<(RecordOffset, Moment)>,
     pub(crate) stacks: StackStore,
     pub(crate) replay: Replay,
     items: usize,
@@ -203,6 +206,7 @@ impl<'a> Batch<'a> {
         Self {
             recording,
             runs: Vec::new(),
+            records: Vec::new(),
             stacks: StackStore::default(),
             replay: Replay::default(),
             items: 0,
@@ -214,6 +218,7 @@ impl<'a> Batch<'a> {
         self.items == 0 && self.replay.weight() == 0
     }
 
+    #[inline]
     pub(crate) fn is_full(&self, replay_weight: usize) -> bool {
         let StackStore { callchains, branches, borrowed, .. } = &self.stacks;
         self.items + (callchains.len() + branches.len() + borrowed + replay_weight) / 4 >= Self::FULL_WEIGHT
@@ -240,16 +245,22 @@ impl<'a> Batch<'a> {
         self.runs.push(Run::Operations(run));
     }
 
-    pub(crate) fn push_record(&mut self, record: Record<'a>, moment: Moment, stacks: Attachment) {
-        self.items += 1 + (record.bytes().len() + record.payload().len()) / 128;
-        self.runs.push(Run::Record(record, moment, stacks));
+    #[inline]
+    pub(crate) fn push_record(&mut self, record: &Record<'a>, moment: Moment, stacks: Option<Attachment>) {
+        self.items += 1 + (record.bytes().len() + record.payload().len()) / 32;
+        self.records.push((record.offset(), moment));
+        let end = self.records.len();
+        match self.runs.last_mut() {
+            Some(Run::Records(last, None)) if stacks.is_none() => last.end = end,
+            _ => self.runs.push(Run::Records(end - 1..end, stacks)),
+        }
     }
 
     /// Leaves out up to `count` samples at its start, and tells how many.
     pub(crate) fn skip(&mut self, count: u64) -> u64 {
         let samples = self.runs.iter().flat_map(|run| match run {
             Run::Samples(samples, range) => &samples[range.clone()],
-            Run::Operations(_) | Run::Record(..) => &[],
+            Run::Operations(_) | Run::Records(..) => &[],
         });
         self.skipped = samples.filter(|sample| can_be_skipped(sample)).zip(0..count).count() as u64;
         self.skipped
@@ -272,16 +283,40 @@ impl<'a> Batch<'a> {
                     }
                 }
                 Run::Operations(run) => run.for_each(&mut visit),
-                Run::Record(record, moment, attachment) => {
-                    let id = record.sample_id().unwrap_or_default();
-                    let mut context = self.recording.context(id.tid, *moment);
-                    if matches!(index::cpu_mode(record.misc()), CpuMode::GuestKernel | CpuMode::GuestUser) {
-                        context = self.recording.code.guest(context);
-                    }
-                    let stacks = self.stacks.stacks(attachment);
-                    visit(Item::Record(Recorded { record: *record, id, context, stacks }));
+                Run::Records(range, attachment) => {
+                    let stacks = attachment.as_ref().map(|it| self.stacks.stacks(it)).unwrap_or_default();
+                    self.visit_records(&self.records[range.clone()], stacks, &mut visit);
                 }
             }
+        }
+    }
+
+    #[inline]
+    fn visit_records(
+        &self,
+        records: &[(RecordOffset, Moment)],
+        stacks: Stacks<'_>,
+        visit: &mut impl FnMut(Item<'_>),
+    ) {
+        let (machine, Some(data)) = (self.recording.machine(), self.recording.perf_data()) else { return };
+        // The spaces of some threads, each with the moment at which it ends.
+        let mut spaces = [(None, (SpaceId::default(), Moment::START)); 32];
+        for (index, &(offset, at)) in records.iter().enumerate() {
+            if index.is_multiple_of(PerfData::PRELOADED) {
+                data.preload(records[index..].iter().map(|&(offset, _)| offset));
+            }
+            let Ok(record) = data.record_at(offset) else { continue };
+            let id = record.sample_id().unwrap_or_default();
+            let thread = id.tid.and_then(|tid| machine.thread(tid, at));
+            let (known, space) = &mut spaces[thread.map_or(0, |thread| thread.0 as usize % 32)];
+            if *known != thread || at >= space.1 {
+                (*known, *space) = (thread, machine.space(thread, at));
+            }
+            let mut context = Context { thread, space: space.0, moment: at.0 };
+            if matches!(index::cpu_mode(record.misc()), CpuMode::GuestKernel | CpuMode::GuestUser) {
+                context = self.recording.code.guest(context);
+            }
+            visit(Item::Record(Recorded { record, id, context, stacks }));
         }
     }
 }

@@ -41,6 +41,7 @@ impl<'a> Callchains<'a> {
 
     /// When a sample's callchain was taken, and so when its addresses are to be looked up. A deferred one is
     /// from the return to user space, by which time an exec has mapped the program that it points into.
+    #[inline]
     pub fn moment(&self, recorded: &Recorded<'_>, sample: &Sample<'_>) -> Moment {
         let recording = self.recording;
         let deferred = || {
@@ -57,12 +58,12 @@ impl<'a> Callchains<'a> {
     pub fn of(&mut self, recorded: &Recorded<'_>, sample: &Sample<'_>, max_frames: usize) -> &[u64] {
         let joined = recorded.stacks.callchain;
         let own = if joined.is_empty() { sample.callchain } else { joined.into() };
-        let mut frames = 0;
         self.words.clear();
-        self.words.extend(own.iter().take_while(|&word| {
-            frames += usize::from(word < FIRST_MARKER);
-            frames <= max_frames
-        }));
+        self.words.extend(own.iter());
+        if own.len() > max_frames {
+            let mut frames = (0..).zip(own.iter()).filter(|&(_, word)| word < FIRST_MARKER);
+            self.words.truncate(frames.nth(max_frames).map_or(own.len(), |(index, _)| index));
+        }
         let events = self.recording.perf_data().map(|data| data.events()).unwrap_or_default();
         let Some(attr) = events.get(recorded.id.event).map(|event| &event.attr) else { return &self.words };
         match self.words.iter().position(|&word| word == CONTEXT_USER).map(|marker| marker + 1) {
@@ -91,6 +92,7 @@ impl<'a> Callchains<'a> {
 
     /// Those frames of a sample of `event`, and for each whether it is a caller's, which is to be looked up at its
     /// [call site](Recording::call_site). The first of each level is where the thread was stopped.
+    #[inline]
     pub fn frames_of(words: &[u64], event: Option<&Attr>) -> impl Iterator<Item = (CpuMode, Address, bool)> {
         let frames = words.iter().scan((CpuMode::User, false), move |(mode, is_caller), &word| {
             *mode = match word {

@@ -4,12 +4,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::iter::Peekable;
 use std::sync::Arc;
 
 use rperf_flow::{Fault, Ticks};
 use rperf_machine::{ImageId, Moment};
-use rperf_perf_data::{Aux, Body, Record, RecordType};
+use rperf_perf_data::{Aux, Body, OrderedRecords, Record, RecordType};
 use rperf_thread_stack::OlderCallers;
 use rustc_hash::FxHashMap;
 
@@ -30,7 +29,11 @@ pub(crate) struct Merge<'a, 's> {
     recording: &'s Recording,
     options: &'s Options,
     workers: Workers<'a, 's>,
-    records: Peekable<Box<dyn Iterator<Item = (Moment, Record<'s>)> + 's>>,
+    records: Option<OrderedRecords<'s>>,
+    /// The record that waits for the samples before it.
+    next_record: Option<Record<'s>>,
+    /// The moment of the latest record.
+    now: Moment,
     /// `None` if the trace is not decoded.
     traced: Option<Traced<'a, 's>>,
     /// In its place for Arm SPE.
@@ -58,13 +61,6 @@ impl<'a, 's> Merge<'a, 's> {
         workers: Workers<'a, 's>,
         plan: Option<&'s Plan<'s>>,
     ) -> Self {
-        let records = recording.perf_data().into_iter().flat_map(|data| data.ordered_records().flatten());
-        // Like the machine, this takes a record that comes too late as if it came on time.
-        let records = records.scan(Moment::START, |now, record| {
-            *now = recording.timebase.moment_of(&record).max(*now);
-            Some((*now, record))
-        });
-        let records = (Box::new(records) as Box<dyn Iterator<Item = _>>).peekable();
         let traced = plan.map(|plan| {
             let mut paths = recording.paths(plan.trace, options, Some(plan.inheritance()), workers);
             let count = plan.trace.streams.len();
@@ -92,7 +88,9 @@ impl<'a, 's> Merge<'a, 's> {
             recording,
             options,
             workers,
-            records,
+            records: recording.perf_data().map(|data| data.ordered_records()),
+            next_record: None,
+            now: Moment::START,
             traced,
             operations: Operations::new(recording, options, workers),
             to_skip: options.itrace.skipped,
@@ -110,30 +108,45 @@ impl<'a, 's> Merge<'a, 's> {
             .unwrap_or_default()
     }
 
-    fn merge_record(&mut self, moment: Moment, record: Record<'s>, batch: &mut Batch<'s>) {
-        let mut stacks = Attachment::default();
+    /// Gives the next good record, and moves time on to it.
+    #[inline(always)]
+    fn read_record(&mut self) -> Option<Record<'s>> {
+        loop {
+            if let Ok(record) = self.records.as_mut()?.next()? {
+                // Like the machine, this takes a record that comes too late as if it came on time.
+                self.now = self.recording.timebase.moment_of(&record).max(self.now);
+                return Some(record);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn merge_record(&mut self, record: &Record<'s>, batch: &mut Batch<'s>) {
+        let (moment, mut stacks) = (self.now, None);
         match (record.kind(), &mut self.traced) {
-            (RecordType::AUX, Some(traced)) => traced.follow_aux(&record, moment, batch),
-            (RecordType::FORK, Some(traced)) => traced.threads.follow_fork(&record, moment),
-            (RecordType::EXIT, Some(traced)) => traced.threads.follow_exit(&record, moment),
+            (RecordType::AUX, Some(traced)) => traced.follow_aux(record, moment, batch),
+            (RecordType::FORK, Some(traced)) => traced.threads.follow_fork(record, moment),
+            (RecordType::EXIT, Some(traced)) => traced.threads.follow_exit(record, moment),
             (RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE, Some(traced)) => {
-                traced.threads.follow_switch(&record, moment)
+                traced.threads.follow_switch(record, moment)
             }
             (RecordType::SAMPLE, Some(traced)) if self.options.itrace.adds_late_stacks() => {
-                stacks = traced.threads.late_stacks(&record, moment, &mut batch.stacks);
+                stacks = Some(traced.threads.late_stacks(record, moment, &mut batch.stacks));
             }
             _ => {}
         }
         if (self.options.records)(record.kind()) {
-            if let Some(joined) = self.join_deferred_callchain(&record, batch) {
-                stacks.callchain = joined.callchain;
+            if !self.recording.side_band.deferred_callchains.is_empty()
+                && let Some(joined) = self.join_deferred_callchain(record, batch)
+            {
+                stacks.get_or_insert_default().callchain = joined.callchain;
             }
             batch.push_record(record, moment, stacks);
         }
     }
 
     fn join_deferred_callchain(&self, record: &Record<'_>, batch: &mut Batch<'_>) -> Option<Attachment> {
-        let deferred = Some(&self.recording.side_band.deferred_callchains).filter(|all| !all.is_empty())?;
+        let deferred = &self.recording.side_band.deferred_callchains;
         let Body::Sample(sample) = record.parse().ok()? else { return None };
         let later = deferred.get(&(record.sample_id().ok()?.tid.unwrap_or(-1), sample.deferred_cookie()?))?;
         let later = self.recording.perf_data()?.record_at(*later).ok()?;
@@ -151,20 +164,22 @@ impl<'s> Iterator for Merge<'_, 's> {
         let mut batch = Batch::new(self.recording);
         while !batch.is_full(self.traced.as_ref().map_or(0, |traced| traced.threads.tracker.replay_weight()))
         {
-            let next_record = self.records.peek().map(|&(moment, _)| moment);
+            let record = self.next_record.take().or_else(|| self.read_record());
+            let next_record = record.is_some().then_some(self.now);
             if self
                 .traced
                 .as_mut()
                 .is_some_and(|traced| traced.merge_before(next_record, self.workers, &mut batch))
                 || self.operations.as_mut().is_some_and(|all| all.merge_before(next_record, &mut batch))
             {
+                self.next_record = record;
                 continue;
             }
-            let Some((moment, record)) = self.records.next() else {
+            let Some(record) = &record else {
                 self.traced.iter_mut().for_each(|traced| traced.threads.tracker.finish());
                 break;
             };
-            self.merge_record(moment, record, &mut batch);
+            self.merge_record(record, &mut batch);
         }
         if let Some(traced) = &mut self.traced {
             batch.replay = traced.threads.tracker.cut_replay();

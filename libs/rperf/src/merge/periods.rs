@@ -9,6 +9,7 @@ use crate::recording::Recording;
 impl Recording {
     /// The events that one of its own samples counts for, each by its index and with its period. That is the
     /// sample's event, unless it has counter values: as in perf, each counter that has moved then stands for itself.
+    #[inline(always)]
     pub fn periods<'a>(
         &'a self,
         recorded: &Recorded<'_>,

@@ -71,7 +71,7 @@ impl Recording {
     }
 
     fn read(name: PathBuf, source: &Source) -> Result<Self, Error> {
-        let trace::Opened { input, trace, timebase, mut images, mut warnings, dropped } =
+        let trace::Opened { input, trace, timebase, scan, mut images, mut warnings, dropped } =
             trace::open(source)?;
         images.extend_from_slice(&source.images);
         let mut search = source.search.clone();
@@ -81,7 +81,8 @@ impl Recording {
             .map(|data| Provenance::new(data.features().hostname.clone(), data.name()))
             .unwrap_or_default();
         let mut machine = MachineBuilder::with_overlays(search, &images)?;
-        let side_band = data.map(|data| SideBand::read(data, timebase, &mut machine)).unwrap_or_default();
+        let side_band =
+            data.map(|data| SideBand::read(data, scan, timebase, &mut machine)).unwrap_or_default();
         warnings.extend(data.into_iter().flat_map(|data| side_band.warnings(data)));
         let code = MachineCode::new(machine.finish());
         warnings.extend_from_slice(code.machine.warnings());
@@ -137,11 +138,13 @@ impl Recording {
     }
 
     /// Its file, unless it is a bare trace.
+    #[inline]
     pub fn perf_data(&self) -> Option<&PerfData> {
         self.input.perf_data()
     }
 
     /// Its threads, mappings and images.
+    #[inline]
     pub fn machine(&self) -> &Machine {
         &self.code.machine
     }

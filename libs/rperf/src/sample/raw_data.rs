@@ -43,10 +43,10 @@ impl Sample {
 impl SampleKind {
     /// What such a sample of an injected recording tells of, and its [data](crate::Stacks::data).
     pub fn of_injected(attr: &Attr, raw: &[u8]) -> Option<(Self, Vec<Datum>)> {
-        let event =
-            Synthetic::ALL.into_iter().find(|event| event.identity() == (SYNTHETIC_KIND, attr.config));
         let (&[first, second, third, _], rest) =
             raw.split_first_chunk().filter(|_| attr.kind == SYNTHETIC_KIND)?;
+        let event =
+            Synthetic::ALL.into_iter().find(|event| event.identity() == (SYNTHETIC_KIND, attr.config));
         let words: Vec<_> = rest.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
         let (payload, is_set) = (words.first().copied(), first & 1 != 0);
         let notice = match event? {

@@ -28,7 +28,7 @@ use self::scheduler::AnyFrontEnd;
 pub(crate) use self::scheduler::{Job, Path, Paths};
 pub use self::stream::Stream;
 use crate::error::Error;
-use crate::index::Timebase;
+use crate::index::{Scan, Timebase};
 use crate::input::{self, Input, RawFormat, Source};
 
 /// A kind of hardware trace.
@@ -154,6 +154,7 @@ pub(crate) struct Opened {
     pub input: Input,
     pub trace: Option<Trace>,
     pub timebase: Timebase,
+    pub scan: Scan,
     /// Code that the input itself brings.
     pub images: Vec<Overlay>,
     pub warnings: Vec<String>,
@@ -178,6 +179,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
             input,
             trace: Some(trace),
             timebase: Timebase::FileOrder,
+            scan: Scan::default(),
             images: Vec::new(),
             warnings,
             dropped: Totals::default(),
@@ -187,7 +189,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
         return coresight::snapshot(source);
     }
     let data = source.open_perf_data()?;
-    let records = TraceRecords::read(&data);
+    let (records, scan) = TraceRecords::read(&data);
     warnings.extend(records.warnings());
     let trace = match records.kind {
         Some(intel_pt::AUXTRACE_KIND) => intel_pt::recorded(&data, &records, source).map(Some),
@@ -209,6 +211,7 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
         input: Input::Perf(Box::new(data)),
         trace,
         timebase,
+        scan,
         images: Vec::new(),
         warnings,
         dropped: records.dropped(),

@@ -7,6 +7,8 @@ use rperf_perf_data::{
     Aux, Body, IdIndexEntry, PerfData, Record, RecordOffset, RecordType, SampleId, SampleType, TimeConversion,
 };
 
+use crate::index::Scan;
+
 /// An AUXTRACE record: bytes that perf copied out of one of the kernel's ring buffers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Buffer {
@@ -58,52 +60,14 @@ pub(crate) struct TraceRecords {
 }
 
 impl TraceRecords {
-    /// Damaged records are passed over here. The pass over the side band reports them.
-    pub(crate) fn read(data: &PerfData) -> Self {
+    /// Makes the one pass over the records. Damaged ones are passed over here; the side band reports them.
+    pub(crate) fn read(data: &PerfData) -> (Self, Scan) {
         let mut found = Self::default();
         let is_sampled = data.events().iter().any(|event| event.attr.sample_type.contains(SampleType::AUX));
-        let is_wanted = |record: &Record<'_>| match record.kind() {
-            RecordType::SAMPLE => is_sampled,
-            RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE | RecordType::MMAP2 => false,
-            _ => true,
-        };
-        for record in data.records().flatten().filter(is_wanted) {
-            match record.parse() {
-                Ok(Body::AuxtraceInfo { kind, words }) => {
-                    (found.kind, found.info) = (Some(kind), words.iter().collect())
-                }
-                Ok(Body::IdIndex(index)) if is_sampled => {
-                    found.rings.extend(index.iter().map(|ring| (ring.id, ring)))
-                }
-                Ok(Body::Sample(sample)) if !sample.aux.is_empty() => found.add_sample(&record),
-                Ok(Body::Lost { .. }) => found.lost_records += 1,
-                Ok(Body::LostSamples { count }) if !record.misc().is_filtered() => {
-                    found.lost_samples = found.lost_samples.saturating_add(count);
-                }
-                Ok(Body::AuxtraceError(_)) => found.earlier_errors += 1,
-                Ok(Body::TimeConv(conversion)) => found.time_conversion = Some(conversion),
-                Ok(Body::Auxtrace(copy)) if !copy.trace.is_empty() => {
-                    found.buffers.entry(copy.buffer).or_default().push(Buffer {
-                        record: record.offset(),
-                        ring_offset: copy.offset,
-                        reference: copy.reference,
-                        tid: copy.tid,
-                        cpu: copy.cpu,
-                    });
-                }
-                Ok(Body::AuxOutputHwId { hw_id }) => {
-                    found.hardware_ids.extend(record.sample_id().map(|id| (id, hw_id)));
-                }
-                Ok(Body::Aux(aux)) => {
-                    found.ranges.extend(record.sample_id().map(|id| AuxRange {
-                        record: record.offset(),
-                        id,
-                        aux,
-                    }));
-                }
-                _ => {}
-            }
-        }
+        let scan = Scan::new(data, |record| match record.kind() {
+            RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE | RecordType::MMAP2 => {}
+            _ => found.add(record, is_sampled),
+        });
         for (index, AuxRange { id, .. }) in found.ranges.iter().enumerate() {
             let rings = [id.cpu.map(Ring::Cpu), id.tid.map(Ring::Thread)];
             rings
@@ -111,7 +75,45 @@ impl TraceRecords {
                 .flatten()
                 .for_each(|ring| found.ranges_by_ring.entry(ring).or_default().push(index));
         }
-        found
+        (found, scan)
+    }
+
+    fn add(&mut self, record: &Record<'_>, is_sampled: bool) {
+        match record.parse() {
+            Ok(Body::AuxtraceInfo { kind, words }) => {
+                (self.kind, self.info) = (Some(kind), words.iter().collect())
+            }
+            Ok(Body::IdIndex(index)) if is_sampled => {
+                self.rings.extend(index.iter().map(|ring| (ring.id, ring)))
+            }
+            Ok(Body::Sample(_)) => self.add_sample(record),
+            Ok(Body::Lost { .. }) => self.lost_records += 1,
+            Ok(Body::LostSamples { count }) if !record.misc().is_filtered() => {
+                self.lost_samples = self.lost_samples.saturating_add(count);
+            }
+            Ok(Body::AuxtraceError(_)) => self.earlier_errors += 1,
+            Ok(Body::TimeConv(conversion)) => self.time_conversion = Some(conversion),
+            Ok(Body::Auxtrace(copy)) if !copy.trace.is_empty() => {
+                self.buffers.entry(copy.buffer).or_default().push(Buffer {
+                    record: record.offset(),
+                    ring_offset: copy.offset,
+                    reference: copy.reference,
+                    tid: copy.tid,
+                    cpu: copy.cpu,
+                });
+            }
+            Ok(Body::AuxOutputHwId { hw_id }) => {
+                self.hardware_ids.extend(record.sample_id().map(|id| (id, hw_id)));
+            }
+            Ok(Body::Aux(aux)) => {
+                self.ranges.extend(record.sample_id().map(|id| AuxRange {
+                    record: record.offset(),
+                    id,
+                    aux,
+                }));
+            }
+            _ => {}
+        }
     }
 
     fn add_sample(&mut self, record: &Record<'_>) {

@@ -20,7 +20,15 @@ pub struct CodeLocation {
 }
 
 impl CodeLocation {
+    /// That of an address in `map`.
+    #[inline]
+    pub fn new(recording: &Recording, map: MapId, address: Address) -> Self {
+        let base = Self::base(recording, map);
+        base.at(base.address.plus(address.since(recording.machine().map(map).start)))
+    }
+
     /// The start of the map that stands for `map`.
+    #[inline]
     pub(super) fn base(recording: &Recording, map: MapId) -> Self {
         let map = MapId(recording.code.region(map));
         Self { map, address: recording.machine().map(map).start }
@@ -57,8 +65,6 @@ impl Maps {
         context: Context,
         address: Address,
     ) -> Option<CodeLocation> {
-        let map = self.find(recording, context, address)?;
-        let base = CodeLocation::base(recording, map);
-        Some(base.at(base.address.plus(address.since(recording.machine().map(map).start))))
+        Some(CodeLocation::new(recording, self.find(recording, context, address)?, address))
     }
 }

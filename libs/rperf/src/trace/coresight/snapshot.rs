@@ -87,6 +87,7 @@ pub(in crate::trace) fn snapshot(source: &Source) -> Result<Opened, Error> {
         input,
         trace: Some(trace),
         timebase: Timebase::FileOrder,
+        scan: Default::default(),
         images,
         warnings,
         dropped: Totals::default(),
