@@ -69,6 +69,7 @@ pub(crate) struct Flaws {
 
 impl Flaws {
     /// Takes note of a sample in `map`.
+    #[inline]
     pub fn note(&mut self, machine: &Machine, map: Option<MapId>) {
         let Some(id) = map.map(|map| machine.map(map).image) else { return };
         let image = machine.image(id);

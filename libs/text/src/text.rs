@@ -8,6 +8,9 @@ use std::path::Path;
 pub use rperf::machine::printable_text as printable;
 
 pub const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
+/// The first number that has more.
+const EIGHT_DIGITS: u64 = 100_000_000;
+const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 
 /// Output under construction. Each method names the printf format that it stands for.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +48,9 @@ impl Text {
     /// `%*s` of nothing.
     #[inline]
     pub fn spaces(&mut self, count: usize) -> &mut Self {
-        self.0.resize(self.0.len() + count, b' ');
+        let end = self.len() + count;
+        // A copy of fixed size needs no call to memset.
+        self.put([b' '; 16]).0.resize(end, b' ');
         self
     }
 
@@ -95,33 +100,50 @@ impl Text {
     /// `%*u`
     #[inline]
     pub fn unsigned(&mut self, value: u64, width: usize) -> &mut Self {
-        let mut digits = [0; 20];
-        let first = decimal_digits(value, &mut digits);
-        self.right(&digits[first..], width)
+        if value >= EIGHT_DIGITS {
+            return self.long_unsigned(value, width);
+        }
+        let digits = decimal_digits(value);
+        let zeros = (digits ^ ZEROS | 1 << 56).trailing_zeros() / 8;
+        let length = 8 - zeros as usize;
+        let end = self.spaces(width.saturating_sub(length)).len() + length;
+        self.put((digits >> (8 * zeros)).to_le_bytes()).truncate(end);
+        self
+    }
+
+    fn long_unsigned(&mut self, value: u64, width: usize) -> &mut Self {
+        self.unsigned(value / EIGHT_DIGITS, width.saturating_sub(8))
+            .put(decimal_digits(value % EIGHT_DIGITS).to_le_bytes())
     }
 
     /// `%*d`
     pub fn signed(&mut self, value: i32, width: usize) -> &mut Self {
-        let mut digits = [b'-'; 20];
-        let first = decimal_digits(value.unsigned_abs().into(), &mut digits);
-        self.right(&digits[first - usize::from(value < 0)..], width)
+        let size = u64::from(value.unsigned_abs());
+        if value >= 0 {
+            return self.unsigned(size, width);
+        }
+        self.spaces(width.saturating_sub(size.ilog10() as usize + 2)).put("-").unsigned(size, 0)
     }
 
     /// `%03d`
     pub fn three_digits(&mut self, value: i32) -> &mut Self {
-        let mut digits = [b'0'; 20];
-        let first = decimal_digits(value.unsigned_abs().into(), &mut digits);
-        let (sign, padded) = if value < 0 { ("-", 18) } else { ("", 17) };
-        self.put(sign).put(&digits[first.min(padded)..])
+        let lead = match value {
+            -9..0 => "-0",
+            ..0 => "-",
+            0..10 => "00",
+            10..100 => "0",
+            _ => "",
+        };
+        self.put(lead).unsigned(value.unsigned_abs().into(), 0)
     }
 
     /// `%*u.%09u` of a time in nanoseconds.
     #[inline]
     pub fn seconds(&mut self, time: u64, width: usize) -> &mut Self {
-        let mut fraction = [b'0'; 20];
-        decimal_digits(time % NANOSECONDS_PER_SECOND, &mut fraction);
-        fraction[10] = b'.';
-        self.unsigned(time / NANOSECONDS_PER_SECOND, width).put(&fraction[10..])
+        let fraction = time % NANOSECONDS_PER_SECOND;
+        self.unsigned(time / NANOSECONDS_PER_SECOND, width)
+            .put([b'.', b'0' + (fraction / EIGHT_DIGITS) as u8])
+            .put(decimal_digits(fraction % EIGHT_DIGITS).to_le_bytes())
     }
 
     /// The same with 6 decimals, unless it `shows_nanoseconds`.
@@ -170,18 +192,15 @@ fn hex_digits(value: u64) -> [u8; 16] {
     (half((value >> 32) as u32) << 64 | half(value as u32)).to_be_bytes()
 }
 
-/// Writes the digits at the end of `digits`, and tells where they start.
+/// The eight digits of a number below [`EIGHT_DIGITS`], the first in the lowest byte.
 #[inline]
-fn decimal_digits(mut value: u64, digits: &mut [u8; 20]) -> usize {
-    let mut first = digits.len();
-    loop {
-        first -= 1;
-        digits[first] = b'0' + (value % 10) as u8;
-        value /= 10;
-        if value == 0 {
-            return first;
-        }
-    }
+fn decimal_digits(value: u64) -> u64 {
+    // Each step halves all parts at once. The products and shifts divide them by 100, and then by 10.
+    let fours = (value / 10_000) | (value % 10_000) << 32;
+    let hundreds = (fours * 10_486) >> 20 & 0x7f_0000_007f;
+    let twos = hundreds | (fours - 100 * hundreds) << 16;
+    let tens = (twos * 103) >> 10 & 0x000f_000f_000f_000f;
+    tens | (twos - 10 * tens) << 8 | ZEROS
 }
 
 /// A path as text that cannot break a line or steer a terminal.
@@ -235,7 +254,7 @@ mod tests {
 
     #[test]
     fn decimal_agrees_with_format() {
-        for value in numbers() {
+        for value in numbers().chain((0..10_000).map(|half| half * 10_001)) {
             assert_eq!(written(|text| text.unsigned(value, 10)), format!("{value:10}"));
             let (seconds, fraction) = (value / 1_000_000_000, value % 1_000_000_000);
             assert_eq!(written(|text| text.seconds(value, 5)), format!("{seconds:5}.{fraction:09}"));

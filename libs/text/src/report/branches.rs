@@ -73,11 +73,11 @@ pub fn history(stack: impl Iterator<Item = Branch>) -> impl Iterator<Item = (Add
 pub fn for_each(
     stack: impl Iterator<Item = Branch>,
     options: &Options,
-    frame: impl Fn(Address) -> Frame,
+    mut frame: impl FnMut(Address) -> Frame,
     mut add: impl FnMut(Frame, End, u64),
 ) {
-    let end = |branch: Branch, address| End {
-        frame: frame(Address(address)),
+    let end = |branch: Branch, frame| End {
+        frame,
         is_mispredicted: (branch.flags & (Branch::MISPREDICTED | Branch::PREDICTED) != 0)
             .then_some(branch.flags & Branch::MISPREDICTED != 0),
         cycles: if options.sorts_by(&[SortKey::Cycles]) { branch.cycles() } else { 0 },
@@ -85,9 +85,9 @@ pub fn for_each(
     let mut newer = None;
     for branch in used(stack) {
         if options.branches == Some(BranchView::Branches) {
-            add(frame(Address(branch.from)), end(branch, branch.to), 1);
+            add(frame(Address(branch.from)), end(branch, frame(Address(branch.to))), 1);
         } else if let Some(newer) = newer.replace(branch).filter(|newer| newer.cycles() > 0) {
-            let (first, last) = (frame(Address(branch.to)), end(newer, newer.from));
+            let (first, last) = (frame(Address(branch.to)), end(newer, frame(Address(newer.from))));
             // Else a branch between the two was not recorded.
             if first.map == last.frame.map && first.address <= last.frame.address {
                 add(first, last, newer.cycles().into());

@@ -1,5 +1,6 @@
 //! The stacks behind a table's call graphs, and how those are to be drawn.
 
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use rperf::machine::Machine;
@@ -87,15 +88,22 @@ impl FromStr for CallGraph {
 }
 
 /// One function of a stack.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Link {
-    row: Option<u32>,
+    /// Its number plus one, or zero.
+    row: u32,
     pub label: u32,
 }
 
 impl Link {
     pub fn row(self) -> Option<usize> {
-        self.row.map(|row| row as usize)
+        (self.row as usize).checked_sub(1)
+    }
+}
+
+impl Hash for Link {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from(self.row) << 32 | u64::from(self.label));
     }
 }
 
@@ -124,7 +132,7 @@ impl Stacks {
         location: &Location,
     ) -> Link {
         Link {
-            row: row.map(|row| row as u32),
+            row: row.map_or(0, |row| row as u32 + 1),
             label: stacks.map_or(0, |stacks| stacks.label(machine, location)),
         }
     }

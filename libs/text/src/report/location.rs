@@ -22,7 +22,7 @@ pub struct Frame {
 
 impl Frame {
     /// Where its function, line and inlined frames are to be looked up.
-    fn site(self, recording: &Recording) -> Address {
+    pub fn site(self, recording: &Recording) -> Address {
         self.map.filter(|_| self.is_caller).map_or(self.address, |map| recording.call_site(map, self.address))
     }
 }
@@ -97,8 +97,7 @@ impl Location {
         let Rules { recording, machine, options, .. } = rules;
         let (mut outer, mut locations) = (Self::at(rules, frame, table.stacks.is_some()), Vec::new());
         if let (Some(map), Function::Named { name, start, .. }) = (frame.map, outer.function.clone())
-            && !options.no_inline
-            && !table.is_exact
+            && table.shows_inlined(rules)
         {
             for inlined in machine.inlined(map, frame.site(recording)) {
                 let function =

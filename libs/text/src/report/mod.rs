@@ -3,10 +3,13 @@
 mod branches;
 mod drawing;
 mod graph;
+mod hits;
 mod location;
 mod options;
 mod sampled;
+mod sites;
 mod table;
+mod tally;
 mod text;
 mod traced;
 

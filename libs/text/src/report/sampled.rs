@@ -1,12 +1,10 @@
 //! The tables of samples: the recording's own, and those that are made from its trace.
 //!
-//! Workers unwind stacks, find mappings and add up equal samples. Symbols are looked up where the rows are, once
-//! for each address.
-
-use std::borrow::Cow;
+//! Workers unwind stacks, find the [site](super::sites) of each frame and add up equal samples. The calling thread
+//! looks up the rows.
 
 use rperf::flow::{Address, Context, Totals};
-use rperf::machine::{CpuMode, Moment, When};
+use rperf::machine::{CpuMode, MapCache, Moment, When};
 use rperf::perf_data::{self as data, Body, Branch, Event, PerfData, RecordType, SampleType};
 use rperf::profile::has_branch_profile;
 use rperf::{
@@ -15,10 +13,13 @@ use rperf::{
 use rustc_hash::FxHashMap;
 
 use super::branches::{self, BranchView};
-use super::graph::{Link, MOST_FRAMES, Stacks};
-use super::location::{Frame, Location};
+use super::graph::MOST_FRAMES;
+use super::hits::{Group, Hits};
+use super::location::Frame;
 use super::options::SortKey;
-use super::table::{Origin, Rules, Table, Tables, Weight};
+use super::sites::{Detail, Site, SiteCache, Sites};
+use super::table::{Origin, Rules, Table, Tables};
+use super::tally::Tally;
 use super::traced;
 use crate::Error;
 use crate::outcome::Flaws;
@@ -36,10 +37,10 @@ pub struct Profile {
 /// Adds a table for each event to `sums`.
 ///
 /// If the trace `is_stepped`, each of its instructions and calls is a sample for the [exact tables](traced::tables).
-pub fn profile(
-    recording: &Recording,
+pub fn profile<'r>(
+    recording: &'r Recording,
     mut pass: rperf::Options,
-    rules: Rules<'_>,
+    rules: Rules<'r>,
     is_stepped: bool,
     sums: &mut Tables,
 ) -> Result<Profile, Error> {
@@ -62,16 +63,30 @@ pub fn profile(
     pass.records = |kind| kind == RecordType::SAMPLE || kind == RecordType::LOST_SAMPLES;
     rules.narrow(&mut pass.filter);
 
-    let mut tallies: Vec<_> = sums.join(tables).into_iter().map(Tally::new).collect();
-    let (mut lost, mut flaws) = (0u64, Flaws::default());
-    let locator = Locator { recording, rules, recorded, synthetic, is_stepped, max_frames };
+    let (own, links) =
+        (Detail::of_own(rules), tables.iter().map(|table| Detail::of_links(rules, table)).collect());
+    let (indices, sites) = (sums.join(tables), &Sites::new(rules));
+    let (mut tally, mut lost, mut flaws) = (Tally::new(rules, sites), 0u64, Flaws::default());
+    let locator = Locator {
+        recording,
+        rules,
+        recorded,
+        synthetic,
+        is_stepped,
+        max_frames,
+        sites,
+        own,
+        links,
+        by_thread: options.tells_threads_apart(),
+        by_cpu: options.sorts_by(&[SortKey::Cpu]),
+        by_time: options.sorts_by(&[SortKey::Time]),
+        by_code: options.sorts_by(SortKey::OF_CODE),
+    };
     let totals = recording.render(&pass, &locator, |mut located| {
         flaws.append(&mut located.flaws);
-        let mut hits: Vec<_> = located.hits.into_iter().collect();
-        hits.sort_unstable_by_key(|&(_, (order, _))| order);
-        hits.iter().for_each(|(hit, (_, weight))| tallies[hit.event].add(sums, rules, hit, *weight));
+        tally.add(sums, &indices, &located.hits);
         for (event, count) in located.branch_stacks {
-            *sums.0[tallies[event].table].branch_stacks.get_or_insert(0) += count;
+            *sums.0[indices[event]].branch_stacks.get_or_insert(0) += count;
         }
         lost = lost.saturating_add(located.lost);
         Ok::<_, Error>(())
@@ -80,38 +95,26 @@ pub fn profile(
     Ok(Profile { totals, lost, flaws, omission })
 }
 
-/// What samples share that fall in the same rows.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-struct Hit<'r> {
-    event: usize,
-    comm: Cow<'r, str>,
-    /// Only as far as it is needed, so that fewer rows are looked up.
-    origin: Origin,
-    /// Where it fell, and then its callchain.
-    frames: Vec<Frame>,
-}
-
 #[derive(Default)]
 struct Located<'r> {
-    /// With the order in which they first came.
-    hits: FxHashMap<Hit<'r>, (usize, Weight)>,
+    hits: Hits<'r>,
     /// By event.
     branch_stacks: FxHashMap<usize, u64>,
     lost: u64,
     flaws: Flaws,
 }
 
-impl<'r> Located<'r> {
-    fn add(&mut self, hit: &Hit<'r>, period: u64) {
-        let (order, weight) = (self.hits.len(), Weight { samples: 1, events: period });
-        match self.hits.get_mut(hit) {
-            Some((_, sum)) => sum.add(weight),
-            None => _ = self.hits.insert(hit.clone(), (order, weight)),
-        }
-    }
+/// What a worker keeps.
+struct Scratch<'r> {
+    callchains: Callchains<'r>,
+    maps: MapCache,
+    known: SiteCache,
+    /// Those of the sample at hand.
+    group: Group<'r>,
+    sites: Vec<Site>,
 }
 
-struct Locator<'r> {
+struct Locator<'a, 'r> {
     recording: &'r Recording,
     rules: Rules<'r>,
     recorded: &'r [Event],
@@ -119,25 +122,38 @@ struct Locator<'r> {
     is_stepped: bool,
     /// `None` if callchains are of no use.
     max_frames: Option<usize>,
+    sites: &'a Sites<'r>,
+    own: Detail,
+    /// For each event.
+    links: Vec<Detail>,
+    // What the rows tell apart.
+    by_thread: bool,
+    by_cpu: bool,
+    by_time: bool,
+    by_code: bool,
 }
 
-impl<'r> Renderer for Locator<'r> {
-    type Scratch = Callchains<'r>;
+impl<'r> Renderer for Locator<'_, 'r> {
+    type Scratch = Scratch<'r>;
     type Output = Located<'r>;
 
-    fn scratch(&self) -> Callchains<'r> {
-        Callchains::new(self.recording)
+    fn scratch(&self) -> Scratch<'r> {
+        let (maps, known, group, sites) = Default::default();
+        Scratch { callchains: Callchains::new(self.recording), maps, known, group, sites }
     }
 
-    fn render(&self, callchains: &mut Callchains<'r>, batch: &Batch<'_>) -> Located<'r> {
-        let (mut located, mut hit) = (Located::default(), Hit::default());
+    fn render(&self, scratch: &mut Scratch<'r>, batch: &Batch<'_>) -> Located<'r> {
+        let mut located = Located::default();
         batch.for_each(|item| match item {
-            Item::Sample(sample, stacks) => _ = self.traced(&mut located, &mut hit, sample, stacks),
-            Item::Record(recorded) => match recorded.record.parse() {
-                Ok(Body::Sample(sample)) => {
-                    self.recorded(&mut located, &mut hit, callchains, &recorded, &sample)
+            Item::Sample(sample, stacks) => _ = self.traced(&mut located, scratch, sample, stacks),
+            Item::Record(ref recorded) if recorded.record.kind() == RecordType::SAMPLE => {
+                match &recorded.record.sample() {
+                    Ok(sample) => self.recorded(&mut located, scratch, recorded, sample),
+                    Err(error) => located.flaws.note_damage(*error, 1),
                 }
-                Ok(Body::LostSamples { count }) if !recorded.record.misc().is_filtered() => {
+            }
+            Item::Record(Recorded { record, .. }) => match record.parse() {
+                Ok(Body::LostSamples { count }) if !record.misc().is_filtered() => {
                     located.lost = located.lost.saturating_add(count);
                 }
                 Ok(_) => {}
@@ -148,34 +164,30 @@ impl<'r> Renderer for Locator<'r> {
     }
 }
 
-impl<'r> Locator<'r> {
-    /// Empties `hit` for a sample, and tells whether that counts at all.
-    fn start(&self, hit: &mut Hit<'r>, context: Context, mode: CpuMode, cpu: Option<i32>, time: u64) -> bool {
+impl<'r> Locator<'_, 'r> {
+    /// The origin of a sample, if that counts at all.
+    #[inline]
+    fn origin(&self, context: Context, mode: CpuMode, cpu: Option<i32>, time: u64) -> Option<Origin> {
         let Rules { machine, options, filter, .. } = self.rules;
-        hit.frames.clear();
-        hit.origin = Origin {
-            thread: context.thread.filter(|_| options.tells_threads_apart()),
-            cpu: cpu.filter(|_| options.sorts_by(&[SortKey::Cpu])),
-            time: if options.sorts_by(&[SortKey::Time]) {
-                time - time % options.time_quantum.max(1)
-            } else {
-                0
-            },
-            end: None,
-        };
         let is_hidden =
             matches!(mode, CpuMode::GuestUser | CpuMode::GuestKernel) && !machine.search().has_guests();
-        !is_hidden && filter.keeps_cpu(cpu.unwrap_or(-1)) && filter.keeps_time(time)
+        (!is_hidden && filter.keeps_cpu(cpu.unwrap_or(-1)) && filter.keeps_time(time)).then(|| Origin {
+            thread: context.thread.filter(|_| self.by_thread),
+            cpu: cpu.filter(|_| self.by_cpu),
+            time: if self.by_time { time - time % options.time_quantum.max(1) } else { 0 },
+            end: None,
+        })
     }
 
+    #[inline(always)]
     fn frame(
         &self,
-        context: Context,
-        when: When,
+        maps: &mut MapCache,
+        (context, when): (Context, When),
         (mode, address, is_caller): (CpuMode, Address, bool),
     ) -> Frame {
         Frame {
-            map: self.rules.machine.find_map(context.thread, mode, address, when),
+            map: maps.find(self.rules.machine, context.thread, mode, address, when),
             address,
             mode,
             is_caller,
@@ -183,27 +195,30 @@ impl<'r> Locator<'r> {
         }
     }
 
+    /// That of an address which comes without its privilege level.
+    fn bare_frame(&self, maps: &mut MapCache, (context, when): (Context, When), address: Address) -> Frame {
+        self.frame(maps, (context, when), (self.rules.machine.mode(context.space, address), address, false))
+    }
+
     fn recorded(
         &self,
         located: &mut Located<'r>,
-        hit: &mut Hit<'r>,
-        callchains: &mut Callchains<'r>,
+        scratch: &mut Scratch<'r>,
         recorded: &Recorded<'_>,
         sample: &data::Sample<'_>,
     ) {
-        let (machine, Recorded { id, context, .. }, mode) = (self.rules.machine, *recorded, recorded.mode());
-        if !self.start(hit, context, mode, id.cpu, id.time.unwrap_or(0)) {
-            return;
-        }
+        let (machine, Recorded { id, context, .. }, mode) = (self.rules.machine, recorded, recorded.mode());
+        let Some(origin) = self.origin(*context, mode, id.cpu, id.time.unwrap_or(0)) else { return };
+        let Scratch { callchains, maps, known, group, sites } = scratch;
         let at = Moment(context.moment);
-        hit.comm = match context.thread {
+        group.origin = origin;
+        group.comm = match context.thread {
             Some(thread) => {
                 machine.guest_comm(thread, context.space).unwrap_or(machine.comm(thread, at).0).into()
             }
             None => format!(":{}", id.tid.unwrap_or(-1)).into(),
         };
-        hit.frames.push(self.frame(context, When::Exactly(at), (mode, Address(sample.ip), false)));
-        let when = When::Exactly(callchains.moment(recorded, sample));
+        let own = self.frame(maps, (*context, When::Exactly(at)), (mode, Address(sample.ip), false));
         if self.rules.options.branches.is_some() {
             let is_profile = self.recorded.get(id.event).is_some_and(|event| has_branch_profile(&event.attr));
             let stack =
@@ -212,36 +227,41 @@ impl<'r> Locator<'r> {
             if let Some((event, period)) =
                 self.recording.periods(recorded, sample).next().filter(|_| has_stack)
             {
-                hit.event = event;
-                self.branches(located, hit, context, When::Exactly(at), stack, period);
+                group.event = event;
+                self.branches(located, scratch, own, (*context, When::Exactly(at)), stack, period);
             }
             return;
         }
+        let view = (*context, When::Exactly(callchains.moment(recorded, sample)));
         let words = self.max_frames.map_or(&[][..], |most| callchains.of(recorded, sample, most));
         let attr = self.recorded.get(id.event).map(|event| &event.attr);
-        hit.frames.extend(Callchains::frames_of(words, attr).map(|frame| self.frame(context, when, frame)));
-        if self.rules.options.sorts_by(SortKey::OF_CODE) {
-            located.flaws.note(machine, hit.frames[0].map);
+        sites.clear();
+        sites.push(self.sites.find(known, own, self.own));
+        Callchains::frames_of(words, attr).for_each(|frame| {
+            sites.push(self.sites.find(known, self.frame(maps, view, frame), self.links[id.event]))
+        });
+        if self.by_code {
+            located.flaws.note(machine, own.map);
         }
         for (event, period) in self.recording.periods(recorded, sample) {
-            hit.event = event;
-            located.add(hit, period);
+            group.event = event;
+            located.hits.add(group, sites, period);
         }
     }
 
     fn traced(
         &self,
         located: &mut Located<'r>,
-        hit: &mut Hit<'r>,
+        scratch: &mut Scratch<'r>,
         sample: &Sample,
         stacks: rperf::Stacks<'_>,
     ) -> Option<()> {
-        let (machine, Sample { context, ip, addr, flags, .. }) = (self.rules.machine, *sample);
-        let when = When::Estimated(Moment(context.moment));
-        let frame =
-            |address| self.frame(context, when, (machine.mode(context.space, address), address, false));
+        let (Sample { context, ip, addr, flags, .. }, Scratch { maps, known, group, sites, .. }) =
+            (*sample, &mut *scratch);
+        let view = (context, When::Estimated(Moment(context.moment)));
+        let mut frame = |address| self.bare_frame(maps, view, address);
         let (mut own, first_exact) = (frame(ip), self.recorded.len() + self.synthetic.events().len());
-        hit.event = match sample.kind {
+        group.event = match sample.kind {
             SampleKind::Instruction { .. } if self.is_stepped => first_exact,
             SampleKind::Branch if self.is_stepped => {
                 let from = std::mem::replace(&mut own, frame(addr));
@@ -251,110 +271,57 @@ impl<'r> Locator<'r> {
             }
             kind => self.synthetic.index_of(kind, self.recorded.len())?,
         };
-        self.start(hit, context, own.mode, Some(sample.cpu).filter(|&cpu| cpu >= 0), sample.time)
-            .then_some(())?;
-        hit.comm = self.recording.comm(context).unwrap_or(":-1").into();
-        hit.frames.push(own);
-        let period = sample.period().unwrap_or_else(|| self.recorded[hit.event].attr.fixed_period());
+        group.origin =
+            self.origin(context, own.mode, Some(sample.cpu).filter(|&cpu| cpu >= 0), sample.time)?;
+        group.comm = self.recording.comm(context).unwrap_or(":-1").into();
+        let period = sample.period().unwrap_or_else(|| self.recorded[group.event].attr.fixed_period());
         if self.rules.options.branches.is_some() {
             if !stacks.branches.is_empty() {
-                self.branches(located, hit, context, when, stacks.branch_entries(), period);
+                self.branches(located, scratch, own, view, stacks.branch_entries(), period);
             }
             return Some(());
         }
+        sites.clear();
+        sites.push(self.sites.find(known, own, self.own));
         let most = if self.is_stepped { MOST_FRAMES } else { self.max_frames.unwrap_or(0) };
         for (_, address, is_caller) in Callchains::frames_of(stacks.callchain, None).take(most) {
-            hit.frames.push(Frame { is_caller, ..frame(address) });
+            sites.push(self.sites.find(
+                known,
+                Frame { is_caller, ..frame(address) },
+                self.links[group.event],
+            ));
         }
-        located.add(hit, period);
+        located.hits.add(group, sites, period);
         Some(())
     }
 
-    /// Adds what the view makes of the branch stack of `hit`.
+    /// Adds what the view makes of the branch stack of a sample at `own`.
     fn branches(
         &self,
         located: &mut Located<'r>,
-        hit: &mut Hit<'r>,
-        context: Context,
-        when: When,
+        Scratch { maps, known, group, sites, .. }: &mut Scratch<'r>,
+        own: Frame,
+        view: (Context, When),
         stack: impl Iterator<Item = Branch>,
         period: u64,
     ) {
         let Rules { machine, options, .. } = self.rules;
-        let frame =
-            |address| self.frame(context, when, (machine.mode(context.space, address), address, false));
-        if options.sorts_by(SortKey::OF_CODE) {
-            located.flaws.note(machine, hit.frames[0].map);
+        let mut frame = |address| self.bare_frame(maps, view, address);
+        if self.by_code {
+            located.flaws.note(machine, own.map);
         }
         if options.branches != Some(BranchView::History) {
-            *located.branch_stacks.entry(hit.event).or_default() += 1;
+            *located.branch_stacks.entry(group.event).or_default() += 1;
             return branches::for_each(stack, options, frame, |start, end, events| {
-                (hit.frames[0], hit.origin.end) = (start, Some(end));
-                located.add(hit, events);
+                group.origin.end = Some(end);
+                located.hits.add(group, &[self.sites.find(known, start, self.own)], events);
             });
         }
-        let history = branches::history(stack).take(self.max_frames.unwrap_or(0));
-        hit.frames.extend(history.map(|(address, is_loop)| Frame { is_loop, ..frame(address) }));
-        located.add(hit, period);
-    }
-}
-
-/// The index of a table, with the rows that each address is known to have under each thread's name.
-struct Tally {
-    table: usize,
-    by_comm: FxHashMap<Box<str>, Known>,
-    /// Those of the hit at hand.
-    links: Vec<Link>,
-    rows: Vec<usize>,
-}
-
-#[derive(Default)]
-struct Known {
-    own: FxHashMap<(Origin, Frame), Option<usize>>,
-    as_frame: FxHashMap<(Origin, Frame), Vec<Link>>,
-}
-
-impl Tally {
-    fn new(table: usize) -> Self {
-        Self { table, by_comm: FxHashMap::default(), links: Vec::new(), rows: Vec::new() }
-    }
-
-    fn add(
-        &mut self,
-        tables: &mut Tables,
-        rules: Rules<'_>,
-        Hit { comm, origin, frames, .. }: &Hit<'_>,
-        weight: Weight,
-    ) {
-        let (Self { table, by_comm, links, rows }, Rules { machine, .. }) = (self, rules);
-        let table = &mut tables.0[*table];
-        let known = match by_comm.get_mut(&**comm) {
-            Some(known) => known,
-            None => by_comm.entry((**comm).into()).or_default(),
-        };
-        let look_up = || table.row(rules, comm, *origin, &Location::at(rules, frames[0], false));
-        let own = *known.own.entry((*origin, frames[0])).or_insert_with(look_up);
-        links.clear();
-        for &frame in &frames[1..] {
-            let look_up = || {
-                let locations = Location::of_frame(rules, frame, table);
-                let link = |location: &Location| {
-                    let row = table.row(rules, comm, *origin, location);
-                    Stacks::link(table.stacks.as_mut(), machine, row, location)
-                };
-                locations.iter().map(link).collect()
-            };
-            links.extend_from_slice(known.as_frame.entry((*origin, frame)).or_insert_with(look_up));
+        sites.clear();
+        sites.push(self.sites.find(known, own, self.own));
+        for (address, is_loop) in branches::history(stack).take(self.max_frames.unwrap_or(0)) {
+            sites.push(self.sites.find(known, Frame { is_loop, ..frame(address) }, self.links[group.event]));
         }
-        rows.clear();
-        rows.extend(links.iter().filter_map(|link| link.row()).chain(own));
-        rows.sort_unstable();
-        rows.dedup();
-        rows.iter().for_each(|&row| table.add_with_children(row, weight.events));
-        table.add_own(own, weight);
-        if let Some(stacks) = &mut table.stacks {
-            let most = if table.is_exact { rules.options.max_stack } else { usize::MAX };
-            stacks.add(own, links.iter().copied().take(most), weight);
-        }
+        located.hits.add(group, sites, period);
     }
 }

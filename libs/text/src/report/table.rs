@@ -61,6 +61,8 @@ pub struct Row {
     pub own: Weight,
     /// The events in it and in all that it calls.
     pub with_children: u64,
+    /// The number of the last stack that was added to those.
+    last_stack: u64,
 }
 
 /// What decides the rows of every table.
@@ -180,12 +182,13 @@ pub struct Table {
     /// If its rows count the parts of branch stacks, how many samples had those.
     pub branch_stacks: Option<u64>,
     rows: Vec<Row>,
+    added_stacks: u64,
     numbers: FxHashMap<Vec<Cell>, usize>,
 }
 
 impl Table {
     pub fn new(event: &str, is_exact: bool, shows_children: bool, graph: Option<CallGraph>) -> Self {
-        let (total, rows, numbers) = Default::default();
+        let (total, rows, added_stacks, numbers) = Default::default();
         let stacks = graph.map(|graph| Stacks::new(graph, shows_children));
         Self {
             event: event.into(),
@@ -195,6 +198,7 @@ impl Table {
             total,
             branch_stacks: None,
             rows,
+            added_stacks,
             numbers,
         }
     }
@@ -211,7 +215,13 @@ impl Table {
             let cells = rules.options.sort.iter().map(|&key| rules.cell(key, comm, origin, location));
             *self.numbers.entry(cells.collect()).or_insert_with(|| {
                 let (number, location) = (self.rows.len(), location.clone());
-                self.rows.push(Row { number, location, own: Weight::default(), with_children: 0 });
+                self.rows.push(Row {
+                    number,
+                    location,
+                    own: Weight::default(),
+                    with_children: 0,
+                    last_stack: 0,
+                });
                 number
             })
         })
@@ -226,6 +236,21 @@ impl Table {
     pub fn add_with_children(&mut self, row: usize, events: u64) {
         let sum = &mut self.rows[row].with_children;
         *sum = sum.saturating_add(events);
+    }
+
+    /// Adds events to the rows of a stack, once to each.
+    pub fn add_stack(&mut self, rows: impl Iterator<Item = usize>, events: u64) {
+        self.added_stacks += 1;
+        for row in rows {
+            if std::mem::replace(&mut self.rows[row].last_stack, self.added_stacks) != self.added_stacks {
+                self.add_with_children(row, events);
+            }
+        }
+    }
+
+    /// Whether the frames of its callchains come with their inlined functions.
+    pub fn shows_inlined(&self, rules: Rules<'_>) -> bool {
+        !rules.options.no_inline && !self.is_exact
     }
 
     /// What the filters keep.

@@ -1,9 +1,10 @@
 //! Addresses with their symbols and files.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use rperf::flow::{Address, MapId};
-use rperf::machine::{Inlined, Machine, SourceLine};
+use rperf::machine::{Inlined, Machine, MapCache, SourceLine, Symbol};
 
 use super::cache::TextCache;
 use super::fields::Fields;
@@ -62,22 +63,24 @@ impl Style {
 
 pub struct Addresses {
     cache: TextCache,
+    pub maps: MapCache,
     style: Style,
 }
 
 impl Addresses {
     pub fn new(style: Style) -> Self {
-        Self { cache: TextCache::default(), style }
+        Self { cache: TextCache::default(), maps: MapCache::default(), style }
     }
 
     #[inline]
     pub fn text(&mut self, scope: &Scope<'_>, address: Address, form: Form, fields: Fields) -> &[u8] {
         let fields = fields & (Fields::SYM | Fields::SYMOFF | Fields::DSO | Fields::DSOFF | Fields::SRCLINE);
         // Those fields leave the low bits free for the form.
-        let key = [address.0, scope.cache_key(address), fields.bits() | form as u64];
-        let style = self.style;
+        let key = [address.0, scope.cache_key(address, &mut self.maps), fields.bits() | form as u64];
         self.cache.get(key, |text| {
-            MappedAddress { scope, address, map: scope.map(address), style }.write(text, form, fields)
+            let map = scope.cached_map(address, Some(&mut self.maps));
+            MappedAddress { scope, address, map, style: self.style, found: OnceCell::new() }
+                .write(text, form, fields)
         })
     }
 
@@ -112,9 +115,18 @@ struct MappedAddress<'a> {
     address: Address,
     map: Option<MapId>,
     style: Style,
+    found: OnceCell<Option<(MapId, Address, Symbol<'a>)>>,
 }
 
-impl MappedAddress<'_> {
+impl<'a> MappedAddress<'a> {
+    /// Its symbol, and where that was looked up.
+    fn find(&self) -> Option<(MapId, Address, Symbol<'a>)> {
+        *self.found.get_or_init(|| {
+            let (map, site) = (self.map?, self.scope.site_in(self.map?, self.address));
+            Some((map, site, self.scope.machine.symbol(map, site)?))
+        })
+    }
+
     fn write(&self, text: &mut Text, form: Form, fields: Fields) {
         let (machine, address) = (self.scope.machine, self.address);
         match form {
@@ -131,8 +143,8 @@ impl MappedAddress<'_> {
             Form::BranchOffset => text
                 .put("0x")
                 .hex(self.map.map_or(address.0, |map| machine.branch_stack_offset(map, address))),
-            Form::Function => match self.scope.symbol(address) {
-                Some(symbol) => text.put(symbol.name),
+            Form::Function => match self.find() {
+                Some((.., symbol)) => text.put(symbol.name),
                 None if address.is_none() => text,
                 None => text.address(address.0),
             },
@@ -158,8 +170,8 @@ impl MappedAddress<'_> {
             Some(Some(line)) => _ = text.put("\n  ").put(source::line(line, folders)),
             Some(None) => _ = text.put("\n  ??:0"),
         };
-        if shows_inlined && let Some(outer) = self.scope.symbol(self.address) {
-            for Inlined { name, called_at } in self.scope.inlined(self.address) {
+        if shows_inlined && let Some((map, site, outer)) = self.find() {
+            for Inlined { name, called_at } in self.scope.machine.inlined(map, site) {
                 // perf takes a function that was inlined into itself for a call.
                 let is_call = *name == *outer.name;
                 if is_call {
@@ -183,7 +195,7 @@ impl MappedAddress<'_> {
     }
 
     fn symbol<'t>(&self, text: &'t mut Text, with_offset: bool) -> &'t mut Text {
-        match self.scope.symbol(self.address) {
+        match self.find().map(|(.., symbol)| symbol) {
             Some(symbol) if with_offset => {
                 text.put(symbol.name).put("+0x").hex(self.address.since(symbol.start))
             }

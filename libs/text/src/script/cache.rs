@@ -1,6 +1,7 @@
 //! What was worked out before. A program runs the same few addresses over and over.
 
 use rperf::flow::{Address, DirectMapped};
+use rperf::machine::MapCache;
 
 use super::scope::Scope;
 use crate::text::Text;
@@ -46,12 +47,12 @@ impl TextCache {
 
 /// A value for each address that samples mean.
 #[derive(Default)]
-pub struct AddressCache<T: Copy + Default>(DirectMapped<((Address, u64), T), { 1 << 12 }>);
+pub struct AddressCache<T: Copy + Default>(DirectMapped<((Address, u64), T), { 1 << 12 }>, MapCache);
 
 impl<T: Copy + Default> AddressCache<T> {
     #[inline]
     pub fn get(&mut self, scope: &Scope<'_>, address: Address, look_up: impl FnOnce() -> T) -> T {
-        let key = (address, scope.cache_key(address));
+        let key = (address, scope.cache_key(address, &mut self.1));
         let slot = self.0.slot_mut(address.0 ^ key.1.rotate_left(24));
         if slot.0 != key {
             *slot = (key, look_up());

@@ -1,7 +1,7 @@
 //! `--json`: one object on a line for each sample, with a key for each field that its text would have.
 
 use rperf::flow::Address;
-use rperf::machine::CpuMode;
+use rperf::machine::{CpuMode, MapCache};
 use rperf::perf_data::{AuxtraceError, Branch};
 use rperf::{Callchains, Ipc};
 use serde_json::json;
@@ -30,12 +30,13 @@ enum Role {
 /// What one thread has rendered before.
 pub struct Json {
     cache: TextCache,
+    maps: MapCache,
     style: Style,
 }
 
 impl Json {
     pub fn new(style: Style) -> Self {
-        Self { cache: TextCache::default(), style }
+        Self { cache: TextCache::default(), maps: MapCache::default(), style }
     }
 
     pub fn sample(&mut self, text: &mut Text, who: &Who<'_>, stamp: Stamp, period: u64, rest: &Rest<'_>) {
@@ -174,7 +175,7 @@ impl Json {
                 | Fields::SRCCODE);
         // Those fields leave the low bits free for the role.
         let (cached, style) =
-            ([address.0, scope.cache_key(address), fields.bits() | role as u64], self.style);
+            ([address.0, scope.cache_key(address, &mut self.maps), fields.bits() | role as u64], self.style);
         self.cache.get(cached, |text| write_members(text, scope, address, role, fields, style))
     }
 }

@@ -175,11 +175,15 @@ impl Rest<'_> {
         Values { layout: self.layout, names: self.names, sample: self.recorded }
     }
 
+    fn shows_values(&self) -> bool {
+        !self.layout.is_branch && self.layout.fields.intersects(Fields::VALUES)
+    }
+
     pub fn write(&self, page: &mut Page, caches: &mut Caches) {
         self.before_ip(&mut page.text, caches);
-        if !self.layout.is_branch {
+        if self.shows_values() {
             self.values().before_ip(page);
-        } else if self.layout.fields.contains(Fields::CALLINDENT) {
+        } else if self.layout.is_branch && self.layout.fields.contains(Fields::CALLINDENT) {
             self.call_indent(page, &mut caches.addresses);
         }
         self.ip_and_after(&mut page.text, &mut caches.addresses);
@@ -237,7 +241,9 @@ impl Rest<'_> {
         } else {
             self.ip(text, addresses);
             self.source_line(text, addresses);
-            self.values().registers(text);
+            if self.shows_values() {
+                self.values().registers(text);
+            }
             match traced.len() {
                 0 => stacks::branch_stack(text, addresses, scope, fields, self.recorded.branch_stack.iter()),
                 _ => stacks::branch_stack(text, addresses, scope, fields, traced.clone()),
@@ -275,7 +281,7 @@ impl Rest<'_> {
                 ),
             }
         }
-        if !self.layout.is_branch {
+        if self.shows_values() {
             self.values().pages(text);
         }
         synthesized::ipc(text, ipc.filter(|_| !self.layout.is_branch));

@@ -48,6 +48,8 @@ pub struct Printer<'a> {
 pub struct Scratch<'a> {
     starts: Vec<Start>,
     rests: TextCache,
+    /// The starts of the lines of recorded samples, up to the time.
+    pub whos: TextCache,
     pub caches: Caches,
     pub callchains: Callchains<'a>,
     /// Whether the filters keep an address.
@@ -79,8 +81,8 @@ impl<'a> Renderer for Printer<'a> {
             json: Json::new(style),
         };
         let callchains = Callchains::new(self.recording);
-        let (rests, kept, stops) = Default::default();
-        Scratch { starts: vec![Start::default(); STARTS], rests, caches, callchains, kept, stops }
+        let (rests, whos, kept, stops) = Default::default();
+        Scratch { starts: vec![Start::default(); STARTS], rests, whos, caches, callchains, kept, stops }
     }
 
     fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
@@ -100,8 +102,8 @@ impl Printer<'_> {
     pub fn item(&self, page: &mut Page, scratch: &mut Scratch<'_>, item: Item<'_>) {
         match item {
             Item::Sample(sample, stacks) => self.traced(page, scratch, sample, stacks),
-            Item::Record(recorded) => {
-                if let Err(error) = self.record(page, scratch, &recorded) {
+            Item::Record(ref recorded) => {
+                if let Err(error) = self.record(page, scratch, recorded) {
                     page.flaws.note_damage(error, 1);
                 }
             }

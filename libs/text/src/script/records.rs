@@ -37,6 +37,13 @@ impl Printer<'_> {
         scratch: &mut Scratch<'_>,
         recorded: &Recorded<'_>,
     ) -> Result<(), RecordError> {
+        if recorded.record.kind() == RecordType::SAMPLE
+            && let Ok(sample) = &recorded.record.sample()
+            && sample.counters.words.is_empty()
+        {
+            self.sample(page, scratch, recorded, sample);
+            return Ok(());
+        }
         if !is_shown(self.options, recorded.record.kind()) {
             return Ok(());
         }
@@ -68,6 +75,7 @@ impl Printer<'_> {
     }
 
     /// Who took a sample, and what its addresses mean. `placeholder` is room for the name of an unknown thread.
+    #[inline]
     pub fn origin<'s: 'p, 'p>(
         &'s self,
         recorded: &Recorded<'_>,
@@ -77,8 +85,12 @@ impl Printer<'_> {
         let (pid, tid, cpu) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1), id.cpu.unwrap_or(-1));
         let in_guest =
             context.thread.and_then(|thread| self.recording.machine().guest_comm(thread, context.space));
-        let who =
-            Who { comm: in_guest.unwrap_or_else(|| self.comm(recorded, tid, placeholder)), pid, tid, cpu };
+        let comm = match (in_guest, context.thread) {
+            (Some(name), _) => name,
+            (None, Some(thread)) => self.recording.machine().comm(thread, Moment(context.moment)).0,
+            (None, None) => self.comm(recorded, tid, placeholder),
+        };
+        let who = Who { comm, pid, tid, cpu };
         (who, self.scope(context, When::Exactly(Moment(context.moment)), recorded.mode()))
     }
 
@@ -89,7 +101,8 @@ impl Printer<'_> {
         recorded: &Recorded<'_>,
         sample: &data::Sample<'_>,
     ) {
-        let (Recorded { id, stacks, .. }, Scratch { caches, callchains, stops, .. }) = (*recorded, scratch);
+        let (Recorded { id, stacks, .. }, Scratch { caches, callchains, stops, whos, .. }) =
+            (*recorded, scratch);
         let (layout, mut placeholder) = (&self.layouts[id.event], None);
         let (who, scope) = self.origin(recorded, &mut placeholder);
         if layout.fields.is_empty()
@@ -107,7 +120,8 @@ impl Printer<'_> {
             if layout.shows_callchain { callchains.of(recorded, sample, self.max_frames) } else { &[] };
         let stacks = Stacks { data: injected.as_ref().map_or(&[], |(_, data)| data), callchain, ..stacks };
         if layout.fields.contains(Fields::SYM) {
-            page.flaws.note(scope.machine, scope.map(Address(sample.ip)));
+            page.flaws
+                .note(scope.machine, scope.cached_map(Address(sample.ip), Some(&mut caches.addresses.maps)));
         }
         let mut rest = Rest {
             layout,
@@ -130,7 +144,19 @@ impl Printer<'_> {
         if self.options.json {
             return caches.json.sample(&mut page.text, &who, stamp, sample.period, &rest);
         }
-        who.write(&mut page.text, layout, self.options);
+        match scope.thread {
+            // The machine keeps a thread's names, so the address of one stands for it.
+            Some(_) => {
+                let pair = |high: i32, low: u32| (high as u64) << 32 | u64::from(low);
+                let key = [
+                    pair(who.pid, who.tid as u32),
+                    pair(who.cpu, id.event as u32),
+                    who.comm.as_ptr().addr() as u64,
+                ];
+                page.text.put(whos.get(key, |text| who.write(text, layout, self.options)));
+            }
+            None => who.write(&mut page.text, layout, self.options),
+        }
         stamp.write(page, layout, self.options);
         line::period_and_event(&mut page.text, layout, sample.period);
         rest.write(page, caches);

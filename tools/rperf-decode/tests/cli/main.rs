@@ -17,6 +17,7 @@ mod json;
 mod latency;
 mod losses;
 mod many;
+mod many_samples;
 mod outputs;
 mod perf_options;
 mod progress;

@@ -63,10 +63,12 @@ impl Sampled {
         self.write(mode, Body::Sample(sample))
     }
 
-    pub fn write(mut self, misc: Misc, body: Body<'_>) -> Self {
-        self.writer
-            .write(misc, &SampleId { pid: Some(1), tid: Some(1), ..SampleId::default() }, &body)
-            .unwrap();
+    pub fn write(self, misc: Misc, body: Body<'_>) -> Self {
+        self.write_as(SampleId { pid: Some(1), tid: Some(1), ..SampleId::default() }, misc, body)
+    }
+
+    pub fn write_as(mut self, id: SampleId, misc: Misc, body: Body<'_>) -> Self {
+        self.writer.write(misc, &id, &body).unwrap();
         self
     }
 
