@@ -16,10 +16,12 @@ pub struct Thread {
 impl Thread {
     /// The thread `tid` on `cpu`; either is -1 if it is not known. The CPU counts only for the idle thread and
     /// for unknown ones, which run on several at once.
+    #[inline]
     pub fn new(tid: i32, cpu: i32) -> Self {
         Self { tid, cpu: if tid > 0 { -1 } else { cpu } }
     }
 
+    #[inline]
     pub(crate) fn of(recording: &Recording, sample: &Sample) -> Self {
         let tid = sample.context.thread.map_or(-1, |thread| recording.machine().thread_info(thread).tid());
         Self::new(tid, sample.cpu)
@@ -45,6 +47,7 @@ pub struct Branch {
 }
 
 /// Whether a sample is in the branch list.
+#[inline]
 pub(crate) fn is_listed(sample: &Sample) -> bool {
     sample.kind == SampleKind::Branch
         && sample.flags.is_ordinary()

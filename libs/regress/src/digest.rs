@@ -55,31 +55,46 @@ struct OpenWindow {
 pub(crate) struct Digester {
     length: u64,
     samples: u64,
-    /// The latest thread's, apart from those of the others, as it will most often have the next sample too.
-    latest: (Thread, Vec<OpenWindow>),
+    /// The thread of the latest sample, and its window. They will most often have the next sample too.
+    thread: Thread,
+    open: OpenWindow,
     others: BTreeMap<Thread, Vec<OpenWindow>>,
 }
 
 impl Digester {
     /// For windows of `length` branches.
     pub fn new(length: u64) -> Self {
-        Self { length, samples: 0, latest: (Thread::new(-1, -1), Vec::new()), others: BTreeMap::new() }
+        Self {
+            length,
+            samples: 0,
+            thread: Thread::new(-1, -1),
+            open: OpenWindow::default(),
+            others: BTreeMap::new(),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(&mut self, thread: Thread) -> &mut OpenWindow {
-        if thread != self.latest.0 {
-            let next = (thread, self.others.get_mut(&thread).map(std::mem::take).unwrap_or_default());
-            self.others.extend([std::mem::replace(&mut self.latest, next)]);
-        }
-        let windows = &mut self.latest.1;
-        if windows.last().is_none_or(|last| last.branches == self.length) {
-            windows.push(OpenWindow::default());
+        if thread != self.thread || self.open.branches == self.length {
+            self.switch_to(thread);
         }
         self.samples += 1;
-        let last = windows.len() - 1;
-        windows[last].end = self.samples;
-        &mut windows[last]
+        self.open.end = self.samples;
+        &mut self.open
+    }
+
+    #[cold]
+    fn switch_to(&mut self, thread: Thread) {
+        self.put_away();
+        let unfinished =
+            self.others.get_mut(&thread).and_then(|all| all.pop_if(|last| last.branches < self.length));
+        (self.thread, self.open) = (thread, unfinished.unwrap_or_default());
+    }
+
+    fn put_away(&mut self) {
+        if self.samples > 0 {
+            self.others.entry(self.thread).or_default().push(self.open);
+        }
     }
 
     pub fn branch(&mut self, branch: Branch) {
@@ -88,7 +103,7 @@ impl Digester {
         open.flow.add([branch.from.0, branch.to.0]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sample(&mut self, thread: Thread, sample: &Sample) {
         let kind = match sample.kind {
             SampleKind::Branch => sample.flags.bits().into(),
@@ -105,6 +120,7 @@ impl Digester {
         }
     }
 
+    #[cold]
     fn notice(&mut self, thread: Thread, sample: &Sample) {
         let (kind, payload) = match sample.kind {
             SampleKind::Notice(Notice::Write { payload, .. }) => (1, payload),
@@ -122,9 +138,10 @@ impl Digester {
     }
 
     /// Each window, with a number that puts the windows in the order in which they end.
-    pub fn finish(self) -> BTreeMap<WindowId, (DigestWindow, u64)> {
+    pub fn finish(mut self) -> BTreeMap<WindowId, (DigestWindow, u64)> {
+        self.put_away();
         let mut all = BTreeMap::new();
-        for (thread, windows) in self.others.into_iter().chain([self.latest]) {
+        for (thread, windows) in self.others {
             for (OpenWindow { branches, flow, details, notices, end }, index) in windows.into_iter().zip(0..)
             {
                 let (details, notices) =

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use rperf::flow::{Address, Context, FileOffset, MapId, SpaceId, Totals};
 use rperf::machine::{CpuMode, ImageId, Machine, SourceLine, When};
-use rperf::perf_data::Body;
+use rperf::perf_data::{Body, RecordType};
 use rperf::profile::owner_of_cold_part;
 use rperf::{Callchains, Item, Options, Recorded, Recording, Sample};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -61,13 +61,20 @@ impl Footprint {
     /// Adds the addresses of the next sample that need not be in a block, as code is missing there or not traced.
     #[inline]
     pub fn add_sample(&mut self, recording: &Recording, sample: &Sample) {
-        let previous = self.previous.replace((sample.context, sample.cpu, sample.addr));
         let is_in_block = branches::is_listed(sample) && sample.length > 0;
-        if is_in_block
-            && previous.is_some_and(|(context, cpu, _)| (context, cpu) == (sample.context, sample.cpu))
-        {
-            return;
+        match &mut self.previous {
+            Some((context, cpu, target))
+                if is_in_block && (*context, *cpu) == (sample.context, sample.cpu) =>
+            {
+                *target = sample.addr
+            }
+            _ => self.add_break(recording, sample),
         }
+    }
+
+    #[cold]
+    fn add_break(&mut self, recording: &Recording, sample: &Sample) {
+        let previous = self.previous.replace((sample.context, sample.cpu, sample.addr));
         previous.inspect(|&(context, _, target)| self.touch_traced(recording, context, target));
         self.touch_traced(recording, sample.context, sample.ip);
     }
@@ -91,6 +98,7 @@ impl Footprint {
         let letters = if self.is_walked { "" } else { "bei1ipxwoI" };
         let mut options = Options::new(letters.parse().expect("these are letters of --itrace"));
         options.jobs = jobs;
+        options.records = |kind| kind == RecordType::SAMPLE;
         let (machine, mut callchains) = (recording.machine(), Callchains::new(recording));
         recording.for_each(&options, |item| match item {
             Item::Record(recorded) => self.touch_sample(machine, &recorded, &mut callchains),
