@@ -23,4 +23,4 @@ pub use events::Events;
 pub use memory::{DataSource, Level, Snoop};
 pub use operation::Operation;
 pub use packet::Packet;
-pub use record::{Damage, Record, Records, find_record};
+pub use record::{Damage, Record, Records, find_new_record, find_record};

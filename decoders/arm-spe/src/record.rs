@@ -197,3 +197,22 @@ pub fn find_record(bytes: &[u8]) -> usize {
     };
     (0..bytes.len()).find(|&start| bytes[start] == ADDRESS && is_start(start)).unwrap_or(bytes.len())
 }
+
+/// Where the `later` snapshot starts to hold whole records that the `earlier` trace lacks. Both may start anywhere.
+pub fn find_new_record(earlier: &[u8], later: &[u8]) -> usize {
+    let starts = |bytes| {
+        let mut records = Records { bytes, offset: find_record(bytes) };
+        let first = records.offset;
+        std::iter::once(first)
+            .chain(std::iter::from_fn(move || records.next().map(|_| records.offset)))
+            .collect()
+    };
+    // The padding after a record depends on where a snapshot ends.
+    fn unpadded<'a>(bytes: &'a [u8], bounds: &[usize]) -> &'a [u8] {
+        let record = &bytes[bounds[0]..bounds[1]];
+        &record[..record.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)]
+    }
+    let (old, new): (Vec<_>, Vec<_>) = (starts(earlier), starts(later));
+    let record = |index| new.get(index..index + 2).map(|bounds| unpadded(later, bounds));
+    new[rperf_flow::overlap(old.windows(2).map(|bounds| unpadded(earlier, bounds)), record)]
+}

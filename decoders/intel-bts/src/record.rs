@@ -76,19 +76,8 @@ impl RecordFormat {
 
     /// How many bytes at the start of the `later` snapshot repeat the end of the `earlier`: the most that can.
     pub fn overlap(self, earlier: &[u8], later: &[u8]) -> usize {
-        // Knuth, Morris and Pratt's search, as loops make comparing at each offset take quadratic time.
         let size = self.size();
         let record = |index: usize| later.get(index * size..(index + 1) * size);
-        let extend = |borders: &[usize], mut matched: usize, next: &[u8]| {
-            while matched > 0 && record(matched) != Some(next) {
-                matched = borders[matched - 1];
-            }
-            matched + usize::from(record(matched) == Some(next))
-        };
-        let mut borders = vec![0];
-        for next in later.chunks_exact(size).skip(1) {
-            borders.push(extend(&borders, borders[borders.len() - 1], next));
-        }
-        size * earlier.chunks_exact(size).fold(0, |matched, next| extend(&borders, matched, next))
+        size * rperf_flow::overlap(earlier.chunks_exact(size), record)
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rperf_flow::TraceOffset;
-use rperf_perf_data::RecordOffset;
+use rperf_perf_data::{PerfData, RecordOffset};
 
 use crate::input::{Input, Origin};
 
@@ -64,6 +64,21 @@ impl Stream {
     pub(crate) fn append(&mut self, origin: Origin, range: Range<usize>) {
         let end = self.end().plus(range.len() as u64);
         self.extents.push(Extent { origin, range, end });
+    }
+
+    /// Its last bytes, up to `most`, while it is being joined from AUXTRACE records. A snapshot may repeat several
+    /// earlier ones, as each has only what is new until the ring has wrapped.
+    pub(crate) fn last_bytes(&self, data: &PerfData, most: usize) -> Vec<u8> {
+        let start = TraceOffset(self.bytes().saturating_sub(most as u64));
+        let mut bytes = Vec::new();
+        for extent in &self.extents[self.extents.partition_point(|extent| extent.end <= start)..] {
+            let Origin::Record(record) = extent.origin else { continue };
+            let payload = data.record_at(record).map_or(&[][..], |record| record.payload());
+            let length = extent.range.len().min(extent.end.since(start) as usize);
+            bytes.extend_from_slice(&payload[extent.range.end - length..extent.range.end]);
+            data.release(payload);
+        }
+        bytes
     }
 
     /// The parts of `range`, in place.

@@ -1,14 +1,14 @@
 //! The front end for Arm SPE. Its path has no steps: each sampled operation is one event.
 
 mod chunks;
+mod joining;
 
 use rperf_perf_data::{AttrFlags, PerfData, SampleType};
 
 use super::records::TraceRecords;
 use super::schedule::{Anchor, Attribution, ThreadSource};
-use super::{Clock, Format, Stream, Trace};
+use super::{Clock, Format, Trace};
 use crate::index::Timebase;
-use crate::input::Origin;
 use crate::sample::Core;
 
 /// Its number in an AUXTRACE_INFO record.
@@ -64,18 +64,16 @@ pub(super) fn recorded(data: &PerfData, records: &TraceRecords) -> Result<Trace,
     let cpuid = data.features().cpuid.as_deref().filter(|_| metadata.cores.is_empty());
     let midr = cpuid.and_then(|id| u64::from_str_radix(id.trim_start_matches("0x"), 16).ok()).unwrap_or(0);
 
-    let (mut streams, mut attributions) = (Vec::new(), Vec::new());
+    let (mut streams, mut attributions, is_snapshot) =
+        (Vec::new(), Vec::new(), joining::is_snapshot(records));
     for ring in records.buffers.values() {
-        let (mut stream, mut starts) = (Stream::new(ring[0].cpu, ring[0].tid), Vec::new());
-        for &buffer in ring {
-            starts.push((stream.end(), buffer));
-            let size = data.record_at(buffer.record).map_or(0, |record| record.payload().len());
-            stream.append(Origin::Record(buffer.record), 0..size);
-        }
+        let (stream, starts) = joining::join(data, ring, is_snapshot);
         let threads =
             u32::try_from(stream.cpu()).map_or(ThreadSource::Thread(stream.tid()), ThreadSource::Cpu);
         let anchor = match conversion {
             Some(_) => Anchor::Time,
+            // The offsets of a snapshot's AUX records wrap with its ring.
+            None if is_snapshot => Anchor::Ranges(Vec::new()),
             None => Anchor::by_ranges(records, &starts, Timebase::of_records(data)),
         };
         let core = metadata.core(stream.cpu()).unwrap_or(Core { midr, events: 0 });

@@ -66,14 +66,16 @@ pub(super) fn join(
     let announcements = if is_snapshot { Vec::new() } else { announcements(data, records, ring[0]) };
     let mut announcements = announcements.iter().peekable();
     let (mut stream, mut parts) = (Stream::new(ring[0].cpu, ring[0].tid), Vec::new());
-    let (mut earlier, mut seam) = (&[][..], Seam::Nothing);
+    let mut seam = Seam::Nothing;
     for buffer in ring {
         let bytes = data.record_at(buffer.record).map_or(&[][..], |record| record.payload());
-        let repeated = if is_snapshot { FORMAT.overlap(earlier, bytes) } else { 0 };
-        if repeated == 0 && !earlier.is_empty() {
-            seam = Seam::Restart;
+        let mut repeated = 0;
+        if is_snapshot && stream.bytes() > 0 {
+            let earlier = stream.last_bytes(data, bytes.len().next_multiple_of(FORMAT.size()));
+            repeated = FORMAT.overlap(&earlier, bytes);
+            seam = if repeated == 0 { Seam::Restart } else { seam };
+            data.release(bytes);
         }
-        data.release(std::mem::replace(&mut earlier, if is_snapshot { bytes } else { &[] }));
 
         let (start, length, mut done) = (stream.end(), (bytes.len() - repeated) as u64, 0);
         stream.append(Origin::Record(buffer.record), repeated..bytes.len());
