@@ -184,7 +184,8 @@ impl OperationRun<'_> {
             let (before, after) = MemoryEvent::ALL.split_at(MemoryEvent::RemoteAccess as usize);
             before.iter().for_each(|&event| memory(event, visit));
             if itrace.branches && !flags.is_empty() {
-                visit(Item::Sample(&own, stacks));
+                let branch_period = period.try_into().unwrap_or(u32::MAX);
+                visit(Item::Sample(&Sample { branch_period, ..own }, stacks));
             }
             after.iter().for_each(|&event| memory(event, visit));
             if itrace.instructions.is_some() {

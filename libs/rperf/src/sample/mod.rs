@@ -99,6 +99,8 @@ pub struct Sample {
     pub length: u8,
     /// How the code at `ip` is read. An Arm trace always tells; another may not.
     pub set: Option<InstructionSet>,
+    /// How many branches a branch sample stands for. Only Arm SPE leaves any out.
+    pub(crate) branch_period: u32,
 }
 
 impl Sample {
@@ -109,6 +111,7 @@ impl Sample {
             SampleKind::Instruction { period }
             | SampleKind::Cycles { period }
             | SampleKind::Memory { period, .. } => Some(period),
+            SampleKind::Branch => Some(self.branch_period.into()),
             SampleKind::Pebs { .. } => None,
             _ => Some(1),
         }
@@ -127,6 +130,7 @@ impl Sample {
             flags,
             length: 0,
             set: None,
+            branch_period: 1,
         }
     }
 }
