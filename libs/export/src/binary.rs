@@ -29,7 +29,7 @@ pub struct Binary<'r> {
 impl Binary<'_> {
     /// What tells it from other binaries in any recording: its build id, or else its file name.
     pub fn identity(&self) -> String {
-        build_id(self.image).map_or_else(|| self.image.short_name().into(), |id| format!("the build {id}"))
+        self.image.build().map_or_else(|| self.image.short_name().into(), |id| format!("the build {id}"))
     }
 
     /// Where a site lies in the file, if it does.
@@ -60,7 +60,7 @@ pub fn all_that_ran<'r>(machine: &'r Machine, counts: &Counts) -> Vec<Binary<'r>
     for (map, instructions) in ran.chain(passed.into_iter().filter(|&(map, _)| machine.code(map).is_ok())) {
         let id = machine.map(map).image;
         let image = machine.image(id);
-        let build = build_id(image).map(|build| build.to_string()).ok_or(id);
+        let build = image.build().map(|build| build.to_string()).ok_or(id);
         let binary = binaries.entry(build).or_insert(Binary {
             machine,
             image,
@@ -74,10 +74,6 @@ pub fn all_that_ran<'r>(machine: &'r Machine, counts: &Counts) -> Vec<Binary<'r>
     let mut binaries: Vec<_> = binaries.into_values().collect();
     binaries.sort_by_key(|binary| Reverse(binary.instructions));
     binaries
-}
-
-fn build_id(image: &Image) -> Option<BuildId> {
-    image.build_id().or_else(|| BuildId::of_elf(image.bytes().ok()?))
 }
 
 /// The images that a name may stand for. There is at least one.
@@ -174,10 +170,10 @@ fn originals(machine: &Machine, copy: &Path, namesakes: &[ImageId]) -> Result<Ve
             };
         }
     };
-    let mut same = those(machine, |image| id.is_some() && build_id(image) == id);
+    let mut same = those(machine, |image| id.is_some() && image.build() == id);
     if same.is_empty() {
         // Nothing but its name tells a binary that has no id.
-        same = namesakes_that(&|image| build_id(image).is_none());
+        same = namesakes_that(&|image| image.build().is_none());
     }
     match namesakes.first() {
         Some(&other) if same.is_empty() => Err(Error::Lacks(mismatch(copy, id, machine.image(other)))),
@@ -187,7 +183,7 @@ fn originals(machine: &Machine, copy: &Path, namesakes: &[ImageId]) -> Result<Ve
 
 /// The counts are right all the same, but the next tool will most likely be given this file.
 fn rebuilt(machine: &Machine, path: &Path, images: &[ImageId]) -> Option<String> {
-    let is_other = |id, image: &Image| build_id(image).is_some_and(|ran| Some(ran) != id);
+    let is_other = |id, image: &Image| image.build().is_some_and(|ran| Some(ran) != id);
     let id = build_id_at(path)
         .ok()
         .filter(|&id| images.iter().all(|&image| is_other(id, machine.image(image))))?;

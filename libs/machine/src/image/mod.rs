@@ -158,6 +158,11 @@ impl Image {
         self.build_id
     }
 
+    /// What tells its build in any recording: the build id that was recorded, or else that of its file.
+    pub fn build(&self) -> Option<BuildId> {
+        self.build_id.or_else(|| BuildId::of_elf(self.bytes().ok()?))
+    }
+
     /// Whether this is a kernel, one of its modules, or code that it made.
     pub fn is_kernel(&self) -> bool {
         matches!(self.owner.as_deref(), Some(Owner::Kernel(_)))

@@ -2,10 +2,11 @@
 
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
+use std::sync::Arc;
 
-use rperf::machine::Machine;
 use rustc_hash::FxHashMap;
 
+use super::binaries::{Binaries, Binary};
 use super::drawing::{Chain, Drawing};
 use super::location::{Function, Location};
 use super::options::Options;
@@ -113,7 +114,7 @@ pub struct Stacks {
     shows_children: bool,
     labels: Vec<String>,
     /// Two functions of one name have two labels.
-    numbers: FxHashMap<(Box<str>, Function, String, u64, bool), u32>,
+    numbers: FxHashMap<(Arc<Binary>, Function, String, u64, bool), u32>,
     /// By the row of the event itself, and its links in the order of the graph.
     weights: FxHashMap<(Option<usize>, Box<[Link]>), Weight>,
 }
@@ -127,21 +128,21 @@ impl Stacks {
     /// Without `stacks`, it serves only to tell its row.
     pub fn link(
         stacks: Option<&mut Self>,
-        machine: &Machine,
+        binaries: &Binaries<'_>,
         row: Option<usize>,
         location: &Location,
     ) -> Link {
         Link {
             row: row.map_or(0, |row| row as u32 + 1),
-            label: stacks.map_or(0, |stacks| stacks.label(machine, location)),
+            label: stacks.map_or(0, |stacks| stacks.label(binaries, location)),
         }
     }
 
-    fn label(&mut self, machine: &Machine, location: &Location) -> u32 {
+    fn label(&mut self, binaries: &Binaries<'_>, location: &Location) -> u32 {
         let CallGraph { shows_lines, by_address, .. } = self.graph;
         let line = if shows_lines { location.line.clone() } else { String::new() };
         let key = (
-            location.image.map(|image| machine.image(image).short_name()).unwrap_or_default(),
+            binaries.of(location.image),
             location.function.clone(),
             line,
             if by_address { location.shown_address } else { 0 },

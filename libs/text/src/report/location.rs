@@ -2,7 +2,7 @@
 
 use rperf::Recording;
 use rperf::flow::{Address, FileOffset, MapId};
-use rperf::machine::{CpuMode, ImageId, Machine, SourceLine};
+use rperf::machine::{CpuMode, ImageId, SourceLine};
 
 use super::options::{Options, SortKey};
 use super::table::{Rules, Table};
@@ -113,16 +113,6 @@ impl Location {
 
     pub fn name(&self) -> Option<&str> {
         if let Function::Named { name, .. } = &self.function { Some(name) } else { None }
-    }
-
-    /// The text of the `dso` column.
-    pub fn file(&self, machine: &Machine, options: &Options) -> String {
-        let Some(image) = self.image.map(|image| machine.image(image)) else { return "[unknown]".into() };
-        match image.name().strip_prefix("/tmp/perf-").and_then(|rest| rest.strip_suffix(".map")) {
-            _ if options.verbose => image.name().into(),
-            Some(pid) => format!("[JIT] tid {pid}"),
-            None => image.short_name().into(),
-        }
     }
 }
 

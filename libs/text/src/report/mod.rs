@@ -1,5 +1,6 @@
 //! Where samples fall and where traced instructions ran, in the layout of `perf report --stdio`.
 
+mod binaries;
 mod branches;
 mod drawing;
 mod graph;
@@ -15,6 +16,7 @@ mod traced;
 
 use rperf::{Recording, SyntheticEvents};
 
+use self::binaries::{Binaries, Builds};
 pub use self::branches::BranchView;
 pub use self::graph::{CallGraph, percentage};
 pub use self::options::{Options, SortKey};
@@ -27,6 +29,7 @@ use crate::{Error, Outcome};
 pub struct Report<'a> {
     options: &'a Options,
     tables: Tables,
+    builds: Builds,
     /// How many samples the kernel could not store.
     lost: u64,
 }
@@ -34,7 +37,7 @@ pub struct Report<'a> {
 impl<'a> Report<'a> {
     /// An empty one.
     pub fn new(options: &'a Options) -> Self {
-        Self { options, tables: Tables::default(), lost: 0 }
+        Self { options, tables: Tables::default(), builds: Builds::default(), lost: 0 }
     }
 
     /// Adds a recording, which need not stay open. Its trace is counted, unless `pass` makes samples of it.
@@ -46,7 +49,8 @@ impl<'a> Report<'a> {
             return Ok(Outcome { warnings: vec![warning], ..Outcome::default() });
         }
         let filter = Filter::new(&options.filter, recording)?;
-        let rules = Rules { recording, machine: recording.machine(), options, filter: &filter };
+        let binaries = &Binaries::new(recording.machine(), options, &self.builds);
+        let rules = Rules { recording, machine: recording.machine(), options, filter: &filter, binaries };
         let is_sampled = !SyntheticEvents::new(recording, &pass.itrace).events().is_empty();
         let counts_trace =
             recording.trace().is_some() && !options.no_itrace && !is_sampled && options.branches.is_none();
@@ -72,7 +76,7 @@ impl<'a> Report<'a> {
 
     /// The tables as text.
     pub fn text(self) -> Vec<u8> {
-        let (Self { options, tables, lost }, mut text) = (self, Text::default());
+        let (Self { options, tables, lost, .. }, mut text) = (self, Text::default());
         if options.hints_at_header && !options.quiet {
             text.put(
                 "# To display the perf.data header info, please use --header/--header-only options.\n#\n",

@@ -1,12 +1,14 @@
 //! The rows of one event.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use rperf::Recording;
 use rperf::flow::ThreadId;
 use rperf::machine::{Machine, Moment};
 use rustc_hash::FxHashMap;
 
+use super::binaries::{Binaries, Binary};
 use super::branches::End;
 use super::graph::{CallGraph, Stacks};
 use super::location::{Function, Location};
@@ -48,10 +50,11 @@ pub struct Origin {
 pub enum Cell {
     Text(String),
     Time(u64),
-    /// With the name of its file: two libraries' functions of one name are two rows.
-    Function(Function, String),
-    /// A text, with the file and the offsets that tell it from the same text for other code.
-    Code(String, String, [u64; 2]),
+    Binary(Arc<Binary>),
+    /// Two binaries' functions of one name are two rows.
+    Function(Function, Arc<Binary>),
+    /// A text, with the binary and the offsets that tell it from the same text for other code.
+    Code(String, Arc<Binary>, [u64; 2]),
 }
 
 pub struct Row {
@@ -72,6 +75,7 @@ pub struct Rules<'a> {
     pub machine: &'a Machine,
     pub options: &'a Options,
     pub filter: &'a Filter<'a>,
+    pub binaries: &'a Binaries<'a>,
 }
 
 impl Rules<'_> {
@@ -95,7 +99,7 @@ impl Rules<'_> {
     }
 
     fn cell(self, key: SortKey, comm: &str, origin: Origin, location: &Location) -> Cell {
-        let Self { machine, options, .. } = self;
+        let Self { machine, options, binaries, .. } = self;
         let numbered = |id: i32, thread: Option<ThreadId>| {
             Cell::Text(format!(
                 "{id:7}:{}",
@@ -114,19 +118,19 @@ impl Rules<'_> {
             (SortKey::Cpu, _) => Cell::Text(origin.cpu.map_or("-001".into(), |cpu| format!("{cpu:03}"))),
             (SortKey::Time, _) => Cell::Time(origin.time),
             (SortKey::Overhead, _) => Cell::Text(String::new()),
-            (SortKey::Dso | SortKey::DsoFrom, _) => Cell::Text(location.file(machine, options)),
+            (SortKey::Dso | SortKey::DsoFrom, _) => Cell::Binary(binaries.of(location.image)),
             (SortKey::Sym | SortKey::SymFrom, function) => {
-                Cell::Function(function.clone(), location.file(machine, options))
+                Cell::Function(function.clone(), binaries.of(location.image))
             }
             (SortKey::Srcfile, _) => Cell::Text(location.source_file.clone()),
             (SortKey::Srcline, _) => Cell::Text(location.line.clone()),
-            (SortKey::DsoTo, _) => Cell::Text(end().file(machine, options)),
+            (SortKey::DsoTo, _) => Cell::Binary(binaries.of(end().image)),
             (SortKey::SymTo, _) => {
                 let target = end();
                 let start = if let Function::Named { start, .. } = target.function { start.0 } else { 0 };
                 Cell::Code(
                     text::symbol(&target.function, &target, options),
-                    target.file(machine, options),
+                    binaries.of(target.image),
                     [start; 2],
                 )
             }
@@ -141,7 +145,7 @@ impl Rules<'_> {
             (SortKey::Block, _) => {
                 let (first, last) = (location, end());
                 let range = format!("[{} -> {}]", first.line, last.line);
-                Cell::Code(range, first.file(machine, options), [first.shown_address, last.shown_address])
+                Cell::Code(range, binaries.of(first.image), [first.shown_address, last.shown_address])
             }
         }
     }

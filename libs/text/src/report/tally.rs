@@ -58,7 +58,7 @@ impl<'a, 'r> Tally<'a, 'r> {
                 let start = known_links.len() as u32;
                 for location in Location::of_frame(rules, sites.frame(site), table) {
                     let row = table.row(rules, comm, *origin, &location);
-                    known_links.push(Stacks::link(table.stacks.as_mut(), rules.machine, row, &location));
+                    known_links.push(Stacks::link(table.stacks.as_mut(), rules.binaries, row, &location));
                 }
                 start..known_links.len() as u32
             });

@@ -2,6 +2,7 @@
 
 use rperf::machine::CpuMode;
 
+use super::binaries;
 use super::branches::BranchView;
 use super::location::{Function, Location};
 use super::options::{Options, SortKey};
@@ -133,8 +134,13 @@ fn columns(table: &Table, rows: &[(&[Cell], &Row)], total: u64, options: &Option
             SortKey::Block => ("[Program Block Range]", 0),
             SortKey::Overhead => continue,
         };
+        let name = binaries::namer(rows.iter().filter_map(|(cells, _)| match &cells[index] {
+            Cell::Binary(binary) => Some(&**binary),
+            _ => None,
+        }));
         columns.push(column(title, least_width, Some(key), &|cells, row| match &cells[index] {
             Cell::Text(text) | Cell::Code(text, ..) => text.clone(),
+            Cell::Binary(binary) => name(binary),
             &Cell::Time(time) => Text::default().time(time, 0, options.shows_nanoseconds).to_string(),
             Cell::Function(function, _) => symbol(function, &row.location, options),
         }));

@@ -105,7 +105,7 @@ fn add_tree(table: &mut Table, rules: Rules<'_>, tree: &CallTree<'_>) {
         let (runner, location) = (&tree.threads[node.thread], &locations[node.function]);
         links.push(*known.entry((node.thread, node.function)).or_insert_with(|| {
             let row = table.row(rules, comm(runner), origin(runner), location);
-            Stacks::link(table.stacks.as_mut(), rules.machine, row, location)
+            Stacks::link(table.stacks.as_mut(), rules.binaries, row, location)
         }));
         let (row, weight) = (links[index].row(), Weight::exactly(node.instructions));
         table.add_own(row, weight);

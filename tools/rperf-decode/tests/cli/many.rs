@@ -74,3 +74,23 @@ fn a_report_has_one_row_for_code_at_two_addresses() {
         "100.00%,2,[.] main\n100.00% main,main,main,foo,foo,main"
     );
 }
+
+#[test]
+fn a_report_tells_binaries_by_their_build_ids() {
+    let run_of = |path: &str, id: &str| {
+        let id = id.repeat(20);
+        build(&format!("[image {path} build-id={id} file=cache]\nmain: jmp main\n[events]\n20 sample main\n"))
+    };
+    let runs = [run_of("/bin/app", "11"), run_of("/opt/renamed", "11"), run_of("/bin/app", "22")];
+    let mut copy = Command::new("cp");
+    copy.arg("-R").args(runs[1..].iter().map(|run| run.path().join("root"))).arg(runs[0].path());
+    assert!(copy.status().unwrap().success());
+    let report = |count: usize, keys| {
+        let mut report = command_in(runs[0].path(), &format!("report --symfs root -qn -t , -s {keys}"));
+        runs[..count].iter().for_each(|run| _ = report.arg("-i").arg(run.path().join("perf.data")));
+        printed(&mut report).trim().to_owned()
+    };
+    assert_eq!(report(2, "dso,sym"), "100.00%,2,app,[.] main");
+    assert_eq!(report(3, "dso"), "66.67%,2,app (11111111)\n33.33%,1,app (22222222)");
+    assert_eq!(report(3, "sym"), "66.67%,2,[.] main\n33.33%,1,[.] main");
+}
