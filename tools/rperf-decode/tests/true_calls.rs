@@ -1,4 +1,4 @@
-//! `latency` and inlined functions on real programs, against what the simulator saw and what binutils say.
+//! `latency`, `tail` and inlined functions on real programs, against what the simulator saw and what binutils say.
 //!
 //! These need qemu-user, and GCC for x86-64 and AArch64: `cargo test --workspace --test true_calls -- --ignored`.
 
@@ -6,12 +6,14 @@ mod programs;
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::process::Command;
 
 use programs::{ARM, STATIC, X86, record};
 use rperf::profile::{Begin, End};
 use rperf::{Item, Options, Recording, Source};
+use serde_json::{Value, json};
 
 const SERVER: &str = "../../../examples/latency/server.cpp";
 
@@ -21,25 +23,44 @@ fn open(folder: &Path) -> Recording {
     Recording::open(&source).unwrap()
 }
 
-/// The instructions of each call that has ended, by its return address. The program has one thread, and one CPU.
-fn true_calls(folder: &Path) -> BTreeMap<u64, Vec<u64>> {
-    let (mut frames, mut open, mut done) = (vec![(0, 0)], Vec::<(usize, u64)>::new(), 0);
-    let mut calls = BTreeMap::<_, Vec<_>>::new();
+fn json_of(folder: &Path, arguments: &str) -> Value {
+    let mut decoder = Command::new(env!("CARGO_BIN_EXE_rperf-decode"));
+    decoder.args(arguments.split(' ')).args(["--symfs=root", "--json"]).current_dir(folder);
+    serde_json::from_slice(&decoder.output().unwrap().stdout).unwrap()
+}
+
+/// Instructions that ran one after another with one stack.
+struct Run {
+    instructions: u64,
+    addresses: RangeInclusive<u64>,
+    /// Return addresses, the oldest first.
+    stack: Vec<u64>,
+}
+
+fn true_runs(folder: &Path) -> Vec<Run> {
+    let (mut stacks, mut runs) = (vec![Vec::new()], Vec::new());
     for line in fs::read_to_string(folder.join("stacks.txt")).unwrap().lines() {
         let numbers: Vec<_> =
             line.split(' ').skip(1).map(|word| u64::from_str_radix(word, 16).unwrap()).collect();
-        let [_, count, _, _, top] = numbers[..] else {
-            frames.push((numbers[0], numbers[1] as usize));
-            continue;
-        };
-        let callers = std::iter::successors(Some(top as usize), |&frame| Some(frames[frame].1));
-        let mut stack: Vec<_> = callers.take_while(|&frame| frame > 0).collect();
-        stack.reverse();
+        let stack = stacks[numbers[numbers.len() - 1] as usize].clone();
+        match numbers[..] {
+            [_, instructions, lowest, highest, _] => {
+                runs.push(Run { instructions, addresses: lowest..=highest, stack })
+            }
+            _ => stacks.push([stack, vec![numbers[0]]].concat()),
+        }
+    }
+    runs
+}
+
+/// The instructions of each call that has ended, by its return address. The program has one thread, and one CPU.
+fn true_calls(folder: &Path) -> BTreeMap<u64, Vec<u64>> {
+    let (mut open, mut done, mut calls) = (Vec::<(u64, u64)>::new(), 0, BTreeMap::<_, Vec<_>>::new());
+    for Run { instructions, stack, .. } in true_runs(folder) {
         let kept = open.iter().zip(&stack).take_while(|(old, new)| old.0 == **new).count();
-        open.drain(kept..)
-            .for_each(|(frame, start)| calls.entry(frames[frame].0).or_default().push(done - start));
+        open.drain(kept..).for_each(|(frame, start)| calls.entry(frame).or_default().push(done - start));
         open.extend(stack[kept..].iter().map(|&frame| (frame, done)));
-        done += count;
+        done += instructions;
     }
     calls
 }
@@ -89,10 +110,7 @@ fn one_command_names_each_kind_of_slow_request() {
         let folder = tempfile::tempdir().unwrap();
         let (folder, program) =
             record(folder.path(), SERVER, target, &format!("-O2 -g -pthread {STATIC}"), &["--slice=100000"]);
-        let mut latency = Command::new(env!("CARGO_BIN_EXE_rperf-decode"));
-        let latency =
-            latency.args("latency --symfs root -S handle_request --json".split(' ')).current_dir(&folder);
-        let printed: serde_json::Value = serde_json::from_slice(&latency.output().unwrap().stdout).unwrap();
+        let printed = json_of(&folder, "latency -S handle_request");
         let function = &printed["functions"][0];
         assert_eq!(function["calls"], 4000);
         // Each of two threads has the keys up to 1,999.
@@ -156,4 +174,48 @@ fn assert_inlined_as_by_addr2line(recording: &Recording, program: &Path, prefix:
         }
     }
     assert!(found == expected && found.len() >= 3, "{found:?} {expected:?}");
+}
+
+#[test]
+#[ignore = "needs qemu-user and cross compilers"]
+fn a_crash_shows_the_faulting_line_and_its_callers() {
+    let source = include_str!("../../../fixtures/programs/stacks/crash.c");
+    let line =
+        format!("crash.c:{}", 1 + source.lines().position(|line| line.contains("faulting line")).unwrap());
+    for (crash, ending) in [
+        ("CALL=0", "null_jump"),
+        ("CALL=0x414141414140", "unmapped_jump"),
+        ("WRITE=0", "interrupt"),
+        ("WRITE=0x414141414140", "interrupt"),
+    ] {
+        for (target, is_snapshot) in [(X86, false), (X86, true), (ARM, false), (ARM, true)] {
+            let (folder, options) =
+                (tempfile::tempdir().unwrap(), format!("-O2 -g -pthread -D{crash} {STATIC}"));
+            let how = ["--stacks", "--cpus=1", "--sync-period=256", "--snapshot=1000"];
+            let (folder, _) =
+                record(folder.path(), "crash.c", target, &options, &how[..3 + usize::from(is_snapshot)]);
+            let threads = json_of(&folder, "tail -n 500")["threads"].take();
+            let thread = threads.as_array().unwrap().iter().find(|it| it["tid"] != it["pid"]).unwrap();
+            let case = format!(
+                "{crash} {target:?} {is_snapshot}: {:#}",
+                json!([thread["description"], thread["frames"]])
+            );
+            let (names, frames) = (thread["stack"].as_array().unwrap(), thread["frames"].as_array().unwrap());
+            assert!(thread["ending"] == ending && names[..3] == ["finish", "handle", "serve"], "{case}");
+            assert!(frames[0]["line"].as_str().unwrap().ends_with(&line), "{case}");
+
+            let ip = |it: &Value| u64::from_str_radix(&it["ip"].as_str().unwrap()[2..], 16).unwrap();
+            // The main thread may come to its wait at any time.
+            let mut runs = true_runs(&folder);
+            let callers: Vec<_> = frames[1..].iter().rev().map(ip).collect();
+            let last = runs.iter().rfind(|run| run.stack.ends_with(&callers)).expect(&case).stack.clone();
+            // A snapshot lacks the calls from before its start.
+            assert_eq!(callers.len(), if is_snapshot { 2 } else { last.len() }, "{case}");
+            runs.retain(|run| run.stack.first() == last.first());
+            assert_eq!(runs[runs.len() - 1].stack, last, "{case}");
+            let truth = runs.iter().rev().flat_map(|run| (0..run.instructions).map(|_| &run.addresses));
+            let shown = thread["instructions"].as_array().unwrap().iter().rev().map(ip);
+            assert_eq!(shown.zip(truth).filter(|(ip, bounds)| bounds.contains(ip)).count(), 500, "{case}");
+        }
+    }
 }

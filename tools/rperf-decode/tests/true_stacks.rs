@@ -98,22 +98,6 @@ fn panics() {
 
 #[test]
 #[ignore = "needs qemu-user and cross compilers"]
-fn a_program_is_recorded_up_to_its_crash() {
-    for target in [X86, ARM] {
-        let folder = tempfile::tempdir().unwrap();
-        let (recording, _) = record(folder.path(), "crash.c", target, &format!("-O2 {STATIC}"), WITH_STACKS);
-        let mut script = Command::new(env!("CARGO_BIN_EXE_rperf-decode"));
-        script
-            .args(["script", "--symfs=root", "--itrace=c", "-F", "flags,ip,addr,sym"])
-            .current_dir(recording);
-        let calls = String::from_utf8(script.output().unwrap().stdout).unwrap();
-        let is_of_work = |line: &&str| line.trim_start().starts_with("call") && line.ends_with(" work");
-        assert_eq!(calls.lines().filter(is_of_work).count(), 100, "{target:?}");
-    }
-}
-
-#[test]
-#[ignore = "needs qemu-user and cross compilers"]
 fn a_bundle_has_the_stacks_of_its_recording() {
     for (source, target) in [("exceptions.cpp", X86), ("exceptions.cpp", ARM), ("calls.c", X86)] {
         let folder = tempfile::tempdir().unwrap();

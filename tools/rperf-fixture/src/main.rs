@@ -1,5 +1,6 @@
 //! Builds recordings from scenario files and from runs of programs, and checks a decoder against scenarios.
 
+use std::io::{self, Write};
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -62,7 +63,7 @@ fn main() -> ExitCode {
         }
         Command::Stacks { program, period, recording } => {
             let score = StackScore::measure(&recording, &Program::new(program), period);
-            score.map(|score| println!("{score}")).err().into_iter().collect()
+            score.and_then(|score| print(&score)).err().into_iter().collect()
         }
         Command::Check { program, perf, bless, files } => {
             let program = if perf { Program::perf(program) } else { Program::new(program) };
@@ -71,6 +72,16 @@ fn main() -> ExitCode {
     };
     errors.iter().for_each(|error| eprintln!("{error}"));
     if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// A reader that has gone wants no more.
+fn print(score: &StackScore) -> Result<(), Error> {
+    match writeln!(io::stdout(), "{score}") {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::File { path: "standard output".into(), source: cause })
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check(file: &Path, program: &Program, bless: bool) -> Result<(), Error> {

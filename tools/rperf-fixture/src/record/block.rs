@@ -6,6 +6,7 @@ use rperf_flow::Address;
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
     pub start: Address,
+    /// None if the thread has crashed at `start`.
     pub instructions: u64,
     /// The address of its last instruction.
     pub last: Address,

@@ -13,7 +13,7 @@ mod stacks;
 mod units;
 
 use std::ffi::OsString;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -26,7 +26,7 @@ use self::replay::Truth;
 use self::schedule::{Kernel, Written};
 use self::units::{Bts, Etm, Unit};
 use crate::random::{self, Tracer};
-use crate::recording::{Format, Recording, Settings, Task, Trace};
+use crate::recording::{Buffer, Format, Recording, Settings, Task, Trace};
 use crate::{Error, coresight};
 
 /// What to record, and how: the arguments of `rperf-fixture record`.
@@ -44,6 +44,9 @@ pub struct Record {
     /// Also write the true call stacks, which the `stacks` command reads
     #[arg(long, conflicts_with = "fixture")]
     stacks: bool,
+    /// Keep only about so many bytes at the end of each CPU's trace, as `perf record -Se` does
+    #[arg(long, value_name = "BYTES", conflicts_with = "fixture")]
+    snapshot: Option<NonZeroUsize>,
     /// Trace and keep only the files in this folder, and record their paths as if it were /
     #[arg(long, value_name = "DIR")]
     only: Option<PathBuf>,
@@ -123,7 +126,9 @@ impl Record {
         let (format, cpu) = (self.recorded_format(), |cpu| (!self.is_per_thread()).then_some(cpu));
         let trace =
             |(buffers, number)| Trace { format, cpu: cpu(number), task: Task::FIRST, buffers, last_tick: 0 };
-        let traces = buffers.into_iter().zip(0..).map(trace).collect();
+        let kept =
+            |all: Vec<_>| self.snapshot.and_then(|size| snapshot(&all, size)).map_or(all, |one| vec![one]);
+        let traces = buffers.into_iter().map(kept).zip(0..).map(trace).collect();
         let recording = Recording {
             settings: self.settings(&files),
             images: files.identified(),
@@ -196,7 +201,14 @@ impl Record {
 
     fn settings(&self, files: &Files) -> Settings {
         let (intel_pt, address_filter) = (self.intel_pt().config(), files.address_filter());
-        let mut settings = Settings { intel_pt, address_filter, ..Settings::default() };
+        let is_snapshot = self.snapshot.is_some();
+        let mut settings = Settings {
+            intel_pt,
+            address_filter,
+            start: schedule::START - 1,
+            is_snapshot,
+            ..Settings::default()
+        };
         settings.coresight.is_ete = self.format == TraceFormat::Ete;
         settings.coresight.has_return_stack = self.return_stack;
         settings
@@ -229,4 +241,13 @@ impl Record {
             )),
         }
     }
+}
+
+/// The end of a CPU's `buffers`, as one.
+fn snapshot(buffers: &[Buffer], size: NonZeroUsize) -> Option<Buffer> {
+    /// A ring starts with a whole BTS record, and with a whole frame.
+    const ALIGNMENT: usize = 48;
+    let mut bytes: Vec<_> = buffers.iter().flat_map(|buffer| &buffer.bytes).copied().collect();
+    bytes.drain(..bytes.len().saturating_sub(size.get()) / ALIGNMENT * ALIGNMENT);
+    Some(Buffer { bytes, time: buffers.last()?.time, ..Buffer::default() })
 }

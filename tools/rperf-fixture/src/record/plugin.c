@@ -2,7 +2,7 @@
  *
  * All threads and processes append to the same two files, each time with one write, so the files show
  * what came before what. No file stays open: the program may close any descriptor. What a thread has run
- * since then is in a mapped file of its own, as QEMU tells a plugin nothing of a crash.
+ * since then is in a mapped file of its own, as QEMU tells a plugin nothing when it is killed.
  */
 #define _GNU_SOURCE
 #include <elf.h>
@@ -37,11 +37,11 @@ int qemu_plugin_version = 1;
 
 #ifdef AARCH64
 #define READ_REGISTER aarch64_cpu_gdb_read_register
-enum { MACHINE = EM_AARCH64, MMAP = 222, MPROTECT = 226, CLONE = 220, FORK = -1, VFORK = -2,
+enum { MACHINE = EM_AARCH64, PC = 32, MMAP = 222, MPROTECT = 226, CLONE = 220, FORK = -1, VFORK = -2,
        EXECVE = 221, EXIT = 93, SIGACTION = 134, SIGRETURN = 139 };
 #else
 #define READ_REGISTER x86_cpu_gdb_read_register
-enum { MACHINE = EM_X86_64, MMAP = 9, MPROTECT = 10, CLONE = 56, FORK = 57, VFORK = 58,
+enum { MACHINE = EM_X86_64, PC = 16, MMAP = 9, MPROTECT = 10, CLONE = 56, FORK = 57, VFORK = 58,
        EXECVE = 59, EXIT = 60, SIGACTION = 13, SIGRETURN = 15 };
 #endif
 
@@ -49,9 +49,14 @@ enum kind { RAN, SYSTEM_CALL, PROGRAM, MAPPING, NEW_THREAD, NEW_PROCESS, HANDLER
 
 #ifdef REGISTERS
 struct step { u64 block, sp, link, goroutine; };
+#define OPTIONAL
 #else
 struct step { uint32_t block; };
+#define OPTIONAL __attribute__((weak))
 #endif
+
+/* The addresses are those of its instructions. */
+struct block { u64 index, count, addresses[]; };
 
 struct tail {
     /* The steps that are in the events, and the bytes of those that are here. */
@@ -67,6 +72,7 @@ static int qemu_words;
 static uintptr_t base;
 
 static __thread struct tail *tail;
+static __thread const struct block *last_block;
 static __thread u64 arguments[3];
 /* A fork copies this, so the child knows its parent. */
 static __thread uint32_t caller;
@@ -159,11 +165,11 @@ static void note_mapping(u64 address, u64 size)
         fclose(maps);
 }
 
-#ifdef REGISTERS
 /* Before QEMU 9, plugins have no call to read a register. These serve its debugger stub, and go by GDB's numbers. */
-struct bytes { u64 *data; unsigned length; } *g_byte_array_new(void);
-extern __thread void *thread_cpu;
-int READ_REGISTER(void *, struct bytes *, int);
+struct bytes { u64 *data; unsigned length; };
+OPTIONAL struct bytes *g_byte_array_new(void);
+OPTIONAL extern __thread void *thread_cpu;
+OPTIONAL int READ_REGISTER(void *, struct bytes *, int);
 
 static u64 read_register(int number)
 {
@@ -175,6 +181,7 @@ static u64 read_register(int number)
     return *value->data;
 }
 
+#ifdef REGISTERS
 static void read_registers(struct step *step)
 {
 #ifdef AARCH64
@@ -189,16 +196,53 @@ static void read_registers(struct step *step)
 }
 #endif
 
-static void block_runs(unsigned cpu, void *index)
+static void add_step(u64 index)
 {
     if (own_tail()->size == sizeof tail->path)
         note(RAN, 0, 0, 0, "");
     struct step *step = &tail->path[tail->size / sizeof *step];
-    step->block = (uintptr_t)index;
+    step->block = index;
 #ifdef REGISTERS
     read_registers(step);
 #endif
     tail->size += sizeof *step;
+}
+
+static void block_runs(unsigned cpu, void *block)
+{
+    last_block = block;
+    add_step(last_block->index);
+}
+
+/* Returns its index. `code` is that of its last instruction. */
+static u64 add_block(u64 start, u64 count, u64 last, int loads_sp, const void *code, size_t size)
+{
+    u64 entry[7] = { start, count, last, loads_sp, size < 16 ? size : 16 };
+    memcpy(&entry[5], code, entry[4]);
+    return append("blocks", &(struct iovec){ entry, sizeof entry }, 1) / sizeof entry - 1;
+}
+
+/* Cuts the last block short before the instruction that has faulted, and adds an empty one at that instruction. */
+static void note_crash(u64 pc)
+{
+    u64 steps = tail->size / sizeof *tail->path, ran = 0;
+    const u64 *at = last_block->addresses;
+    while (ran < last_block->count && at[ran] != pc)
+        ran++;
+    if (steps && !ran)
+        tail->size -= sizeof *tail->path;
+    else if (steps && ran < last_block->count)
+        tail->path[steps - 1].block = add_block(at[0], ran, at[ran - 1], 0, (void *)(at[ran - 1] + base), pc - at[ran - 1]);
+    add_step(add_block(pc, 0, pc, 0, "", 0));
+}
+
+/* QEMU's only word of a crash is this message. The thread that has crashed prints it, and still has its registers. */
+static ssize_t print_error(void *cookie, const char *text, size_t size)
+{
+    static const char crash[] = "qemu: uncaught target signal";
+    if (&READ_REGISTER && tail && last_block && memmem(text, size, crash, strlen(crash)))
+        note_crash(read_register(PC));
+    return write(STDERR_FILENO, text, size);
 }
 
 /* Whether an instruction sets the stack pointer from another register or from memory. */
@@ -230,15 +274,17 @@ static void block_is_translated(u64 plugin, void *block)
         note_mapping(qemu_plugin_start_code(), 0);
         note_mapping(qemu_plugin_insn_vaddr(first), 0);
     }
-    size_t size = qemu_plugin_insn_size(last);
-    u64 entry[7] = { qemu_plugin_insn_vaddr(first), count, qemu_plugin_insn_vaddr(last), 0, size < 16 ? size : 16 };
-    memcpy(&entry[5], qemu_plugin_insn_data(last), entry[4]);
+    struct block *own = malloc(sizeof *own + count * sizeof *own->addresses);
+    int switches = 0;
     for (size_t index = 0; index < count; index++) {
         const void *instruction = qemu_plugin_tb_get_insn(block, index);
-        entry[3] |= loads_sp(qemu_plugin_insn_data(instruction), qemu_plugin_insn_size(instruction));
+        own->addresses[index] = qemu_plugin_insn_vaddr(instruction);
+        switches |= loads_sp(qemu_plugin_insn_data(instruction), qemu_plugin_insn_size(instruction));
     }
-    uintptr_t index = append("blocks", &(struct iovec){ entry, sizeof entry }, 1) / sizeof entry - 1;
-    qemu_plugin_register_vcpu_tb_exec_cb(block, block_runs, 0, (void *)index);
+    own->count = count;
+    own->index = add_block(own->addresses[0], count, own->addresses[count - 1], switches, qemu_plugin_insn_data(last),
+                           qemu_plugin_insn_size(last));
+    qemu_plugin_register_vcpu_tb_exec_cb(block, block_runs, 0, own);
 }
 
 /* Returns a null-terminated list of the program's strings, with room for others before them. */
@@ -301,6 +347,8 @@ int qemu_plugin_install(u64 plugin, const void *information, int count, char **w
 {
     folder = strdup(words[0] + strlen("log="));
     pthread_atfork(0, 0, forget_tail);
+    stderr = fopencookie(0, "w", (cookie_io_functions_t){ .write = print_error });
+    setvbuf(stderr, 0, _IOLBF, 0);
     qemu_plugin_register_vcpu_tb_trans_cb(plugin, block_is_translated);
     qemu_plugin_register_vcpu_syscall_cb(plugin, call_starts);
     qemu_plugin_register_vcpu_syscall_ret_cb(plugin, call_returns);

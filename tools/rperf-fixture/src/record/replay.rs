@@ -65,7 +65,11 @@ impl Stay<'_> {
     /// Runs to the next system call or signal, or to the end of the block in which the timer is due. In that
     /// case it tells where the thread was interrupted. An instruction takes one tick.
     pub fn run(&mut self, progress: &mut Progress, timer: u64) -> Option<Address> {
-        let mut is_inside = false;
+        let (mut is_inside, process) = (false, self.process);
+        // A jump that crashes is traced with its target, though nothing is mapped there.
+        let last = self.thread.path.last().map(|&index| &self.log.blocks[index as usize]);
+        let crash = last.filter(|last| last.instructions == 0).map(|last| last.start);
+        let is_traced = |address| process.is_traced(address) || crash == Some(address);
         loop {
             let block = self.log.block(self.thread, progress.position)?;
             if !is_inside && self.process.is_traced(block.start) {
@@ -84,19 +88,17 @@ impl Stay<'_> {
             if is_inside {
                 self.truth.instructions += count;
                 match next {
-                    Some(next) if block.is_indirect() && !self.process.is_traced(next) => {
-                        exit = Some(Exit::Branch(next))
-                    }
+                    Some(next) if block.is_indirect() && !is_traced(next) => exit = Some(Exit::Branch(next)),
                     Some(next) => {
                         self.pass(progress.now, block, next);
-                        let is_leaving = is_due || !self.process.is_traced(next);
+                        let is_leaving = is_due || !is_traced(next);
                         exit = exit.or(is_leaving.then_some(Exit::Interrupt(next)));
                     }
                     None => {}
                 }
-                if let Some(exit @ (Exit::SystemCall(at) | Exit::Interrupt(at) | Exit::Branch(at))) = exit {
+                if let Some(exit) = exit {
                     self.unit.leave(progress.now, exit);
-                    (is_inside, progress.continuation) = (false, Some(at));
+                    (is_inside, progress.continuation) = (false, Some(exit.address()));
                 }
             }
             if is_last {
@@ -111,6 +113,10 @@ impl Stay<'_> {
         if block.ending == Ending::SystemCall {
             return (block.instructions, None, Some(Exit::SystemCall(block.end)));
         }
+        if block.instructions == 0 {
+            let fault = if self.process.is_traced(block.start) { Exit::Fault } else { Exit::FetchFault };
+            return (0, None, Some(fault(block.start)));
+        }
         let count = |next| block.instructions - u64::from(block.is_unfinished_at(next));
         let next = self.start(position);
         let is_handler = next.is_some_and(|next| self.process.handlers.contains(&next));
@@ -124,7 +130,7 @@ impl Stay<'_> {
                 (count(at), resumed, Some(Exit::Interrupt(at)))
             }
             (None, Some(next)) if block.can_reach(next) => (count(next), Some(position), None),
-            // Nothing tells how much of the block ran before a fault, or before the process was ended.
+            // Nothing tells how much of the block ran before a fault that is handled, or before the process was ended.
             _ => (0, None, Some(Exit::Interrupt(block.start))),
         }
     }

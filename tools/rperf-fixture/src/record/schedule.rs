@@ -15,7 +15,7 @@ use crate::recording::{Buffer, Event, EventKind, Task};
 
 /// The ticks of one step in the kernel. It is longer than a decoder's estimate of the time is ever off.
 const KERNEL_STEP: u64 = 2_000;
-const START: u64 = 1_000_000_000;
+pub const START: u64 = 1_000_000_000;
 /// So many bytes in a CPU's buffer wake the recorder.
 const WATERMARK: usize = 16 << 10;
 const LONGEST_NAME: usize = 15;

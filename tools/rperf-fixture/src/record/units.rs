@@ -14,8 +14,23 @@ pub enum Exit {
     SystemCall(Address),
     /// With the instruction that has not run.
     Interrupt(Address),
+    /// With the instruction that has faulted.
+    Fault(Address),
+    /// With the address at which there is no instruction.
+    FetchFault(Address),
     /// With the target of an indirect branch that is filtered out.
     Branch(Address),
+}
+
+impl Exit {
+    pub fn address(self) -> Address {
+        let (Self::SystemCall(at)
+        | Self::Interrupt(at)
+        | Self::Fault(at)
+        | Self::FetchFault(at)
+        | Self::Branch(at)) = self;
+        at
+    }
 }
 
 pub trait Unit {
@@ -66,7 +81,7 @@ impl Unit for Tracer {
         self.run_until(now);
         match exit {
             Exit::SystemCall(_) => self.disable(None),
-            Exit::Interrupt(at) => self.disable(Some(at)),
+            Exit::Interrupt(at) | Exit::Fault(at) | Exit::FetchFault(at) => self.disable(Some(at)),
             Exit::Branch(target) => self.leave_filter(target),
         }
     }
@@ -120,6 +135,8 @@ pub struct Etm {
 
 impl Etm {
     const CALL: u8 = 2;
+    const INSTRUCTION_FAULT: u8 = 11;
+    const DATA_FAULT: u8 = 12;
     const INTERRUPT: u8 = 14;
     const RETURN_STACK_DEPTH: usize = 15;
     const IGNORE: u8 = 0x70;
@@ -212,6 +229,8 @@ impl Unit for Etm {
         match exit {
             Exit::SystemCall(at) => self.flush().exception(Self::CALL, at),
             Exit::Interrupt(at) => self.flush().exception(Self::INTERRUPT, at),
+            Exit::Fault(at) => self.flush().exception(Self::DATA_FAULT, at),
+            Exit::FetchFault(at) => self.flush().exception(Self::INSTRUCTION_FAULT, at),
             Exit::Branch(_) => {
                 self.atom(true);
                 self.flush()

@@ -10,7 +10,9 @@ use rperf_perf_data::{
 
 use super::header::{self, SAMPLING_EVENT, TRACE_EVENT, TRACKING_EVENT};
 use super::output::Output;
-use super::{Buffer, BuildIds, Event, EventKind, Mapping, Recording, Task, Trace, TraceEvent, TraceMode};
+use super::{
+    Buffer, BuildIds, Event, EventKind, Mapping, Recording, Settings, Task, Trace, TraceEvent, TraceMode,
+};
 
 const FIRST_NAME: &str = "app";
 /// From the last event or timestamp to the last read of the buffers, in nanoseconds.
@@ -126,7 +128,8 @@ impl Records<'_> {
 
     /// Starts the first process and the traces.
     fn start(&mut self) -> Written {
-        let time = self.recording.settings.clock.zero.saturating_add(1);
+        let Settings { clock, start, .. } = &self.recording.settings;
+        let time = clock.zero.saturating_add(start + 1);
         let event = |kind| Event { time, cpu: 0, task: Task::FIRST, kind };
         let id = self.sample_id(TRACKING_EVENT, 0, 0, Task { pid: 0, tid: 0 });
         self.recording.kernel_maps(|map| self.output.kernel_record(Misc::KERNEL, &id, &Body::Mmap(map)))?;

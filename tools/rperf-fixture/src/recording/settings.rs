@@ -9,6 +9,8 @@ pub struct Settings {
     /// By default, per-CPU traces have time and a per-thread one has none.
     pub is_timed: Option<bool>,
     pub clock: TimeConversion,
+    /// The nanoseconds from the clock's zero to the start of the first process.
+    pub start: u64,
     pub is_snapshot: bool,
     pub traces_kernel: bool,
     /// Family and model.
@@ -32,6 +34,7 @@ impl Default for Settings {
         Self {
             is_timed: None,
             clock: TimeConversion { mult: 1, cap_user_time_zero: true, ..TimeConversion::default() },
+            start: 0,
             is_snapshot: false,
             traces_kernel: false,
             cpu_model: (6, 158),
