@@ -31,6 +31,8 @@ pub enum Ending {
     Running,
     /// By a branch of this kind, such as a system call, at its last instruction or before the one at this address.
     Paused(Address, BranchFlags),
+    /// The trace of its CPU goes on in another thread, as one of the kernel does.
+    SwitchedOut,
     /// Its trace was lost.
     Lost(Fault),
     /// It went to this address, at which nothing is mapped. That is [none](Address::NONE) for a null pointer.
@@ -132,28 +134,32 @@ impl Recording {
         let instructions = Some(Period::Instructions(1 << 60));
         let itrace = Itrace { instructions, callchain, errors: true, ..Itrace::default() };
         let options = Options { itrace, ..options.only_window() };
-        let until = match (
-            self.trace().map(|trace| trace.clock),
-            options.filter.times.iter().map(|it| *it.end()).max(),
-        ) {
-            (Some(Clock::Kernel(clock)), Some(end)) if end < u64::MAX => {
-                clock.ns_to_ticks(end + 1).saturating_sub(1)
-            }
+        let end = options.filter.times.iter().map(|it| *it.end()).max().unwrap_or(u64::MAX);
+        let until = match self.trace().map(|trace| trace.clock) {
+            Some(Clock::Kernel(clock)) if end < u64::MAX => clock.ns_to_ticks(end + 1).saturating_sub(1),
             _ => Ticks::MAX,
         };
         let mut plan = Plan::new(self, &options)?;
         plan.iter_mut().for_each(|plan| plan.tail = Some(TailPlan { count: count as u64, until }));
-        let (mut tails, mut order, mut window) = (FxHashMap::default(), 0u64, (None, Window::default()));
+        let (mut tails, mut running) = (FxHashMap::<_, (u64, Tail)>::default(), FxHashMap::default());
+        let (mut order, mut window) = (0, (None, Window::default()));
         let totals = self.follow_plan(&options, plan, |item| {
             let Item::Sample(sample, stacks) = item else { return Ok::<_, Error>(()) };
             let Sample { context, cpu, time, .. } = *sample;
+            // The idle thread runs on every CPU at once.
+            let owner = || (context.thread, (self.ids(context).1 <= 0).then_some(cpu));
             if window.0 != Some((context, cpu)) {
                 window = (Some((context, cpu)), Window::of(self, &options.filter, cpu, context));
+                let earlier = running.insert(cpu, owner()).filter(|&earlier| earlier != owner() && cpu >= 0);
+                if let Some((_, tail)) = earlier.and_then(|earlier| tails.get_mut(&earlier))
+                    && (tail.ending, tail.cpu) == (Ending::Running, cpu)
+                    && time <= end
+                {
+                    tail.ending = Ending::SwitchedOut;
+                }
             }
             if window.1.contains(time) {
-                // The idle thread runs on every CPU at once.
-                let owner = (context.thread, (self.ids(context).1 <= 0).then_some(cpu));
-                let (last, tail) = tails.entry(owner).or_insert_with(|| {
+                let (last, tail) = tails.entry(owner()).or_insert_with(|| {
                     let (ending, (wild_jump, stack, instructions)) = (Ending::Running, Default::default());
                     (0, Tail { context, cpu, time, ending, wild_jump, stack, instructions })
                 });

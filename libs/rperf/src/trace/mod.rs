@@ -125,6 +125,11 @@ impl Trace {
         self.is_per_cpu
     }
 
+    /// Whether the kernel was not excluded from it.
+    pub fn has_kernel(&self) -> bool {
+        self.has_kernel
+    }
+
     /// The events beside the flow that it was set up to hold.
     pub fn capabilities(&self) -> &Capabilities {
         &self.capabilities

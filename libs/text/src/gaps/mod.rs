@@ -25,6 +25,8 @@ pub enum GapCause<'r> {
     Interrupt(Option<&'r str>),
     /// It ran code that is not traced, as outside an address filter.
     NotTraced,
+    /// The kernel, which is traced, ran another thread on its CPU.
+    SwitchedOut,
     /// Its trace was lost.
     Lost(Fault),
     /// It had no CPU.
@@ -37,6 +39,14 @@ pub enum GapCause<'r> {
 }
 
 impl GapCause<'_> {
+    /// Without who ran meanwhile.
+    pub(crate) fn in_general(self) -> Self {
+        match self {
+            Self::OffCpu { is_preempted, .. } => Self::OffCpu { is_preempted, successor: None },
+            _ => self,
+        }
+    }
+
     /// Such as `[system call write]`, as safe text.
     pub fn label(self, recording: &Recording) -> String {
         let machine = recording.machine();
@@ -47,6 +57,7 @@ impl GapCause<'_> {
             Self::Interrupt(Some(PAGE_FAULT)) => PAGE_FAULT.into(),
             Self::Interrupt(Some(name)) => format!("interrupt {name}").into(),
             Self::NotTraced => "not traced".into(),
+            Self::SwitchedOut => "switched out".into(),
             Self::Lost(fault) => format!("lost: {}", Cause::of(machine, fault).title(machine)).into(),
             Self::OffCpu { is_preempted, successor } => match (is_preempted, successor) {
                 (true, None) => "preempted".into(),
@@ -85,6 +96,7 @@ impl<'r> Gaps<'r> {
     /// The cause of the gap that a pause or a loss has begun, and that took these `times`.
     pub fn cause(&self, context: Context, change: Change, times: Range<u64>) -> GapCause<'r> {
         let (address, flags) = match change {
+            Change::Pause(Address::NONE, flags) if flags.is_empty() => return GapCause::SwitchedOut,
             Change::Pause(address, flags) => (address, flags),
             Change::Gap(fault, _) => return GapCause::Lost(fault),
             _ => return GapCause::NotTraced,

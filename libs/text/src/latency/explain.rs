@@ -128,8 +128,8 @@ impl<'r> Comparison<'_, 'r> {
         children
     }
 
-    fn name(&self, node: usize) -> String {
-        match self.paths.nodes[node].1 {
+    fn name(&self, label: Label<'_>) -> String {
+        match label {
             Label::Gap(cause) => cause.label(self.recording),
             Label::Function(id) => {
                 let function = self.recording.function(id);
@@ -143,13 +143,16 @@ impl<'r> Comparison<'_, 'r> {
     fn cause(&self) -> (Label<'r>, Vec<String>) {
         let heaviest = |&node: &usize| self.children(node, 3).first().map(|part| part.0);
         let path: Vec<_> = std::iter::successors(Some(self.slow.parts[0].0), heaviest).collect();
-        let label = |node: usize| self.paths.nodes[node].1;
+        let label = |node: usize| match self.paths.nodes[node].1 {
+            Label::Gap(cause) => Label::Gap(cause.in_general()),
+            function => function,
+        };
         // An interrupt can come anywhere.
         let interrupt =
             path.iter().position(|&node| matches!(label(node), Label::Gap(GapCause::Interrupt(_))));
         let rare = || path.iter().skip(1).position(|&node| self.is_rare(node)).map(|index| index + 1);
         let first = interrupt.or_else(rare).unwrap_or(path.len() - 1);
-        let mut names: Vec<_> = path[first..].iter().map(|&node| self.name(node)).collect();
+        let mut names: Vec<_> = path[first..].iter().map(|&node| self.name(label(node))).collect();
         if first == 0 {
             names[0] = "its own code, or many small parts".to_owned();
         }
@@ -162,14 +165,14 @@ impl<'r> Comparison<'_, 'r> {
             |node, depth| self.children(node, LEAST_SHARE).into_iter().rev().map(move |part| (part, depth));
         let (mut parts, mut pending) = (Vec::new(), vec![(self.slow.parts[0], 0)]);
         while let Some(((mut node, time), depth)) = pending.pop() {
-            let (typical, mut names) = (self.typical(node), vec![self.name(node)]);
+            let (typical, mut names) = (self.typical(node), vec![self.name(self.paths.nodes[node].1)]);
             // What has nearly all of its caller's time shares its line.
             while let [(only, rest)] = self.children(node, LEAST_SHARE)[..]
                 && depth > 0
                 && rest >= time - time / 5
             {
                 node = only;
-                names.push(self.name(only));
+                names.push(self.name(self.paths.nodes[only].1));
             }
             parts.push(Part { depth, names, time, typical });
             pending.extend(below(node, depth + 1));

@@ -1,8 +1,8 @@
 //! Says how a thread's trace ends.
 
-use rperf::Recording;
-use rperf::flow::Address;
+use rperf::flow::{Address, BranchFlags};
 use rperf::profile::{Change, Ending, Tail, TailOptions};
+use rperf::{Recording, Trace};
 
 use crate::frames::symbol_and_offset;
 use crate::gaps::{GapCause, Gaps};
@@ -28,6 +28,20 @@ fn wild_jump(recording: &Recording, tail: &Tail) -> Option<String> {
     Some(format!("{}{when}, and went on", wild_target(jump.to)))
 }
 
+/// The kernel records an exit or a switch a little before the thread's last instruction.
+fn switched_out(recording: &Recording, gaps: &Gaps<'_>, tail: &Tail) -> (&'static str, String) {
+    let exit = tail.context.thread.and_then(|thread| recording.machine().thread_info(thread).exit());
+    if exit.is_some_and(|exit| exit.0 <= tail.time) {
+        return ("exit", "It has exited.".to_owned());
+    }
+    let words = match gaps.off_cpu(tail.context, tail.time..tail.time.saturating_add(1)).next() {
+        Some((_, GapCause::OffCpu { is_preempted: true, .. })) => "It is preempted.",
+        Some(_) => "It is switched out, and waits.",
+        None => "It is switched out.",
+    };
+    ("switched_out", words.to_owned())
+}
+
 /// Its name for programs, and a sentence.
 pub(super) fn describe(
     recording: &Recording,
@@ -37,6 +51,7 @@ pub(super) fn describe(
 ) -> (&'static str, String) {
     let (machine, is_whole) =
         (recording.machine(), pass.filter.times.is_empty() && pass.filter.cpus.is_empty());
+    let traces_kernel = recording.perf_data().is_some() && recording.trace().is_some_and(Trace::has_kernel);
     let (kind, mut words) = match tail.ending {
         Ending::WildJump(to) => {
             let kind = if to.is_none() { "null_jump" } else { "unmapped_jump" };
@@ -46,22 +61,27 @@ pub(super) fn describe(
             ("lost", format!("Its trace is lost: {}.", Cause::of(machine, fault).title(machine)))
         }
         Ending::Paused(address, flags) => {
+            let place = symbol_and_offset(recording, tail.context, address);
             match gaps.cause(tail.context, Change::Pause(address, flags), tail.time..u64::MAX) {
                 GapCause::SystemCall(Some(name)) => {
                     ("system_call", format!("It ends in the system call {name}."))
                 }
                 GapCause::SystemCall(None) => ("system_call", "It ends in a system call.".to_owned()),
+                // Where the kernel is traced, the trace would go on in the handler of an interrupt.
+                GapCause::Interrupt(_) if traces_kernel && flags.contains(BranchFlags::TRACE_END) => {
+                    ("left", format!("Tracing stops at {place}."))
+                }
                 GapCause::Interrupt(_) => {
-                    let place = symbol_and_offset(recording, tail.context, address);
                     ("interrupt", format!("An interrupt or a fault stops it at {place}."))
                 }
                 _ => ("left", "It leaves the code that is traced.".to_owned()),
             }
         }
+        Ending::SwitchedOut => switched_out(recording, gaps, tail),
         _ => ("running", "It is still running.".to_owned()),
     };
     if is_whole
-        && kind != "running"
+        && !matches!(kind, "running" | "exit")
         && tail.context.thread.is_some_and(|it| machine.thread_info(it).exit().is_some())
     {
         words += " Then it exits.";

@@ -153,3 +153,63 @@ fn a_call_with_lost_trace_is_counted_apart() {
         json!([1, 1, 2])
     );
 }
+
+/// On one CPU, thread 100 calls `schedule` at 1,000 ns, and 101 at 3,000. Each then runs the other. Tracing stops at 7,000.
+pub fn switching_kernel(events: &str) -> TempDir {
+    build(&format!(
+        "[recording]
+         kernel
+         [image /vmlinux at=0xffffffff81000000 kernel]
+         _text:  nop
+         work:   call schedule
+         .back:  jmp rax
+         schedule: jmp rax
+         .call:  call __switch_to
+         .back:  ret
+         __switch_to: ret
+         [events]
+         100  fork thread=100/101
+         110  comm other thread=100/101
+         1050 switch-out thread=100 to=100/101
+         1060 switch-in thread=100/101 from=100
+         3050 switch-out thread=100/101 to=100
+         3060 switch-in thread=100 from=100/101
+         {events}
+         [intel-pt cpu=0 thread=100]
+         psb; tsc 1000; psbend; mode.exec 64; pge work
+         tsc 1100; tip schedule.call; tip schedule.back; tip work.back
+         tsc 3000; tip work
+         tsc 3100; tip schedule.call; tip schedule.back; tip work.back
+         tsc 7000; fup work.back; pgd"
+    ))
+}
+
+#[test]
+fn a_thread_pauses_at_a_switch_in_the_kernel() {
+    let schedule = json_of(&switching_kernel(""), "latency -S schedule")["functions"][0].take();
+    let slowest = &schedule["explained"][0];
+    assert_eq!(json!([schedule["calls"], slowest["call"]["tid"]]), json!([1, 100]), "{schedule:#}");
+    // It leaves at 1,100 and is back at 3,100. The record that gives it the CPU again comes at 3,050.
+    assert_eq!(json!([slowest["off_cpu_ns"], slowest["not_traced_ns"]]), json!([1950, 0]), "{slowest:#}");
+    let (part, path) =
+        (&slowest["parts"][1], ["__switch_to", "[switched out]", "[waiting, while other 101 ran]"]);
+    assert_eq!(json!([part["path"], part["duration_ns"]]), json!([path, 2000]));
+}
+
+/// Workers share the calls out in parts, and here each part starts inside the thunk.
+#[test]
+fn a_function_keeps_its_time_in_a_return_thunk() {
+    let folder = build(
+        "[image /bin/app]
+         main:   call work
+         .back:  jmp main
+         work:   nop; jmp __x86_return_thunk
+         __x86_return_thunk: ret
+         [intel-pt per-thread]
+         psb; psbend; mode.exec 64; pge main
+         times 20000 fup __x86_return_thunk; pgd; pge __x86_return_thunk; tnt T
+         fup main; pgd",
+    );
+    let work = json_of(&folder, "latency -S work")["functions"][0].take();
+    assert_eq!(json!([work["calls"], work["total_ns"]]), json!([20_000, 3 * 20_000]));
+}

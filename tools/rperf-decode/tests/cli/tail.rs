@@ -7,7 +7,7 @@ use rperf::profile::TailOptions;
 use rperf::{Item, Options, SampleKind};
 use serde_json::{Value, json};
 
-use crate::latency::{json_of, recorded_fixtures};
+use crate::latency::{json_of, recorded_fixtures, switching_kernel};
 use crate::{assert_holds, build, command_in, run};
 
 fn addresses(thread: &Value) -> Value {
@@ -81,6 +81,30 @@ fn a_crash_on_arm_and_a_fault_at_an_instruction_are_told() {
         json!(["unmapped_jump", ["finish", "main"], all])
     );
     assert_eq!(tail("atoms E; exception 12 finish.load"), json!(["interrupt", ["finish", "main"], all[..2]]));
+}
+
+#[test]
+fn a_thread_in_the_kernel_is_switched_out_or_has_exited() {
+    let endings = |events, arguments| -> Value {
+        let threads = json_of(&switching_kernel(events), arguments)["threads"].take();
+        threads
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| json!([it["tid"], it["ending"], it["description"]]))
+            .collect()
+    };
+    let (stopped, waits) =
+        (json!([100, "left", "Tracing stops at work+0x5."]), "It is switched out, and waits.");
+    assert_eq!(endings("", "tail"), json!([stopped, [101, "switched_out", waits]]));
+    assert_eq!(
+        endings("3020 exit thread=100/101", "tail"),
+        json!([stopped, [101, "exit", "It has exited."]])
+    );
+    assert_eq!(
+        endings("", "tail --at 0.000002"),
+        json!([[101, "running", "It is still running."], [100, "switched_out", waits]])
+    );
 }
 
 #[test]

@@ -54,7 +54,8 @@ impl Latency {
     }
 
     #[inline(always)]
-    fn add(&mut self, call: Call, slowest: usize) {
+    fn add(&mut self, call: Call, is_outermost: bool, slowest: usize) {
+        self.total = self.total.saturating_add(if is_outermost { call.duration() } else { 0 });
         if !call.is_whole() {
             return self.cut_calls += 1;
         }
@@ -81,7 +82,7 @@ impl Latency {
 
     fn merge(&mut self, other: Self) {
         (self.calls, self.cut_calls) = (self.calls + other.calls, self.cut_calls + other.cut_calls);
-        (self.total, self.own) = (self.total.wrapping_add(other.total), self.own.wrapping_add(other.own));
+        (self.total, self.own) = (self.total.saturating_add(other.total), self.own.wrapping_add(other.own));
         self.max = self.max.max(other.max);
         self.durations.merge(other.durations);
         self.slowest.extend(other.slowest);
@@ -115,6 +116,8 @@ struct Worker<'r> {
     recorder: CallRecorder,
     table: Table,
     stack: Vec<FunctionId>,
+    /// For each call that ends in this part and began in an earlier one: whether it lies in no other of its function.
+    outermost: Vec<bool>,
     slowest: usize,
     is_timed: bool,
 }
@@ -154,19 +157,17 @@ impl Sink for Worker<'_> {
         *own = own.wrapping_add(if self.is_timed { nanoseconds } else { instructions.into() });
     }
 
-    /// The two ends of a stay may fall to different workers, so each adds its own time to the total.
+    /// Only the part in which a call begins knows its function: one that starts in a thunk takes the thunk for it.
     #[inline(always)]
     fn change(&mut self, (height, function): Self::Node, event: TimelineEvent) {
-        let (call, Row { latency, open }) = (self.recorder.record(&event), self.table.of(function));
-        let time = if *open == 1 { event.at.time } else { 0 };
-        match event.change {
-            Change::Enter { .. } => latency.total = latency.total.wrapping_sub(time),
-            Change::Leave(_) => {
-                latency.total = latency.total.wrapping_add(time);
-                call.into_iter().for_each(|call| latency.add(call, self.slowest));
-                self.keep(height - 1);
+        let call = self.recorder.record(&event);
+        if let Change::Leave(_) = event.change {
+            let Row { latency, open } = self.table.of(function);
+            match call {
+                Some(call) => latency.add(call, *open == 1, self.slowest),
+                None => self.outermost.push(*open == 1),
             }
-            _ => {}
+            self.keep(height - 1);
         }
     }
 }
@@ -180,18 +181,21 @@ impl Recording {
         let (options, is_timed) =
             (Options { inlined: false, ..options.clone() }, self.trace().is_some_and(Trace::is_timed));
         let new = || {
-            let (facts, recorder, (table, stack)) =
+            let (facts, recorder, (table, stack, outermost)) =
                 (Facts::new(self), CallRecorder::for_parts(), Default::default());
-            Worker { facts, recorder, table, stack, slowest, is_timed }
+            Worker { facts, recorder, table, stack, outermost, slowest, is_timed }
         };
         let count = |worker: &mut Worker<'_>, replay: &Replay| {
             replay.play(worker);
-            (worker.recorder.cut(), replay.clock_readings())
+            (worker.recorder.cut(), std::mem::take(&mut worker.outermost), replay.clock_readings())
         };
         let (mut recorder, mut table, mut clock) = (CallRecorder::default(), Table::default(), (0, 0u64));
         let (workers, totals) =
-            self.replay(&options, true, new, count, |(remainder, (readings, time))| {
-                recorder.join(remainder, |call| table.of(call.function).latency.add(call, slowest));
+            self.replay(&options, true, new, count, |(remainder, outermost, (readings, time))| {
+                let mut outermost = outermost.into_iter();
+                recorder.join(remainder, |call| {
+                    table.of(call.function).latency.add(call, outermost.next().unwrap_or(true), slowest)
+                });
                 clock = (clock.0 + readings, clock.1.saturating_add(time));
                 Ok::<_, Error>(())
             })?;
