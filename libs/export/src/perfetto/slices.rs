@@ -6,6 +6,7 @@
 use std::io::{self, Write};
 
 use rperf::flow::{Address, Context, SpaceId, ThreadId};
+use rperf::machine::Moment;
 use rperf::profile::{Begin, Change, FunctionId, Instant, NamedThread, TimelineEvent};
 use rperf_text::losses::Cause;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -327,8 +328,12 @@ impl<'r> Slices<'r> {
             Some(thread) if earlier != Some(named) => {
                 let tid = thread.tid().unsigned_abs();
                 let pid = if thread.pid() > 0 { thread.pid().unsigned_abs() } else { tid };
+                let machine = names.recording.machine();
                 if pid == tid {
                     self.packets.process(pid, name);
+                } else if let Some(main) = machine.thread(thread.pid(), Moment::END) {
+                    // The window may leave the main thread out.
+                    self.packets.process(pid, machine.comm(main, Moment::END).0);
                 }
                 self.packets.thread(id, pid, tid, name);
             }
