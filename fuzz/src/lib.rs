@@ -2,6 +2,7 @@
 
 pub mod bare;
 pub mod staged;
+pub mod tracepoint;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZeroUsize;
@@ -12,6 +13,7 @@ use std::{fs, io};
 use rperf::flow::{Address, MapId};
 use rperf::inject::{BuildIds, Injection, Mode};
 use rperf::machine::{Architecture, Machine, Moment, Unwinder};
+use rperf::perf_data::{Header, Writer};
 use rperf::{Item, Options, Recording, Source};
 
 const ITRACES: [&str; 8] = ["be", "i7ig8l8e", "cepxwoI", "i2usybe", "qi", "qqi", "ZcrG4L4", "i3tAbs2"];
@@ -31,6 +33,11 @@ pub fn seed(target: &str, input: &[u8]) {
     input.hash(&mut hasher);
     fs::create_dir_all(&corpus).unwrap();
     fs::write(corpus.join(format!("seed-{:016x}", hasher.finish())), input).unwrap();
+}
+
+/// A perf.data that has only this header.
+pub fn without_records(header: &Header) -> Option<Vec<u8>> {
+    Some(Writer::file(io::Cursor::new(Vec::new()), header).ok()?.finish().ok()?.into_inner())
 }
 
 /// Whether a selector has a bit set.

@@ -8,6 +8,9 @@ use rperf::perf_data::{Tracepoint, TracepointField, TracepointValue};
 use super::expression::Expression;
 use super::tokens;
 
+/// The kernel formats an event into one page.
+pub const MOST_TEXT: usize = 4096;
+
 pub struct Evaluator<'a> {
     pub tracepoint: &'a Tracepoint,
     pub machine: &'a Machine,
@@ -94,7 +97,10 @@ impl<'a> Evaluator<'a> {
                     [Expression::Field(field)],
                 ) => Value::Bytes(field.bytes(self.raw)?.into()),
                 (name, _) if name.starts_with("__print") || name.ends_with("mask") => {
-                    Value::Bytes(self.text(name, operands)?.into_bytes().into())
+                    let mut text = self.text(name, operands)?.into_bytes();
+                    // Else each call around another could multiply its length.
+                    text.truncate(MOST_TEXT);
+                    Value::Bytes(text.into())
                 }
                 (name, _) => Value::Number(self.arithmetic(name, operands)?),
             },

@@ -4,12 +4,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use rperf::flow::Address;
 
-use super::evaluate::{Evaluator, Value, cast};
+use super::evaluate::{Evaluator, MOST_TEXT, Value, cast};
 use super::expression::Expression;
 use crate::kernel::kernel_symbol;
-
-/// The kernel formats an event into one page.
-const MOST_WIDTH: usize = 4096;
 
 /// An argument that has no value in this sample, as it needs the kernel's memory, is `?`.
 pub fn format<'a>(evaluator: &Evaluator<'a>, expressions: &'a [Expression]) -> Option<Vec<u8>> {
@@ -53,7 +50,7 @@ impl<'a> Printf<'_, 'a> {
             true => self.number().and_then(|count| count.unsigned_abs().try_into().ok()),
             false => String::from_utf8_lossy(self.span(|byte| byte.is_ascii_digit())).parse().ok(),
         };
-        count.unwrap_or(0).min(MOST_WIDTH)
+        count.unwrap_or(0).min(MOST_TEXT)
     }
 
     fn conversion(&mut self) -> Option<Vec<u8>> {
