@@ -8,7 +8,7 @@ use std::{env, io};
 use rperf::Itrace;
 use rperf_export::sqlite::{self, Contents};
 use rperf_export::{Error, Outcome};
-use rperf_files::Scratch;
+use rperf_files::{Draft, Scratch};
 
 use crate::destination::{self, Destination};
 use crate::failure::Failure;
@@ -56,18 +56,26 @@ pub fn run(
     let mut pass = window.pass(input, &recording)?;
     pass.itrace = itrace;
     let mut write = || {
-        let destination = Destination::open(path, &input.files)?.unless_terminal()?;
+        let mut write_at = |draft: &Path| {
+            progress::watch(&recording, false, || {
+                sqlite::write(&recording, &pass, contents, draft, &mut outcome)
+            })
+        };
         // SQLite needs a file with a name, and a destination has none until it is whole.
-        let scratch = match destination {
-            Destination::File(_) => Scratch::new_in(std::path::absolute(path)?.parent().unwrap_or(path)),
-            Destination::Stream(_) => Scratch::new_in(&env::temp_dir()),
-        }?;
-        let draft = scratch.path().join("database");
-        progress::watch(&recording, false, || {
-            sqlite::write(&recording, &pass, contents, &draft, &mut outcome)
-        })?;
-        io::copy(&mut File::open(draft)?, &mut destination.file())?;
-        Ok(destination.publish(&input.files)?)
+        match Destination::open(path, &input.files)?.unless_terminal()? {
+            Destination::File(_) => {
+                let draft = Draft::new(path)?;
+                write_at(&draft.path())?;
+                draft.publish(&input.files)?;
+            }
+            Destination::Stream(mut stream) => {
+                let scratch = Scratch::new_in(&env::temp_dir())?;
+                let draft = scratch.path().join("database");
+                write_at(&draft)?;
+                io::copy(&mut File::open(draft)?, &mut stream)?;
+            }
+        }
+        Ok(())
     };
     match write() {
         Ok(()) => input.finish(&recording, outcome),

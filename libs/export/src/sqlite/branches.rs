@@ -18,7 +18,7 @@ pub struct Mark {
     is_entry: bool,
 }
 
-/// The branch samples of one thread. There are billions, so each is kept as its difference from the last, in a few bytes.
+/// The branch samples of one thread. There can be billions, so each is kept as its difference from the last, in a few bytes.
 #[derive(Default)]
 pub struct Branches {
     /// How many instructions it has run.

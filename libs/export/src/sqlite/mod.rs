@@ -53,7 +53,7 @@ pub fn write(
     // SQLite takes a relative name that starts with `file:` for a URI.
     let database = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
     database.execute_batch(concat!(
-        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;",
+        "PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN;",
         include_str!("tables.sql")
     ))?;
     let mut names = Names::new(recording, &database)?;

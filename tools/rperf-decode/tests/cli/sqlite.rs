@@ -170,6 +170,13 @@ fn samples_have_their_branches_and_details() {
 }
 
 #[test]
+fn a_pipe_gets_the_same_database_as_a_file() {
+    let (folder, _) = exported("export --format sqlite -o calls.db");
+    let piped = command_in(folder.path(), "export --symfs root --format sqlite").output().unwrap();
+    assert!(piped.stdout == std::fs::read(folder.path().join("calls.db")).unwrap());
+}
+
+#[test]
 fn perfs_script_is_served_and_no_other() {
     let line =
         "script --itrace=bep -s ~/libexec/perf-core/scripts/python/export-to-sqlite.py calls.db branches";

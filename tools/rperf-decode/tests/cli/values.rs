@@ -21,6 +21,10 @@ fn words(words: &[u64]) -> Vec<u8> {
 }
 
 fn recording() -> TempDir {
+    recording_with(Vec::new())
+}
+
+fn recording_with(features: Vec<(Feature, Vec<u8>)>) -> TempDir {
     use SampleType as T;
     let attr = Attr {
         kind: Attr::RAW,
@@ -50,7 +54,9 @@ fn recording() -> TempDir {
             Feature::CLOCK_DATA,
             words(&[1 | 1 << 32, 1_577_836_800_000_000_000, 1_000_000_000]),
         )]
-        .into(),
+        .into_iter()
+        .chain(features)
+        .collect(),
         ..Header::default()
     };
     let folder = TempDir::new().unwrap();
@@ -158,6 +164,31 @@ fn the_header_has_the_events_and_the_clock() {
         ];
         assert_holds(&text, &lines);
         assert!(text.ends_with("CLN_SIZE \n# ========\n#\n"));
+    }
+}
+
+#[test]
+fn the_header_comes_before_the_samples_and_can_show_the_machine() {
+    // One node, whose list of CPUs is a string of 4 bytes.
+    let node = [words(&[1, 2048, 512]), b"\x04\0\0\x000-3\0".into()].concat();
+    let folder = recording_with(vec![(Feature::NUMA_TOPOLOGY, node)]);
+    let text = |arguments| printed(&mut command_in(folder.path(), arguments));
+    let shown = "# node0 meminfo  : total = 2048 kB, free = 512 kB\n# node0 cpu list : 0-3\n";
+    assert!(text("script --header -I").contains(shown));
+    let script = text("script --header -F time");
+    assert!(script.contains("# NUMA_TOPOLOGY info available, use -I to display\n"), "{script}");
+    assert!(script.ends_with("# ========\n#\n    3.500000: \n    4.000000: \n"), "{script}");
+    assert!(text("report --header").contains("# ========\n#\n#\n# Total Lost Samples: 0\n"));
+}
+
+#[test]
+fn a_raw_dump_is_in_order_of_time_or_of_the_file() {
+    let folder = crate::build("[events]\n2000 comm late\n1000 comm early");
+    for (option, names) in [("-D", ["early", "late"]), ("--dump-unsorted-raw-trace", ["late", "early"])] {
+        let text = printed(&mut command_in(folder.path(), &format!("script {option}")));
+        let found =
+            text.lines().filter_map(|line| line.split_once("PERF_RECORD_COMM: ")?.1.split(':').next());
+        assert_eq!(found.collect::<Vec<_>>(), names);
     }
 }
 
