@@ -49,24 +49,27 @@ fn used(stack: impl Iterator<Item = Branch>) -> impl Iterator<Item = Branch> {
 
 /// The target and the source of each branch, with each loop once, and whether it is the source that closes one.
 pub fn history(stack: impl Iterator<Item = Branch>) -> impl Iterator<Item = (Address, bool)> {
-    let mut path: Vec<((u64, u64), bool)> = Vec::new();
+    // One that closes a loop has the number of branches in that.
+    let mut path: Vec<((u64, u64), Option<usize>)> = Vec::new();
     for branch in used(stack) {
-        path.push(((branch.from, branch.to), false));
+        path.push(((branch.from, branch.to), None));
         let repeats = |&length: &usize| {
             let (first, second) = path[path.len() - 2 * length..].split_at(length);
             first.iter().zip(second).all(|(one, other)| one.0 == other.0)
         };
         if let Some(length) = (1..=path.len() / 2).find(repeats) {
             path.truncate(path.len() - length);
-            // Calls and returns go back too, but as a rule further than the branch of the loop.
             let start = path.len() - length;
-            let closing = path[start..]
-                .iter_mut()
-                .min_by_key(|((from, to), is_loop)| (*is_loop, from.wrapping_sub(*to)));
-            closing.into_iter().for_each(|branch| branch.1 = true);
+            let own =
+                path[start..].iter_mut().filter(|branch| branch.1.is_none_or(|closed| closed == length));
+            // Calls and returns go back too, but as a rule further than the branch of the loop.
+            if let Some(closing) = own.min_by_key(|((from, to), _)| from.wrapping_sub(*to)) {
+                closing.1 = Some(length);
+            }
         }
     }
-    path.into_iter().flat_map(|((from, to), is_loop)| [(Address(to), false), (Address(from), is_loop)])
+    path.into_iter()
+        .flat_map(|((from, to), closed)| [(Address(to), false), (Address(from), closed.is_some())])
 }
 
 /// Gives `add` the start, the end and the events of each branch, or of each block whose cycles are known.
@@ -93,5 +96,20 @@ pub fn for_each(
                 add(first, last, newer.cycles().into());
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_two_nested_loops_is_closed_by_its_own_branch() {
+        let (outer, inner, call, back) = ((90, 50), (70, 60), (55, 10), (12, 60));
+        let turn = [outer, inner, inner, inner, back, call];
+        let stack = turn.repeat(3).into_iter().map(|(from, to)| Branch { from, to, flags: 0 });
+        let sources: Vec<_> =
+            history(stack).skip(1).step_by(2).map(|(from, is_loop)| (from.0, is_loop)).collect();
+        assert_eq!(sources, [(90, true), (70, true), (12, false), (55, false)]);
     }
 }
