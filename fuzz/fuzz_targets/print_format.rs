@@ -23,7 +23,7 @@ const SEEDS: [&str; 8] = [
 
 static MACHINE: LazyLock<Machine> = LazyLock::new(|| MachineBuilder::new(ImageSearch::default()).finish());
 
-libfuzzer_sys::fuzz_target!(init: add_seeds(), |input: &[u8]| _ = words(input));
+libfuzzer_sys::fuzz_target!(init: add_seeds(), |input: &[u8]| { words(input); });
 
 fn add_seeds() {
     for format in SEEDS {
