@@ -45,6 +45,7 @@ impl Operation {
     ///
     /// Only a CPU with FEAT_SPE_CRR tells calls and returns. On others an indirect branch counts as a return, which
     /// most are.
+    #[inline]
     pub fn branch_flags(self) -> BranchFlags {
         if self.class != 2 {
             return BranchFlags::empty();

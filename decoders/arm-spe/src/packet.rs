@@ -37,34 +37,47 @@ pub enum Packet {
 
 impl Packet {
     /// The packet at the start of `bytes` and its length, unless they end inside it.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &[u8]) -> Option<(Self, usize)> {
-        let first = *bytes.first()?;
-        let is_extended = first & 0xe0 == EXTENDED;
-        let (header, start) = if is_extended { (*bytes.get(1)?, 2) } else { (first, 1) };
+        // Each length is a constant of its branch, so that the CPU need not wait for one header to read the next.
+        let (&header, rest) = bytes.split_first()?;
+        let events = |bits| Self::Events(Events::from_bits_retain(bits));
+        match header {
+            0x00 => Some((Self::Padding, 1)),
+            0x01 => Some((Self::End, 1)),
+            0x42 => with_payload::<1>(rest, events),
+            0x52 => with_payload::<2>(rest, events),
+            0x62 => with_payload::<4>(rest, events),
+            0x72 => with_payload::<8>(rest, events),
+            0x43 => with_payload::<1>(rest, Self::DataSource),
+            0x53 => with_payload::<2>(rest, Self::DataSource),
+            0x63 => with_payload::<4>(rest, Self::DataSource),
+            0x73 => with_payload::<8>(rest, Self::DataSource),
+            0x48..=0x4b => with_payload::<1>(rest, |subclass| {
+                Self::Operation(Operation { class: header & 3, subclass: subclass as u8 })
+            }),
+            0x64..=0x67 => with_payload::<4>(rest, |id| Self::Context(header & 3, id as u32)),
+            0x71 => with_payload::<8>(rest, Self::Timestamp),
+            COUNTER..=0x9f => with_payload::<2>(rest, |cycles| Self::Counter(header & 7, cycles as u16)),
+            ADDRESS => with_payload::<8>(rest, |address| Self::Address(0, address)),
+            0xb1..=0xb7 => with_payload::<8>(rest, |address| Self::Address(header & 7, address)),
+            _ => Self::parse_rare(header, rest),
+        }
+    }
+
+    /// One with a header of two bytes, or of an unknown kind.
+    #[cold]
+    fn parse_rare(first: u8, rest: &[u8]) -> Option<(Self, usize)> {
+        let (&header, after) = if first & 0xe0 == EXTENDED { rest.split_first()? } else { (&first, rest) };
         let size = if header < 0x40 { 0 } else { 1 << (header >> 4 & 3) };
-        let payload = match bytes[start..].first_chunk() {
-            Some(&word) => u64::from_le_bytes(word) & !u64::MAX.unbounded_shl(8 * size as u32),
-            None => {
-                bytes.get(start..start + size)?.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
-            }
-        };
-        let index = if is_extended { (first & 3) << 3 } else { 0 } | header & 7;
-        let packet = match header {
-            _ if is_extended && first & !3 != EXTENDED => Self::Unknown(payload),
-            ADDRESS..=0xb7 => Self::Address(index, payload),
-            COUNTER..=0x9f => Self::Counter(index, payload as u16),
-            _ if is_extended => Self::Unknown(payload),
-            0x00 => Self::Padding,
-            0x01 => Self::End,
-            0x71 => Self::Timestamp(payload),
-            0x42 | 0x52 | 0x62 | 0x72 => Self::Events(Events::from_bits_retain(payload)),
-            0x43 | 0x53 | 0x63 | 0x73 => Self::DataSource(payload),
-            0x48..=0x4b => Self::Operation(Operation { class: header & 3, subclass: payload as u8 }),
-            0x64..=0x67 => Self::Context(header & 3, payload as u32),
+        let payload = after.get(..size)?.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let index = (first & 3) << 3 | header & 7;
+        let packet = match (first & !3, header) {
+            (EXTENDED, ADDRESS..=0xb7) => Self::Address(index, payload),
+            (EXTENDED, COUNTER..=0x9f) => Self::Counter(index, payload as u16),
             _ => Self::Unknown(payload),
         };
-        Some((packet, start + size))
+        Some((packet, 1 + rest.len() - after.len() + size))
     }
 
     /// Appends it. An unknown one gets a header that is still free.
@@ -93,6 +106,17 @@ impl Packet {
         out.push(header);
         out.extend_from_slice(&payload.to_le_bytes()[..1 << (header >> 4 & 3)]);
     }
+}
+
+/// The packet whose header of one byte comes before `rest`, and its length.
+#[inline(always)]
+fn with_payload<const SIZE: usize>(
+    rest: &[u8],
+    packet: impl FnOnce(u64) -> Packet,
+) -> Option<(Packet, usize)> {
+    let mut word = [0; 8];
+    word[..SIZE].copy_from_slice(rest.first_chunk::<SIZE>()?);
+    Some((packet(u64::from_le_bytes(word)), 1 + SIZE))
 }
 
 impl fmt::Display for Packet {

@@ -60,7 +60,7 @@ impl Record {
     pub const LONGEST: usize = 2048;
 
     /// The record at the start of `bytes`, and its length.
-    #[inline]
+    #[inline(always)]
     fn parse(bytes: &[u8]) -> Result<(Self, usize), Damage> {
         // The top byte holds attributes or a tag. Bit 55 tells the upper half of the address space.
         let canonical = |payload: u64| Address(((payload << 8).cast_signed() >> 8).cast_unsigned());
@@ -116,6 +116,7 @@ impl Record {
     }
 
     /// The kind of a branch and how it went; empty for any other operation.
+    #[inline]
     pub fn branch_flags(&self) -> BranchFlags {
         let mut flags = self.operation.branch_flags();
         if !flags.is_empty() {
@@ -143,6 +144,7 @@ impl<'a> Records<'a> {
     }
 
     /// Where the next item starts.
+    #[inline]
     pub fn offset(&self) -> usize {
         self.offset
     }
@@ -156,13 +158,16 @@ impl<'a> Records<'a> {
 impl Iterator for Records<'_> {
     type Item = Result<Record, Damage>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let rest = Some(&self.bytes[self.offset..]).filter(|rest| !rest.is_empty())?;
-        let parsed = Record::parse(rest);
-        self.offset += parsed.map_or_else(|_| 1 + find_record(&rest[1..]), |(_, length)| length);
+        let (item, length) = match Record::parse(rest) {
+            Ok((record, length)) => (Ok(record), length),
+            Err(damage) => (Err(damage), 1 + find_record(&rest[1..])),
+        };
+        self.offset += length;
         self.skip_padding();
-        Some(parsed.map(|(record, _)| record))
+        Some(item)
     }
 }
 

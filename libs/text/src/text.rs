@@ -153,6 +153,18 @@ impl Text {
         self.truncate(if shows_nanoseconds { end } else { end - 3 });
         self
     }
+
+    /// Gives the [time](Self::time) that ends at `end` the decimals of another.
+    #[inline]
+    pub(crate) fn overwrite_fraction(&mut self, end: usize, time: u64, shows_nanoseconds: bool) {
+        let fraction = time % NANOSECONDS_PER_SECOND;
+        if shows_nanoseconds {
+            self.0[end - 9] = b'0' + (fraction / EIGHT_DIGITS) as u8;
+            self.0[end - 8..end].copy_from_slice(&decimal_digits(fraction % EIGHT_DIGITS).to_le_bytes());
+        } else {
+            self.0[end - 6..end].copy_from_slice(&decimal_digits(fraction / 1000).to_le_bytes()[2..]);
+        }
+    }
 }
 
 impl fmt::Display for Text {

@@ -201,6 +201,8 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// Keeps a batch's text near a megabyte.
     const FULL_WEIGHT: usize = 1 << 13;
+    /// An operation of Arm SPE makes about so many samples.
+    const OPERATION_WEIGHT: usize = 3;
 
     pub(crate) fn new(recording: &'a Recording) -> Self {
         Self {
@@ -235,13 +237,13 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Counts an operation of Arm SPE, which makes a few samples, and gives the run that it may extend.
-    pub(super) fn count_operation(&mut self) -> Option<&mut OperationRun<'a>> {
-        self.items += 3;
-        if let Some(Run::Operations(last)) = self.runs.last_mut() { Some(last) } else { None }
+    /// How many more operations of Arm SPE fill it.
+    pub(super) fn room_for_operations(&self) -> usize {
+        Self::FULL_WEIGHT.saturating_sub(self.items).div_ceil(Self::OPERATION_WEIGHT).max(1)
     }
 
     pub(super) fn push_operations(&mut self, run: OperationRun<'a>) {
+        self.items += Self::OPERATION_WEIGHT * run.operations.len();
         self.runs.push(Run::Operations(run));
     }
 

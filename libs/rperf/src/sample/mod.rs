@@ -118,6 +118,7 @@ impl Sample {
     }
 
     /// A branch sample that tells nothing but its CPU.
+    #[inline]
     pub(crate) fn blank(cpu: i32) -> Self {
         let (ip, addr, flags) = (Address::NONE, Address::NONE, BranchFlags::empty());
         Self {

@@ -71,7 +71,11 @@ enum Part {
 pub struct Spe<'a>(pub &'a [Datum]);
 
 impl Spe<'_> {
-    pub(crate) fn data(record: &Record, core: Core) -> [Datum; 7] {
+    /// How many data each has.
+    pub(crate) const DATA: usize = 7;
+
+    #[inline]
+    pub(crate) fn data(record: &Record, core: Core) -> [Datum; Spe::DATA] {
         let latency = record.latency.unwrap_or(0).into();
         let values = [
             record.events.bits(),
@@ -91,31 +95,37 @@ impl Spe<'_> {
     }
 
     /// What befell the operation.
+    #[inline]
     pub fn events(self) -> Events {
         Events::from_bits_retain(self.get(Part::Events))
     }
 
     /// The cycles from its dispatch to its end: perf's `weight`.
+    #[inline]
     pub fn latency(self) -> u64 {
         self.get(Part::Latency)
     }
 
     /// Where its data was, as a `perf_mem_data_src`. It is zero unless it works on memory or on vectors.
+    #[inline]
     pub fn data_source(self) -> u64 {
         self.get(Part::DataSource)
     }
 
     /// The virtual address of its data.
+    #[inline]
     pub fn data_address(self) -> Address {
         Address(self.get(Part::DataAddress))
     }
 
     /// The physical one.
+    #[inline]
     pub fn physical_address(self) -> u64 {
         self.get(Part::PhysicalAddress)
     }
 
     /// The target of the last taken branch before it.
+    #[inline]
     pub fn previous_target(self) -> Address {
         Address(self.get(Part::PreviousTarget))
     }
@@ -135,6 +145,7 @@ impl Spe<'_> {
 }
 
 /// With the kinds of `PERF_BR_*`.
+#[inline]
 fn branch_details(record: &Record, cycles: u64) -> u64 {
     let flags = record.branch_flags();
     let is_conditional = flags.contains(BranchFlags::CONDITIONAL);
@@ -150,6 +161,7 @@ fn branch_details(record: &Record, cycles: u64) -> u64 {
 }
 
 /// With the fields and values of `perf_mem_data_src`.
+#[inline]
 fn data_source(record: &Record, core: Core) -> u64 {
     const UNKNOWN: u64 = 1;
     let (operation, has) = (record.operation, |events| record.events.intersects(events));

@@ -21,15 +21,17 @@ pub struct Hits<'r> {
     pub groups: Vec<Group<'r>>,
     group_numbers: FxHashMap<Group<'r>, u32>,
     latest_group: u32,
-    /// By their sites and then the index of their group, with the order in which they first came.
-    weights: FxHashMap<Box<[u32]>, (usize, Weight)>,
+    /// By their sites and then the index of their group: an index into `weights`.
+    numbers: FxHashMap<Box<[u32]>, usize>,
+    /// In the order in which they first came.
+    weights: Vec<Weight>,
     key: Vec<u32>,
 }
 
 impl<'r> Hits<'r> {
-    /// `sites` are where a sample fell, and then its callchain.
+    /// `sites` are where a sample fell, and then its callchain. Returns a number for [`Self::repeat`].
     #[inline]
-    pub fn add(&mut self, group: &Group<'r>, sites: &[Site], period: u64) {
+    pub fn add(&mut self, group: &Group<'r>, sites: &[Site], period: u64) -> usize {
         if self.groups.get(self.latest_group as usize) != Some(group) {
             self.latest_group = *self.group_numbers.entry(group.clone()).or_insert_with(|| {
                 self.groups.push(group.clone());
@@ -39,18 +41,27 @@ impl<'r> Hits<'r> {
         self.key.clear();
         self.key.extend(sites.iter().map(|site| site.0));
         self.key.push(self.latest_group);
-        let (order, weight) = (self.weights.len(), Weight { samples: 1, events: period });
-        match self.weights.get_mut(&self.key[..]) {
-            Some((_, sum)) => sum.add(weight),
-            None => _ = self.weights.insert(self.key[..].into(), (order, weight)),
-        }
+        let number = self.numbers.get(&self.key[..]).copied().unwrap_or_else(|| {
+            self.numbers.insert(self.key[..].into(), self.weights.len());
+            self.weights.push(Weight::default());
+            self.weights.len() - 1
+        });
+        self.repeat(number, period);
+        number
+    }
+
+    /// Adds a sample with the group and the sites of an earlier one.
+    #[inline]
+    pub fn repeat(&mut self, number: usize, period: u64) {
+        self.weights[number].add(Weight { samples: 1, events: period });
     }
 
     /// Each with the index of its group, in the order in which they first came.
     pub fn iter(&self) -> impl Iterator<Item = (usize, impl Iterator<Item = Site>, Weight)> {
         let mut all = vec![None; self.weights.len()];
-        for (key, &(order, weight)) in &self.weights {
-            all[order] = key.split_last().map(|(&group, sites)| (group as usize, sites, weight));
+        for (key, &number) in &self.numbers {
+            all[number] =
+                key.split_last().map(|(&group, sites)| (group as usize, sites, self.weights[number]));
         }
         all.into_iter()
             .flatten()

@@ -3,7 +3,7 @@
 //! Workers unwind stacks, find the [site](super::sites) of each frame and add up equal samples. The calling thread
 //! looks up the rows.
 
-use rperf::flow::{Address, Context, Totals};
+use rperf::flow::{Address, Context, DirectMapped, Totals};
 use rperf::machine::{CpuMode, MapCache, Moment, When};
 use rperf::perf_data::{self as data, Body, Branch, Event, PerfData, RecordType, SampleType};
 use rperf::profile::has_branch_profile;
@@ -104,11 +104,18 @@ struct Located<'r> {
     flaws: Flaws,
 }
 
+/// A sample's batch, event, CPU, context and address.
+type FlatKey = (u64, usize, i32, Context, Address);
+
 /// What a worker keeps.
 struct Scratch<'r> {
     callchains: Callchains<'r>,
     maps: MapCache,
     known: SiteCache,
+    /// How many batches it has begun.
+    batch: u64,
+    /// The numbers of some hits.
+    repeats: DirectMapped<(FlatKey, usize), { 1 << 12 }>,
     /// Those of the sample at hand.
     group: Group<'r>,
     sites: Vec<Site>,
@@ -138,13 +145,18 @@ impl<'r> Renderer for Locator<'_, 'r> {
     type Output = Located<'r>;
 
     fn scratch(&self) -> Scratch<'r> {
-        let (maps, known, group, sites) = Default::default();
-        Scratch { callchains: Callchains::new(self.recording), maps, known, group, sites }
+        let (maps, known, batch, repeats, group, sites) = Default::default();
+        Scratch { callchains: Callchains::new(self.recording), maps, known, batch, repeats, group, sites }
     }
 
     fn render(&self, scratch: &mut Scratch<'r>, batch: &Batch<'_>) -> Located<'r> {
         let mut located = Located::default();
+        let is_flat = !(self.is_stepped || self.by_time)
+            && self.max_frames.is_none()
+            && self.rules.options.branches.is_none();
+        scratch.batch += 1;
         batch.for_each(|item| match item {
+            Item::Sample(sample, stacks) if is_flat => _ = self.flat(&mut located, scratch, sample, stacks),
             Item::Sample(sample, stacks) => _ = self.traced(&mut located, scratch, sample, stacks),
             Item::Record(ref recorded) if recorded.record.kind() == RecordType::SAMPLE => {
                 match &recorded.record.sample() {
@@ -209,7 +221,7 @@ impl<'r> Locator<'_, 'r> {
     ) {
         let (machine, Recorded { id, context, .. }, mode) = (self.rules.machine, recorded, recorded.mode());
         let Some(origin) = self.origin(*context, mode, id.cpu, id.time.unwrap_or(0)) else { return };
-        let Scratch { callchains, maps, known, group, sites } = scratch;
+        let Scratch { callchains, maps, known, group, sites, .. } = scratch;
         let at = Moment(context.moment);
         group.origin = origin;
         group.comm = match context.thread {
@@ -249,13 +261,34 @@ impl<'r> Locator<'_, 'r> {
         }
     }
 
-    fn traced(
+    /// Adds a traced sample whose row depends only on its event, its CPU, its context and its address.
+    #[inline]
+    fn flat(
         &self,
         located: &mut Located<'r>,
         scratch: &mut Scratch<'r>,
         sample: &Sample,
         stacks: rperf::Stacks<'_>,
     ) -> Option<()> {
+        let event = self.synthetic.index_of(sample.kind, self.recorded.len())?;
+        let key = (scratch.batch, event, sample.cpu, sample.context, sample.ip);
+        let hash = sample.ip.0 ^ (event as u64) << 32 ^ (sample.cpu as u64) << 40;
+        match (scratch.repeats.slot(hash), sample.period()) {
+            _ if !self.rules.filter.keeps_time(sample.time) => {}
+            (&(known, number), Some(period)) if known == key => located.hits.repeat(number, period),
+            _ => *scratch.repeats.slot_mut(hash) = (key, self.traced(located, scratch, sample, stacks)?),
+        }
+        Some(())
+    }
+
+    /// Returns its number among the hits, if it has one of its own.
+    fn traced(
+        &self,
+        located: &mut Located<'r>,
+        scratch: &mut Scratch<'r>,
+        sample: &Sample,
+        stacks: rperf::Stacks<'_>,
+    ) -> Option<usize> {
         let (Sample { context, ip, addr, flags, .. }, Scratch { maps, known, group, sites, .. }) =
             (*sample, &mut *scratch);
         let view = (context, When::Estimated(Moment(context.moment)));
@@ -279,7 +312,7 @@ impl<'r> Locator<'_, 'r> {
             if !stacks.branches.is_empty() {
                 self.branches(located, scratch, own, view, stacks.branch_entries(), period);
             }
-            return Some(());
+            return None;
         }
         sites.clear();
         sites.push(self.sites.find(known, own, self.own));
@@ -291,8 +324,7 @@ impl<'r> Locator<'_, 'r> {
                 self.links[group.event],
             ));
         }
-        located.hits.add(group, sites, period);
-        Some(())
+        Some(located.hits.add(group, sites, period))
     }
 
     /// Adds what the view makes of the branch stack of a sample at `own`.

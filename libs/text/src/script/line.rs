@@ -104,6 +104,12 @@ pub fn time(text: &mut Text, layout: &Layout, time: u64, shows_nanoseconds: bool
     }
 }
 
+/// Changes what [`time`] has written up to `end` into another time of the same second.
+#[inline]
+pub fn change_fraction(text: &mut Text, end: usize, time: u64, shows_nanoseconds: bool) {
+    text.overwrite_fraction(end - ": ".len(), time, shows_nanoseconds);
+}
+
 /// An address in the function that a branch enters or leaves.
 pub fn function(flags: BranchFlags, ip: Address, addr: Address) -> Option<Address> {
     if flags.intersects(BranchFlags::CALL | BranchFlags::TRACE_BEGIN) {

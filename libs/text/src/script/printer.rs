@@ -21,7 +21,7 @@ use super::scope::Scope;
 use super::values::{self, Names};
 use crate::filter::Filter;
 use crate::record_text;
-use crate::text::Text;
+use crate::text::{NANOSECONDS_PER_SECOND, Text};
 use crate::time_of_day::ReferenceTime;
 
 /// Enough for the lines of many CPUs to take turns without evicting each other's starts.
@@ -44,7 +44,7 @@ pub struct Printer<'a> {
     pub spare_pages: Mutex<Vec<Page>>,
 }
 
-/// A traced sample's line is two copies as a rule: its start, which changes with the time, and its rest.
+/// A traced sample's line is two copies as a rule: its start, in which only the fraction of a second is new, and its rest.
 pub struct Scratch<'a> {
     starts: Vec<Start>,
     rests: TextCache,
@@ -63,8 +63,11 @@ pub struct Scratch<'a> {
 struct Start {
     owner: Option<(usize, i32, Context)>,
     is_kept: bool,
+    /// Events with the same number end their lines alike, as the many of one operation of Arm SPE do.
+    rest_number: u64,
     who_length: usize,
-    time_and_period: Option<(u64, u64)>,
+    time_end: usize,
+    second_and_period: Option<(u64, u64)>,
     text: Text,
 }
 
@@ -139,13 +142,19 @@ impl Printer<'_> {
         }
         if Stamp::is_plain(layout, self.options) {
             let time = if layout.fields.contains(Fields::TIME) { sample.time } else { 0 };
-            if start.time_and_period != Some((time, period)) {
-                start.time_and_period = Some((time, period));
+            let second = time / NANOSECONDS_PER_SECOND;
+            if start.second_and_period != Some((second, period)) {
+                start.second_and_period = Some((second, period));
                 start.text.truncate(start.who_length);
                 line::time(&mut start.text, layout, time, self.options.shows_nanoseconds);
+                start.time_end = start.text.len();
                 line::period_and_event(&mut start.text, layout, period);
             }
+            let time_end = page.text.len() + start.time_end;
             page.text.put(&*start.text);
+            if layout.fields.contains(Fields::TIME) {
+                line::change_fraction(&mut page.text, time_end, time, self.options.shows_nanoseconds);
+            }
         } else {
             page.text.put(&start.text[..start.who_length]);
             self.stamp(sample).write(page, layout, self.options);
@@ -158,7 +167,7 @@ impl Printer<'_> {
         let details = u64::from(sample.flags.bits()) << 14
             | sample.set.map_or(0, |set| set as u64 + 1) << 11
             | u64::from(sample.length) << 7
-            | (event - self.recorded.len() + 1) as u64;
+            | start.rest_number;
         let addr = if layout.is_branch || layout.fields.contains(Fields::ADDR) { sample.addr.0 } else { 0 };
         let key = [sample.ip.0, addr, details << 32 | u64::from(sample.context.space.0)];
         let render =
@@ -233,10 +242,13 @@ impl Printer<'_> {
         let (layout, who) = (&self.layouts[event], self.who(sample));
         start.text.clear();
         who.write(&mut start.text, layout, self.options);
+        let form = |it: &Layout| (it.fields, it.is_branch, it.shows_target, it.locates_addr);
+        let like = self.layouts[self.recorded.len()..].iter().position(|other| form(other) == form(layout));
+        start.rest_number = like.map_or(0, |index| index as u64 + 1);
         start.owner = Some((event, sample.cpu, sample.context));
         let mode = self.recording.machine().mode(sample.context.space, sample.ip);
         start.is_kept = !layout.fields.is_empty() && self.shows(mode) && self.keeps(&who);
-        (start.who_length, start.time_and_period) = (start.text.len(), None);
+        (start.who_length, start.second_and_period) = (start.text.len(), None);
     }
 
     /// perf shows a guest's samples only if it is told where guests have their code. A raw trace hides nothing.

@@ -20,6 +20,9 @@ use crate::trace::{Chunk, FrontEnd};
 /// Enough to finish a chunk's last record, and to find the next after damage.
 const MARGIN: u64 = 4 * Record::LONGEST as u64;
 
+/// About the bytes of a short record.
+const USUAL_RECORD: usize = 40;
+
 fn bounds(chunk: Chunk<'_>) -> Range<TraceOffset> {
     let start = TraceOffset((chunk.index as u64).saturating_mul(chunk.size));
     start..start.plus(chunk.size)
@@ -60,6 +63,11 @@ impl FrontEnd for ArmSpe {
 
     fn decoder(&self, _: &Machine, _: &Options, _: Arc<Graph>) {}
 
+    /// A record's path is four times its size, and should still be in the cache when it is rendered.
+    fn path_chunk_size(&self) -> u64 {
+        1 << 15
+    }
+
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
         first.stream.bytes().div_ceil(first.size) as usize
     }
@@ -91,6 +99,11 @@ impl FrontEnd for ArmSpe {
         let (mut records, mut out) =
             (Records::new(&bytes), PathWriter::new(keeps_path, StartState::default()));
         let (mut running, mut time) = (Running::default(), 0);
+        if keeps_path {
+            let count = end.max(start).since(start).min(bytes.len() as u64) as usize / USUAL_RECORD;
+            out.piece.events.reserve(count);
+            out.piece.data.reserve(count * Spe::DATA);
+        }
         loop {
             *next = start.plus(records.offset() as u64);
             let Some(record) = (*next < end).then(|| records.next()).flatten() else { break };
@@ -119,9 +132,6 @@ impl FrontEnd for ArmSpe {
             let shown = Branch { from, to, flags, length: 4, set: Some(InstructionSet::A64) };
             let data = out.store(&Spe::data(&record, core));
             out.event(from, time, *next, Event::Notice { notice: Notice::Operation, data, shown });
-            if out.is_full() {
-                out.cut(from, StartState::default());
-            }
         }
         out.finish(Address::NONE)
     }
