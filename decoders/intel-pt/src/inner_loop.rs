@@ -11,7 +11,7 @@ use crate::cursor::Cursor;
 use crate::ip_forms::{IP_FORMS, TIP_SIZES};
 use crate::returns::{Returns, SLOTS};
 use crate::spare_capacity::SpareCapacity;
-use crate::step_cache::{self, DONE, Entry, StepCache, THEN_TARGET};
+use crate::step_cache::{DONE, Entry, StepCache, THEN_TARGET};
 use crate::tally::Tally;
 
 const MTC: u8 = 0x59;
@@ -102,7 +102,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
 ) -> Exit {
     let (BlockRef { mut block, mut map }, mut bits) = (registers.place, usize::from(registers.bits));
     let (step_cache, stack, older, mut depth) =
-        (&**step_cache, &mut returns.recent, &mut returns.older, returns.depth);
+        (step_cache.table(), &mut returns.recent, &mut returns.older, returns.depth);
     let mut packets = Cursor::new(bytes, registers.at, registers.stop);
     let mut steps = SpareCapacity::of(&mut piece.steps, Tally::MOST_STEPS);
     let mut ticks = SpareCapacity::of(&mut piece.timestamps, usize::MAX);
@@ -119,7 +119,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                     cold_path();
                     break Some(Exit::Full);
                 }
-                let Some(entry) = step_cache::get(step_cache, block, bits) else {
+                let Some(entry) = step_cache.get(block, bits) else {
                     cold_path();
                     break Some(Exit::NoStep(bits as u8));
                 };

@@ -2,7 +2,7 @@
 //!
 //! An entry depends on the code alone, not on where or by whom it is mapped, so none is ever invalidated.
 
-use rperf_flow::{BlockId, BlockRef, DirectMapped, Edge, Step};
+use rperf_flow::{BlockId, BlockRef, Edge, Step};
 
 /// Beside TNT bits: after them, walk on to the branch that a TIP packet belongs to.
 pub(crate) const THEN_TARGET: u8 = 0x80;
@@ -11,8 +11,11 @@ pub(crate) const DONE: u8 = 1;
 /// Keeps a step's count far inside 16 bits.
 pub(crate) const MOST_INSTRUCTIONS: u16 = 1024;
 
-/// Each worker zeroes its table, which a short run notices beyond 2 MB.
-const ENTRIES: usize = 1 << 17;
+/// A worker's table starts small, as a short run would notice the zeroing of a large one.
+const FIRST_ENTRIES: usize = 1 << 13;
+/// Beyond 2 MB, a lookup waits so much longer for memory that planning a step again costs no more.
+const MOST_ENTRIES: usize = 1 << 17;
+const GROWTH: usize = 4;
 
 /// A step, and what follows it.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +67,11 @@ impl Entry {
         }
     }
 
+    #[inline]
+    fn start(&self) -> BlockId {
+        BlockId(self.start_and_descent >> 8)
+    }
+
     /// What it adds to the depth of the return stack.
     #[inline]
     pub(crate) fn descent(&self) -> i8 {
@@ -77,25 +85,79 @@ impl Entry {
 
     #[inline]
     pub(crate) fn step(&self, mut start: BlockRef) -> Step {
-        start.block = BlockId(self.start_and_descent >> 8);
+        start.block = self.start();
         Step::with_shape(start, BlockId(self.call_and_rest >> 8), self.shape)
     }
 }
 
-pub(crate) type StepCache = DirectMapped<Entry, ENTRIES>;
-
-/// Block ids are already scattered, so they need no hashing.
-#[inline]
-fn index(block: BlockId, bits: usize) -> usize {
-    (block.0 as usize ^ bits) % ENTRIES
+/// A table of steps that grows with the code that runs.
+///
+/// An entry does not hold its bits: with its block, its index tells them.
+#[derive(Debug)]
+pub(crate) struct StepCache {
+    /// A power of two.
+    entries: Box<[Entry]>,
+    /// How many were planned since it last grew.
+    planned: usize,
 }
 
-#[inline]
-pub(crate) fn get(cache: &[Entry; ENTRIES], block: BlockId, bits: usize) -> Option<&Entry> {
-    // With the index, the block also tells the bits.
-    Some(&cache[index(block, bits)]).filter(|entry| entry.start_and_descent >> 8 == block.0)
+impl Default for StepCache {
+    fn default() -> Self {
+        Self::with_entries(FIRST_ENTRIES)
+    }
 }
 
-pub(crate) fn insert(cache: &mut StepCache, bits: u8, planned: Planned) {
-    cache[index(planned.step.start.block, bits.into())] = Entry::of(planned);
+impl StepCache {
+    fn with_entries(count: usize) -> Self {
+        Self { entries: vec![Entry::default(); count].into(), planned: 0 }
+    }
+
+    /// In a form that the inner loop can keep in registers.
+    #[inline]
+    pub(crate) fn table(&self) -> Table<'_> {
+        Table { entries: &self.entries, mask: self.entries.len() - 1 }
+    }
+
+    pub(crate) fn insert(&mut self, bits: u8, planned: Planned) {
+        self.planned += 1;
+        if self.planned > self.entries.len() / 2 && self.entries.len() < MOST_ENTRIES {
+            self.grow();
+        }
+        self.put(bits.into(), Entry::of(planned));
+    }
+
+    fn put(&mut self, bits: usize, entry: Entry) {
+        self.entries[self.table().index(entry.start(), bits)] = entry;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let old = std::mem::replace(self, Self::with_entries(GROWTH * self.entries.len()));
+        for (index, &entry) in
+            old.entries.iter().enumerate().filter(|(_, entry)| entry.start() != BlockId::NONE)
+        {
+            self.put(old.table().index(entry.start(), index), entry);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Table<'a> {
+    entries: &'a [Entry],
+    mask: usize,
+}
+
+impl<'a> Table<'a> {
+    /// Block ids are already scattered, so they need no hashing.
+    #[inline]
+    fn index(self, block: BlockId, bits: usize) -> usize {
+        (block.0 as usize ^ bits) & self.mask
+    }
+
+    #[inline]
+    pub(crate) fn get(self, block: BlockId, bits: usize) -> Option<&'a Entry> {
+        // SAFETY: The mask is one less than the number of entries.
+        let entry = unsafe { self.entries.get_unchecked(self.index(block, bits)) };
+        (entry.start() == block).then_some(entry)
+    }
 }

@@ -7,7 +7,7 @@ use crate::Config;
 use crate::inner_loop::{self, Exit, NEVER, Registers, Tables};
 use crate::packet::Tnt;
 use crate::planner::Planner;
-use crate::step_cache::{self, DONE, Departure};
+use crate::step_cache::{DONE, Departure};
 
 /// So many departures without a packet may be an endless loop, which only the slow path can tell.
 const MOST_DEPARTURES: u32 = 64;
@@ -129,7 +129,7 @@ impl<'a> Run<'a> {
                 Exit::Full if self.out.is_full() => return None,
                 Exit::Full => self.out.make_room(),
                 Exit::NoStep(bits) => match planner.plan(registers.place, bits) {
-                    Some(planned) => step_cache::insert(self.step_cache, bits, planned),
+                    Some(planned) => self.step_cache.insert(bits, planned),
                     None => return None,
                 },
                 Exit::NoBlock => match self.block_at(registers.last_ip) {
