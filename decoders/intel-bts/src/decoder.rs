@@ -57,12 +57,20 @@ pub struct Decoder {
     pub(crate) graph: Arc<Graph>,
     pub(crate) step_cache: StepCache,
     pub(crate) block_cache: BlockCache,
+    pub(crate) tells_predictions: bool,
 }
 
 impl Decoder {
     /// A decoder that adds to `graph`. All windows of one graph must have the same code.
     pub fn new(config: Config, graph: Arc<Graph>) -> Self {
-        Self { config, graph, step_cache: StepCache::default(), block_cache: BlockCache::default() }
+        let (step_cache, block_cache) = Default::default();
+        Self { config, graph, step_cache, block_cache, tells_predictions: true }
+    }
+
+    /// Sets whether each branch of a path has its own prediction, as it has by default. That takes time.
+    #[must_use]
+    pub fn telling_predictions(self, tells_predictions: bool) -> Self {
+        Self { tells_predictions, ..self }
     }
 
     /// Decodes a window. Unless it `keeps_path`, it only counts.

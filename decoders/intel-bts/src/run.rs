@@ -9,7 +9,7 @@ use rperf_flow::{
 
 use crate::step_cache::{Entry, StepCache};
 use crate::walk::{Arrival, Walk};
-use crate::{Config, Decoder, Record, Window};
+use crate::{Config, Decoder, Record, RecordFormat, Window};
 
 /// How many records vote on the prediction that needs no event.
 const VOTERS: usize = 31;
@@ -27,6 +27,8 @@ pub(crate) struct Run<'a> {
     out: PathWriter,
     /// Its flags hold the prediction of every branch in a step. A branch with the other one becomes an event.
     start: StartState,
+    /// That other one, unless no one asks for it.
+    rare: Option<bool>,
     /// The target of the last record.
     reached: Address,
     /// The place of the present record.
@@ -40,18 +42,26 @@ impl<'a> Run<'a> {
         reached: Address,
         keeps_path: bool,
     ) -> Self {
-        let Decoder { config, graph, step_cache, block_cache } = decoder;
+        let Decoder { config, graph, step_cache, block_cache, tells_predictions } = decoder;
         let voters = || config.format.records(window.bytes).take(VOTERS);
         let is_predicted = 2 * voters().filter(|record| record.is_predicted).count() > voters().len();
         let flags = Record { is_predicted, ..Record::default() }.prediction();
         let start = StartState { context: window.context, flags, ..StartState::default() };
         let (walk, out) = (Walk::new(graph, block_cache, window), PathWriter::new(keeps_path, start));
-        Self { config: *config, graph, step_cache, window, walk, out, start, reached, offset: window.start }
+        let (config, offset) = (*config, window.start);
+        let rare = (keeps_path && *tells_predictions).then_some(!is_predicted);
+        Self { config, graph, step_cache, window, walk, out, start, rare, reached, offset }
     }
 
     pub(crate) fn finish(mut self) -> (Decoded, Address) {
         let format = self.config.format;
-        for record in format.records(self.window.bytes) {
+        loop {
+            let rest = &self.window.bytes[self.offset.since(self.window.start) as usize..];
+            if format == RecordFormat::Bits64 && self.write_known(rest) {
+                continue;
+            }
+            let rest = &self.window.bytes[self.offset.since(self.window.start) as usize..];
+            let Some(record) = format.records(rest).next() else { break };
             match self.step_cache.get(self.start.context.space, self.reached, record.from) {
                 Some(&Entry { target, lead, last, .. }) if self.leads_to(target, record) => {
                     if lead.instructions > 0 {
@@ -63,9 +73,7 @@ impl<'a> Run<'a> {
                 _ => self.walk_to(record),
             }
             self.offset = self.offset.plus(format.size() as u64);
-            if self.out.is_full() {
-                self.out.cut(self.reached, self.start);
-            }
+            self.cut_if_full();
         }
         if let rest @ 1.. = self.window.bytes.len() % format.size() {
             self.lose(Fault::BadPacket, self.reached, rest);
@@ -74,10 +82,44 @@ impl<'a> Run<'a> {
         (self.out.finish(self.reached), self.reached)
     }
 
+    fn cut_if_full(&mut self) {
+        if self.out.is_full() {
+            self.out.cut(self.reached, self.start);
+        }
+    }
+
+    /// Writes the steps of some records that the cache has as one step each. False if it has stopped at another.
+    #[inline(never)]
+    fn write_known(&mut self, bytes: &[u8]) -> bool {
+        const FORMAT: RecordFormat = RecordFormat::Bits64;
+        const AT_ONCE: usize = 32;
+        let (mut steps, mut count, mut reached) = ([Step::default(); AT_ONCE], 0, self.reached);
+        let (mut instructions, space) = (0, self.start.context.space);
+        for (record, step) in FORMAT.records(bytes).zip(&mut steps) {
+            let is_plain = |entry: &&Entry| {
+                entry.lead.instructions == 0
+                    && self.leads_to(entry.target, record)
+                    && Some(record.is_predicted) != self.rare
+            };
+            let Some(entry) = self.step_cache.get(space, reached, record.from).filter(is_plain) else {
+                break;
+            };
+            (*step, reached, count) = (entry.last, record.to, count + 1);
+            instructions += u64::from(entry.last.instructions);
+        }
+        self.out.count(instructions, count as u64);
+        if self.out.keeps_path() {
+            self.out.piece.steps.extend_from_slice(&steps[..count]);
+        }
+        (self.reached, self.offset) = (reached, self.offset.plus((count * FORMAT.size()) as u64));
+        self.cut_if_full();
+        count == AT_ONCE
+    }
+
     /// Whether a branch with this fixed `target`, or with none, is all that happened in `record`.
     #[inline]
     fn leads_to(&self, target: Address, Record { from, to, .. }: Record) -> bool {
-        (target == to || target.is_none()) && !to.is_none() && !self.config.enters_kernel(from, to)
+        ((target == to) | target.is_none()) && !to.is_none() && !self.config.enters_kernel(from, to)
     }
 
     #[inline]
@@ -91,7 +133,7 @@ impl<'a> Run<'a> {
     /// Writes the step that ends with the branch of `record`.
     #[inline]
     fn write_last(&mut self, step: Step, record: Record) {
-        if record.prediction() == self.start.flags || !self.out.keeps_path() {
+        if Some(record.is_predicted) != self.rare {
             self.write(step);
             self.reached = record.to;
         } else {

@@ -34,8 +34,12 @@ impl FrontEnd for IntelBts {
     type State = Address;
     type Guess = Address;
 
-    fn decoder(&self, machine: &Machine, _: &crate::Options, graph: Arc<Graph>) -> Decoder {
+    fn decoder(&self, machine: &Machine, options: &crate::Options, graph: Arc<Graph>) -> Decoder {
+        // Of all samples, only branch stacks tell predictions. Offsets are told at each event, so also at those.
+        let itrace = &options.itrace;
+        let has_stacks = itrace.branch_stack.or(itrace.late_branch_stack).is_some();
         Decoder::new(Config { format: self.format, kernel_start: machine.kernel_start() }, graph)
+            .telling_predictions(!itrace.decodes() || has_stacks || options.offsets)
     }
 
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
