@@ -23,26 +23,44 @@ impl TextCache {
     /// The text for `key`, which must not be all zeros. If it is not there, `render` appends it.
     #[inline]
     pub fn get(&mut self, key: Key, render: impl FnOnce(&mut Text)) -> &[u8] {
-        let mixed = key[0] ^ key[1].rotate_left(21) ^ key[2].rotate_left(42);
-        let hash = mixed ^ mixed >> 32;
-        let span = match *self.slots.slot(hash) {
-            [a, b, c, span] if (a ^ key[0]) | (b ^ key[1]) | (c ^ key[2]) == 0 => span,
-            _ => self.insert(hash, key, render),
-        };
+        let span = self.span(key).unwrap_or_else(|| self.insert(key, render));
+        self.text(span)
+    }
+
+    /// The text for `key`, if it is there.
+    #[inline(always)]
+    pub fn known(&self, key: Key) -> Option<&[u8]> {
+        Some(self.text(self.span(key)?))
+    }
+
+    #[inline(always)]
+    fn span(&self, key: Key) -> Option<u64> {
+        let [a, b, c, span] = *self.slots.slot(hash(key));
+        ((a ^ key[0]) | (b ^ key[1]) | (c ^ key[2]) == 0).then_some(span)
+    }
+
+    #[inline(always)]
+    fn text(&self, span: u64) -> &[u8] {
         &self.texts[(span >> 32) as usize..span as u32 as usize]
     }
 
     #[cold]
-    fn insert(&mut self, hash: u64, [a, b, c]: Key, render: impl FnOnce(&mut Text)) -> u64 {
+    fn insert(&mut self, [a, b, c]: Key, render: impl FnOnce(&mut Text)) -> u64 {
         if self.texts.len() > MAX_BYTES {
             *self = Self::default();
         }
         let start = self.texts.len();
         render(&mut self.texts);
         let span = (start as u64) << 32 | self.texts.len() as u64;
-        *self.slots.slot_mut(hash) = [a, b, c, span];
+        *self.slots.slot_mut(hash([a, b, c])) = [a, b, c, span];
         span
     }
+}
+
+#[inline(always)]
+fn hash(key: Key) -> u64 {
+    let mixed = key[0] ^ key[1].rotate_left(21) ^ key[2].rotate_left(42);
+    mixed ^ mixed >> 32
 }
 
 /// A value for each address that samples mean.

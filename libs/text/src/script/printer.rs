@@ -11,7 +11,7 @@ use rperf::{
 
 use super::Options;
 use super::addresses::Addresses;
-use super::cache::{AddressCache, TextCache};
+use super::cache::{AddressCache, Key, TextCache};
 use super::fields::Fields;
 use super::json::{self, Json};
 use super::layout::Layout;
@@ -48,6 +48,8 @@ pub struct Printer<'a> {
 pub struct Scratch<'a> {
     starts: Vec<Start>,
     rests: TextCache,
+    /// Set by a line that the next ones may be like.
+    series: Option<Series>,
     /// The starts of the lines of recorded samples, up to the time.
     pub whos: TextCache,
     pub caches: Caches,
@@ -71,6 +73,38 @@ struct Start {
     text: Text,
 }
 
+/// Branch samples of one thread and one time, whose lines have one start and rests that do not vary.
+#[derive(Clone, Copy)]
+struct Series {
+    shared: (u64, Context, i32),
+    /// The index of the start.
+    start: usize,
+    /// The number of their event among the synthetic ones.
+    event: usize,
+}
+
+impl Scratch<'_> {
+    /// Writes the line of `sample`, if it goes on with `series` and its rest is known. Most lines take only this.
+    #[inline(always)]
+    fn copy_line(&self, text: &mut Text, series: &Series, sample: &Sample) -> bool {
+        let goes_on = matches!(sample.kind, SampleKind::Branch)
+            && (sample.time, sample.context, sample.cpu) == series.shared;
+        let rest = goes_on.then(|| self.rests.known(rest_key(sample, series.event, sample.addr))).flatten();
+        rest.map(|rest| text.put(&*self.starts[series.start].text).put(rest)).is_some()
+    }
+}
+
+/// All that an unvarying rest depends on.
+#[inline(always)]
+fn rest_key(sample: &Sample, event: usize, addr: Address) -> Key {
+    // 18 bits of flags, 3 of instruction set, 4 of length, and 7 for the synthesized events.
+    let details = u64::from(sample.flags.bits()) << 14
+        | sample.set.map_or(0, |set| set as u64 + 1) << 11
+        | u64::from(sample.length) << 7
+        | (event + 1) as u64;
+    [sample.ip.0, addr.0, details << 32 | u64::from(sample.context.space.0)]
+}
+
 impl<'a> Renderer for Printer<'a> {
     type Scratch = Scratch<'a>;
     type Output = Page;
@@ -84,13 +118,34 @@ impl<'a> Renderer for Printer<'a> {
             json: Json::new(style),
         };
         let callchains = Callchains::new(self.recording);
-        let (rests, whos, kept, stops) = Default::default();
-        Scratch { starts: vec![Start::default(); STARTS], rests, whos, caches, callchains, kept, stops }
+        let (rests, series, whos, kept, stops) = Default::default();
+        Scratch {
+            starts: vec![Start::default(); STARTS],
+            rests,
+            series,
+            whos,
+            caches,
+            callchains,
+            kept,
+            stops,
+        }
     }
 
     fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
         let mut page = self.page();
-        batch.for_each(|item| self.item(&mut page, scratch, item));
+        let mut series = None;
+        batch.for_each(
+            #[inline(always)]
+            |item| {
+                if let (Item::Sample(sample, _), Some(series)) = (item, &series)
+                    && scratch.copy_line(&mut page.text, series, sample)
+                {
+                    return;
+                }
+                self.item(&mut page, scratch, item);
+                series = scratch.series.take();
+            },
+        );
         page
     }
 }
@@ -101,7 +156,7 @@ impl Printer<'_> {
         self.spare_pages.lock().ok().and_then(|mut pages| pages.pop()).unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn item(&self, page: &mut Page, scratch: &mut Scratch<'_>, item: Item<'_>) {
         match item {
             Item::Sample(sample, stacks) => self.traced(page, scratch, sample, stacks),
@@ -125,7 +180,8 @@ impl Printer<'_> {
             return;
         };
         let layout = &self.layouts[event];
-        let start = &mut scratch.starts[(sample.cpu as usize).wrapping_mul(13).wrapping_add(event) % STARTS];
+        let index = (sample.cpu as usize).wrapping_mul(13).wrapping_add(event) % STARTS;
+        let start = &mut scratch.starts[index];
         if start.owner != Some((event, sample.cpu, sample.context)) {
             self.restart(start, event, sample);
         }
@@ -163,13 +219,15 @@ impl Printer<'_> {
         if Rest::varies(layout, sample.kind) {
             return self.varying(page, scratch, layout, sample, stacks, period);
         }
-        // 18 bits of flags, 3 of instruction set, 4 of length, and 7 for the synthesized events.
-        let details = u64::from(sample.flags.bits()) << 14
-            | sample.set.map_or(0, |set| set as u64 + 1) << 11
-            | u64::from(sample.length) << 7
-            | start.rest_number;
-        let addr = if layout.is_branch || layout.fields.contains(Fields::ADDR) { sample.addr.0 } else { 0 };
-        let key = [sample.ip.0, addr, details << 32 | u64::from(sample.context.space.0)];
+        let event = start.rest_number as usize - 1;
+        let shows_addr = layout.is_branch || layout.fields.contains(Fields::ADDR);
+        let key = rest_key(sample, event, if shows_addr { sample.addr } else { Address::NONE });
+        let is_series = shows_addr && Stamp::is_plain(layout, self.options) && !self.filter.chooses_code();
+        scratch.series = (is_series && sample.kind == SampleKind::Branch).then_some(Series {
+            shared: (sample.time, sample.context, sample.cpu),
+            start: index,
+            event,
+        });
         let render =
             |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.caches);
         page.text.put(scratch.rests.get(key, render));
