@@ -88,7 +88,7 @@ impl<'a> Beside<'a> {
                 }
                 let name = format!("{} {}", recording.comm(context).unwrap_or("?"), recording.ids(context).1);
                 self.packets.begin_named(id, times.start, &name, Category::Running);
-                self.packets.end(id, times.end, &[]);
+                self.packets.end(id, times.end);
             }
             self.packets.drain(out)?;
         }

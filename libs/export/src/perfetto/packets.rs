@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::protobuf::Message;
+use super::protobuf::{Fields, Message};
 
 const TRACE_PACKET: u64 = 1;
 
@@ -94,34 +94,53 @@ const CATEGORIES: [(Category, &str); 9] = [
     (Category::Write, "ptwrite"),
 ];
 
-/// An argument of a slice or an instant.
+/// An argument of an instant.
 #[derive(Clone, Copy)]
 pub enum Note<'a> {
-    Instructions(u64),
-    Cycles(u64),
-    CallSite(Name),
     Address(u64),
     Value(u64),
     Place(&'a str),
     Values(&'a str),
 }
 
-/// In that order, from id 1 on.
+/// The arguments of a call's slice.
+#[derive(Clone, Copy)]
+pub struct CallNotes {
+    pub instructions: u64,
+    pub cycles: Option<u64>,
+    pub call_site: Option<Name>,
+}
+
+/// The names of both, from id 1 on.
 const NOTES: [&str; 7] = ["instructions", "cycles", "call_site", "address", "value", "place", "values"];
 
 impl Note<'_> {
-    #[inline(always)]
     fn write(self, note: &mut Message) -> &mut Message {
-        use annotation::{NAME_ID, NUMBER, POINTER, TEXT, TEXT_ID};
+        use annotation::{NAME_ID, NUMBER, POINTER, TEXT};
         match self {
-            Self::Instructions(count) => note.number(NAME_ID, 1).number(NUMBER, count),
-            Self::Cycles(count) => note.number(NAME_ID, 2).number(NUMBER, count),
-            Self::CallSite(name) => note.number(NAME_ID, 3).number(TEXT_ID, name.0),
             Self::Address(address) => note.number(NAME_ID, 4).number(POINTER, address),
             Self::Value(value) => note.number(NAME_ID, 5).number(NUMBER, value),
             Self::Place(text) => note.number(NAME_ID, 6).text(TEXT, text),
             Self::Values(text) => note.number(NAME_ID, 7).text(TEXT, text),
         }
+    }
+}
+
+impl CallNotes {
+    #[inline(always)]
+    fn write<F: Fields>(self, event: &mut F) -> &mut F {
+        use annotation::{NUMBER, TEXT_ID};
+        #[inline(always)]
+        fn note<F: Fields>(event: &mut F, id: u64, field: u64, value: Option<u64>) -> &mut F {
+            let Some(value) = value else { return event };
+            event.message(
+                event::ANNOTATION,
+                #[inline(always)]
+                |note| note.number(annotation::NAME_ID, id).number(field, value),
+            )
+        }
+        let event = note(note(event, 1, NUMBER, Some(self.instructions)), 2, NUMBER, self.cycles);
+        note(event, 3, TEXT_ID, self.call_site.map(|name| name.0))
     }
 }
 
@@ -236,9 +255,17 @@ impl Packets {
 
     #[inline(always)]
     pub fn begin(&mut self, track: TrackId, time: u64, name: Name, category: Category) {
-        self.event(track, time, event::BEGIN, |event| {
-            event.number(event::NAME_ID, name.0).number(event::CATEGORY_ID, category as u64)
-        })
+        let head = self.head(track, time, event::BEGIN);
+        self.message.short(
+            #[inline(always)]
+            |short| {
+                head.write(
+                    short,
+                    #[inline(always)]
+                    |event| event.number(event::NAME_ID, name.0).number(event::CATEGORY_ID, category as u64),
+                )
+            },
+        )
     }
 
     /// For a name that is too rare to be written once for all.
@@ -249,8 +276,22 @@ impl Packets {
     }
 
     #[inline(always)]
-    pub fn end(&mut self, track: TrackId, time: u64, notes: &[Option<Note<'_>>]) {
-        self.event(track, time, event::END, |event| notes.iter().flatten().fold(event, annotated))
+    pub fn end_call(&mut self, track: TrackId, time: u64, notes: CallNotes) {
+        let head = self.head(track, time, event::END);
+        self.message.short(
+            #[inline(always)]
+            |short| {
+                head.write(
+                    short,
+                    #[inline(always)]
+                    |event| notes.write(event),
+                )
+            },
+        )
+    }
+
+    pub fn end(&mut self, track: TrackId, time: u64) {
+        self.event(track, time, event::END, |event| event)
     }
 
     pub fn instant(&mut self, track: TrackId, time: u64, name: &str, category: Category, notes: &[Note<'_>]) {
@@ -272,6 +313,10 @@ impl Packets {
     }
 
     #[inline(always)]
+    fn head(&self, track: TrackId, time: u64, kind: u64) -> EventHead {
+        EventHead { sequence: self.sequence, track, time, kind }
+    }
+
     fn event(
         &mut self,
         track: TrackId,
@@ -279,19 +324,51 @@ impl Packets {
         kind: u64,
         fill: impl FnOnce(&mut Message) -> &mut Message,
     ) {
-        self.packet(packet::NEEDS_STATE, |packet| {
-            packet.number(packet::TIMESTAMP, time).message(packet::TRACK_EVENT, |event| {
-                fill(event.number(event::TYPE, kind).number(event::TRACK_UUID, track.0))
-            })
-        })
+        self.head(track, time, kind).write(&mut self.message, fill)
     }
 
-    #[inline(always)]
     fn packet(&mut self, flags: u64, fill: impl FnOnce(&mut Message) -> &mut Message) {
-        self.message.message(TRACE_PACKET, |packet| {
-            fill(packet).number(packet::SEQUENCE_ID, self.sequence).number(packet::SEQUENCE_FLAGS, flags)
-        });
+        write_packet(&mut self.message, self.sequence, flags, fill)
     }
+}
+
+/// What each event has.
+#[derive(Clone, Copy)]
+struct EventHead {
+    sequence: u64,
+    track: TrackId,
+    time: u64,
+    kind: u64,
+}
+
+impl EventHead {
+    #[inline(always)]
+    fn write<F: Fields>(self, out: &mut F, fill: impl FnOnce(&mut F) -> &mut F) {
+        write_packet(
+            out,
+            self.sequence,
+            packet::NEEDS_STATE,
+            #[inline(always)]
+            |packet| {
+                packet.number(packet::TIMESTAMP, self.time).message(
+                    packet::TRACK_EVENT,
+                    #[inline(always)]
+                    |event| {
+                        fill(event.number(event::TYPE, self.kind).number(event::TRACK_UUID, self.track.0))
+                    },
+                )
+            },
+        )
+    }
+}
+
+#[inline(always)]
+fn write_packet<F: Fields>(out: &mut F, sequence: u64, flags: u64, fill: impl FnOnce(&mut F) -> &mut F) {
+    out.message(
+        TRACE_PACKET,
+        #[inline(always)]
+        |packet| fill(packet).number(packet::SEQUENCE_ID, sequence).number(packet::SEQUENCE_FLAGS, flags),
+    );
 }
 
 fn intern<'a>(data: &'a mut Message, table: u64, id: u64, text: &str) -> &'a mut Message {
@@ -304,7 +381,6 @@ fn named<'a>(track: &'a mut Message, parent: Option<TrackId>, name: &str) -> &'a
         .fold(track.text(track::NAME, name), |track, parent| track.number(track::PARENT_UUID, parent.0))
 }
 
-#[inline(always)]
 fn annotated<'a>(event: &'a mut Message, note: &Note<'_>) -> &'a mut Message {
     event.message(event::ANNOTATION, |inner| note.write(inner))
 }

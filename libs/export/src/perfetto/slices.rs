@@ -12,7 +12,7 @@ use rperf_text::losses::Cause;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::Names;
-use super::packets::{Category, Name, Note, Packets, TrackId};
+use super::packets::{CallNotes, Category, Name, Note, Packets, TrackId};
 
 /// Perfetto does not end slices that are nested more than 512 deep, so deeper ones go on further tracks.
 const TRACK_DEPTH: usize = 500;
@@ -255,14 +255,13 @@ impl<'r> Slices<'r> {
             self.begin_all(names);
             let Self { packets, call_sites, .. } = self;
             let new = || packets.call_site(names.call_site(context, call_site));
-            let notes = [
-                Some(Note::Instructions(event.at.instructions - start.instructions)),
-                (event.cycles > 0).then(|| Note::Cycles(event.cycles.saturating_sub(cycles))),
-                (!call_site.is_none()).then(|| {
-                    Note::CallSite(*call_sites.entry((context.space, call_site)).or_insert_with(new))
-                }),
-            ];
-            self.packets.end(TrackId::new(self.number, depth / TRACK_DEPTH), event.at.time, &notes);
+            let notes = CallNotes {
+                instructions: event.at.instructions - start.instructions,
+                cycles: (event.cycles > 0).then(|| event.cycles.saturating_sub(cycles)),
+                call_site: (!call_site.is_none())
+                    .then(|| *call_sites.entry((context.space, call_site)).or_insert_with(new)),
+            };
+            self.packets.end_call(TrackId::new(self.number, depth / TRACK_DEPTH), event.at.time, notes);
             self.track.written -= 1;
         }
         self.track.open.pop();
@@ -282,10 +281,10 @@ impl<'r> Slices<'r> {
         for (times, cause) in gaps.off_cpu(context, at.time..time) {
             if times.end - times.start >= self.min_duration.max(1) {
                 self.packets.begin_named(id, times.start, &cause.label(recording), Category::OffCpu);
-                self.packets.end(id, times.end, &[]);
+                self.packets.end(id, times.end);
             }
         }
-        self.packets.end(id, time, &[]);
+        self.packets.end(id, time);
     }
 
     #[inline(always)]
