@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rperf_flow::{Decoded, Graph, Piece, Ticks, Totals};
+use rperf_flow::{BlockId, Decoded, Graph, Piece, Ticks, Totals};
 
 use super::{Chunk, FrontEnd, Inheritance, Trace};
 use crate::index::MachineCode;
@@ -14,10 +14,11 @@ use crate::input::Input;
 use crate::request::Options;
 use crate::workers::{Local, Task, Worker, Workers};
 
-/// A graph with more blocks, about 100 MB, is left to the chunks that use it, and a new one is begun.
-const MOST_BLOCKS: usize = 1 << 20;
+/// Half of those that have an id. Only then is a graph left to the chunks that use it, and a new one begun: the
+/// workers' caches go with it. A block takes about 80 bytes.
+const MOST_BLOCKS: usize = 1 << (BlockId::BITS - 1);
 const LARGEST_CHUNK: u64 = 1 << 18;
-const SMALLEST_CHUNK: u64 = 1 << 15;
+const SMALLEST_CHUNK: u64 = 1 << 14;
 /// Every stream holds a decoded chunk while they are merged, so chunks shrink to keep their sum near this.
 const ALL_CHUNKS: u64 = 1 << 22;
 /// The order of need is only estimated, so beyond the workers' window a chunk is decoded for each of so many streams.
@@ -70,7 +71,11 @@ impl<'s> Job<'s> {
         options: &'s Options,
         samples: Option<Inheritance>,
     ) -> Self {
-        let usual = (ALL_CHUNKS / trace.streams.len().max(1) as u64).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        let held = |size: u64| trace.streams.iter().map(|stream| stream.bytes().min(size)).sum::<u64>();
+        let mut usual = LARGEST_CHUNK;
+        while samples.is_some() && usual > SMALLEST_CHUNK && held(usual) > ALL_CHUNKS {
+            usual /= 2;
+        }
         progress.store(0, Ordering::Relaxed);
         Self {
             input,
