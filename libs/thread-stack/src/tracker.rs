@@ -232,10 +232,16 @@ impl<M: TracedMachine> StackTracker<M> {
         stream.inspect(|&stream| self.streams[stream].coverage = StreamCoverage::Lost);
     }
 
+    /// Whether a thread that got the CPU of a stream now would run unseen.
+    #[inline]
+    pub fn is_blind(&self, stream: usize) -> bool {
+        self.config.is_timed && self.streams[stream].coverage != StreamCoverage::Whole
+    }
+
     /// A thread gets the CPU of a stream. If that one's trace is lost, it may do anything there.
     pub fn switch_in(&mut self, stream: usize, context: impl FnOnce() -> Context) {
         let coverage = self.streams[stream].coverage;
-        if self.config.is_timed && coverage != StreamCoverage::Whole {
+        if self.is_blind(stream) {
             let number = self.track_of(Some(stream), context());
             self.lose_track(number, None, Address::NONE);
             if coverage == StreamCoverage::BetweenTraces {

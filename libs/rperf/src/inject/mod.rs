@@ -130,7 +130,9 @@ impl Injection {
                 }
                 let transcriber =
                     Transcriber::new(self, recording, events, writer.encoder(), table.needs_hits());
-                let options = Options { records: transcribe::is_copied, ..self.options.clone() };
+                let records =
+                    if self.mode == Mode::Strip { transcribe::outlasts_strip } else { transcribe::is_copied };
+                let options = Options { records, ..self.options.clone() };
                 recording.render(&options, &transcriber, |part| {
                     let part = part?;
                     table.add(&part.hits, &mut writer)?;

@@ -33,6 +33,10 @@ pub(super) fn is_copied(kind: RecordType) -> bool {
     !is_of_trace && !is_replaced && !copy::is_header(kind)
 }
 
+pub(super) fn outlasts_strip(kind: RecordType) -> bool {
+    is_copied(kind) && !matches!(kind, RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE)
+}
+
 /// What a batch becomes.
 pub(super) struct Part {
     pub records: Vec<u8>,
@@ -101,11 +105,8 @@ impl<'a> Transcriber<'a> {
         finds_hits: bool,
     ) -> Self {
         let mut left_out = Vec::new();
-        if injection.mode == Mode::Strip {
-            left_out.extend([RecordType::SWITCH, RecordType::SWITCH_CPU_WIDE]);
-            if !injection.options.itrace.adds_late_stacks() {
-                left_out.extend([RecordType::SAMPLE, RecordType::READ]);
-            }
+        if injection.mode == Mode::Strip && !injection.options.itrace.adds_late_stacks() {
+            left_out.extend([RecordType::SAMPLE, RecordType::READ]);
         }
         let mut needs_flushes = false;
         if let Some((trace, _)) = recording.trace().zip(recording.perf_data())

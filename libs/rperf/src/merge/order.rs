@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rperf_flow::{Fault, Ticks};
 use rperf_machine::{ImageId, Moment};
-use rperf_perf_data::{Aux, Body, OrderedRecords, Record, RecordType};
+use rperf_perf_data::{Aux, Body, OrderedRecords, Record, RecordError, RecordType, Records};
 use rperf_thread_stack::OlderCallers;
 use rustc_hash::FxHashMap;
 
@@ -29,7 +29,7 @@ pub(crate) struct Merge<'a, 's> {
     recording: &'s Recording,
     options: &'s Options,
     workers: Workers<'a, 's>,
-    records: Option<OrderedRecords<'s>>,
+    records: Option<OrderedRecords<'s, Wanted<'s>>>,
     /// The record that waits for the samples before it.
     next_record: Option<Record<'s>>,
     /// The moment of the latest record.
@@ -40,6 +40,23 @@ pub(crate) struct Merge<'a, 's> {
     operations: Option<Operations<'a, 's>>,
     /// How many more samples are to be left out.
     to_skip: u64,
+}
+
+/// A busy machine's records are mostly switches, which the machine has already.
+struct Wanted<'s> {
+    all: Records<'s>,
+    keeps_switches: bool,
+}
+
+impl<'s> Iterator for Wanted<'s> {
+    type Item = Result<Record<'s>, RecordError>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let is_switch =
+            |record: &Record<'_>| matches!(record.kind(), RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE);
+        self.all.find(|record| self.keeps_switches || !record.as_ref().is_ok_and(is_switch))
+    }
 }
 
 struct Traced<'a, 's> {
@@ -84,11 +101,15 @@ impl<'a, 's> Merge<'a, 's> {
                 missed: FxHashMap::default(),
             }
         });
+        let wanted = [RecordType::SWITCH, RecordType::SWITCH_CPU_WIDE, RecordType::FINISHED_ROUND];
+        let keeps_switches = traced.is_none() || wanted.into_iter().any(options.records);
+        let records =
+            recording.perf_data().map(|data| data.in_order(Wanted { all: data.records(), keeps_switches }));
         Self {
             recording,
             options,
             workers,
-            records: recording.perf_data().map(|data| data.ordered_records()),
+            records,
             next_record: None,
             now: Moment::START,
             traced,
@@ -123,13 +144,11 @@ impl<'a, 's> Merge<'a, 's> {
     #[inline(always)]
     fn merge_record(&mut self, record: &Record<'s>, batch: &mut Batch<'s>) {
         let (moment, mut stacks) = (self.now, None);
+        self.traced.iter_mut().for_each(|traced| traced.threads.follow_switches(moment));
         match (record.kind(), &mut self.traced) {
             (RecordType::AUX, Some(traced)) => traced.follow_aux(record, moment, batch),
             (RecordType::FORK, Some(traced)) => traced.threads.follow_fork(record, moment),
             (RecordType::EXIT, Some(traced)) => traced.threads.follow_exit(record, moment),
-            (RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE, Some(traced)) => {
-                traced.threads.follow_switch(record, moment)
-            }
             (RecordType::SAMPLE, Some(traced)) if self.options.itrace.adds_late_stacks() => {
                 stacks = Some(traced.threads.late_stacks(record, moment, &mut batch.stacks));
             }
@@ -176,7 +195,7 @@ impl<'s> Iterator for Merge<'_, 's> {
                 continue;
             }
             let Some(record) = &record else {
-                self.traced.iter_mut().for_each(|traced| traced.threads.tracker.finish());
+                self.traced.iter_mut().for_each(|traced| traced.threads.finish());
                 break;
             };
             self.merge_record(record, &mut batch);
@@ -224,6 +243,7 @@ impl<'s> Traced<'_, 's> {
         let lane = &mut self.lanes[index];
         let (made, group) = (&lane.batch, &lane.batch.groups[lane.next_group]);
         lane.next_group += 1;
+        self.threads.follow_switches(Moment(group.order));
         if self.plan.tracker.has_window && self.plan.tracker.replays.is_some() {
             self.threads.set_window(self.filter, index, group.context);
         }
@@ -252,6 +272,7 @@ impl<'s> Traced<'_, 's> {
             }
         }
         batch.push_samples(&made.samples, samples);
+        self.threads.watch(index, Moment(group.order));
     }
 
     /// The kernel says that it has dropped trace.
@@ -261,7 +282,7 @@ impl<'s> Traced<'_, 's> {
             return;
         }
         let context = self.plan.recording.context(id.tid, moment);
-        self.threads.lose(context, id.cpu);
+        self.threads.lose(context, id.cpu, moment);
         if self.plan.shows(Fault::LostData) {
             let (kind, time) = (SampleKind::Error(Fault::LostData), id.time.unwrap_or(0));
             let sample = Sample { kind, time, context, ..Sample::blank(id.cpu.unwrap_or(-1)) };

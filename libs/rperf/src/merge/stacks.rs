@@ -1,8 +1,11 @@
 //! Tells the stack tracker what the records say, and attaches its stacks to samples.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
 use rperf_flow::{Address, Context};
 use rperf_machine::Moment;
-use rperf_perf_data::{Attr, Body, Record, SampleType, Switch};
+use rperf_perf_data::{Attr, Body, Record, SampleType};
 use rperf_thread_stack::StackTracker;
 use rustc_hash::FxHashMap;
 
@@ -19,18 +22,25 @@ pub(super) struct ThreadStacks<'s> {
     streams: FxHashMap<i32, usize>,
     /// The stream and the context that last got their window.
     windowed: Option<(usize, Context)>,
+    /// The next switch of each watched CPU, with its stream. Where the trace is whole, it shows the switches itself.
+    switches: BinaryHeap<Reverse<(Moment, usize, u32)>>,
+    is_watched: Vec<bool>,
 }
 
 impl<'s> ThreadStacks<'s> {
     pub(super) fn new(plan: &'s Plan<'s>) -> Self {
         let streams =
             plan.trace.streams.iter().enumerate().rev().map(|(index, stream)| (stream.cpu(), index));
-        Self {
+        let mut all = Self {
             plan,
             tracker: StackTracker::new(Facts::new(plan.recording), plan.tracker.clone()),
             streams: streams.collect(),
             windowed: None,
-        }
+            switches: BinaryHeap::new(),
+            is_watched: vec![false; plan.trace.streams.len()],
+        };
+        (0..plan.trace.streams.len()).for_each(|stream| all.watch(stream, Moment::START));
+        all
     }
 
     /// The stream that shows what a record's CPU did.
@@ -107,18 +117,45 @@ impl<'s> ThreadStacks<'s> {
     }
 
     /// The kernel's buffer is full, and what follows is dropped.
-    pub(super) fn lose(&mut self, context: Context, cpu: Option<i32>) {
+    pub(super) fn lose(&mut self, context: Context, cpu: Option<i32>, moment: Moment) {
         self.tracker.lose(self.stream_of(cpu), context);
+        self.stream_of(cpu).inspect(|&stream| self.watch(stream, moment));
     }
 
-    pub(super) fn follow_switch(&mut self, record: &Record<'_>, moment: Moment) {
-        if (self.plan.tracks_calls || self.plan.history > 0)
-            && let (Ok(Body::Switch(Switch { is_out: false, .. })), Ok(id)) =
-                (record.parse(), record.sample_id())
-            && let Some(stream) = self.stream_of(id.cpu)
+    /// If a stream shows no trace now, waits for the next switch of its CPU.
+    #[inline]
+    pub(super) fn watch(&mut self, stream: usize, now: Moment) {
+        if self.tracker.is_blind(stream)
+            && (self.plan.tracks_calls || self.plan.history > 0)
+            && let Ok(cpu) = u32::try_from(self.plan.trace.streams[stream].cpu())
+            && !std::mem::replace(&mut self.is_watched[stream], true)
         {
-            self.tracker.switch_in(stream, || self.plan.recording.context(id.tid, moment));
+            self.switches.push(Reverse((self.plan.recording.machine().running(cpu, now).1, stream, cpu)));
         }
+    }
+
+    /// Tells the tracker who has got a watched CPU by `now`.
+    #[inline]
+    pub(super) fn follow_switches(&mut self, now: Moment) {
+        while let Some(&Reverse((moment, stream, cpu))) = self.switches.peek()
+            && moment <= now
+            && moment < Moment::END
+        {
+            self.switches.pop();
+            let recording = self.plan.recording;
+            if let (Some(thread), _) = recording.machine().running(cpu, moment) {
+                let tid = recording.machine().thread_info(thread).tid();
+                self.tracker.switch_in(stream, || recording.context(Some(tid), moment));
+            }
+            self.is_watched[stream] = false;
+            self.watch(stream, moment);
+        }
+    }
+
+    /// The trace has ended.
+    pub(super) fn finish(&mut self) {
+        self.follow_switches(Moment::END);
+        self.tracker.finish();
     }
 
     pub(super) fn follow_fork(&mut self, record: &Record<'_>, moment: Moment) {
