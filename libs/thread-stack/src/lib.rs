@@ -30,6 +30,7 @@ mod facts;
 mod mirror;
 mod open_calls;
 mod parked;
+mod recorder;
 mod replay;
 mod summary;
 mod switch;
@@ -37,14 +38,13 @@ mod thread;
 mod tracker;
 
 pub use branch_ring::{BranchRing, History};
-pub use call::{
-    Begin, Call, CallRecorder, Change, End, FunctionId, InlinedFunctions, Instant, Remainder, TimelineEvent,
-};
+pub use call::{Begin, Call, Change, End, FunctionId, Instant, TimelineEvent};
 pub use call_path::{CallEvent, CallPath, EventKind, FunctionRef, Run};
 pub use call_stack::CallStack;
 pub use callchain::{CONTEXT_KERNEL, CONTEXT_USER};
 pub use facts::{CallKind, Fact, may_leave_frame};
 pub use open_calls::{OpenCalls, SkipBudget, StepKind};
+pub use recorder::{CallRecorder, Remainder};
 pub use replay::{ClockRate, Replay, Sink};
 pub use summary::{StackOp, StackSummary};
 pub use tracker::{OlderCallers, StackTracker, TracedMachine, TrackerConfig};

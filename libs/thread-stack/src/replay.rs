@@ -16,8 +16,7 @@ use self::inlined::InlinedLevel;
 use self::window::Muted;
 use crate::cycles::CycleCounter;
 use crate::{
-    Begin, CallEvent, CallPath, Change, End, EventKind, FunctionId, FunctionRef, InlinedFunctions, Instant,
-    Run, TimelineEvent,
+    Begin, CallEvent, CallPath, Change, End, EventKind, FunctionId, FunctionRef, Instant, Run, TimelineEvent,
 };
 
 /// What a [`Replay`] tells of the stacks.
@@ -28,10 +27,8 @@ pub trait Sink {
     /// The function at an address.
     fn function(&mut self, context: Context, address: Address) -> FunctionRef;
 
-    /// The functions that were inlined there. Only a replay that shows them asks.
-    fn inlined(&mut self, _context: Context, _address: Address) -> InlinedFunctions {
-        None
-    }
+    /// Appends the functions that were inlined there, the outermost first. Only a replay that shows them asks.
+    fn inlined(&mut self, _context: Context, _address: Address, _functions: &mut Vec<FunctionId>) {}
 
     /// What a thread's oldest function stands on.
     fn root(&mut self, context: Context) -> Self::Node;
@@ -124,6 +121,8 @@ struct Thread<N> {
     shows_inlined: bool,
     /// From the oldest on.
     inlined: Vec<InlinedLevel<N>>,
+    /// Room for the answer of [`Sink::inlined`].
+    found: Vec<FunctionId>,
 }
 
 impl Replay {
@@ -151,7 +150,7 @@ impl Replay {
                     others.extend(running.take().map(|thread| (thread.track, thread)));
                     let (root, (addresses, now)) = (sink.root(context), state.clone().unwrap_or_default());
                     let new = || {
-                        let ((levels, cycles, inlined), shows_inlined) =
+                        let ((levels, cycles, inlined, found), shows_inlined) =
                             (Default::default(), self.shows_inlined);
                         Thread {
                             track,
@@ -163,6 +162,7 @@ impl Replay {
                             is_hidden,
                             shows_inlined,
                             inlined,
+                            found,
                         }
                     };
                     let thread =

@@ -26,6 +26,7 @@ impl MachineCode {
     }
 
     /// [`Mapping::region`] alone.
+    #[inline]
     pub(crate) fn region(&self, map: MapId) -> u32 {
         self.regions[map.0 as usize]
     }

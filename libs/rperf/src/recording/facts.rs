@@ -7,10 +7,11 @@ use rperf_flow::{
     ThreadId,
 };
 use rperf_machine::{Architecture, Moment};
-use rperf_thread_stack::{CallKind, Fact, FunctionId, FunctionRef, InlinedFunctions, TracedMachine};
+use rperf_thread_stack::{CallKind, Fact, FunctionId, FunctionRef, TracedMachine};
 use rustc_hash::FxHashMap;
 
 use super::Recording;
+use super::inlined::{InlinedChain, InlinedChains};
 use crate::trace::Format;
 
 /// What is known of one address. The parts that need unwind tables are found when they are first asked for.
@@ -23,27 +24,40 @@ struct Entry {
     /// Without a symbol, the start of its entry in the unwind tables.
     unwind_start: Option<Option<Address>>,
     landing_pad: Option<Option<Address>>,
+    inlined: Option<InlinedChain>,
 }
 
 /// One thread's cache of such facts.
 pub(crate) struct Facts<'r> {
     recording: &'r Recording,
     entries: RefCell<Option<DirectMapped<Entry, { 1 << 12 }>>>,
-    inlined: RefCell<FxHashMap<(MapId, Address), InlinedFunctions>>,
+    /// By [place](Recording::place_in_code), so a new process finds those of old code.
+    functions: RefCell<FxHashMap<(u32, u64), (FunctionRef, bool)>>,
+    inlined: RefCell<InlinedChains>,
 }
 
 impl<'r> Facts<'r> {
     pub(crate) fn new(recording: &'r Recording) -> Self {
-        Self { recording, entries: RefCell::default(), inlined: RefCell::default() }
+        Self {
+            recording,
+            entries: RefCell::default(),
+            functions: RefCell::default(),
+            inlined: RefCell::default(),
+        }
     }
 
     pub(crate) fn function(&self, context: Context, address: Address) -> FunctionRef {
         self.with(context, address, |entry| entry.function)
     }
 
-    pub(crate) fn inlined(&self, context: Context, address: Address) -> InlinedFunctions {
-        let map = self.with(context, address, |entry| entry.map)?;
-        self.may_have_inlined(map).then(|| self.inlined_in(map, address))?
+    /// Appends the functions that were inlined at an address, the outermost first.
+    #[inline]
+    pub(crate) fn inlined(&self, context: Context, address: Address, functions: &mut Vec<FunctionId>) {
+        let chain = self.with(context, address, |Entry { inlined, map, .. }| {
+            let map = || map.filter(|&map| self.may_have_inlined(map));
+            *inlined.get_or_insert_with(|| map().map(|map| self.inlined_in(map, address)).unwrap_or_default())
+        });
+        self.inlined.borrow().functions(chain).iter().for_each(|&function| functions.push(function));
     }
 
     pub(crate) fn may_have_inlined(&self, map: MapId) -> bool {
@@ -51,26 +65,38 @@ impl<'r> Facts<'r> {
         machine.image(machine.map(map).image).has_source_lines()
     }
 
-    pub(crate) fn inlined_in(&self, map: MapId, address: Address) -> InlinedFunctions {
+    pub(crate) fn inlined_in(&self, map: MapId, address: Address) -> InlinedChain {
+        self.inlined.borrow_mut().at(self.recording, map, address)
+    }
+
+    #[inline]
+    fn with<T>(&self, context: Context, address: Address, read: impl FnOnce(&mut Entry) -> T) -> T {
+        let mut entries = self.entries.borrow_mut();
+        let entry = entries.get_or_insert_default().slot_mut(address.0 ^ u64::from(context.space.0) << 48);
+        if entry.key != Some((context.space, address)) {
+            *entry = self.look_up(context, address);
+        }
+        read(entry)
+    }
+
+    #[cold]
+    fn look_up(&self, context: Context, address: Address) -> Entry {
+        let map = self.recording.find_map(context, address).filter(|_| !address.is_none());
+        let (function, has_symbol) = map.map(|map| self.function_in(map, address)).unwrap_or_default();
+        Entry { key: Some((context.space, address)), map, function, has_symbol, ..Entry::default() }
+    }
+
+    /// The function at an address in `map`, and whether it has a symbol.
+    #[inline]
+    pub(crate) fn function_in(&self, map: MapId, address: Address) -> (FunctionRef, bool) {
         /// When this many addresses are held, all are forgotten.
-        const MOST_ADDRESSES: usize = 1 << 18;
-        let mut known = self.inlined.borrow_mut();
+        const MOST_ADDRESSES: usize = 1 << 19;
+        let mut known = self.functions.borrow_mut();
         if known.len() >= MOST_ADDRESSES {
             known.clear();
         }
-        known.entry((map, address)).or_insert_with(|| self.recording.inlined_functions(map, address)).clone()
-    }
-
-    fn with<T>(&self, context: Context, address: Address, read: impl FnOnce(&mut Entry) -> T) -> T {
-        let (mut entries, key) = (self.entries.borrow_mut(), Some((context.space, address)));
-        let entry = entries.get_or_insert_default().slot_mut(address.0 ^ u64::from(context.space.0) << 48);
-        if entry.key != key {
-            let map = self.recording.find_map(context, address).filter(|_| !address.is_none());
-            let (function, has_symbol) =
-                map.map(|map| self.recording.function_ref(map, address)).unwrap_or_default();
-            *entry = Entry { key, map, function, has_symbol, ..Entry::default() };
-        }
-        read(entry)
+        let place = self.recording.place_in_code(map, address);
+        *known.entry(place).or_insert_with(|| self.recording.function_ref(map, address))
     }
 
     /// What tells the function at an address from all others, if anything does, and whether it starts there.
@@ -190,6 +216,12 @@ impl Recording {
                     .map(|known| known == Architecture::AArch64)
             }
         }
+    }
+
+    /// The region and the offset of an address in `map`. They are the same in all processes.
+    #[inline]
+    pub(super) fn place_in_code(&self, map: MapId, address: Address) -> (u32, u64) {
+        (self.code.region(map), address.since(self.machine().map(map).start))
     }
 
     /// All code of `map`, and where an address lies in it.

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rperf_flow::{Address, Context, FileOffset, MapId, StackHints};
 use rperf_machine::{ImageId, Inlined, Machine};
-use rperf_thread_stack::{FunctionId, FunctionRef, InlinedFunctions};
+use rperf_thread_stack::{FunctionId, FunctionRef};
 use rustc_hash::FxHashMap;
 
 use super::Recording;
@@ -103,8 +103,8 @@ impl Recording {
         Function { image: Some(map.image), name: symbol.map(|symbol| symbol.name), offset, is_inlined: false }
     }
 
-    /// It reads the debug information each time.
-    pub(crate) fn inlined_functions(&self, map: MapId, address: Address) -> InlinedFunctions {
+    /// The outermost first. It reads the debug information each time.
+    pub(crate) fn inlined_functions(&self, map: MapId, address: Address) -> Box<[FunctionId]> {
         let (found, image) = (self.machine().inlined(map, address), self.machine().map(map).image);
         let id = |Inlined { name, .. }| {
             let Known { all, inlined, .. } = &mut *self.functions.lock();
@@ -113,7 +113,7 @@ impl Recording {
                 FunctionId(all.len() as u32)
             })
         };
-        (!found.is_empty()).then(|| found.into_iter().rev().map(id).collect())
+        found.into_iter().rev().map(id).collect()
     }
 
     /// The function at an address that the trace gave.

@@ -3,7 +3,8 @@
 mod blocks;
 mod facts;
 mod functions;
-pub(crate) mod items;
+pub(crate) mod inlined;
+mod items;
 mod packets;
 mod paths;
 mod step_run;

@@ -4,24 +4,22 @@
 
 use std::mem;
 
-use rperf_flow::{Address, BranchFlags, Context, Event, Graph, MapId, Piece, Ticks};
+use rperf_flow::{
+    Address, BlockId, BlockRef, BranchFlags, Context, DirectMapped, Event, Graph, Piece, Ticks,
+};
 use rperf_perf_data::TimeConversion;
 use rperf_thread_stack::{CallEvent, CallKind, CallPath, EventKind, FunctionRef, TracedMachine};
-use rustc_hash::FxHashMap;
 
 use super::call_event_cache::CallEventCache;
 use crate::recording::{Facts, Recording, StepRun};
-
-/// When this many addresses are held, all are forgotten.
-const MOST_ADDRESSES: usize = 1 << 19;
 
 /// One worker's, for one graph.
 pub(super) struct CallExtractor<'r> {
     recording: &'r Recording,
     /// `None` if no times are wanted.
     clock: Option<TimeConversion>,
-    /// By region and offset.
-    functions: FxHashMap<(u32, u64), FunctionRef>,
+    /// The answers of `function_of`.
+    blocks: DirectMapped<(BlockId, FunctionRef, bool), { 1 << 16 }>,
     cache: CallEventCache,
     path: CallPath,
     position: u32,
@@ -32,13 +30,12 @@ pub(super) struct CallExtractor<'r> {
 
 impl<'r> CallExtractor<'r> {
     pub(super) fn new(recording: &'r Recording, clock: Option<TimeConversion>, shows_inlined: bool) -> Self {
-        let (functions, cache, path) = Default::default();
-        Self { recording, clock, functions, cache, path, position: 0, is_paused: false, shows_inlined }
+        let (blocks, cache, path) = Default::default();
+        Self { recording, clock, blocks, cache, path, position: 0, is_paused: false, shows_inlined }
     }
 
     pub(super) fn extract(&mut self, graph: &Graph, pieces: &[Piece], facts: &Facts<'_>) -> CallPath {
         self.position = 0;
-        self.path.events.reserve(pieces.iter().map(|piece| piece.steps.len()).sum::<usize>() / 2);
         pieces.first().inspect(|first| self.read_clock(0, first.start.time.max(first.start.clock)));
         for piece in pieces {
             let mut context = piece.start.context;
@@ -64,9 +61,15 @@ impl<'r> CallExtractor<'r> {
                 }
             }
         }
-        mem::take(&mut self.path)
+        // Each stream holds some, so they take no more memory than they need.
+        let CallPath { events, timestamps } = &mut self.path;
+        let path = CallPath { events: events.clone(), timestamps: timestamps.clone() };
+        events.clear();
+        timestamps.clear();
+        path
     }
 
+    #[inline(always)]
     fn read_clock(&mut self, position: u32, ticks: Ticks) {
         let Some(clock) = self.clock.filter(|_| ticks > 0) else { return };
         let (timestamps, time) = (&mut self.path.timestamps, clock.ticks_to_ns(ticks));
@@ -94,10 +97,10 @@ impl<'r> CallExtractor<'r> {
             index += self.cache.append(&run.steps[index..], maps, &mut self.position, &mut self.path.events);
             let (first, start, next) = (self.path.events.len(), self.position, run.steps.get(index + 1));
             let end = match next {
-                Some(next) => self.function(next.start.map, run.address_at(index + 1)),
+                Some(next) => self.function_of(run, next.start, facts).0,
                 None => facts.function(context, run.reached),
             };
-            self.walk(run, index, end, &|address, fact| facts.has(context, address, fact));
+            self.walk(run, index, end, facts, context);
             if self.shows_inlined {
                 self.add_inlined(run, index, (first, start), facts);
             }
@@ -108,12 +111,17 @@ impl<'r> CallExtractor<'r> {
         }
     }
 
-    fn function(&mut self, map: MapId, address: Address) -> FunctionRef {
-        if self.functions.len() >= MOST_ADDRESSES {
-            self.functions.clear();
+    /// The function at a block's start, and whether all of the block lies in that.
+    #[inline]
+    fn function_of(&mut self, run: &StepRun<'_>, start: BlockRef, facts: &Facts<'_>) -> (FunctionRef, bool) {
+        let slot = self.blocks.slot_mut(start.block.0.into());
+        if slot.0 != start.block {
+            let (block, base) = (run.graph.block(start.block), run.machine.map(start.map).start);
+            let function = |number| facts.function_in(start.map, block.instruction(base, number)).0;
+            let first = function(0);
+            *slot = (start.block, first, block.count < 2 || function(block.count - 1).id == first.id);
         }
-        let key = (self.recording.code.region(map), address.since(self.recording.machine().map(map).start));
-        *self.functions.entry(key).or_insert_with(|| self.recording.function_ref(map, address).0)
+        (slot.1, slot.2)
     }
 
     /// Adds the events of the step at `index`, which led into the function `end`.
@@ -122,19 +130,22 @@ impl<'r> CallExtractor<'r> {
         run: &StepRun<'_>,
         index: usize,
         end: FunctionRef,
-        code: &dyn Fn(Address, rperf_thread_stack::Fact) -> bool,
+        facts: &Facts<'_>,
+        context: Context,
     ) {
-        let (map, base) = (run.steps[index].start.map, run.base(&run.steps[index]));
-        let mut here = self.function(map, run.address_at(index));
-        for (visit, branch) in run.visits(index) {
+        let (start, base) = (run.steps[index].start, run.base(&run.steps[index]));
+        let code = |address, fact| facts.has(context, address, fact);
+        let (mut visits, (mut here, mut is_whole)) =
+            (run.visits(index).peekable(), self.function_of(run, start, facts));
+        while let Some((visit, branch)) = visits.next() {
             // A block may run on into another function.
-            if self.function(map, visit.block.instruction(base, visit.count - 1)).id != here.id {
-                for number in 1..visit.count {
-                    let to = self.function(map, visit.block.instruction(base, number));
-                    self.add(number, None, Address::NONE, &mut here, to);
-                }
+            for number in 1..if is_whole { 1 } else { visit.count } {
+                let to = facts.function_in(start.map, visit.block.instruction(base, number)).0;
+                self.add(number, None, Address::NONE, &mut here, to);
             }
-            let to = visit.next.map_or(end, |next| self.function(map, next.start(base)));
+            let next = visits.peek().map(|(next, _)| BlockRef { block: next.id, ..start });
+            let to;
+            (to, is_whole) = next.map_or((end, true), |next| self.function_of(run, next, facts));
             let kind = match branch.flags {
                 _ if !visit.is_taken => None,
                 flags if flags.contains(BranchFlags::RETURN) => Some(EventKind::Return),
@@ -170,13 +181,14 @@ impl<'r> CallExtractor<'r> {
         let own = run.steps[index].visits(run.graph).flat_map(|visit| {
             (0..visit.count).map(move |number| (map, visit.block.instruction(base, number)))
         });
-        let (mut others, mut here) = (self.path.events.split_off(first).into_iter().peekable(), None);
+        let (mut others, mut here) =
+            (self.path.events.split_off(first).into_iter().peekable(), Default::default());
         for ((map, address), position) in own.chain(next).zip(start..) {
             let (other, to) =
                 (others.next_if(|it| it.position() == position), facts.inlined_in(map, address));
             self.path.events.extend(other);
             let is_new = position > start && (other.is_some() || here != to);
-            if is_new && !self.function(map, address).is_thunk {
+            if is_new && !facts.function_in(map, address).0.is_thunk {
                 let event = CallEvent::new(position, EventKind::Inlined, address, FunctionRef::default());
                 self.path.events.push(event);
             }

@@ -27,15 +27,21 @@ impl<N: Copy> Thread<N> {
 
     #[inline(never)]
     fn enter_inlined(&mut self, sink: &mut impl Sink<Node = N>, address: Address) {
-        let (functions, height) = (sink.inlined(self.context, address), self.levels.len());
-        let functions = functions.as_deref().unwrap_or_default();
+        self.found.clear();
+        sink.inlined(self.context, address, &mut self.found);
+        let height = self.levels.len();
         let first =
             self.inlined.len() - self.inlined.iter().rev().take_while(|it| it.height == height).count();
-        let kept =
-            self.inlined[first..].iter().zip(functions).take_while(|(it, new)| it.function == **new).count();
-        self.leave_inlined(sink, first + kept, End::Return);
-        for &function in &functions[kept..] {
-            let below = self.newest();
+        let kept = self.inlined[first..]
+            .iter()
+            .zip(&self.found)
+            .take_while(|(it, new)| it.function == **new)
+            .count();
+        if self.inlined.len() > first + kept {
+            self.leave_inlined(sink, first + kept, End::Return);
+        }
+        for index in kept..self.found.len() {
+            let (function, below) = (self.found[index], self.newest());
             let node = sink.node(below, function);
             self.tell(
                 sink,

@@ -5,7 +5,7 @@
 use rperf_flow::{Address, Context};
 
 use super::{Sink, Thread};
-use crate::{Begin, Change, End, FunctionId, FunctionRef, InlinedFunctions, TimelineEvent};
+use crate::{Begin, Change, End, FunctionId, FunctionRef, TimelineEvent};
 
 /// A sink that is told of no change.
 pub(super) struct Muted<'a, S> {
@@ -20,8 +20,8 @@ impl<S: Sink> Sink for Muted<'_, S> {
         self.sink.function(context, address)
     }
 
-    fn inlined(&mut self, context: Context, address: Address) -> InlinedFunctions {
-        self.sink.inlined(context, address)
+    fn inlined(&mut self, context: Context, address: Address, functions: &mut Vec<FunctionId>) {
+        self.sink.inlined(context, address, functions)
     }
 
     fn root(&mut self, context: Context) -> S::Node {

@@ -1,7 +1,7 @@
 //! The changes of each thread's call stack, in order of time.
 
 use rperf_flow::{Address, Context};
-use rperf_thread_stack::{ClockRate, FunctionId, FunctionRef, InlinedFunctions, Replay, Sink, TimelineEvent};
+use rperf_thread_stack::{ClockRate, FunctionId, FunctionRef, Replay, Sink, TimelineEvent};
 
 use crate::recording::Facts;
 
@@ -43,8 +43,8 @@ impl<F: FnMut(TimelineEvent)> Sink for Visitor<'_, F> {
         self.0.function(context, address)
     }
 
-    fn inlined(&mut self, context: Context, address: Address) -> InlinedFunctions {
-        self.0.inlined(context, address)
+    fn inlined(&mut self, context: Context, address: Address, functions: &mut Vec<FunctionId>) {
+        self.0.inlined(context, address, functions)
     }
 
     fn root(&mut self, _: Context) {}

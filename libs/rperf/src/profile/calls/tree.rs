@@ -1,7 +1,7 @@
 //! The call stacks of all threads, as a tree.
 
 use rperf_flow::{Address, Context, DirectMapped};
-use rperf_thread_stack::{Change, FunctionId, FunctionRef, InlinedFunctions, Sink, TimelineEvent};
+use rperf_thread_stack::{Change, FunctionId, FunctionRef, Sink, TimelineEvent};
 use rustc_hash::FxHashMap;
 
 use crate::profile::thread::NamedThread;
@@ -165,8 +165,8 @@ impl Sink for TreeBuilder<'_> {
         self.facts.function(context, address)
     }
 
-    fn inlined(&mut self, context: Context, address: Address) -> InlinedFunctions {
-        self.facts.inlined(context, address)
+    fn inlined(&mut self, context: Context, address: Address, functions: &mut Vec<FunctionId>) {
+        self.facts.inlined(context, address, functions)
     }
 
     fn root(&mut self, context: Context) -> Position {
