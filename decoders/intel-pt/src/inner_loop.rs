@@ -5,13 +5,13 @@
 
 use std::hint::{cold_path, select_unpredictable};
 
-use rperf_flow::{Address, BlockCache, BlockRef, Piece, Step, Timestamp, View};
+use rperf_flow::{Address, BlockCache, BlockId, BlockRef, Piece, Step, Timestamp, View};
 
 use crate::cursor::Cursor;
 use crate::ip_forms::{IP_FORMS, TIP_SIZES};
 use crate::returns::{Returns, SLOTS};
 use crate::spare_capacity::SpareCapacity;
-use crate::step_cache::{DONE, Entry, StepCache, THEN_TARGET};
+use crate::step_cache::{DONE, StepCache, THEN_TARGET};
 use crate::tally::Tally;
 
 const MTC: u8 = 0x59;
@@ -32,7 +32,7 @@ pub(crate) struct Registers {
     pub views: [View; 2],
     pub instructions: u64,
     pub branches: u64,
-    /// The last step, but for its map.
+    /// The last step, but for its map and its open call.
     pub last_step: Step,
     /// The cycles of CYC packets or, in a trace without those, the periods of MTC packets.
     pub delta: u64,
@@ -47,7 +47,7 @@ pub(crate) struct Registers {
 }
 
 pub(crate) struct Tables<'a> {
-    pub step_cache: &'a StepCache,
+    pub step_cache: &'a mut StepCache,
     pub block_cache: &'a BlockCache,
     pub returns: &'a mut Returns,
 }
@@ -101,13 +101,13 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
     piece: &mut Piece,
 ) -> Exit {
     let (BlockRef { mut block, mut map }, mut bits) = (registers.place, usize::from(registers.bits));
-    let (step_cache, stack, older, mut depth) =
-        (step_cache.table(), &mut returns.recent, &mut returns.older, returns.depth);
+    let (mut step_cache, stack, older, mut depth) =
+        (step_cache.view(), &mut returns.recent, &mut returns.older, returns.depth);
     let mut packets = Cursor::new(bytes, registers.at, registers.stop);
     let mut steps = SpareCapacity::of(&mut piece.steps, Tally::MOST_STEPS);
     let mut ticks = SpareCapacity::of(&mut piece.timestamps, usize::MAX);
     let (mut tally, mut tally_at_delta, mut steps_left) = (Tally::default(), Tally::NEVER, Tally::MOST_STEPS);
-    let (done, mut last_step) = (usize::from(DONE), None::<&Entry>);
+    let (done, mut last_step) = (usize::from(DONE), None::<(BlockId, u32)>);
 
     // Takes steps until nothing is left of `bits`.
     macro_rules! run_steps {
@@ -140,7 +140,7 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
                 if KEEPS_PATH {
                     steps.push(step);
                 } else {
-                    (last_step, steps_left) = (Some(entry), steps_left - 1);
+                    (last_step, steps_left) = (Some((block, entry.shape)), steps_left - 1);
                 }
                 tally.add(entry.shape);
                 block = select_unpredictable(returns, caller.block, entry.next);
@@ -241,8 +241,11 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
         }
     };
     returns.depth = depth;
-    if let Some(last) =
-        steps.finish().last().copied().or(last_step.map(|entry| entry.step(BlockRef::default())))
+    if let Some(last) = steps
+        .finish()
+        .last()
+        .copied()
+        .or(last_step.map(|(block, shape)| Step::with_shape(BlockRef { block, map }, BlockId::NONE, shape)))
     {
         registers.last_step = last;
     }

@@ -2,7 +2,9 @@
 //!
 //! An entry depends on the code alone, not on where or by whom it is mapped, so none is ever invalidated.
 
-use rperf_flow::{BlockId, BlockRef, Edge, Step};
+use std::hint::cold_path;
+
+use rperf_flow::{BlockId, BlockRef, DirectMapped, Edge, Step};
 
 /// Beside TNT bits: after them, walk on to the branch that a TIP packet belongs to.
 pub(crate) const THEN_TARGET: u8 = 0x80;
@@ -11,10 +13,12 @@ pub(crate) const DONE: u8 = 1;
 /// Keeps a step's count far inside 16 bits.
 pub(crate) const MOST_INSTRUCTIONS: u16 = 1024;
 
-/// A worker's table starts small, as a short run would notice the zeroing of a large one.
-const FIRST_ENTRIES: usize = 1 << 13;
-/// Beyond 2 MB, a lookup waits so much longer for memory that planning a step again costs no more.
-const MOST_ENTRIES: usize = 1 << 17;
+/// 256 kB, which stay in a core's own cache. More gain nothing.
+const FRONT_ENTRIES: usize = 1 << 14;
+/// The other table starts small, as a short run would notice the zeroing of a large one. It ends at 4 MB: beyond
+/// that, a lookup waits as long for memory as it takes to plan the step again.
+const FIRST_ENTRIES: usize = 1 << 12;
+const MOST_ENTRIES: usize = 1 << 18;
 const GROWTH: usize = 4;
 
 /// A step, and what follows it.
@@ -90,74 +94,101 @@ impl Entry {
     }
 }
 
-/// A table of steps that grows with the code that runs.
-///
-/// An entry does not hold its bits: with its block, its index tells them.
+/// Two tables. In a large one, a hot entry would lie among three cold ones in its cache line. So a small one in
+/// front holds those that were used last.
 #[derive(Debug)]
 pub(crate) struct StepCache {
-    /// A power of two.
-    entries: Box<[Entry]>,
-    /// How many were planned since it last grew.
+    front: DirectMapped<Entry, FRONT_ENTRIES>,
+    /// Its length is a power of two.
+    back: Box<[Entry]>,
+    /// How many were planned since that last grew.
     planned: usize,
+}
+
+/// Block ids are already scattered, so they need no hashing. An entry does not hold its bits: with its block, its
+/// index tells them.
+#[inline]
+fn index(block: BlockId, bits: usize, entries: usize) -> usize {
+    (block.0 as usize ^ bits) & entries.wrapping_sub(1)
 }
 
 impl Default for StepCache {
     fn default() -> Self {
-        Self::with_entries(FIRST_ENTRIES)
+        Self {
+            front: DirectMapped::default(),
+            back: vec![Entry::default(); FIRST_ENTRIES].into(),
+            planned: 0,
+        }
     }
 }
 
 impl StepCache {
-    fn with_entries(count: usize) -> Self {
-        Self { entries: vec![Entry::default(); count].into(), planned: 0 }
-    }
-
-    /// In a form that the inner loop can keep in registers.
     #[inline]
-    pub(crate) fn table(&self) -> Table<'_> {
-        Table { entries: &self.entries, mask: self.entries.len() - 1 }
+    pub(crate) fn view(&mut self) -> StepView<'_> {
+        StepView { front: &mut self.front, back: &self.back }
     }
 
     pub(crate) fn insert(&mut self, bits: u8, planned: Planned) {
         self.planned += 1;
-        if self.planned > self.entries.len() / 2 && self.entries.len() < MOST_ENTRIES {
+        if self.planned > self.back.len() / 2 && self.back.len() < MOST_ENTRIES {
             self.grow();
         }
-        self.put(bits.into(), Entry::of(planned));
-    }
-
-    fn put(&mut self, bits: usize, entry: Entry) {
-        self.entries[self.table().index(entry.start(), bits)] = entry;
+        let entry = Entry::of(planned);
+        self.front[index(entry.start(), bits.into(), FRONT_ENTRIES)] = entry;
+        self.back[index(entry.start(), bits.into(), self.back.len())] = entry;
     }
 
     #[cold]
     fn grow(&mut self) {
-        let old = std::mem::replace(self, Self::with_entries(GROWTH * self.entries.len()));
-        for (index, &entry) in
-            old.entries.iter().enumerate().filter(|(_, entry)| entry.start() != BlockId::NONE)
+        let mut larger = vec![Entry::default(); GROWTH * self.back.len()].into_boxed_slice();
+        for (old, &entry) in self.back.iter().enumerate().filter(|(_, entry)| entry.start() != BlockId::NONE)
         {
-            self.put(old.table().index(entry.start(), index), entry);
+            let bits = index(entry.start(), old, self.back.len());
+            larger[index(entry.start(), bits, larger.len())] = entry;
         }
+        (self.back, self.planned) = (larger, 0);
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Table<'a> {
-    entries: &'a [Entry],
-    mask: usize,
+/// The cache in a form that the inner loop can keep in a register.
+pub(crate) struct StepView<'a> {
+    front: &'a mut [Entry; FRONT_ENTRIES],
+    back: &'a [Entry],
 }
 
-impl<'a> Table<'a> {
-    /// Block ids are already scattered, so they need no hashing.
-    #[inline]
-    fn index(self, block: BlockId, bits: usize) -> usize {
-        (block.0 as usize ^ bits) & self.mask
+impl StepView<'_> {
+    #[inline(always)]
+    pub(crate) fn get(&mut self, block: BlockId, bits: usize) -> Option<&Entry> {
+        let entry = &mut self.front[index(block, bits, FRONT_ENTRIES)];
+        if entry.start() != block {
+            cold_path();
+            *entry =
+                *self.back.get(index(block, bits, self.back.len())).filter(|entry| entry.start() == block)?;
+        }
+        Some(entry)
     }
+}
 
-    #[inline]
-    pub(crate) fn get(self, block: BlockId, bits: usize) -> Option<&'a Entry> {
-        // SAFETY: The mask is one less than the number of entries.
-        let entry = unsafe { self.entries.get_unchecked(self.index(block, bits)) };
-        (entry.start() == block).then_some(entry)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_gets_its_own_step_or_none_however_the_tables_have_grown() {
+        let key = |number: u32| {
+            (BlockId((number / 3 + 1).wrapping_mul(0x9e_3779) % (1 << BlockId::BITS)), 2 + number % 3 * 70)
+        };
+        let (mut cache, mut found) = (StepCache::default(), 0);
+        for number in 0..50_000 {
+            let step =
+                Step { start: BlockRef { block: key(number).0, ..BlockRef::default() }, ..Step::default() };
+            cache.insert(key(number).1 as u8, Planned { step, next: BlockId(number), rest: DONE });
+        }
+        for number in 0..50_000 {
+            let next = cache.view().get(key(number).0, key(number).1 as usize).map(|entry| entry.next);
+            assert!(next.is_none_or(|next| next == BlockId(number)));
+            found += usize::from(next.is_some());
+        }
+        assert!(found > 2 * FRONT_ENTRIES, "{found}");
     }
 }
