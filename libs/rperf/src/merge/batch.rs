@@ -271,23 +271,38 @@ impl<'a> Batch<'a> {
     /// Calls `visit` for each item, in order.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(Item<'_>)) {
+        self.for_each_with_next(|item, _| {
+            visit(item);
+            0
+        });
+    }
+
+    /// Like [`Self::for_each`], and also shows `visit` some of the next items, if they are samples without stacks.
+    /// It tells how many of those it has dealt with, and is not called for them.
+    #[inline]
+    pub fn for_each_with_next(&self, mut visit: impl FnMut(Item<'_>, &[Sample]) -> usize) {
         let (mut attachments, mut skipped) = (self.stacks.attachments.iter(), self.skipped);
         for run in &self.runs {
             match run {
                 Run::Samples(samples, range) => {
-                    for sample in &samples[range.clone()] {
+                    let mut rest = &samples[range.clone()];
+                    while let Some(sample) = rest.split_off_first() {
                         let stacks = attachments.next().map(|attachment| self.stacks.stacks(attachment));
                         if skipped > 0 && can_be_skipped(sample) {
                             skipped -= 1;
                             continue;
                         }
-                        visit(Item::Sample(sample, stacks.unwrap_or_default()));
+                        let next = if stacks.is_none() && skipped == 0 { rest } else { &[] };
+                        rest = &rest
+                            [visit(Item::Sample(sample, stacks.unwrap_or_default()), next).min(next.len())..];
                     }
                 }
-                Run::Operations(run) => run.for_each(&mut visit),
+                Run::Operations(run) => run.for_each(&mut |item| _ = visit(item, &[])),
                 Run::Records(range, attachment) => {
                     let stacks = attachment.as_ref().map(|it| self.stacks.stacks(it)).unwrap_or_default();
-                    self.visit_records(&self.records[range.clone()], stacks, &mut visit);
+                    self.visit_records(&self.records[range.clone()], stacks, &mut |item| {
+                        _ = visit(item, &[])
+                    });
                 }
             }
         }

@@ -84,13 +84,29 @@ struct Series {
 }
 
 impl Scratch<'_> {
-    /// Writes the line of `sample`, if it goes on with `series` and its rest is known. Most lines take only this.
-    #[inline(always)]
-    fn copy_line(&self, text: &mut Text, series: &Series, sample: &Sample) -> bool {
-        let goes_on = matches!(sample.kind, SampleKind::Branch)
-            && (sample.time, sample.context, sample.cpu) == series.shared;
-        let rest = goes_on.then(|| self.rests.known(rest_key(sample, series.event, sample.addr))).flatten();
-        rest.map(|rest| text.put(&*self.starts[series.start].text).put(rest)).is_some()
+    /// Writes the lines of `samples` as far as they go on with `series` and have known rests, and tells how many.
+    /// Most lines take only this.
+    #[inline(never)]
+    fn copy_lines(&self, text: &mut Text, series: Series, samples: &[Sample]) -> usize {
+        /// So many are looked up before any is copied, so that the CPU waits for all of them at once.
+        const AT_ONCE: usize = 16;
+        let (start, mut done) = (&*self.starts[series.start].text, 0);
+        for group in samples.chunks(AT_ONCE) {
+            let (mut rests, mut count): ([&[u8]; AT_ONCE], _) = ([&[]; _], 0);
+            for (sample, rest) in group.iter().zip(&mut rests) {
+                let goes_on = matches!(sample.kind, SampleKind::Branch)
+                    && (sample.time, sample.context, sample.cpu) == series.shared;
+                let known = goes_on.then(|| self.rests.known(rest_key(sample, series.event, sample.addr)));
+                let Some(known) = known.flatten() else { break };
+                (*rest, count) = (known, count + 1);
+            }
+            rests[..count].iter().for_each(|rest| _ = text.put(start).put(rest));
+            done += count;
+            if count < group.len() {
+                break;
+            }
+        }
+        done
     }
 }
 
@@ -133,19 +149,10 @@ impl<'a> Renderer for Printer<'a> {
 
     fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
         let mut page = self.page();
-        let mut series = None;
-        batch.for_each(
-            #[inline(always)]
-            |item| {
-                if let (Item::Sample(sample, _), Some(series)) = (item, &series)
-                    && scratch.copy_line(&mut page.text, series, sample)
-                {
-                    return;
-                }
-                self.item(&mut page, scratch, item);
-                series = scratch.series.take();
-            },
-        );
+        batch.for_each_with_next(|item, next| {
+            self.item(&mut page, scratch, item);
+            scratch.series.take().map_or(0, |series| scratch.copy_lines(&mut page.text, series, next))
+        });
         page
     }
 }
@@ -156,7 +163,7 @@ impl Printer<'_> {
         self.spare_pages.lock().ok().and_then(|mut pages| pages.pop()).unwrap_or_default()
     }
 
-    #[inline(never)]
+    #[inline]
     pub fn item(&self, page: &mut Page, scratch: &mut Scratch<'_>, item: Item<'_>) {
         match item {
             Item::Sample(sample, stacks) => self.traced(page, scratch, sample, stacks),
