@@ -101,8 +101,10 @@ impl Export {
                     return Err(Error::Lacks("its trace has no times; use --weight instructions".to_owned()));
                 }
                 let tree;
-                (tree, *totals) = recording.call_tree(pass, weight == Weight::Time)?;
-                has_run(pass, tree.nodes.iter().map(|node| node.instructions).sum())?;
+                let mut pass = pass.clone();
+                pass.merges_threads = true;
+                (tree, *totals) = recording.call_tree(&pass, weight == Weight::Time)?;
+                has_run(&pass, tree.nodes.iter().map(|node| node.instructions).sum())?;
                 folded::write(machine, &tree, weight, out)
             }
         }

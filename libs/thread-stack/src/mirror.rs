@@ -11,6 +11,9 @@ use crate::cycles::CycleCounter;
 use crate::replay::{Correction, Cue};
 use crate::{Begin, CallPath, CallStack, Change, End, Instant, Replay, Run};
 
+/// Restoring a stack of this depth costs a replay next to nothing.
+const USUAL_DEPTH: usize = 256;
+
 #[derive(Debug, Default)]
 pub(crate) struct Mirror {
     sites: Vec<Address>,
@@ -85,6 +88,7 @@ impl ReplayWriter {
                 (replay.addresses.len(), mirror.known_to.replace(self.number) != Some(self.number));
             if is_new {
                 replay.addresses.extend(mirror.sites.iter().chain(&mirror.address));
+                replay.restored += mirror.sites.len().saturating_sub(USUAL_DEPTH);
             }
             // The sink is asked for each level again.
             replay.events += mirror.sites.len() / 4;

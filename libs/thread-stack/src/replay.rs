@@ -94,6 +94,8 @@ pub struct Replay {
     pub(crate) addresses: Vec<Address>,
     pub(crate) paths: Vec<Arc<CallPath>>,
     pub(crate) events: usize,
+    /// How many levels of stacks it must first find again.
+    pub(crate) restored: usize,
     pub(crate) is_timed: bool,
     pub(crate) shows_inlined: bool,
     /// Those that have changed.
@@ -129,6 +131,12 @@ impl Replay {
     /// About how many changes it has.
     pub fn weight(&self) -> usize {
         self.events + self.cues.len() + self.addresses.len() / 4 + self.clock_rates.len()
+    }
+
+    /// How far it is from empty toward worth playing. One that restores deep stacks must hold more to pay for that.
+    pub(crate) fn fullness(&self) -> usize {
+        const MOST_CREDIT: usize = 1 << 19;
+        self.weight().saturating_sub((4 * self.restored).min(MOST_CREDIT))
     }
 
     /// How many readings of the clock its runs have, and how many nanoseconds they take.
@@ -209,7 +217,9 @@ impl<N: Copy> Thread<N> {
 
     #[inline(always)]
     fn event(&self, change: Change) -> TimelineEvent {
-        let (&Self { track, context, now: at, .. }, depth) = (self, self.levels.len() + self.inlined.len());
+        let (&Self { track, context, .. }, depth) = (self, self.levels.len() + self.inlined.len());
+        // A copy of the whole would have to wait until the two stores that have just made it are done.
+        let at = Instant { time: self.now.time, instructions: self.now.instructions };
         TimelineEvent { track, context, at, cycles: self.cycles.at(at.time), depth, change }
     }
 

@@ -291,10 +291,10 @@ impl<M: TracedMachine> StackTracker<M> {
         }
     }
 
-    /// The [weight](Replay::weight) of the replay so far.
+    /// The [weight](Replay::weight) of the replay so far, less a credit for the deep stacks that it must restore.
     #[inline]
     pub fn replay_weight(&self) -> usize {
-        self.writer.as_ref().map_or(0, |writer| writer.replay.weight())
+        self.writer.as_ref().map_or(0, |writer| writer.replay.fullness())
     }
 
     /// The replay since the last one. It must not be cut between a run and the calls that it leaves open.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rperf_flow::{Graph, Piece};
 
+use crate::request::crowding;
 use crate::synthesis::{self, Caches, Carry, Group, Plan, SampleBatch};
 use crate::trace::{Path, Paths};
 use crate::workers::{Local, Task, Worker, Workers};
@@ -96,9 +97,9 @@ impl<'s> Lane<'s> {
             self.rest = Some((path.graph, path.pieces.into_iter(), path.maker));
         }
         let (graph, pieces, maker) = self.rest.as_mut()?;
-        let mut samples = 0;
+        let (mut samples, most) = (0, BATCH_SAMPLES / crowding(self.plan.trace.streams.len()) as u64);
         let fits = |piece: &&Piece| {
-            let has_room = samples < BATCH_SAMPLES;
+            let has_room = samples < most;
             samples += self.plan.weight(piece);
             has_room
         };

@@ -12,7 +12,7 @@
 //! # Ok::<(), rperf::Error>(())
 //! ```
 //!
-//! Of their [`Options`](crate::Options), these passes heed `filter`, `older_callers`, `inlined` and those that say how
+//! Of their [`Options`](crate::Options), these passes heed `filter`, `older_callers`, `inlined`, `merges_threads` and those that say how
 //! to run. A window has the true stacks at its start. The totals are those of all trace that was decoded, and all fail
 //! as [`Recording::totals`](crate::Recording::totals) does.
 

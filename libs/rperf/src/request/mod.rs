@@ -7,3 +7,4 @@ mod options;
 pub use self::filter::Filter;
 pub use self::itrace::{Itrace, ItraceError, MemorySamples, Period};
 pub use self::options::Options;
+pub(crate) use self::options::crowding;

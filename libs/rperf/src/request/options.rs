@@ -29,6 +29,8 @@ pub struct Options {
     pub older_callers: bool,
     /// Whether call trees, timelines and calls have inlined functions, where there is debug information.
     pub inlined: bool,
+    /// Whether call trees take all threads of one name for one. A machine with many then needs far less memory.
+    pub merges_threads: bool,
     /// Whether to add samples that say where in the trace the others come from. There is one at each
     /// event and, in an Intel trace, at each chunk; so these alone depend on `chunk_bytes`.
     pub offsets: bool,
@@ -38,6 +40,8 @@ pub struct Options {
     pub jobs: NonZeroUsize,
     /// About how many trace bytes a thread takes at a time, if not the default. The results do not depend on it.
     pub chunk_bytes: Option<NonZeroUsize>,
+    /// Whether the pass goes through every call.
+    pub(crate) replays: bool,
 }
 
 impl Options {
@@ -59,15 +63,23 @@ impl Options {
         self.ipc || self.itrace.cycles.is_some()
     }
 
-    /// How many steps a piece of a path should have. The stacks are brought up to date at the end of each, so long
-    /// ones are quicker; but all samples of a piece are held at once.
-    pub(crate) fn piece_length(&self) -> usize {
+    /// Whether most instructions and branches give no sample.
+    pub(crate) fn is_sparse(&self) -> bool {
         let Itrace { branches, calls, returns, instructions, cycles, .. } = self.itrace;
         let is_rare = |period| match period {
             Period::Instructions(count) | Period::Ticks(count) | Period::Nanoseconds(count) => count >= 1000,
         };
-        let is_sparse = !(branches || calls || returns) && instructions.or(cycles).is_none_or(is_rare);
-        PathWriter::PIECE_LENGTH * if is_sparse { 16 } else { 1 }
+        !(branches || calls || returns) && instructions.or(cycles).is_none_or(is_rare)
+    }
+
+    /// How many steps a piece of a path should have. The stacks are brought up to date at the end of each, so long
+    /// ones are quicker; but each of the `streams` holds all samples of a piece at once.
+    pub(crate) fn piece_length(&self, streams: usize) -> usize {
+        if self.is_sparse() {
+            16 * PathWriter::PIECE_LENGTH
+        } else {
+            PathWriter::PIECE_LENGTH / crowding(streams)
+        }
     }
 
     /// The defaults, with the samples that `itrace` asks for.
@@ -81,10 +93,17 @@ impl Options {
             join_gaps: true,
             older_callers: true,
             inlined: false,
+            merges_threads: false,
             offsets: false,
             progress: false,
             jobs: std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
             chunk_bytes: None,
+            replays: false,
         }
     }
+}
+
+/// By how much what each stream holds should shrink, so that many need not much more memory than a few.
+pub(crate) fn crowding(streams: usize) -> usize {
+    (streams / 8).next_power_of_two().min(8)
 }

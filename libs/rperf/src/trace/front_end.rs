@@ -12,8 +12,9 @@ use crate::index::MachineCode;
 use crate::input::Input;
 use crate::request::Options;
 
-/// Each release of pages interrupts all other threads.
+/// Each release of pages interrupts all other threads, so it covers so many chunks, and at least so many bytes.
 const CHUNKS_AT_A_TIME: usize = 4;
+const BYTES_AT_A_TIME: u64 = 1 << 16;
 
 /// One part of a stream. What it covers depends on the data and on `size` alone.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +32,7 @@ pub(crate) struct Chunk<'a> {
 impl Chunk<'_> {
     /// Lets the pages of the trace before this chunk go, as they count as resident memory.
     pub(crate) fn release_earlier(&self) {
-        if self.index.is_multiple_of(CHUNKS_AT_A_TIME) {
+        if self.index.is_multiple_of(self.chunks_at_a_time()) {
             self.release_up_to(self.offset(self.index));
         }
     }
@@ -43,8 +44,12 @@ impl Chunk<'_> {
 
     fn release_up_to(&self, end: TraceOffset) {
         // A read brings back some pages before its own.
-        let start = self.offset(self.index.saturating_sub(16 * CHUNKS_AT_A_TIME));
+        let start = self.offset(self.index.saturating_sub(16 * self.chunks_at_a_time()));
         self.stream.release(self.input, start..end);
+    }
+
+    fn chunks_at_a_time(&self) -> usize {
+        CHUNKS_AT_A_TIME.max((BYTES_AT_A_TIME / self.size) as usize)
     }
 
     fn offset(&self, index: usize) -> TraceOffset {

@@ -21,6 +21,10 @@ const LARGEST_CHUNK: u64 = 1 << 18;
 const SMALLEST_CHUNK: u64 = 1 << 14;
 /// Every stream holds a decoded chunk while they are merged, so chunks shrink to keep their sum near this.
 const ALL_CHUNKS: u64 = 1 << 22;
+/// Where most branches or calls give a sample or an event, both limits are lower by this.
+const DENSITY: u64 = 4;
+/// A smaller chunk may lack what a guess needs. Then there are streams enough to keep the workers busy without any.
+const SMALLEST_GUESSED: u64 = 1 << 15;
 /// The order of need is only estimated, so beyond the workers' window a chunk is decoded for each of so many streams.
 const MOST_EXTRA_CHUNKS: usize = 16;
 /// Finding a chunk's time reads trace in the serial step, so a few chunks share one.
@@ -73,7 +77,8 @@ impl<'s> Job<'s> {
     ) -> Self {
         let held = |size: u64| trace.streams.iter().map(|stream| stream.bytes().min(size)).sum::<u64>();
         let mut usual = LARGEST_CHUNK;
-        while samples.is_some() && usual > SMALLEST_CHUNK && held(usual) > ALL_CHUNKS {
+        let share = if options.is_sparse() && !options.replays { 1 } else { DENSITY };
+        while samples.is_some() && usual > SMALLEST_CHUNK / share && held(usual) > ALL_CHUNKS / share {
             usual /= 2;
         }
         progress.store(0, Ordering::Relaxed);
@@ -86,6 +91,10 @@ impl<'s> Job<'s> {
             chunk_size: options.chunk_bytes.map_or(usual, |size| size.get() as u64),
             samples,
         }
+    }
+
+    fn guesses(self) -> bool {
+        self.chunk_size >= SMALLEST_GUESSED || self.options.chunk_bytes.is_some()
     }
 
     fn chunk(self, stream_index: usize, index: usize) -> Chunk<'s> {
@@ -209,7 +218,7 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
         let task = self.spawn(self.job.chunk(stream, index), state);
         self.lanes[stream].tasks.push_back((index, task));
         self.under_way += 1;
-        if index + 1 < count && self.workers.window() > 0 {
+        if index + 1 < count && self.workers.window() > 0 && self.job.guesses() {
             // Counting takes the streams one after the other. A merge first needs the start of each.
             if self.job.samples.is_some() && (index.is_multiple_of(CHUNKS_OF_ONE_TIME) || index > started) {
                 self.lanes[stream].time = self.front_end.start_time(self.job.chunk(stream, index + 1)).max(1);
@@ -257,6 +266,11 @@ impl<F: FrontEnd> Paths for Scheduler<'_, '_, F> {
         lane.totals.add(&attempt.decoded.totals);
         if index + 1 == lane.count {
             self.job.chunk(stream, index).release_rest();
+        } else if !self.job.guesses() && self.workers.window() > 0 {
+            let time = attempt.decoded.pieces.last().map_or(0, |piece| {
+                piece.timestamps.last().map_or(piece.start.time, |timestamp| timestamp.clock)
+            });
+            self.upcoming.push(Reverse((time, stream, index + 1)));
         }
         self.under_way -= 1;
         self.count_progress(stream, 1);

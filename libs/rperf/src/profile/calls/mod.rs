@@ -49,8 +49,13 @@ impl Recording {
     /// As for [`Self::totals`].
     pub fn call_tree(&self, options: &Options, with_time: bool) -> Result<(CallTree<'_>, Totals), Error> {
         let build = |tree: &mut TreeBuilder<'_>, replay: &Replay| replay.play(tree);
-        let (parts, totals) =
-            self.replay(options, with_time, || TreeBuilder::new(self), build, Ok::<_, Error>)?;
+        let (parts, totals) = self.replay(
+            options,
+            with_time,
+            || TreeBuilder::new(self, options.merges_threads),
+            build,
+            Ok::<_, Error>,
+        )?;
         Ok((
             parts.into_iter().reduce(TreeBuilder::merge).map(TreeBuilder::finish).unwrap_or_default(),
             totals,
@@ -102,8 +107,10 @@ impl Recording {
         render: impl Fn(&mut S, &Replay) -> O + Sync,
         deliver: impl FnMut(O) -> Result<(), E>,
     ) -> Result<(Vec<S>, Totals), E> {
-        let (learns, options) =
-            (options.older_callers && !self.is_one_whole_program(), &options.only_window());
+        let (learns, options) = (
+            options.older_callers && !self.is_one_whole_program(),
+            &Options { replays: true, ..options.only_window() },
+        );
         let with_time = with_time || !(options.filter.times.is_empty() && options.filter.spans.is_empty());
         let older_callers = if learns {
             self.learn_older_callers(&options.only_how_to_run())?

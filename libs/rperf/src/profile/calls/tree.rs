@@ -74,14 +74,15 @@ pub(super) struct TreeBuilder<'r> {
     /// of many calls overlap.
     recent: DirectMapped<(u64, u32), RECENT>,
     roots: FxHashMap<NamedThread<'r>, u32>,
+    merges_threads: bool,
 }
 
 impl<'r> TreeBuilder<'r> {
-    pub(super) fn new(recording: &'r Recording) -> Self {
+    pub(super) fn new(recording: &'r Recording, merges_threads: bool) -> Self {
         // No child has the first node as its parent, so an empty slot matches none.
         let (nodes, (children, recent, roots)) =
             (vec![Sums { parent: NONE, ..Sums::default() }], Default::default());
-        Self { recording, facts: Facts::new(recording), nodes, children, recent, roots }
+        Self { recording, facts: Facts::new(recording), nodes, children, recent, roots, merges_threads }
     }
 
     fn root_of(&mut self, thread: NamedThread<'r>) -> u32 {
@@ -170,7 +171,9 @@ impl Sink for TreeBuilder<'_> {
     }
 
     fn root(&mut self, context: Context) -> Position {
-        let node = self.root_of(NamedThread::of(self.recording, context));
+        let mut named = NamedThread::of(self.recording, context);
+        named.thread.take_if(|_| self.merges_threads);
+        let node = self.root_of(named);
         Position { node, hash: node }
     }
 

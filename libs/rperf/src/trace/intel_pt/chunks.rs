@@ -137,7 +137,7 @@ impl FrontEnd for IntelPt {
             ..self.config
         };
         Decoder::new(config, graph)
-            .with_piece_length(options.piece_length())
+            .with_piece_length(options.piece_length(self.layouts.len()))
             .resuming_early(self.resumes_early)
     }
 
