@@ -40,6 +40,12 @@ impl<'a> Cursor<'a> {
     pub(crate) fn pass(&mut self, size: u8) {
         self.next = self.next.wrapping_add(size.into());
     }
+
+    /// Moves past so many packets of one byte, but not past the stop.
+    #[inline]
+    pub(crate) fn pass_up_to(&mut self, count: u8) {
+        self.next = self.next.wrapping_add(count.into()).min(self.limit);
+    }
 }
 
 #[cfg(test)]

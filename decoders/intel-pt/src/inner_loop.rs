@@ -186,20 +186,23 @@ fn run<const HAS_CYCLES: bool, const KEEPS_PATH: bool>(
         };
         // A short TNT, a PAD (0) or an extended opcode (2).
         if byte & 1 == 0 {
+            if byte == 0 {
+                // Some CPUs pad before every other packet.
+                let follows_cyc = HAS_CYCLES && registers.after_cyc == packets.at();
+                packets.pass_up_to(1 + (u64::from_le_bytes(*payload).trailing_zeros() / 8) as u8);
+                if follows_cyc {
+                    registers.after_cyc = packets.at();
+                }
+                continue;
+            }
             if bits != done {
                 run_steps!('packets);
             }
-            if byte > 2 {
-                bits = usize::from(byte >> 1);
-            } else if byte == 2 {
+            if byte == 2 {
                 cold_path();
                 break Exit::Unusual;
-            } else {
-                cold_path();
-                if HAS_CYCLES && registers.after_cyc == packets.at() {
-                    registers.after_cyc += 1;
-                }
             }
+            bits = usize::from(byte >> 1);
             packets.pass(1);
         } else if HAS_CYCLES && is_cyc(byte) {
             if bits != done {

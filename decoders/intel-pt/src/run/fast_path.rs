@@ -36,7 +36,9 @@ impl<'a> Run<'a> {
         }
         let rest = self.run_fast(DONE, self.stop);
         if rest != DONE {
-            self.packet_at = self.at - 1;
+            // Only padding can have followed its packet.
+            self.packet_at =
+                self.window.bytes[..self.at].iter().rposition(|&byte| byte != 0).unwrap_or(start);
             self.follow_outcomes(Tnt::from_bits(rest.into()))?;
         }
         Ok(self.at > start)

@@ -140,6 +140,10 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         self.measure_cycles();
+        if self.window.bytes[self.at] == 0 {
+            self.at += self.window.bytes[self.at..self.stop].iter().take_while(|&&byte| byte == 0).count();
+            return Ok(());
+        }
         let Some(packet) = self.read_packet()? else { return Ok(()) };
         if self.state.clock.read(packet, &self.config.timing, self.window.reference) {
             self.timestamp();
@@ -176,18 +180,13 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// The next packet, unless it is padding or the trace ends inside it.
+    /// The next packet, unless it is garbled or the trace ends inside it.
     fn read_packet(&mut self) -> Outcome<Option<Packet>> {
         if let Some(garbled) = self.garbled_bytes() {
             self.at += garbled;
             return Ok(None);
         }
         match Packet::parse(self.ahead(), self.state.block_context) {
-            Ok((Packet::Pad, _)) => {
-                self.at +=
-                    self.window.bytes[self.at..self.stop].iter().take_while(|&&byte| byte == 0).count();
-                Ok(None)
-            }
             Ok((packet, size)) => {
                 self.at += size;
                 self.state.block_context = self.state.block_context.after(&packet);
