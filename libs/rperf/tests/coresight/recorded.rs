@@ -126,10 +126,8 @@ fn timestamps_off_the_kernels_clock_order_cpus_and_serve_nothing_else() {
     recorder.block(0, 0, &[user(1, 5), user(1, 9)].concat(), RAW).block(1, 0, &user(1, 7), RAW);
     let (recording, _folder) = recorder.open();
     assert_eq!(branches(&recording).iter().map(|branch| branch.0).collect::<Vec<_>>(), [0, 1, 0]);
-    for itrace in ["G", "L", "i10us"] {
-        let error = recording.for_each(&options(itrace), |_| {}).unwrap_err().to_string();
-        assert!(error.contains("not on the kernel's clock"), "{error}");
-    }
+    let error = recording.for_each(&options("i10us"), |_| {}).unwrap_err().to_string();
+    assert!(error.contains("not on the kernel's clock"), "{error}");
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn a_failure_leaves_the_old_file_and_nothing_else() {
 
 #[test]
 fn what_the_trace_cannot_give_is_refused_before_any_output() {
-    let folder = Folder::with(&[&PROGRAM.replace("[intel-pt]", "[intel-pt per-thread]")]);
+    let folder = Folder::with(&[&PROGRAM.replace("[intel-pt]", "[intel-pt per-thread]"), CYCLES]);
     let output = folder.command("inject --itrace=L").output().unwrap();
     assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));
 }
