@@ -87,6 +87,8 @@ pub(crate) struct SideBand {
     pub is_streamed: bool,
     /// The `sched_switch` event and its field for the next thread, if there are no switch records.
     next_thread: Option<(usize, TracepointField)>,
+    /// When each CPU has switched to a thread, and its tid. The machine does not tell if that is the one from before.
+    pub switches: FxHashMap<i32, Vec<(Moment, Option<i32>)>>,
     pub readings: Readings,
     damaged: Damaged,
 }
@@ -144,7 +146,11 @@ impl SideBand {
         };
         match record.parse()? {
             Body::ItraceStart { pid, tid } => run_on_cpu((pid, tid)),
-            Body::Switch(Switch { is_out: false, .. }) => run_on_cpu((pid, tid)),
+            Body::Switch(Switch { is_out: false, .. }) => {
+                run_on_cpu((pid, tid));
+                let all = self.switches.entry(id.cpu.unwrap_or(-1)).or_default();
+                all.push((all.last().map_or(at, |last| at.max(last.0)), id.tid));
+            }
             Body::Switch(Switch { other: Some(next), .. }) => run_on_cpu(next),
             Body::Mmap(map) => {
                 // As in perf, a mapping that claims no machine is a process's. A sample like that is nobody's.

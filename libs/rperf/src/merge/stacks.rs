@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rperf_flow::{Address, Context};
+use rperf_flow::{Address, Context, gallop};
 use rperf_machine::Moment;
 use rperf_perf_data::{Attr, Body, Record, SampleType};
 use rperf_thread_stack::StackTracker;
@@ -22,8 +22,10 @@ pub(super) struct ThreadStacks<'s> {
     streams: FxHashMap<i32, usize>,
     /// The stream and the context that last got their window.
     windowed: Option<(usize, Context)>,
-    /// The next switch of each watched CPU, with its stream. Where the trace is whole, it shows the switches itself.
-    switches: BinaryHeap<Reverse<(Moment, usize, u32)>>,
+    /// By stream: the switches of its CPU that may be ahead. They matter only where its trace does not show them.
+    switches: Vec<&'s [(Moment, Option<i32>)]>,
+    /// The next of those, for each stream that is watched.
+    watched: BinaryHeap<Reverse<(Moment, usize)>>,
     is_watched: Vec<bool>,
 }
 
@@ -31,12 +33,19 @@ impl<'s> ThreadStacks<'s> {
     pub(super) fn new(plan: &'s Plan<'s>) -> Self {
         let streams =
             plan.trace.streams.iter().enumerate().rev().map(|(index, stream)| (stream.cpu(), index));
+        let streams: FxHashMap<_, _> = streams.collect();
+        let mut switches = vec![&[][..]; plan.trace.streams.len()];
+        for (cpu, own) in &plan.recording.side_band.switches {
+            let stream = streams.get(cpu).filter(|_| *cpu >= 0 && (plan.tracks_calls || plan.history > 0));
+            stream.inspect(|&&stream| switches[stream] = own);
+        }
         let mut all = Self {
             plan,
             tracker: StackTracker::new(Facts::new(plan.recording), plan.tracker.clone()),
-            streams: streams.collect(),
+            streams,
             windowed: None,
-            switches: BinaryHeap::new(),
+            switches,
+            watched: BinaryHeap::new(),
             is_watched: vec![false; plan.trace.streams.len()],
         };
         (0..plan.trace.streams.len()).for_each(|stream| all.watch(stream, Moment::START));
@@ -125,27 +134,20 @@ impl<'s> ThreadStacks<'s> {
     /// If a stream shows no trace now, waits for the next switch of its CPU.
     #[inline]
     pub(super) fn watch(&mut self, stream: usize, now: Moment) {
-        if self.tracker.is_blind(stream)
-            && (self.plan.tracks_calls || self.plan.history > 0)
-            && let Ok(cpu) = u32::try_from(self.plan.trace.streams[stream].cpu())
-            && !std::mem::replace(&mut self.is_watched[stream], true)
-        {
-            self.switches.push(Reverse((self.plan.recording.machine().running(cpu, now).1, stream, cpu)));
+        if self.tracker.is_blind(stream) && !std::mem::replace(&mut self.is_watched[stream], true) {
+            let ahead = &mut self.switches[stream];
+            *ahead = &ahead[gallop(ahead, |&(moment, _)| moment < now)..];
+            self.watched.extend(ahead.first().map(|&(moment, _)| Reverse((moment, stream))));
         }
     }
 
     /// Tells the tracker who has got a watched CPU by `now`.
     #[inline]
     pub(super) fn follow_switches(&mut self, now: Moment) {
-        while let Some(&Reverse((moment, stream, cpu))) = self.switches.peek()
-            && moment <= now
-            && moment < Moment::END
-        {
-            self.switches.pop();
-            let recording = self.plan.recording;
-            if let (Some(thread), _) = recording.machine().running(cpu, moment) {
-                let tid = recording.machine().thread_info(thread).tid();
-                self.tracker.switch_in(stream, || recording.context(Some(tid), moment));
+        while let Some(&Reverse((moment, stream))) = self.watched.peek().filter(|next| next.0.0 <= now) {
+            self.watched.pop();
+            if let Some(&(_, tid)) = self.switches[stream].split_off_first() {
+                self.tracker.switch_in(stream, || self.plan.recording.context(tid, moment));
             }
             self.is_watched[stream] = false;
             self.watch(stream, moment);

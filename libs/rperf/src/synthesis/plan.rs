@@ -154,7 +154,7 @@ impl<'r> Plan<'r> {
             let replays = with_time.map(|wanted| wanted && plan.trace.is_timed());
             Self {
                 tracks_calls: true,
-                replays: true,
+                replays: replays.is_some(),
                 tracker: TrackerConfig { replays, older_callers, ..plan.tracker },
                 ..plan
             }
