@@ -79,8 +79,6 @@ struct Series {
     shared: (u64, Context, i32),
     /// The index of the start.
     start: usize,
-    /// The number of their event among the synthetic ones.
-    event: usize,
 }
 
 impl Scratch<'_> {
@@ -90,17 +88,17 @@ impl Scratch<'_> {
     fn copy_lines(&self, text: &mut Text, series: Series, samples: &[Sample]) -> usize {
         /// So many are looked up before any is copied, so that the CPU waits for all of them at once.
         const AT_ONCE: usize = 16;
-        let (start, mut done) = (&*self.starts[series.start].text, 0);
+        let (Start { text: start, rest_number, .. }, mut done) = (&self.starts[series.start], 0);
         for group in samples.chunks(AT_ONCE) {
             let (mut rests, mut count): ([&[u8]; AT_ONCE], _) = ([&[]; _], 0);
             for (sample, rest) in group.iter().zip(&mut rests) {
                 let goes_on = matches!(sample.kind, SampleKind::Branch)
                     && (sample.time, sample.context, sample.cpu) == series.shared;
-                let known = goes_on.then(|| self.rests.known(rest_key(sample, series.event, sample.addr)));
+                let known = goes_on.then(|| self.rests.known(rest_key(sample, *rest_number, sample.addr)));
                 let Some(known) = known.flatten() else { break };
                 (*rest, count) = (known, count + 1);
             }
-            rests[..count].iter().for_each(|rest| _ = text.put(start).put(rest));
+            rests[..count].iter().for_each(|rest| _ = text.put(&**start).put(rest));
             done += count;
             if count < group.len() {
                 break;
@@ -112,12 +110,12 @@ impl Scratch<'_> {
 
 /// All that an unvarying rest depends on.
 #[inline(always)]
-fn rest_key(sample: &Sample, event: usize, addr: Address) -> Key {
+fn rest_key(sample: &Sample, rest_number: u64, addr: Address) -> Key {
     // 18 bits of flags, 3 of instruction set, 4 of length, and 7 for the synthesized events.
     let details = u64::from(sample.flags.bits()) << 14
         | sample.set.map_or(0, |set| set as u64 + 1) << 11
         | u64::from(sample.length) << 7
-        | (event + 1) as u64;
+        | rest_number;
     [sample.ip.0, addr.0, details << 32 | u64::from(sample.context.space.0)]
 }
 
@@ -226,15 +224,11 @@ impl Printer<'_> {
         if Rest::varies(layout, sample.kind) {
             return self.varying(page, scratch, layout, sample, stacks, period);
         }
-        let event = start.rest_number as usize - 1;
         let shows_addr = layout.is_branch || layout.fields.contains(Fields::ADDR);
-        let key = rest_key(sample, event, if shows_addr { sample.addr } else { Address::NONE });
+        let key = rest_key(sample, start.rest_number, if shows_addr { sample.addr } else { Address::NONE });
         let is_series = shows_addr && Stamp::is_plain(layout, self.options) && !self.filter.chooses_code();
-        scratch.series = (is_series && sample.kind == SampleKind::Branch).then_some(Series {
-            shared: (sample.time, sample.context, sample.cpu),
-            start: index,
-            event,
-        });
+        scratch.series = (is_series && sample.kind == SampleKind::Branch)
+            .then_some(Series { shared: (sample.time, sample.context, sample.cpu), start: index });
         let render =
             |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.caches);
         page.text.put(scratch.rests.get(key, render));
