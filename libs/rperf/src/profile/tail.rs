@@ -33,6 +33,8 @@ pub enum Ending {
     Paused(Address, BranchFlags),
     /// The trace of its CPU goes on in another thread, as one of the kernel does.
     SwitchedOut,
+    /// Likewise, after the kernel has recorded its exit.
+    Exited,
     /// Its trace was lost.
     Lost(Fault),
     /// It went to this address, at which nothing is mapped. That is [none](Address::NONE) for a null pointer.
@@ -122,6 +124,14 @@ impl Tail {
 }
 
 impl Recording {
+    fn has_exited(&self, tail: &Tail) -> bool {
+        let exit = tail.context.thread.and_then(|thread| self.machine().thread_info(thread).exit());
+        match self.trace().map(|trace| trace.clock).zip(exit) {
+            Some((Clock::Kernel(clock), exit)) => clock.ticks_to_ns(exit.0) <= tail.time,
+            _ => false,
+        }
+    }
+
     /// The end of each thread that ran in the window; the one that ended last comes first.
     ///
     /// # Errors
@@ -155,7 +165,7 @@ impl Recording {
                     && (tail.ending, tail.cpu) == (Ending::Running, cpu)
                     && time <= end
                 {
-                    tail.ending = Ending::SwitchedOut;
+                    tail.ending = if self.has_exited(tail) { Ending::Exited } else { Ending::SwitchedOut };
                 }
             }
             if window.1.contains(time) {

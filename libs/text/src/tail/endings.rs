@@ -28,18 +28,13 @@ fn wild_jump(recording: &Recording, tail: &Tail) -> Option<String> {
     Some(format!("{}{when}, and went on", wild_target(jump.to)))
 }
 
-/// The kernel records an exit or a switch a little before the thread's last instruction.
-fn switched_out(recording: &Recording, gaps: &Gaps<'_>, tail: &Tail) -> (&'static str, String) {
-    let exit = tail.context.thread.and_then(|thread| recording.machine().thread_info(thread).exit());
-    if exit.is_some_and(|exit| exit.0 <= tail.time) {
-        return ("exit", "It has exited.".to_owned());
-    }
-    let words = match gaps.off_cpu(tail.context, tail.time..tail.time.saturating_add(1)).next() {
+/// The kernel records a switch a little before the thread's last instruction.
+fn switched_out(gaps: &Gaps<'_>, tail: &Tail) -> &'static str {
+    match gaps.off_cpu(tail.context, tail.time..tail.time.saturating_add(1)).next() {
         Some((_, GapCause::OffCpu { is_preempted: true, .. })) => "It is preempted.",
         Some(_) => "It is switched out, and waits.",
         None => "It is switched out.",
-    };
-    ("switched_out", words.to_owned())
+    }
 }
 
 /// Its name for programs, and a sentence.
@@ -77,7 +72,8 @@ pub(super) fn describe(
                 _ => ("left", "It leaves the code that is traced.".to_owned()),
             }
         }
-        Ending::SwitchedOut => switched_out(recording, gaps, tail),
+        Ending::SwitchedOut => ("switched_out", switched_out(gaps, tail).to_owned()),
+        Ending::Exited => ("exit", "It has exited.".to_owned()),
         _ => ("running", "It is still running.".to_owned()),
     };
     if is_whole

@@ -155,10 +155,12 @@ fn a_call_with_lost_trace_is_counted_apart() {
 }
 
 /// On one CPU, thread 100 calls `schedule` at 1,000 ns, and 101 at 3,000. Each then runs the other. Tracing stops at 7,000.
+/// A nanosecond has two ticks.
 pub fn switching_kernel(events: &str) -> TempDir {
     build(&format!(
         "[recording]
          kernel
+         clock shift=1
          [image /vmlinux at=0xffffffff81000000 kernel]
          _text:  nop
          work:   call schedule
@@ -176,11 +178,11 @@ pub fn switching_kernel(events: &str) -> TempDir {
          3060 switch-in thread=100 from=100/101
          {events}
          [intel-pt cpu=0 thread=100]
-         psb; tsc 1000; psbend; mode.exec 64; pge work
-         tsc 1100; tip schedule.call; tip schedule.back; tip work.back
-         tsc 3000; tip work
-         tsc 3100; tip schedule.call; tip schedule.back; tip work.back
-         tsc 7000; fup work.back; pgd"
+         psb; tsc 2000; psbend; mode.exec 64; pge work
+         tsc 2200; tip schedule.call; tip schedule.back; tip work.back
+         tsc 6000; tip work
+         tsc 6200; tip schedule.call; tip schedule.back; tip work.back
+         tsc 14000; fup work.back; pgd"
     ))
 }
 
