@@ -229,6 +229,14 @@ impl Printer<'_> {
         let is_series = shows_addr && Stamp::is_plain(layout, self.options) && !self.filter.chooses_code();
         scratch.series = (is_series && sample.kind == SampleKind::Branch)
             .then_some(Series { shared: (sample.time, sample.context, sample.cpu), start: index });
+        if scratch.series.is_some() && layout.fields.contains(Fields::TIME) {
+            line::change_fraction(
+                &mut start.text,
+                start.time_end,
+                sample.time,
+                self.options.shows_nanoseconds,
+            );
+        }
         let render =
             |text: &mut Text| self.rest(layout, sample, stacks).write_unvarying(text, &mut scratch.caches);
         page.text.put(scratch.rests.get(key, render));
