@@ -38,6 +38,13 @@ pub struct Remainder {
     open: FxHashMap<usize, Vec<Open>>,
 }
 
+impl Remainder {
+    /// The track and the function of each call that the part leaves open.
+    pub fn open_calls(&self) -> impl Iterator<Item = (usize, FunctionId)> {
+        self.open.iter().flat_map(|(&track, open)| open.iter().map(move |call| (track, call.function)))
+    }
+}
+
 impl CallRecorder {
     /// One for a worker, which pairs what lies within each part, and then [cuts](Self::cut) off the rest.
     pub fn for_parts() -> Self {

@@ -5,7 +5,10 @@
 use std::cmp::Reverse;
 
 use rperf_flow::{Address, Context, Totals};
-use rperf_thread_stack::{Call, CallRecorder, Change, FunctionId, FunctionRef, Replay, Sink, TimelineEvent};
+use rperf_thread_stack::{
+    Call, CallRecorder, Change, FunctionId, FunctionRef, Remainder, Replay, Sink, TimelineEvent,
+};
+use rustc_hash::FxHashMap;
 
 use super::Histogram;
 use crate::error::Error;
@@ -116,8 +119,6 @@ struct Worker<'r> {
     recorder: CallRecorder,
     table: Table,
     stack: Vec<FunctionId>,
-    /// For each call that ends in this part and began in an earlier one: whether it lies in no other of its function.
-    outermost: Vec<bool>,
     slowest: usize,
     is_timed: bool,
 }
@@ -163,9 +164,8 @@ impl Sink for Worker<'_> {
         let call = self.recorder.record(&event);
         if let Change::Leave(_) = event.change {
             let Row { latency, open } = self.table.of(function);
-            match call {
-                Some(call) => latency.add(call, *open == 1, self.slowest),
-                None => self.outermost.push(*open == 1),
+            if let Some(call) = call {
+                latency.add(call, *open == 1, self.slowest);
             }
             self.keep(height - 1);
         }
@@ -181,21 +181,26 @@ impl Recording {
         let (options, is_timed) =
             (Options { inlined: false, ..options.clone() }, self.trace().is_some_and(Trace::is_timed));
         let new = || {
-            let (facts, recorder, (table, stack, outermost)) =
+            let (facts, recorder, (table, stack)) =
                 (Facts::new(self), CallRecorder::for_parts(), Default::default());
-            Worker { facts, recorder, table, stack, outermost, slowest, is_timed }
+            Worker { facts, recorder, table, stack, slowest, is_timed }
         };
         let count = |worker: &mut Worker<'_>, replay: &Replay| {
             replay.play(worker);
-            (worker.recorder.cut(), std::mem::take(&mut worker.outermost), replay.clock_readings())
+            (worker.recorder.cut(), replay.clock_readings())
         };
         let (mut recorder, mut table, mut clock) = (CallRecorder::default(), Table::default(), (0, 0u64));
+        // How often each function is open on each track, between two parts.
+        let mut open = FxHashMap::<_, u32>::default();
         let (workers, totals) =
-            self.replay(&options, true, new, count, |(remainder, outermost, (readings, time))| {
-                let mut outermost = outermost.into_iter();
+            self.replay(&options, true, new, count, |(remainder, (readings, time)): (Remainder, _)| {
+                let begun: Vec<_> = remainder.open_calls().collect();
                 recorder.join(remainder, |call| {
-                    table.of(call.function).latency.add(call, outermost.next().unwrap_or(true), slowest)
+                    let count = open.remove(&(call.track, call.function)).unwrap_or(1);
+                    open.extend((count > 1).then(|| ((call.track, call.function), count - 1)));
+                    table.of(call.function).latency.add(call, count == 1, slowest)
                 });
+                begun.into_iter().for_each(|call| *open.entry(call).or_default() += 1);
                 clock = (clock.0 + readings, clock.1.saturating_add(time));
                 Ok::<_, Error>(())
             })?;
