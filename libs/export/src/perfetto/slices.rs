@@ -327,12 +327,12 @@ impl<'r> Slices<'r> {
             Some(thread) if earlier != Some(named) => {
                 let tid = thread.tid().unsigned_abs();
                 let pid = if thread.pid() > 0 { thread.pid().unsigned_abs() } else { tid };
-                let machine = names.recording.machine();
+                let (machine, now) = (names.recording.machine(), Moment(context.moment));
                 if pid == tid {
                     self.packets.process(pid, name);
-                } else if let Some(main) = machine.thread(thread.pid(), Moment::END) {
+                } else if let Some(main) = machine.thread(thread.pid(), now) {
                     // The window may leave the main thread out.
-                    self.packets.process(pid, machine.comm(main, Moment::END).0);
+                    self.packets.process(pid, machine.comm(main, now).0);
                 }
                 self.packets.thread(id, pid, tid, name);
             }
