@@ -18,6 +18,7 @@ mod order;
 mod passes;
 mod periods;
 mod stacks;
+mod wanted;
 
 pub use self::batch::{Batch, Item, Recorded, Renderer, Stacks};
 pub use self::callchains::Callchains;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rperf_flow::{Fault, Ticks};
 use rperf_machine::{ImageId, Moment};
-use rperf_perf_data::{Aux, Body, OrderedRecords, Record, RecordError, RecordType, Records};
+use rperf_perf_data::{Aux, Body, OrderedRecords, Record, RecordType};
 use rperf_thread_stack::OlderCallers;
 use rustc_hash::FxHashMap;
 
@@ -16,6 +16,7 @@ use super::batch::Attachment;
 use super::lane::Lane;
 use super::operations::Operations;
 use super::stacks::ThreadStacks;
+use super::wanted::Wanted;
 use crate::merge::Batch;
 use crate::recording::Recording;
 use crate::request::{Filter, Options};
@@ -40,23 +41,6 @@ pub(crate) struct Merge<'a, 's> {
     operations: Option<Operations<'a, 's>>,
     /// How many more samples are to be left out.
     to_skip: u64,
-}
-
-/// A busy machine's records are mostly switches, which the machine has already.
-struct Wanted<'s> {
-    all: Records<'s>,
-    keeps_switches: bool,
-}
-
-impl<'s> Iterator for Wanted<'s> {
-    type Item = Result<Record<'s>, RecordError>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let is_switch =
-            |record: &Record<'_>| matches!(record.kind(), RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE);
-        self.all.find(|record| self.keeps_switches || !record.as_ref().is_ok_and(is_switch))
-    }
 }
 
 struct Traced<'a, 's> {
@@ -104,7 +88,7 @@ impl<'a, 's> Merge<'a, 's> {
         let wanted = [RecordType::SWITCH, RecordType::SWITCH_CPU_WIDE, RecordType::FINISHED_ROUND];
         let keeps_switches = traced.is_none() || wanted.into_iter().any(options.records);
         let records =
-            recording.perf_data().map(|data| data.in_order(Wanted { all: data.records(), keeps_switches }));
+            recording.perf_data().map(|data| data.in_order(Wanted::new(data.records(), keeps_switches)));
         Self {
             recording,
             options,
