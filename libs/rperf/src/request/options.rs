@@ -105,5 +105,5 @@ impl Options {
 
 /// By how much what each stream holds should shrink, so that many need not much more memory than a few.
 pub(crate) fn crowding(streams: usize) -> usize {
-    (streams / 8).next_power_of_two().min(8)
+    (streams / 8).next_power_of_two().min(16)
 }

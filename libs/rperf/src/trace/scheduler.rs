@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::fmt::Debug;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -188,16 +189,37 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
         })
     }
 
-    fn is_filtered_out(&self, chunk: Chunk<'_>, count: usize) -> bool {
+    /// Whether the filter wants nothing of these chunks of a stream.
+    fn is_filtered_out(&self, stream: usize, chunks: Range<usize>) -> bool {
         let (Some(inheritance), filter) = (self.job.samples, &self.job.options.filter) else { return false };
-        let excludes =
-            |span| filter.excludes(&chunk.code.machine, self.job.trace, chunk.stream, span, inheritance);
-        // The next chunk must be able to start without this one.
-        let next = Chunk { index: chunk.index + 1, ..chunk };
-        filter.excludes_stream(chunk.stream, inheritance)
+        let (first, count) = (self.job.chunk(stream, chunks.start), self.lanes[stream].count);
+        let span = |index| self.front_end.time_span(Chunk { index, ..first });
+        let excludes = || {
+            let span = *span(chunks.start)?.start()..=*span(chunks.end - 1)?.end();
+            (!span.is_empty()).then(|| {
+                filter.excludes(&first.code.machine, self.job.trace, first.stream, span, inheritance)
+            })
+        };
+        // The next chunk must be able to start without these.
+        filter.excludes_stream(first.stream, inheritance)
             || (filter.may_exclude_chunks()
-                && self.front_end.time_span(chunk).is_some_and(excludes)
-                && (next.index == count || self.front_end.time_span(next).is_some()))
+                && excludes() == Some(true)
+                && (chunks.end == count || span(chunks.end).is_some()))
+    }
+
+    /// The first chunk from `index` on that the filter may want. It takes ever longer strides, as each look at a
+    /// chunk's time reads trace.
+    fn first_wanted(&self, stream: usize, mut index: usize) -> Option<usize> {
+        let (count, mut stride) = (self.lanes[stream].count, 1);
+        while index < count {
+            let end = count.min(index + stride);
+            match (self.is_filtered_out(stream, index..end), stride) {
+                (true, _) => (index, stride) = (end, 2 * stride),
+                (false, 1) => return Some(index),
+                (false, _) => stride = 1,
+            }
+        }
+        None
     }
 
     fn count_progress(&self, stream: usize, chunks: usize) {
@@ -208,8 +230,7 @@ impl<'s, F: FrontEnd> Scheduler<'_, 's, F> {
     /// Starts the next chunk of a stream, if it has one.
     fn start(&mut self, stream: usize) {
         let Lane { started, count, .. } = self.lanes[stream];
-        let index =
-            (started..count).find(|&index| !self.is_filtered_out(self.job.chunk(stream, index), count));
+        let index = self.first_wanted(stream, started);
         self.count_progress(stream, index.unwrap_or(count) - started);
         let lane = &mut self.lanes[stream];
         lane.started = index.map_or(count, |index| index + 1);
