@@ -11,7 +11,7 @@ use crate::call_stack::Frame;
 use crate::mirror::ReplayWriter;
 use crate::parked::ParkedStacks;
 use crate::thread::Thread;
-use crate::{BranchRing, CallStack, ClockRate, Fact, Replay, StackOp, StackSummary};
+use crate::{BranchRing, CallStack, ClockRate, Fact, Owner, Replay, StackOp, StackSummary};
 
 /// What the tracker asks about the machine that was traced.
 pub trait TracedMachine {
@@ -55,14 +55,6 @@ pub struct TrackerConfig {
     pub has_window: bool,
     /// What an earlier pass over the same ops has [learnt](StackTracker::into_older_callers). `None` to learn it.
     pub older_callers: Option<OlderCallers>,
-}
-
-/// Whose stacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Owner {
-    Thread(ThreadId),
-    /// The idle thread, or an unknown one, in the stream with this index.
-    Stream(Option<usize>),
 }
 
 /// What a stream would show of a thread that ran there now.
@@ -311,7 +303,7 @@ impl<M: TracedMachine> StackTracker<M> {
     /// The track of a thread, whatever has happened to it.
     fn track_of(&mut self, stream: Option<usize>, context: Context) -> usize {
         let process = context.thread.and_then(|thread| self.machine.process(thread));
-        let owner = context.thread.filter(|_| process.is_some()).map_or(Owner::Stream(stream), Owner::Thread);
+        let owner = Owner::of(context.thread, process, stream);
         *self.numbers.entry(owner).or_insert_with(|| {
             let thread = Thread::new(self.tracks.len(), context, &self.config);
             if let (Owner::Stream(Some(stream)), Some(writer)) = (owner, &mut self.writer) {

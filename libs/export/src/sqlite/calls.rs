@@ -1,7 +1,7 @@
 //! The table `calls`: the library's call records, each with its call path and its branch samples.
 
 use rperf::flow::Totals;
-use rperf::profile::{Begin, CallRecorder, Change, End, Owner, TimelineEvent, TimelinePart};
+use rperf::profile::{Begin, CallRecorder, Change, End, TimelineEvent, TimelinePart};
 use rustc_hash::FxHashMap;
 
 use super::branches::{AllBranches, Branches, Mark};
@@ -61,7 +61,7 @@ impl Writer<'_, '_> {
         self.tracks.resize_with(self.tracks.len().max(event.track + 1), || None);
         let Track { open, branches } = self.tracks[event.track].get_or_insert_with(|| {
             let stream = self.streams.get(&event.track).copied().unwrap_or(0);
-            let branches = self.branches.remove(&Owner::of(self.names.recording, event.context, stream));
+            let branches = self.branches.remove(&self.names.recording.owner(event.context, stream));
             Track { open: Vec::new(), branches: branches.unwrap_or_default() }
         });
         let (names, mark) = (&mut *self.names, branches.reach(event));

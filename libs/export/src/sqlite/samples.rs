@@ -85,11 +85,11 @@ pub fn write(
     let mut writer = Writer { names, contents, filter, window, rows, details, last_id, known };
     let (mut callchains, mut switches, mut damaged) =
         (Callchains::new(recording), Inserter::new(database, "context_switches", 9)?, 0);
-    let (mut last_switch, mut branches, mut owner) = (0, AllBranches::default(), Owner::Stream(0));
+    let (mut last_switch, mut branches, mut owner) = (0, AllBranches::default(), Owner::Stream(None));
     outcome.totals = recording.try_for_each(&pass, |item| {
         match item {
             Item::Sample(&Sample { kind: SampleKind::Progress { stream, instructions }, context, .. }, _) => {
-                owner = Owner::of(recording, context, stream as usize);
+                owner = recording.owner(context, stream as usize);
                 branches.entry(owner).or_default().instructions += u64::from(instructions);
             }
             Item::Sample(sample, stacks) => {

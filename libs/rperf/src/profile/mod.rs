@@ -23,7 +23,7 @@ mod tail;
 mod thread;
 
 pub use rperf_thread_stack::{
-    Begin, Call, CallRecorder, Change, ClockRate, End, FunctionId, Instant, TimelineEvent,
+    Begin, Call, CallRecorder, Change, ClockRate, End, FunctionId, Instant, Owner, TimelineEvent,
 };
 
 pub use self::calls::{CallTree, Histogram, Latencies, Latency, Node, TimelinePart};
@@ -32,5 +32,5 @@ pub use self::counts::{
 };
 pub use self::schedule::{OffCpu, Schedule, TimeSlice};
 pub use self::tail::{Ending, Tail, TailOptions, WildJump};
-pub use self::thread::{NamedThread, Owner};
+pub use self::thread::NamedThread;
 pub use crate::recording::{Function, Window, owner_of_cold_part};

@@ -20,20 +20,3 @@ impl<'r> NamedThread<'r> {
         Self { thread: context.thread, name: recording.comm(context) }
     }
 }
-
-/// Whose stack and flow go on from one time slice to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Owner {
-    /// A thread, on any CPU.
-    Thread(ThreadId),
-    /// The idle thread, which runs on every CPU at once, or an unknown one, in the stream with this index.
-    Stream(usize),
-}
-
-impl Owner {
-    /// That of what runs in `context`, in the stream with this index.
-    pub fn of(recording: &Recording, context: Context, stream: usize) -> Self {
-        let thread = context.thread.filter(|&thread| recording.machine().thread_info(thread).tid() != 0);
-        thread.map_or(Self::Stream(stream), Self::Thread)
-    }
-}

@@ -1,6 +1,7 @@
 //! An open recording. Later stages add their passes to it.
 
 mod blocks;
+mod call_sites;
 mod facts;
 mod functions;
 pub(crate) mod inlined;

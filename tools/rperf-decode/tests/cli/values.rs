@@ -8,7 +8,7 @@ use rperf_perf_data::{
 };
 use tempfile::TempDir;
 
-use crate::{assert_holds, command_in, printed, run};
+use crate::{assert_holds, build, command_in, printed, run};
 
 /// A load that hit the L2 cache, and a store that went to the memory of another socket.
 const SOURCES: [u64; 2] = [
@@ -199,4 +199,15 @@ fn each_event_gets_its_own_file() {
     assert_eq!(said, "[ perf script: Wrote 0.000 MB perf.data.loads.dump (2 samples) ]\n");
     let dump = fs::read_to_string(folder.path().join("perf.data.loads.dump")).unwrap();
     assert_eq!(dump, "    3.500000: \n    4.000000: \n");
+}
+
+#[test]
+fn a_tracepoints_text_is_at_most_the_page_that_the_kernel_has_for_it() {
+    // Each call triples the length, so without a limit these would take terabytes.
+    let nested = (0..25).fold("REC->name".to_owned(), |inner, _| format!("__print_hex({inner}, -1)"));
+    let folder = build(&format!(
+        "[tracepoint test:nested]\nchar name[4]\nprint fmt: \"%s\", {nested}\n[events]\n1000 nested name=abc"
+    ));
+    let text = printed(&mut command_in(folder.path(), "script -F trace"));
+    assert_eq!(text.trim_end_matches('\n').len(), 4096, "{text}");
 }

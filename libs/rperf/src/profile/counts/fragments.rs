@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::tally::Tally;
 use super::{CodeLocation, Group};
-use crate::profile::thread::Owner;
+use crate::profile::Owner;
 
 /// How many cut runs of a thread wait for it to come back. Only nested interrupts and signals leave more than one.
 const MOST_WAITING: usize = 16;

@@ -9,7 +9,7 @@ use rperf_flow::{BranchFlags, Context, Event, Ticks, Timestamp};
 use super::counter::Counter;
 use super::fragments::Leftovers;
 use super::{Group, Grouping};
-use crate::profile::thread::Owner;
+use crate::profile::Owner;
 use crate::recording::{Recording, StepRun, Window};
 use crate::request::Filter;
 use crate::trace::{Clock, Path, Trace};
@@ -71,9 +71,8 @@ impl<'r> Reader<'_, 'r> {
 
     fn end(&mut self, &Slice { context, group, ref dating, .. }: &Slice<'r>, time: Ticks) {
         let (recording, time) = (self.counter.recording, dating.inner.or(dating.first).unwrap_or(time));
-        let placed = |left| {
-            (order(recording, context, time), (Owner::of(recording, context, self.stream), group, left))
-        };
+        let placed =
+            |left| (order(recording, context, time), (recording.owner(context, self.stream), group, left));
         self.slices.extend(self.counter.end().map(placed));
     }
 
