@@ -288,9 +288,8 @@ impl<F: FrontEnd> Paths for Scheduler<'_, '_, F> {
         if index + 1 == lane.count {
             self.job.chunk(stream, index).release_rest();
         } else if !self.job.guesses() && self.workers.window() > 0 {
-            let time = attempt.decoded.pieces.last().map_or(0, |piece| {
-                piece.timestamps.last().map_or(piece.start.time, |timestamp| timestamp.clock)
-            });
+            // The merge asks for the next path while it still has the last piece of this one.
+            let time = attempt.decoded.pieces.last().map_or(0, |piece| piece.start.time);
             self.upcoming.push(Reverse((time, stream, index + 1)));
         }
         self.under_way -= 1;

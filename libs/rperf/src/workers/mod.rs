@@ -13,22 +13,40 @@ pub(crate) use self::queues::Worker;
 use crate::error::Error;
 use crate::request::Options;
 
+/// Up to so many jobs, the calling thread is one of the workers: as a further thread, it would interrupt them at each
+/// result. With more, its own step is what all wait for.
+const MOST_JOBS_WITH_CALLER: usize = 8;
+
 /// Work whose result will be needed.
 pub(crate) enum Task<'s, T> {
     Deferred(Box<dyn FnOnce() -> T + 's>),
-    Spawned(Receiver<T>),
+    /// With the work that may be done while waiting for it.
+    Spawned(Receiver<T>, Option<SharedQueues<'s>>),
 }
 
 impl<T> Task<'_, T> {
     pub(crate) fn wait(self) -> T {
         match self {
             Self::Deferred(work) => work(),
-            Self::Spawned(result) => result.recv().expect("a worker thread has panicked"),
+            Self::Spawned(result, queues) => loop {
+                if let Ok(done) = result.try_recv() {
+                    break done;
+                }
+                if !queues.as_ref().is_some_and(do_next) {
+                    break result.recv().expect("a worker thread has panicked");
+                }
+            },
         }
     }
 }
 
 type SharedQueues<'s> = Arc<Mutex<Queues<Box<dyn FnOnce() + Send + 's>>>>;
+
+/// False if no work waits.
+fn do_next(queues: &SharedQueues<'_>) -> bool {
+    let next = locked(queues).pop(Worker::current());
+    next.map(|work| work()).is_some()
+}
 
 /// Starts tasks that may borrow for `'s`.
 #[derive(Clone, Copy)]
@@ -47,9 +65,10 @@ impl<'s> Workers<'_, 's> {
         if count > Options::MAX_JOBS {
             return Err(Error::Workers(count, format!("the limit is {}", Options::MAX_JOBS)));
         }
-        let pool = ThreadPoolBuilder::new().num_threads(count).build();
+        let pool =
+            ThreadPoolBuilder::new().num_threads(count - usize::from(count <= MOST_JOBS_WITH_CALLER)).build();
         let pool = pool.map_err(|cause| Error::Workers(count, cause.to_string()))?;
-        let queues = Arc::new(Mutex::new(Queues::new(count)));
+        let queues = Arc::new(Mutex::new(Queues::new(count + 1)));
         Ok(pool.in_place_scope_fifo(|scope| lead(Workers { pool: Some((scope, &queues)), count })))
     }
 
@@ -69,15 +88,13 @@ impl<'s> Workers<'_, 's> {
         work: impl FnOnce() -> T + Send + 's,
     ) -> Task<'s, T> {
         let Some((pool, queues)) = self.pool else { return Task::Deferred(Box::new(work)) };
-        let ((sender, result), queues) = (sync_channel(1), Arc::clone(queues));
+        let (sender, result) = sync_channel(1);
         // No one listens if the pass has ended early.
-        locked(&queues).push(best, Box::new(move || _ = sender.send(work())));
+        locked(queues).push(best, Box::new(move || _ = sender.send(work())));
         // The pool gets one turn for each piece of work, and the queues say which is done in it.
-        pool.spawn_fifo(move |_| {
-            let next = locked(&queues).pop(Worker::current());
-            next.into_iter().for_each(|work| work());
-        });
-        Task::Spawned(result)
+        let of_pool = Arc::clone(queues);
+        pool.spawn_fifo(move |_| _ = do_next(&of_pool));
+        Task::Spawned(result, (self.count <= MOST_JOBS_WITH_CALLER).then(|| Arc::clone(queues)))
     }
 
     /// A slot for a value of each worker's own.

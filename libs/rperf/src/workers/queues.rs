@@ -5,18 +5,17 @@
 
 use std::collections::VecDeque;
 
-/// One of the pool's threads.
+/// One of the pool's threads, or the one that has started them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Worker(pub(super) usize);
 
 impl Worker {
-    /// The one that calls, or the first for a thread outside the pool.
     pub(crate) fn current() -> Self {
-        Self(rayon::current_thread_index().unwrap_or(0))
+        Self(rayon::current_thread_index().map_or(0, |index| index + 1))
     }
 }
 
-pub(super) struct Queues<T> {
+pub(crate) struct Queues<T> {
     /// For each worker, the work on what it has made.
     own: Vec<VecDeque<T>>,
     shared: VecDeque<T>,
