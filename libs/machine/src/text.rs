@@ -28,8 +28,13 @@ pub(crate) fn printable(bytes: &[u8]) -> Box<str> {
 
 /// The lines of a text file, whatever ends them, without a byte order mark.
 pub(crate) fn lines(file: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let lines = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).split(|&byte| byte == b'\n');
-    lines.flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|&byte| byte == b'\r'))
+    let mut rest = Some(file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file));
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let (line, end) = text.split_at(memchr::memchr2(b'\n', b'\r', text).unwrap_or(text.len()));
+        rest = end.strip_prefix(b"\r\n").or(end.get(1..));
+        Some(line)
+    })
 }
 
 /// A path as safe text.

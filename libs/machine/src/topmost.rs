@@ -57,10 +57,14 @@ impl<T: Copy + Ord> Topmost<T> {
         let mut answers = Vec::new();
         for together in edges.chunk_by(|one, other| one.0 == other.0) {
             let place = together[0].0;
-            open.extend(together.iter().filter_map(|&(_, opened)| opened));
             while open.peek().is_some_and(|&(_, end)| end <= place) {
                 open.pop();
             }
+            together
+                .iter()
+                .filter_map(|&(_, opened)| opened)
+                .filter(|&(_, end)| end > place)
+                .for_each(|opened| open.push(opened));
             answers.push((place, open.peek().map(|&(value, _)| value)));
         }
         answers.dedup_by_key(|&mut (_, value)| value);
