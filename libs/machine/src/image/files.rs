@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rperf_files::Inputs;
+use rustc_hash::FxHashMap;
 
 use super::Contents;
 use crate::{ImageSearch, Problem};
@@ -28,7 +29,7 @@ pub struct Journal(Mutex<Notes>);
 #[derive(Debug, Default)]
 struct Notes {
     /// What a sealed search asks for where this one tries a path.
-    names: BTreeMap<PathBuf, BTreeSet<PathBuf>>,
+    names: FxHashMap<PathBuf, Vec<PathBuf>>,
     opened: BTreeSet<PathBuf>,
 }
 
@@ -79,7 +80,7 @@ impl ImageSearch {
     /// Notes that `path` stands for what a sealed search asks for as `name`.
     pub(super) fn known_as(&self, name: impl FnOnce() -> PathBuf, path: PathBuf) -> PathBuf {
         if let Some(journal) = &self.journal {
-            journal.notes().names.entry(path.clone()).or_default().insert(name());
+            journal.notes().names.entry(path.clone()).or_default().push(name());
         }
         path
     }
