@@ -9,7 +9,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs, thread};
 
-const JOBS: [u32; 4] = [1, 2, 16, 64];
+/// With only a few workers, the calling thread is one of them, and its time would tell nothing.
+const JOBS: [u32; 3] = [1, 16, 64];
 const RUNS: usize = 3;
 /// Linux's `USER_HZ`.
 const TICK: f64 = 0.01;

@@ -35,8 +35,11 @@ pub(super) struct CallEventCache {
 }
 
 impl CallEventCache {
-    pub(super) fn is_full(&self) -> bool {
-        self.table.is_full()
+    pub(super) fn make_room(&mut self) {
+        if self.table.is_full() {
+            self.table.clear();
+            self.long.clear();
+        }
     }
 
     /// `step` began at `position`, led to `next`, and had these events.

@@ -88,9 +88,7 @@ impl<'r> CallExtractor<'r> {
             position += steps.iter().map(|step| u32::from(step.instructions)).sum::<u32>();
             self.read_clock(position, timestamp.clock);
         }
-        if self.cache.is_full() {
-            self.cache = CallEventCache::default();
-        }
+        self.cache.make_room();
         index = run.start;
         let maps = self.recording.machine().maps();
         while index < run.steps.len() {

@@ -76,9 +76,15 @@ impl<V: Value> StepTable<V> {
         Self { slots: vec![Slot::default(); 1 << bits], bits, entries: 0 }
     }
 
-    /// Whether it is time to start another.
+    /// Whether it is time to [clear](Self::clear) it.
     pub(crate) fn is_full(&self) -> bool {
         self.entries >= MOST_BYTES / size_of::<Slot<V>>() * 15 / 32
+    }
+
+    /// It keeps its size: growing again would leave the smaller tables behind as resident memory.
+    pub(crate) fn clear(&mut self) {
+        self.slots.fill(Slot::default());
+        self.entries = 0;
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 /// Each power of two has 64 buckets, so the middle of one is within 0.8% of all that it holds.
 const BITS: u32 = 6;
 /// A recording has thousands of functions with a few calls each. Up to so many, a list is smaller than the counts.
-const MOST_LISTED: usize = 256;
+const MOST_LISTED: usize = 2048;
 
 /// How many durations there are of each size, to within 1%. It takes 30 kB at most.
 #[derive(Clone, Debug, Default)]

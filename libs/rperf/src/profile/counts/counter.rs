@@ -95,14 +95,15 @@ impl<'r> Counter<'r> {
 
     fn empty_table(&mut self) {
         let Some(graph) = self.graph.clone() else { return };
-        let (mut table, present) = (mem::take(&mut self.table), (self.tally, self.run, self.next));
+        let present = (self.tally, self.run, self.next);
         for (number, step, next) in mem::take(&mut self.distinct) {
-            let times = table.view().get(Key::new(&step, next, number)).map_or(0, |entry| entry.count);
+            let times = self.table.view().get(Key::new(&step, next, number)).map_or(0, |entry| entry.count);
             let state = self.states[number as usize];
             (self.tally, self.run) = (state.tally, Some(state.run()));
             self.walk(&graph, &step, Some(self.site_of(&graph, next)), times.into());
         }
         ((self.tally, self.run, self.next), self.steps) = (present, 0);
+        self.table.clear();
         self.states.clear();
         self.state_numbers.clear();
     }
