@@ -9,9 +9,10 @@ use rperf::Recording;
 use rperf_files::{Inputs, Replacement};
 
 use crate::digest::{DigestWindow, WindowId};
-use crate::expected::{Results, TOTALS};
+use crate::expected::{RECORDED, Results, TOTALS};
 use crate::fixture::{self, EXPECTED, open};
 use crate::location::TraceLocation;
+use crate::recorded::RecordedBranches;
 use crate::{Error, Line, Verdict, branches};
 
 /// What differs in a window. The gravest comes first, as it may have caused the others.
@@ -36,6 +37,12 @@ pub(crate) fn check(folder: &Path, jobs: NonZeroUsize) -> Result<Verdict, Error>
         if let Some((expected, found)) = expected.zip(found).filter(|(expected, found)| expected != found) {
             lines.push(format!("{name}: expected {expected}, found {found}").into());
         }
+    }
+    if let Some(expected) = expected.recorded {
+        let found = RecordedBranches::read(&recording, jobs)?.unwrap_or_default();
+        lines.extend(
+            (expected != found).then(|| format!("{RECORDED}: expected {expected}, found {found}").into()),
+        );
     }
     recording.check_files()?;
     Ok(if lines.is_empty() { Verdict::Passed } else { Verdict::Differs(lines) })

@@ -11,11 +11,13 @@ use rperf_files::ini::{Ini, Section};
 
 use crate::digest::{DigestWindow, Digester, WindowId};
 use crate::fixture::{self, EXPECTED, text};
+use crate::recorded::RecordedBranches;
 use crate::stacks::{self, StackDigests, StackWindow};
 use crate::{Error, Execution, Thread, branches};
 
 pub(crate) const TOTALS: [&str; 3] = ["instructions", "taken branches", "errors"];
-/// The format that brought stacks, and PTWRITE and power events.
+pub(crate) const RECORDED: &str = "recorded branches";
+/// The format that brought stacks, recorded branches, and PTWRITE and power events.
 const STACKS_FORMAT: u64 = 3;
 const ORIGINS: [(&str, bool); 2] = [("decoder", false), ("execution", true)];
 
@@ -31,6 +33,7 @@ pub(crate) struct Results {
     pub windows: BTreeMap<WindowId, DigestWindow>,
     /// Where there are none, PTWRITE and power events are not checked either.
     pub stacks: Option<StackDigests>,
+    pub recorded: Option<RecordedBranches>,
 }
 
 /// A length that keeps the file short.
@@ -48,7 +51,7 @@ impl Results {
         execution.branches.iter().for_each(|&branch| digester.branch(branch));
         let windows = digester.finish().into_iter().map(|(id, (window, _))| (id, window)).collect();
         let totals = [execution.instructions, Some(count), execution.errors];
-        Self { is_execution: true, length, totals, windows, stacks: None }
+        Self { is_execution: true, length, totals, windows, stacks: None, recorded: None }
     }
 
     /// All that a decoder gives for a recording with these totals. `visit` sees its branches, errors and events.
@@ -61,7 +64,7 @@ impl Results {
         let (stacks, _) = StackDigests::decode(recording, stacks::period_for(totals), jobs)?;
         let (flow, _) =
             Self::decode_flow(recording, window_length(totals.taken_branches), true, jobs, visit)?;
-        Ok(Self { stacks: Some(stacks), ..flow })
+        Ok(Self { stacks: Some(stacks), recorded: RecordedBranches::read(recording, jobs)?, ..flow })
     }
 
     /// All but the stacks. Also gives numbers that put the windows in the order in which they end.
@@ -81,7 +84,7 @@ impl Results {
         let totals = [totals.instructions, totals.taken_branches, recording.error_count(&totals)].map(Some);
         let (windows, ends) =
             digester.finish().into_iter().map(|(id, (window, end))| ((id, window), (id, end))).unzip();
-        Ok((Self { is_execution: false, length, totals, windows, stacks: None }, ends))
+        Ok((Self { is_execution: false, length, totals, windows, stacks: None, recorded: None }, ends))
     }
 
     pub fn read(folder: &Path) -> Result<Self, Error> {
@@ -100,7 +103,13 @@ impl Results {
         };
         let length = positive("stretch length")?.get();
         let (given, mut totals) = (ini.need("totals")?, [None; 3]);
-        given.allow(&TOTALS)?;
+        given.allow(&[&TOTALS[..], &[RECORDED][..newer]].concat())?;
+        let recorded = given.get(RECORDED).map(|entry| {
+            let (count, digits) = entry.value.split_once(char::is_whitespace).unwrap_or_default();
+            let both = count.parse().ok().zip(digest(digits.trim()));
+            both.map(|(count, digest)| RecordedBranches { count, digest })
+                .ok_or_else(|| entry.problem("expected `COUNT DIGEST`"))
+        });
         for (total, key) in totals.iter_mut().zip(TOTALS) {
             *total = given.number(key)?;
         }
@@ -134,6 +143,7 @@ impl Results {
             totals,
             windows,
             stacks: stacks.transpose()?,
+            recorded: recorded.transpose()?,
         })
     }
 }
@@ -188,6 +198,7 @@ impl fmt::Display for Results {
         for (key, total) in TOTALS.iter().zip(self.totals) {
             total.iter().try_for_each(|total| writeln!(f, "{key} = {total}"))?;
         }
+        self.recorded.iter().try_for_each(|recorded| writeln!(f, "{RECORDED} = {recorded}"))?;
         let digests =
             if self.is_execution { "digest of flow" } else { "digests of flow, events, times and notices" };
         writeln!(f, "\n[stretches]\n# thread, first branch = branches, {digests}")?;

@@ -23,6 +23,7 @@ mod error;
 mod expected;
 mod fixture;
 mod location;
+mod recorded;
 mod stacks;
 mod suite;
 

@@ -65,7 +65,7 @@ pub fn run(input: &Input, options: Options) -> Result<(), Failure> {
     if windows == 0 {
         warn(format_args!(
             "{folder}: the fixture has no stretch to check\n  \
-             `regress` compares branches, decoding errors, and PTWRITE and power events, and this recording has none."
+             `regress` compares branches, branch stacks, decoding errors, and PTWRITE and power events, and this recording has none."
         ));
     }
     input.conclude(&recording, &totals, Some(hidden_damage.join("; ")).filter(|damage| !damage.is_empty()))

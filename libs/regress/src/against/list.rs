@@ -83,9 +83,9 @@ fn parse(line: &str) -> Option<Option<Branch>> {
     let tid = tid.parse().ok()?;
     let cpu = words.next_if(|word| word.starts_with('['));
     let cpu = cpu.map_or(Ok(-1), |cpu| cpu.trim_matches(['[', ']']).parse()).ok()?;
-    // perf prints the recording's own samples too.
+    // perf prints the recording's own samples too. Arm SPE's event is `branch`.
     let event = words.next_if(|word| word.ends_with(':'));
-    if event.is_some_and(|event| !event.starts_with("branches:")) {
+    if event.is_some_and(|event| !event.starts_with("branches:") && event != "branch:") {
         return Some(None);
     }
     let mut address = || {
@@ -105,7 +105,7 @@ fn is_ordinary(word: &str) -> Option<bool> {
     const OTHER_NAMES: [&str; 10] =
         ["int", "iret", "syscall", "sysret", "async", "hw", "tx", "tr", "vmentry", "vmexit"];
     match word.split(['/', '(']).next()? {
-        "jcc" | "jmp" | "call" | "return" => Some(true),
+        "jcc" | "jmp" | "call" | "return" => Some(!word.contains("not_taken")),
         name if OTHER_NAMES.contains(&name) => Some(false),
         letters if letters.chars().all(|letter| "bcrosyiABExghDt".contains(letter)) => {
             Some(letters.chars().all(|letter| "bcroxDt".contains(letter)))
@@ -127,6 +127,7 @@ mod tests {
             "\u{feff} 7\t0XA0  0xb0 # why\r\n",
             "7 [003] branches:u: jcc (x) a0 => b0",
             "7 bcx a0 b0",
+            "7 branch: jcc/miss/ a0 => b0",
         ] {
             assert_eq!(parse(line), Some(Some(branch(7, -1))), "{line}");
         }
@@ -138,6 +139,7 @@ mod tests {
             "7 tr end  call a0 => b0",
             "7 hw int a0 => b0",
             "7 cycles:u: 0 b0",
+            "7 branch: jcc/miss,not_taken/ a0 => b0",
             "7 branches:u: a0 => b0",
         ] {
             assert_eq!(parse(line), Some(None), "{line}");

@@ -73,7 +73,7 @@ pub struct Bundled {
     pub totals: Totals,
     /// The size of all its files.
     pub bytes: u64,
-    /// How many windows it expects. Without any, it checks nothing but the totals.
+    /// How many windows it expects; its recorded branch stacks are one. Without any, it checks nothing but the totals.
     pub windows: usize,
     /// What is wrong with the recording as it was given, and no longer shows in a copy that was cut or joined.
     pub hidden_damage: Vec<String>,
@@ -219,7 +219,8 @@ impl Bundle {
         let all = stored.chain([MANIFEST, EXPECTED].into_iter().chain(copy).map(Path::new));
         let bytes = all.filter_map(|name| Some(folder.join(name).metadata().ok()?.len())).sum();
         hidden_damage.retain(|warning| !recording.warnings().contains(warning));
-        Ok(Bundled { recording, totals, bytes, windows: expected.windows.len(), hidden_damage })
+        let windows = expected.windows.len() + usize::from(expected.recorded.is_some());
+        Ok(Bundled { recording, totals, bytes, windows, hidden_damage })
     }
 
     /// Tells the recording's warnings if its records are written anew, which leaves the damaged ones out.
