@@ -121,15 +121,14 @@ impl Stay<'_> {
         let next = self.start(position);
         let is_handler = next.is_some_and(|next| self.process.handlers.contains(&next));
         // The log does not show where a block led if a signal came, but the handler returns there.
-        let resumed = (is_handler && next.is_some_and(|next| block.is_indirect() || !block.can_reach(next)))
-            .then(|| self.after_handler(position))
-            .flatten();
+        let is_signal = is_handler && next.is_some_and(|next| block.is_indirect() || !block.can_reach(next));
+        let resumed = is_signal.then(|| self.after_handler(position)).flatten();
         let has_faulted = |at| block.is_indirect() && (block.start..=block.last).contains(&at);
         match (resumed.and_then(|place| self.start(place)), next) {
             (Some(at), _) if block.can_reach(at) && !has_faulted(at) => {
                 (count(at), resumed, Some(Exit::Interrupt(at)))
             }
-            (None, Some(next)) if block.can_reach(next) => (count(next), Some(position), None),
+            (None, Some(next)) if block.can_reach(next) && !is_signal => (count(next), Some(position), None),
             // Nothing tells how much of the block ran before a fault that is handled, or before the process was ended.
             _ => (0, None, Some(Exit::Interrupt(block.start))),
         }

@@ -182,7 +182,7 @@ impl<'a> Kernel<'a> {
                     EventKind::Sample { ip, period, is_guest: false, callers, deferred: None, branches };
                 self.event(index, logged.task, sample);
             }
-            self.switch_out(index);
+            self.leave_cpu(index, true);
         }
         self.exit_if_done(index);
     }
@@ -197,11 +197,15 @@ impl<'a> Kernel<'a> {
         (thread.cpu, thread.progress.now, thread.timer) =
             (cpu, now, now + u64::from(self.options.slice.get()));
         (self.cpus[cpu].thread, self.cpus[cpu].now) = (Some(index), now);
-        self.note_switch(cpu, task, false);
+        self.note_switch(cpu, task, EventKind::Switch { is_out: false, is_preempted: false, other: None });
         self.cpus[cpu].unit.start(now + 1, task.tid);
     }
 
     fn switch_out(&mut self, index: usize) {
+        self.leave_cpu(index, false);
+    }
+
+    fn leave_cpu(&mut self, index: usize, is_preempted: bool) {
         let (task, number) = (self.task(index), self.threads[index].cpu);
         let cpu = &mut self.cpus[number];
         if cpu.thread.take_if(|&mut running| running == index).is_none() {
@@ -212,11 +216,11 @@ impl<'a> Kernel<'a> {
         if cpu.unread.len() >= WATERMARK || self.options.is_per_thread() || self.options.format.is_arm() {
             self.read(number);
         }
-        self.note_switch(number, task, true);
+        self.note_switch(number, task, EventKind::Switch { is_out: true, is_preempted, other: None });
     }
 
-    fn note_switch(&mut self, cpu: usize, task: Task, is_out: bool) {
-        let (time, kind) = (self.cpus[cpu].now, EventKind::Switch { is_out, other: None });
+    fn note_switch(&mut self, cpu: usize, task: Task, kind: EventKind) {
+        let time = self.cpus[cpu].now;
         self.written.events.extend((!self.options.is_per_thread()).then_some(Event {
             time,
             cpu: cpu as u32,

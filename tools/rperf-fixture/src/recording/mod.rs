@@ -66,6 +66,7 @@ pub enum EventKind {
     /// Only a CPU-wide record names the `other` thread.
     Switch {
         is_out: bool,
+        is_preempted: bool,
         other: Option<Task>,
     },
     Sample {

@@ -182,9 +182,9 @@ impl Records<'_> {
             }
             EventKind::Exit => (id, Body::Exit(child_of(INIT))),
             EventKind::Lost(count) => (id, Body::Lost { id: id.id.unwrap_or(0), count }),
-            EventKind::Switch { is_out, other } => {
+            EventKind::Switch { is_out, is_preempted, other } => {
                 let other = other.map(|other| (other.pid, other.tid));
-                (id, Body::Switch(Switch { is_out, is_preempted: false, other }))
+                (id, Body::Switch(Switch { is_out, is_preempted, other }))
             }
             EventKind::Code(ref change) => {
                 return change

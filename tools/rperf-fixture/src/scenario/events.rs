@@ -32,8 +32,12 @@ pub fn parse(
         kind @ ("poke" | "ksymbol" | "jit-load" | "jit-move") => {
             EventKind::Code(code_change(kind, &mut words, images, labels)?)
         }
-        "switch-in" => EventKind::Switch { is_out: false, other: self::task(&mut words, "from")? },
-        "switch-out" => EventKind::Switch { is_out: true, other: self::task(&mut words, "to")? },
+        "switch-in" => {
+            EventKind::Switch { is_out: false, is_preempted: false, other: self::task(&mut words, "from")? }
+        }
+        "switch-out" => {
+            EventKind::Switch { is_out: true, is_preempted: false, other: self::task(&mut words, "to")? }
+        }
         "sample" => {
             let period = words.number_option("period")?.unwrap_or(1000);
             let is_guest = words.flag("guest");
