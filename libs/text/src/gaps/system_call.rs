@@ -36,8 +36,11 @@ enum Effect {
 
 /// For the instruction at `offset` in a function.
 fn number(set: InstructionSet, function: &[u8], offset: usize) -> Option<u64> {
-    let (mut constant, mut targets, mut at, mut found) = (None, Vec::new(), 0, None);
-    for instruction in set.instructions(function) {
+    /// Its entry in the unwind tables starts a byte early, as unwinders look before a return address.
+    const SIGNAL_RETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
+    let start = usize::from(function.get(1..).is_some_and(|rest| rest.starts_with(SIGNAL_RETURN)));
+    let (mut constant, mut targets, mut at, mut found) = (None, Vec::new(), start, None);
+    for instruction in set.instructions(&function[start..]) {
         let bytes = &function[at..][..instruction.length.into()];
         if at == offset && matches!(bytes, [0x0f, 0x05] | [0x01, 0, 0, 0xd4]) {
             found = constant;
@@ -99,6 +102,8 @@ mod tests {
         };
         // mov $202, %eax; mov %rbx, %rdi; syscall
         assert_eq!(x86(b"\xb8\xca\0\0\0\x48\x89\xdf\x0f\x05"), Some(202));
+        // The end of a nop; mov $15, %rax; syscall
+        assert_eq!(x86(b"\0\x48\xc7\xc0\x0f\0\0\0\x0f\x05"), Some(15));
         // xor %eax, %eax; syscall
         assert_eq!(x86(b"\x31\xc0\x0f\x05"), Some(0));
         // mov $1, %eax; mov %edi, %eax; syscall

@@ -41,7 +41,8 @@ impl<'r> Paths<'r> {
     }
 
     /// From each node's own time to that with its children, in the order of the nodes.
-    fn add_up(&self, mut times: FxHashMap<usize, u64>) -> Vec<(usize, u64)> {
+    fn add_up(&self, own: &FxHashMap<usize, u64>) -> Vec<(usize, u64)> {
+        let mut times = own.clone();
         let mut nodes: Vec<_> = times.keys().copied().collect();
         nodes.sort_unstable();
         for node in nodes.iter().rev() {
@@ -101,12 +102,12 @@ impl Breakdown {
         }
     }
 
-    fn add(&mut self, paths: &Paths<'_>, call: Call, open: OpenCall, callers: &[Level]) {
+    fn add(&mut self, paths: &Paths<'_>, call: Call, open: &OpenCall, callers: &[Level]) {
         let (duration, is_middling) = (call.duration(), self.middle.0.contains(&call.duration()));
         let is_typical = is_middling && self.middle.1.is_multiple_of(self.stride);
         self.middle.1 += u64::from(is_middling);
         let is_slow = duration >= self.threshold;
-        let mut parts = if is_typical || is_slow { paths.add_up(open.times) } else { Vec::new() };
+        let mut parts = if is_typical || is_slow { paths.add_up(&open.times) } else { Vec::new() };
         if is_typical {
             self.typical_calls += 1;
             for &(node, time) in &parts {
@@ -139,14 +140,30 @@ impl Breakdown {
     }
 }
 
-/// A call of a chosen function that lies in no other call of that one.
+/// A call of a chosen function.
 struct OpenCall {
     row: usize,
+    /// Whether it lies in another call of that function.
+    is_nested: bool,
     /// The node that its thread is at.
     node: usize,
     /// The own time of each node that it has been at.
     times: FxHashMap<usize, u64>,
     split: Split,
+}
+
+impl OpenCall {
+    /// What a nested call did counts as if this one had done it, so a recursion makes no ever longer paths.
+    fn absorb(&mut self, Self { mut times, split, .. }: Self) {
+        if times.len() > self.times.len() {
+            std::mem::swap(&mut times, &mut self.times);
+        }
+        times.into_iter().for_each(|(node, time)| *self.times.entry(node).or_default() += time);
+        self.split.traced += split.traced;
+        self.split.kernel += split.kernel;
+        self.split.off_cpu += split.off_cpu;
+        self.split.not_traced += split.not_traced;
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -158,7 +175,9 @@ struct Level {
 #[derive(Default)]
 struct Track {
     stack: Vec<Level>,
+    /// The innermost of each function, and the others in the order in which a nested one began.
     open: Vec<OpenCall>,
+    outer: Vec<OpenCall>,
     time: u64,
     gap: Option<(Context, Change)>,
 }
@@ -180,8 +199,12 @@ impl Track {
                     (split.off_cpu, rest) =
                         (split.off_cpu + (off.end - off.start), rest - (off.end - off.start));
                 }
-                let is_elsewhere = cause == GapCause::NotTraced && !is_kernel;
-                part = if is_elsewhere { &mut split.not_traced } else { &mut split.kernel };
+                part = match cause {
+                    GapCause::NotTraced if !is_kernel => &mut split.not_traced,
+                    // No record tells of it, as for the idle thread.
+                    GapCause::SwitchedOut if rest == times.end - times.start => &mut split.off_cpu,
+                    _ => &mut split.kernel,
+                };
             }
             *part += rest;
             *own.entry(node).or_default() += rest;
@@ -222,31 +245,34 @@ impl<'a, 'r> Follower<'a, 'r> {
                 let (row, is_kernel) =
                     *functions.entry(function).or_insert_with(|| (None, is_kernel(recording, function)));
                 track.stack.push(Level { call_site, is_kernel });
+                let row = row.filter(|_| begin.is_call());
+                let outer = track.open.iter().position(|open| Some(open.row) == row);
+                track.outer.extend(outer.map(|index| track.open.swap_remove(index)));
                 for open in &mut track.open {
                     open.node = paths.child(Some(open.node), Label::Function(function));
                     open.times.entry(open.node).or_default();
                 }
-                if let Some(row) =
-                    row.filter(|&row| begin.is_call() && track.open.iter().all(|open| open.row != row))
-                {
+                if let Some(row) = row {
                     let node = paths.child(None, Label::Function(function));
-                    track.open.push(OpenCall {
-                        row,
-                        node,
-                        times: [(node, 0)].into_iter().collect(),
-                        split: Split::default(),
-                    });
+                    let (times, split) = ([(node, 0)].into_iter().collect(), Split::default());
+                    track.open.push(OpenCall { row, is_nested: outer.is_some(), node, times, split });
                 }
             }
             Change::Leave(_) => {
                 track.stack.pop();
-                let ended = track.open.pop_if(|open| paths.nodes[open.node].0.is_none());
+                let ended = track.open.iter().position(|open| paths.nodes[open.node].0.is_none());
+                let ended = ended.map(|index| track.open.swap_remove(index));
                 track
                     .open
                     .iter_mut()
                     .for_each(|open| open.node = paths.nodes[open.node].0.unwrap_or(open.node));
-                if let Some((open, call)) = ended.zip(call.filter(Call::is_whole)) {
-                    breakdowns[open.row].add(paths, call, open, &track.stack);
+                let Some(ended) = ended else { return };
+                if let Some(call) = call.filter(Call::is_whole) {
+                    breakdowns[ended.row].add(paths, call, &ended, &track.stack);
+                }
+                if let Some(mut outer) = track.outer.pop_if(|_| ended.is_nested) {
+                    outer.absorb(ended);
+                    track.open.push(outer);
                 }
             }
             Change::Pause(..) | Change::Gap(..) => track.gap = Some((event.context, event.change)),

@@ -215,3 +215,36 @@ fn a_function_keeps_its_time_in_a_return_thunk() {
     let work = json_of(&folder, "latency -S work")["functions"][0].take();
     assert_eq!(json!([work["calls"], work["total_ns"]]), json!([20_000, 3 * 20_000]));
 }
+
+#[test]
+fn calls_that_are_nested_in_their_own_function_are_explained() {
+    // The outer call makes twelve calls, and the last of those calls `slow`.
+    let inner = |to_slow| format!("tnt TT{to_slow}T; ");
+    let folder = build(&format!(
+        "[image /bin/app]
+         main:   call eval
+                 syscall
+         eval:   jcc eval.leaf
+         .again: jcc eval.nest; ret
+         .nest:  call eval; jmp eval.again
+         .leaf:  jcc eval.done; call slow
+         .done:  ret
+         slow:   {}ret
+         [intel-pt per-thread]
+         psb; psbend; mode.exec 64; pge main; tnt N; {} {} tnt NT; pgd",
+        "nop; ".repeat(100),
+        inner("T").repeat(11),
+        inner("NT")
+    ));
+    let eval = json_of(&folder, "latency -S eval --slowest 3")["functions"][0].take();
+    assert_eq!(
+        json!([eval["calls"], eval["kinds"][0]["cause"], eval["kinds"][0]["calls"]]),
+        json!([13, ["slow"], 2])
+    );
+    let explained = eval["explained"].as_array().unwrap();
+    let wholes: Vec<_> = explained
+        .iter()
+        .map(|it| json!([it["parts"][0]["duration_ns"], it["parts"][0]["typical_ns"]]))
+        .collect();
+    assert_eq!(json!(wholes), json!([[3 + 12 * 3 + 11 * 3 + 105, 3], [105, 3], [3, 3]]), "{eval:#}");
+}
