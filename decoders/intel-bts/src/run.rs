@@ -173,6 +173,8 @@ impl<'a> Run<'a> {
         }
         self.write_walk(&arrival);
         let (flags, length) = match arrival.flags() {
+            // An indirect branch has gone through a null pointer.
+            flags if to.is_none() && flags.is_ordinary() && arrival.explains(to) => (flags, arrival.length()),
             _ if to.is_none() => (BranchFlags::BRANCH | BranchFlags::TRACE_END, 0),
             SYSTEM_CALL => (SYSTEM_CALL, arrival.length()),
             // As in perf, every other way into the kernel is a hardware interrupt. But this instruction has run.

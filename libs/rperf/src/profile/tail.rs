@@ -12,7 +12,7 @@ use crate::recording::{Recording, Window};
 use crate::request::{Itrace, Options, Period};
 use crate::sample::{Sample, SampleKind};
 use crate::synthesis::{Plan, TailPlan};
-use crate::trace::Clock;
+use crate::trace::{Clock, Format};
 
 /// How much of each thread to keep.
 #[derive(Clone, Copy, Debug)]
@@ -74,10 +74,15 @@ pub struct Tail {
 impl Tail {
     fn follow(&mut self, recording: &Recording, sample: &Sample, callchain: &[u64], most: usize) {
         let Sample { kind, ip, flags, context, time, .. } = *sample;
-        let is_wild = || {
-            ip < recording.machine().kernel_start()
-                && (ip.is_none() || recording.find_map(context, ip).is_none())
+        let (kernel_start, last) = (recording.machine().kernel_start(), self.instructions.back());
+        // Only a perf.data has all mappings, and of a process only if its code could be followed.
+        let knows_maps = recording.perf_data().is_some() && last.is_none_or(|last| last.ip < kernel_start);
+        let is_wild_at = |to: Address| {
+            to.is_none() || (knows_maps && to < kernel_start && recording.find_map(context, to).is_none())
         };
+        let is_wild = || is_wild_at(ip);
+        // In BTS, each taken branch has its target, and a fault has no record unless the kernel is traced.
+        let is_bts = recording.trace().is_some_and(|trace| matches!(trace.format, Format::IntelBts(_)));
         // Arm marks a fault as an interrupt that is not asynchronous.
         let is_interrupt =
             sample.length == 0 && flags.intersects(BranchFlags::ASYNC | BranchFlags::INTERRUPT);
@@ -88,6 +93,12 @@ impl Tail {
                 self.instructions.push_back(*sample);
                 if flags.contains(BranchFlags::TRACE_END) {
                     Ending::Paused(ip, flags)
+                } else if is_bts
+                    && flags.is_ordinary()
+                    && !flags.contains(BranchFlags::CONDITIONAL)
+                    && is_wild_at(sample.addr)
+                {
+                    Ending::WildJump(sample.addr)
                 } else {
                     Ending::Running
                 }

@@ -164,3 +164,25 @@ fn the_last_instructions_are_the_last_of_all() {
         }
     }
 }
+
+#[test]
+fn a_crash_is_the_last_record_of_bts() {
+    for (target, ending) in [("0", "null_jump"), ("0x4141414141", "unmapped_jump")] {
+        let folder = build(&format!(
+            "[image /bin/app]\nmain: call finish; ret\nfinish: nop\n.call: call rax
+             [intel-bts per-thread]\nbranch 0 main; branch main finish; branch finish.call {target}"
+        ));
+        let crashed = json_of(&folder, "tail -n 2")["threads"][0].take();
+        assert_eq!(json!([crashed["ending"], crashed["stack"]]), json!([ending, ["finish", "main"]]));
+        assert_eq!(addresses(&crashed), json!(["finish+0x0", "finish+0x1"]));
+    }
+}
+
+#[test]
+fn a_return_from_the_kernel_to_unknown_code_is_no_crash() {
+    let folder = build(
+        "[recording]\nkernel\n[image /vmlinux at=0xffffffff81000000 kernel]\n_text: nop\nback: nop; sysret
+         [intel-pt]\npsb; tsc 1000; psbend; mode.exec 64; pge back; tip 0x7f0000001000; tnt T",
+    );
+    assert_eq!(json_of(&folder, "tail")["threads"][0]["ending"], "lost");
+}
