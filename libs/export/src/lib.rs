@@ -27,7 +27,7 @@ use std::path::PathBuf;
 
 use rperf::{Recording, Trace};
 pub use rperf_text::Outcome;
-use rperf_text::{grouped, nothing_ran};
+use rperf_text::nothing_ran;
 
 pub use self::folded::Weight;
 pub use self::sum::Sum;
@@ -76,25 +76,15 @@ impl Export {
         out: &mut impl Write,
         outcome: &mut Outcome,
     ) -> Result<(), Error> {
-        let (machine, Outcome { totals, warnings, .. }) = (recording.machine(), &mut *outcome);
         match *self {
             Self::Bolt(_) | Self::Profgen(_) | Self::Autofdo(_) | Self::Lcov(_) => {
-                let mut sum = Sum::new(self);
+                let mut sum = Sum::new(self, None);
                 sum.add(recording, pass, outcome)?;
                 Ok(sum.write(out)?)
             }
             Self::Perfetto(least) => {
                 flow_of(recording)?;
-                let longest;
-                (*totals, longest) = perfetto::write(recording, pass, least, out, warnings)?;
-                has_run(pass, totals.instructions.min(longest.is_some().into()))?;
-                if let Some(longest) = longest.filter(|&longest| longest < least) {
-                    let longest = grouped(longest);
-                    return Err(Error::Lacks(format!(
-                        "--min-duration leaves out every call; the longest takes {longest} ns"
-                    )));
-                }
-                Ok(())
+                perfetto::write(recording, pass, least, out, outcome)
             }
             Self::Folded(weight) => {
                 if !flow_of(recording)?.is_timed() && weight == Weight::Time {
@@ -103,9 +93,9 @@ impl Export {
                 let tree;
                 let mut pass = pass.clone();
                 pass.merges_threads = true;
-                (tree, *totals) = recording.call_tree(&pass, weight == Weight::Time)?;
+                (tree, outcome.totals) = recording.call_tree(&pass, weight == Weight::Time)?;
                 has_run(&pass, tree.nodes.iter().map(|node| node.instructions).sum())?;
-                folded::write(machine, &tree, weight, out)
+                folded::write(recording.machine(), &tree, weight, out)
             }
         }
     }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use rperf::Recording;
+use rperf::machine::BuildId;
 use rperf::profile::{Counts, has_branch_profile};
 
 use crate::binary::{self, Choice};
@@ -17,6 +18,7 @@ use crate::{Error, Export, Outcome};
 /// A binary is told by its build id, whatever its path and its address on each host.
 pub struct Sum<'e> {
     export: &'e Export,
+    build: Option<BuildId>,
     feedback: Option<Feedback>,
     coverage: Coverage,
     /// The weight of each folded stack.
@@ -24,9 +26,9 @@ pub struct Sum<'e> {
 }
 
 impl<'e> Sum<'e> {
-    /// An empty one.
-    pub fn new(export: &'e Export) -> Self {
-        Self { export, feedback: None, coverage: Coverage::default(), stacks: BTreeMap::new() }
+    /// An empty one. A recording that has this `build` need not know it by the export's name for its binary.
+    pub fn new(export: &'e Export, build: Option<BuildId>) -> Self {
+        Self { export, build, feedback: None, coverage: Coverage::default(), stacks: BTreeMap::new() }
     }
 
     /// Adds all of a recording or, if it fails, nothing. `outcome` is filled in either way.
@@ -40,7 +42,11 @@ impl<'e> Sum<'e> {
         outcome: &mut Outcome,
     ) -> Result<(), Error> {
         let machine = recording.machine();
+        let build =
+            self.build.filter(|&id| machine.images().iter().any(|image| image.build_id() == Some(id)));
+        let build = build.map(|id| id.to_string());
         let mut count = |name: Option<&Path>| {
+            let name = name.map(|name| build.as_ref().map_or(name, Path::new));
             let choice = name.map(|name| Choice::new(machine, name, &mut outcome.warnings)).transpose()?;
             let counts = counts(recording, pass, outcome)?;
             Ok::<_, Error>((choice.map(|choice| choice.that_ran(&counts)).transpose()?, counts))

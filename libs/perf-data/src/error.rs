@@ -133,6 +133,18 @@ pub enum Warning {
     BadThreadFile(u32, RecordError),
 }
 
+impl Warning {
+    /// Whether the header's list of build ids is lost with it.
+    pub fn loses_build_ids(&self) -> bool {
+        match *self {
+            Self::Unfinished | Self::CutShort { .. } => true,
+            Self::FeatureTableCutShort(first) => first <= Feature::BUILD_ID,
+            Self::BadFeature(feature, _) => feature == Feature::BUILD_ID,
+            _ => false,
+        }
+    }
+}
+
 /// Why something cannot be written. Except after `Io`, the output is as it was before the call.
 #[derive(Debug, Error)]
 #[non_exhaustive]

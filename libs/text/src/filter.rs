@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use rperf::Recording;
 use rperf::flow::Address;
-use rperf::machine::Image;
+use rperf::machine::{BuildId, Image};
 use rperf::perf_data::SampleType;
 
 use crate::{Error, TimeRanges};
@@ -24,6 +24,8 @@ pub struct FilterOptions {
     pub time: Option<TimeRanges>,
     /// Binaries, by their name or their recorded path.
     pub dsos: Vec<String>,
+    /// The builds that those stand for in other recordings. They are kept under any name.
+    pub builds: Vec<BuildId>,
     /// Functions by name, and addresses in hexadecimal.
     pub symbols: Vec<String>,
     /// How many bytes each of those addresses stands for, if more than one.
@@ -100,15 +102,22 @@ impl<'a> Filter<'a> {
     }
 
     pub fn keeps_code(&self, image: Option<&Image>, function: Option<&str>, address: Address) -> bool {
-        let FilterOptions { dsos, symbols, addr_range, .. } = self.options;
-        let is_near = |&start: &Address| address >= start && address.since(start) < (*addr_range).max(1);
-        let is_chosen = |image: &Image| allows(dsos, image.name()) || allows(dsos, &image.short_name());
-        image.map_or(dsos.is_empty(), is_chosen)
-            && (function.map_or(symbols.is_empty(), |name| allows(symbols, name))
-                || self.addresses.iter().any(is_near))
+        let is_near =
+            |&start: &Address| address >= start && address.since(start) < self.options.addr_range.max(1);
+        self.keeps_image(image) && (self.keeps_function(function) || self.addresses.iter().any(is_near))
     }
-}
 
-fn allows(names: &[String], name: &str) -> bool {
-    names.is_empty() || names.iter().any(|wanted| wanted == name)
+    pub fn keeps_image(&self, image: Option<&Image>) -> bool {
+        let FilterOptions { dsos, builds, .. } = self.options;
+        let is_chosen = |image: &Image| {
+            dsos.iter().any(|name| image.is_named(name))
+                || image.build_id().is_some_and(|id| builds.contains(&id))
+        };
+        dsos.is_empty() || image.is_some_and(is_chosen)
+    }
+
+    pub fn keeps_function(&self, name: Option<&str>) -> bool {
+        let symbols = &self.options.symbols;
+        symbols.is_empty() || name.is_some_and(|name| symbols.iter().any(|wanted| wanted == name))
+    }
 }

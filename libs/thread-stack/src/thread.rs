@@ -141,9 +141,14 @@ impl Thread {
         self.is_switched_out |= std::mem::take(&mut self.is_running);
     }
 
-    pub(crate) fn write(&mut self, writer: &mut Writer, value: u64) {
+    pub(crate) fn write(&mut self, writer: &mut Writer, value: u64, time: u64) {
         if let Some(writer) = writer {
-            writer.of(self.track, &mut self.mirror).tell(Change::Write(value));
+            let (has_flow, mut writer) = (!self.mirror.is_empty(), writer.of(self.track, &mut self.mirror));
+            // Else the instructions before it have brought the time there.
+            if !has_flow {
+                writer.wait(time);
+            }
+            writer.tell(Change::Write(value));
         }
     }
 

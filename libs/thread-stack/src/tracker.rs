@@ -193,7 +193,7 @@ impl<M: TracedMachine> StackTracker<M> {
             &StackOp::Lost(fault, address) => self.lose_track(number, Some(fault), address),
             StackOp::History(numbers) => thread.branches.extend(&summary.history, numbers.clone()),
             StackOp::Join(start) => thread.branches.join(*start),
-            StackOp::Write(value) => thread.write(writer, *value),
+            StackOp::Write(value) => thread.write(writer, *value, time),
             StackOp::Restart | StackOp::Frequency(_) | StackOp::Landing(_) => {}
         }
     }

@@ -46,7 +46,7 @@ pub struct Options {
     full_paths: bool,
     /// Annotate the recording's own samples, and leave the trace undecoded
     #[arg(long)]
-    no_itrace: bool,
+    pub no_itrace: bool,
     #[command(flatten)]
     pub demangling: Demangling,
 }

@@ -152,7 +152,11 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     }
     let unwritable = |cause| destination::failure(&options.output, cause);
     let open = || Destination::open(&options.output, &input.files).and_then(Destination::unless_terminal);
-    let mut sum = Sum::new(&export);
+    let bare_name = options.binary.iter().filter(|name| name.components().count() == 1);
+    let bare_name: Vec<_> = bare_name.map(|name| printable_path(name).into_owned()).collect();
+    let first = recordings.builds_named(&bare_name).find(|builds| !builds.is_empty()).unwrap_or_default();
+    let mut sum =
+        Sum::new(&export, first.first().copied().filter(|id| first.iter().all(|other| other == id)));
     let verdict = recordings.for_each(&Itrace::default(), |recording| {
         let (pass, mut outcome) = (options.pass(input, recording)?, Outcome::default());
         let written = progress::watch(recording, false, || match recordings.is_single() {

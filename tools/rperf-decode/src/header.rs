@@ -16,7 +16,7 @@ pub struct Header {
     header: bool,
     /// Print only that
     #[arg(long)]
-    header_only: bool,
+    pub header_only: bool,
     /// Add the CPUs, caches and memory nodes to it
     #[arg(short = 'I', long)]
     show_info: bool,

@@ -80,6 +80,9 @@ pub struct Input {
     /// Whether the real perf is to take a recording of which it can show more.
     #[arg(skip)]
     pub yields_to_perf: bool,
+    /// Whether the command needs no trace.
+    #[arg(skip)]
+    pub reads_only_records: bool,
     /// From the options of a command that shows names.
     #[arg(skip)]
     pub demangles: Option<bool>,
@@ -164,6 +167,7 @@ impl Input {
         given.path = path.to_owned();
         let mut source = self.resolve(&given)?;
         (source.ignores_time, source.search.demangles) = (itrace.ignores_time, self.demangles);
+        source.skips_unknown_trace = self.reads_only_records && !self.yields_to_perf;
         let mut recording = Recording::open(&source).map_err(|error| match error {
             rperf::Error::UnknownFormat { .. } if self.yields_to_perf => {
                 Failure::LeftToPerf("its trace is of another format".to_owned())

@@ -183,6 +183,12 @@ fn execute(Cli { command, mut input }: Cli, matches: &ArgMatches) -> Result<(), 
         Command::Annotate(options) => options.demangling.demangles(),
         _ => None,
     };
+    input.reads_only_records = match &command {
+        Command::Script(options) => options.no_itrace || options.header.header_only,
+        Command::Report(options) => options.no_itrace || options.header.header_only,
+        Command::Annotate(options) => options.no_itrace,
+        other => matches!(other, Command::Info | Command::Dump | Command::BuildidList(_)),
+    };
     signals::watch()?;
     let outcome = dispatch(command, &input, matches);
     // A file that has changed is the cause of whatever else went wrong.

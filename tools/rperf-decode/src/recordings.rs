@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use rperf::machine::{BuildId, Image};
+use rperf::perf_data::PerfData;
 use rperf::{Itrace, Recording, Source};
 use rperf_text::printable_path;
 
@@ -37,6 +39,36 @@ impl<'a> Recordings<'a> {
         self.paths.len() == 1
     }
 
+    fn open(&self, path: &Path, itrace: &Itrace) -> Result<Recording, Failure> {
+        let recording = self.input.open_at(path, itrace)?;
+        let warnings = recording.perf_data().map(PerfData::warnings).unwrap_or_default();
+        let has_ids = recording.machine().images().iter().any(|image| image.build_id().is_some());
+        match warnings.iter().find(|warning| warning.loses_build_ids()) {
+            // Another host may have run another build from the same path.
+            Some(loss) if !self.is_single() && !has_ids => Err(Failure::Failed(format!(
+                "{}: {loss}; so its builds cannot be told",
+                printable_path(path)
+            ))),
+            _ => Ok(recording),
+        }
+    }
+
+    /// The build ids that each of several recordings has for the binaries with one of `names`.
+    ///
+    /// It opens each in turn, so a build is known by a name before the recordings that have it under another.
+    pub fn builds_named(&self, names: &[String]) -> impl Iterator<Item = Vec<BuildId>> {
+        let can_be_read_twice =
+            |path: &&PathBuf| *path != Path::new("-") && (path.is_file() || path.is_dir());
+        let paths = self.paths.iter().filter(|_| !self.is_single() && !names.is_empty());
+        paths.filter(can_be_read_twice).filter_map(|path| self.open(path, &Itrace::default()).ok()).map(
+            |recording| {
+                let images = recording.machine().images().iter();
+                let named = images.filter(|image| names.iter().any(|name| image.is_named(name)));
+                named.filter_map(Image::build_id).collect()
+            },
+        )
+    }
+
     /// Gives each to `work`, with one open at a time. One of several that fails is named and left out.
     ///
     /// The inner result is what `--strict` says, for when the output has been written.
@@ -47,7 +79,7 @@ impl<'a> Recordings<'a> {
     ) -> Result<Result<(), Failure>, Failure> {
         let (mut left_out, mut is_whole) = (0, true);
         for path in &self.paths {
-            match self.input.open_at(path, itrace).and_then(|recording| work(&recording)) {
+            match self.open(path, itrace).and_then(|recording| work(&recording)) {
                 Ok(()) => {}
                 Err(Failure::LostTrace) => is_whole = false,
                 Err(Failure::Failed(problem)) if !self.is_single() => {

@@ -1,5 +1,7 @@
 //! The command line of `report`.
 
+use std::collections::HashSet;
+
 use clap::Args;
 use rperf::perf_data::{Feature, SampleType};
 use rperf::profile::has_branch_profile;
@@ -26,12 +28,11 @@ Examples:
 #[group(skip)]
 pub struct Options {
     /// What tells one row from another: comm, tid, pid, tgid, cpu, time, dso, sym, srcfile or srcline; of branches,
-    /// also dso_from, dso_to, symbol_from, symbol_to, mispredict or cycles [default: comm,dso,sym]
-    #[arg(short, long, value_name = "KEYS", value_delimiter = ',')]
-    #[arg(action = clap::ArgAction::Set)]
-    sort: Vec<SortKey>,
+    /// also dso_from, dso_to, symbol_from, symbol_to, mispredict or cycles. A + first adds to the default [default: comm,dso,sym]
+    #[arg(short, long, value_name = "KEYS", value_parser = sort_keys)]
+    sort: Option<SortKeys>,
     /// The length of the slices of the key time
-    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = input::nanoseconds)]
+    #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = quantum)]
     time_quantum: u64,
     /// Show their times in nanoseconds
     #[arg(long)]
@@ -94,7 +95,7 @@ pub struct Options {
     itrace: Vec<String>,
     /// Leave the trace undecoded
     #[arg(long)]
-    no_itrace: bool,
+    pub no_itrace: bool,
     /// Count the branches in the samples' branch stacks [default for perf record -b and --itrace=il, without --sort or a graph]
     #[arg(short, long, overrides_with = "no_branch_stack")]
     branch_stack: bool,
@@ -110,7 +111,7 @@ pub struct Options {
     #[command(flatten)]
     pub demangling: Demangling,
     #[command(flatten)]
-    header: Header,
+    pub header: Header,
     #[command(flatten)]
     filter: Filter,
 }
@@ -122,12 +123,34 @@ fn separator(text: &str) -> Result<String, &'static str> {
         .ok_or("a separator cannot be empty or hold '.', which replaces it in names")
 }
 
+#[derive(Clone, Debug, Default)]
+struct SortKeys {
+    keys: Vec<SortKey>,
+    /// Whether they take the place of the usual ones.
+    replace: bool,
+}
+
+fn sort_keys(text: &str) -> Result<SortKeys, &'static str> {
+    let (added, is_separator) =
+        (text.trim().strip_prefix('+'), |letter: char| letter == ',' || letter.is_whitespace());
+    let words = added.unwrap_or(text).split(is_separator).filter(|word| !word.is_empty());
+    let keys: Vec<_> = words.map(str::parse).collect::<Result<_, _>>()?;
+    if keys.is_empty() { Err("it has no key") } else { Ok(SortKeys { keys, replace: added.is_none() }) }
+}
+
+fn quantum(text: &str) -> Result<u64, String> {
+    Some(input::nanoseconds(text)?).filter(|&time| time > 0).ok_or("it cannot be 0".to_owned())
+}
+
 pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
     let letters: Vec<_> = options.itrace.iter().filter(|_| !options.no_itrace).map(String::as_str).collect();
     let itrace = input::itrace(&letters, Itrace::INJECT_DEFAULT)?;
-    let (of_samples, of_branches) = (options.wanted(false)?, options.wanted(true)?);
-    let mut report = None;
-    let verdict = Recordings::new(input)?.for_each(&itrace, |recording| {
+    let (mut of_samples, mut of_branches) = (options.wanted(false)?, options.wanted(true)?);
+    let (recordings, mut report) = (Recordings::new(input)?, None);
+    let builds: HashSet<_> = recordings.builds_named(&of_samples.filter.dsos).flatten().collect();
+    of_samples.filter.builds.extend(&builds);
+    of_branches.filter.builds.extend(&builds);
+    let verdict = recordings.for_each(&itrace, |recording| {
         if options.header.print(recording)?.is_break() {
             return input.finish(recording, Default::default());
         }
@@ -161,9 +184,9 @@ fn is_about_branches(recording: &Recording, itrace: &Itrace) -> bool {
 
 impl Options {
     fn wanted(&self, is_about_branches: bool) -> Result<report::Options, Failure> {
-        let has_branch_key = self.sort.iter().any(|key| SortKey::OF_BRANCHES.contains(key));
-        let is_of_samples =
-            !self.sort.is_empty() || self.children || self.call_graph.is_some() || self.inverted;
+        let SortKeys { keys, replace } = self.sort.clone().unwrap_or_default();
+        let has_branch_key = keys.iter().any(|key| SortKey::OF_BRANCHES.contains(key));
+        let is_of_samples = replace || self.children || self.call_graph.is_some() || self.inverted;
         let is_of_branches = has_branch_key || (is_about_branches && !is_of_samples);
         let branches = match (self.total_cycles, self.branch_history) {
             (true, _) => Some(BranchView::Cycles),
@@ -178,12 +201,18 @@ impl Options {
         }
         let usual =
             branches.map_or(&[SortKey::Comm, SortKey::Dso, SortKey::Sym][..], BranchView::default_keys);
+        let mut sort = if replace { Vec::new() } else { usual.to_vec() };
+        for key in keys {
+            if !sort.contains(&key) {
+                sort.push(key);
+            }
+        }
         let mut call_graph = self.call_graph.or("address".parse().ok().filter(|_| self.branch_history));
         if self.inverted {
             call_graph.get_or_insert_default().callers_first = Some(true);
         }
         Ok(report::Options {
-            sort: if self.sort.is_empty() { usual } else { &self.sort }.to_vec(),
+            sort,
             time_quantum: self.time_quantum,
             shows_nanoseconds: self.ns,
             show_nr_samples: self.show_nr_samples,

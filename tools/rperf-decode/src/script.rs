@@ -64,7 +64,7 @@ pub struct Options {
     itrace: Vec<String>,
     /// Do not decode the trace
     #[arg(long)]
-    no_itrace: bool,
+    pub no_itrace: bool,
     /// Show calls, indented by depth
     #[arg(long)]
     call_trace: bool,
@@ -199,7 +199,7 @@ pub struct Options {
     #[command(flatten)]
     pub demangling: Demangling,
     #[command(flatten)]
-    header: Header,
+    pub header: Header,
     #[command(flatten)]
     filter: Filter,
 }

@@ -11,25 +11,24 @@ mod slices;
 
 use std::io::Write;
 
-use rperf::flow::Totals;
 use rperf::profile::TimelinePart;
 use rperf::{Options, Recording, Trace};
 use rperf_text::gaps::Gaps;
-use rperf_text::printable_path;
+use rperf_text::{Outcome, grouped, printable_path};
 
 use self::beside::Beside;
 use self::names::Names;
 use self::slices::Slices;
-use crate::Error;
+use crate::{Error, has_run};
 
-/// Also returns the duration of the longest call, even if that is left out.
+/// It fails if the timeline is empty.
 pub fn write(
     recording: &Recording,
     pass: &Options,
     min_duration: u64,
     mut out: impl Write,
-    warnings: &mut Vec<String>,
-) -> Result<(Totals, Option<u64>), Error> {
+    Outcome { totals, warnings, .. }: &mut Outcome,
+) -> Result<(), Error> {
     let (gaps, mut beside) = (Gaps::new(recording), Beside::new(recording, pass));
     let (mut names, mut whole) = (Names::new(recording, &gaps), Slices::whole(min_duration));
     let encode = |names: &mut Names<'_>, timeline: TimelinePart<'_>| {
@@ -41,7 +40,7 @@ pub fn write(
         whole.join(&mut names, part, &mut out)?;
         rates.into_iter().try_for_each(|rate| beside.clock_rate(rate, &mut out))
     };
-    let (_, totals) = recording.render_timeline(pass, || Names::new(recording, &gaps), encode, join)?;
+    (_, *totals) = recording.render_timeline(pass, || Names::new(recording, &gaps), encode, join)?;
     if recording.trace().is_some_and(Trace::is_timed) {
         beside.finish(gaps.schedule(), &whole.tracks(), min_duration, &mut out)?;
     } else if totals.instructions > 0 {
@@ -49,5 +48,14 @@ pub fn write(
         warnings
             .push(format!("{name}: its trace has no times, so each instruction is shown as one nanosecond"));
     }
-    Ok((totals, whole.longest_call))
+    has_run(
+        pass,
+        totals.instructions.min(whole.longest_call.is_some().into()) + u64::from(whole.has_writes),
+    )?;
+    match whole.longest_call.filter(|&longest| longest < min_duration).map(grouped) {
+        Some(longest) => {
+            Err(Error::Lacks(format!("--min-duration leaves out every call; the longest takes {longest} ns")))
+        }
+        None => Ok(()),
+    }
 }

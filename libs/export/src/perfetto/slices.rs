@@ -58,6 +58,7 @@ enum Handover {
 pub struct Slices<'r> {
     min_duration: u64,
     pub longest_call: Option<u64>,
+    pub has_writes: bool,
     packets: Packets,
     names: FxHashMap<FunctionId, Name>,
     call_sites: FxHashMap<(SpaceId, Address), Name>,
@@ -92,6 +93,7 @@ impl<'r> Slices<'r> {
         Self {
             min_duration,
             longest_call: None,
+            has_writes: false,
             packets,
             names,
             call_sites,
@@ -130,6 +132,7 @@ impl<'r> Slices<'r> {
             }
         }
         self.longest_call = self.longest_call.max(part.longest_call);
+        self.has_writes |= part.has_writes;
         for (number, left) in part.others.into_iter().chain([(part.number, part.track)]) {
             self.turn_to(number);
             let Track { open, written, gap, .. } = &mut self.track;
@@ -184,6 +187,7 @@ impl<'r> Slices<'r> {
                 self.packets.instant(id, at.time, &title, Category::Error, &[Note::Address(address.0)]);
             }
             Change::Write(value) => {
+                self.has_writes = true;
                 self.packets.instant(
                     id,
                     at.time,

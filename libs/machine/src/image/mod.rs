@@ -153,6 +153,11 @@ impl Image {
         &self.path
     }
 
+    /// Whether `name` is its [whole](Self::name) or its [short](Self::short_name) one.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name() == name || *self.short_name() == *name
+    }
+
     /// The build id that was recorded; for an overlay, the file's own.
     pub fn build_id(&self) -> Option<BuildId> {
         self.build_id

@@ -45,6 +45,8 @@ pub struct Source {
     pub checks_images: bool,
     /// Whether to decode an Intel PT trace as if it had no time, as when a guest's timestamps are off.
     pub ignores_time: bool,
+    /// Whether a trace of an unknown format is only warned of, for a caller that reads the other records.
+    pub skips_unknown_trace: bool,
     /// The family and model of the Intel CPU, which decide its errata, if not those that were recorded.
     pub cpu_model: Option<(u32, u32)>,
     /// Whether lost Intel PT flow resumes at the next address that has code, as by default. perf waits for a whole address.
@@ -67,6 +69,7 @@ impl Source {
             images: Vec::new(),
             checks_images: true,
             ignores_time: false,
+            skips_unknown_trace: false,
             cpu_model: None,
             resumes_early: true,
             cs_backend: rperf_cs_etm::Backend::Auto,

@@ -203,6 +203,10 @@ pub(crate) fn open(source: &Source) -> Result<Opened, Error> {
         Some(coresight::AUXTRACE_KIND) => {
             coresight::recorded(&data, &records, source, &mut warnings).map(Some)
         }
+        Some(kind) if source.skips_unknown_trace => {
+            warnings.push(format!("its trace is of a format (number {kind}) that cannot be decoded"));
+            Ok(None)
+        }
         Some(kind) => return Err(Error::UnknownFormat { path: source.name().into(), kind }),
         None if records.buffers.is_empty() => Ok(None),
         None => Err("it has trace data, but no AUXTRACE_INFO record that says of what format".to_owned()),

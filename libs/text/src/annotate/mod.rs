@@ -9,7 +9,7 @@ use std::io::Write;
 use rperf::flow::{Address, FileOffset, MapId};
 use rperf::machine::{ImageId, Machine, Moment, When};
 use rperf::perf_data::{Body, PerfData, RecordType};
-use rperf::{Item, Recording};
+use rperf::{Item, Period, Recording, Trace};
 
 use self::listing::Listing;
 use crate::filter::Filter;
@@ -49,6 +49,12 @@ struct Count {
     taken: u64,
 }
 
+impl Count {
+    fn add(&mut self, times: u64, weight: u64) {
+        (self.times, self.weight) = (self.times + times, self.weight.saturating_add(weight));
+    }
+}
+
 /// The counts of one event, in the order of the code.
 #[derive(Default)]
 struct Counts(BTreeMap<(ImageId, FileOffset), Count>);
@@ -75,9 +81,10 @@ pub fn write(
         ..FilterOptions::default()
     };
     let (machine, filter) = (recording.machine(), Filter::new(&chosen, recording)?);
-    let is_exact = recording.trace().is_some() && !options.no_itrace;
+    let trace = recording.trace().filter(|_| !options.no_itrace);
+    let is_exact = trace.is_some_and(Trace::has_flow);
     let (events, mut outcome) =
-        if is_exact { traced(recording, pass)? } else { sampled(recording, pass.clone())? };
+        if is_exact { traced(recording, pass)? } else { sampled(recording, pass.clone(), trace.is_some())? };
     let mut is_empty = true;
     for (event, Counts(counts)) in &events {
         // The code of an image that has no symbol is one function.
@@ -86,7 +93,8 @@ pub fn write(
             let map = machine.map(count.map);
             let address = map.start.plus(offset.since(map.offset));
             let symbol = machine.symbol(count.map, address);
-            if filter.keeps_code(Some(machine.image(image)), symbol.map(|symbol| symbol.name), Address::NONE)
+            if filter.keeps_image(Some(machine.image(image)))
+                && filter.keeps_function(symbol.map(|symbol| symbol.name))
             {
                 functions
                     .entry((image, symbol.map(|symbol| map.file_offset(symbol.start))))
@@ -124,8 +132,9 @@ fn traced(recording: &Recording, pass: &rperf::Options) -> Result<(Vec<(String, 
     let (machine, (traced, totals), mut counts) =
         (recording.machine(), recording.counts(pass)?, Counts::default());
     for instruction in &traced.instructions {
-        let count = counts.at(machine, instruction.site.map, instruction.site.address);
-        (count.times, count.weight) = (count.times + instruction.count, count.weight + instruction.count);
+        counts
+            .at(machine, instruction.site.map, instruction.site.address)
+            .add(instruction.count, instruction.count);
     }
     traced
         .branches
@@ -134,17 +143,27 @@ fn traced(recording: &Recording, pass: &rperf::Options) -> Result<(Vec<(String, 
     Ok((vec![("instructions".to_owned(), counts)], Outcome { totals, ..Outcome::default() }))
 }
 
+/// The operations of Arm SPE are one more event.
 fn sampled(
     recording: &Recording,
     mut pass: rperf::Options,
+    has_operations: bool,
 ) -> Result<(Vec<(String, Counts)>, Outcome), Error> {
     let (machine, events) =
         (recording.machine(), recording.perf_data().map(PerfData::events).unwrap_or_default());
     let mut events: Vec<_> = events.iter().map(|event| (event.name.clone(), Counts::default())).collect();
-    let mut flaws = Flaws::default();
+    let (mut flaws, mut operations) = (Flaws::default(), Counts::default());
+    pass.itrace.instructions = has_operations.then_some(Period::Instructions(1));
     pass.records = |kind| kind == RecordType::SAMPLE;
     let totals = recording.for_each(&pass, |item| {
-        let Item::Record(recorded) = item else { return };
+        let recorded = match item {
+            Item::Record(recorded) => recorded,
+            Item::Sample(sample, _) => {
+                let Some(map) = recording.find_map(sample.context, sample.ip) else { return };
+                flaws.note(machine, Some(map));
+                return operations.at(machine, map, sample.ip).add(1, 1);
+            }
+        };
         match recorded.record.parse() {
             Ok(Body::Sample(sample)) => {
                 let (ip, when) = (Address(sample.ip), When::Exactly(Moment(recorded.context.moment)));
@@ -153,13 +172,13 @@ fn sampled(
                 };
                 flaws.note(machine, Some(map));
                 for (event, period) in recording.periods(&recorded, &sample) {
-                    let count = events[event].1.at(machine, map, ip);
-                    (count.times, count.weight) = (count.times + 1, count.weight.saturating_add(period));
+                    events[event].1.at(machine, map, ip).add(1, period);
                 }
             }
             Ok(_) => {}
             Err(error) => flaws.note_damage(error, 1),
         }
     })?;
+    events.push(("instructions".to_owned(), operations));
     Ok((events, flaws.outcome(totals)))
 }

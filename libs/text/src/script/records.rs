@@ -2,10 +2,11 @@
 
 use rperf::flow::{Address, BranchFlags};
 use rperf::machine::{Moment, When};
-use rperf::perf_data::{self as data, AttrFlags, Body, RecordError, RecordType, SampleId};
+use rperf::perf_data::{self as data, AttrFlags, Body, RecordError, RecordType, SampleId, SampleType};
 use rperf::{Recorded, SampleKind, Stacks};
 
 use super::Options;
+use super::data_source;
 use super::fields::Fields;
 use super::line::{self, Rest, Stamp, Who};
 use super::page::Page;
@@ -123,6 +124,9 @@ impl Printer<'_> {
             page.flaws
                 .note(scope.machine, scope.cached_map(Address(sample.ip), Some(&mut caches.addresses.maps)));
         }
+        let lacks_source = layout.fields.contains(Fields::DATA_SRC)
+            && !layout.attr.sample_type.contains(SampleType::DATA_SRC);
+        let completed = lacks_source.then(|| data::Sample { data_source: data_source::NONE, ..*sample });
         let mut rest = Rest {
             layout,
             scope: Scope { when, ..scope },
@@ -134,7 +138,7 @@ impl Printer<'_> {
             set: None,
             stacks,
             has_own_callchain: recorded.stacks.callchain.is_empty() || !sample.callchain.is_empty(),
-            recorded: sample,
+            recorded: completed.as_ref().unwrap_or(sample),
             names: &self.names,
             max_frames: usize::MAX,
             max_blocks: self.options.max_blocks,

@@ -166,6 +166,10 @@ fn a_recording_of_which_perf_shows_more_goes_to_it() {
         assert_eq!(run.status, 1);
         assert_holds(&run.stderr, &["cannot be decoded"]);
     }
+    for words in ["info", "dump", "buildid-list", "script --no-itrace", "report --header-only"] {
+        let run = run(&mut crate::command_in(folder.path(), &format!("{words} -i s390.data")));
+        assert_eq!(run.status, 0, "{words} needs no trace: {run:?}");
+    }
 }
 
 #[test]

@@ -319,3 +319,11 @@ fn coverage_has_the_lines_functions_and_branches_that_ran_and_those_that_did_not
     let coverage = printed(&mut command_in(folder.path(), "export --format lcov --image app"));
     assert_holds(&coverage, &["FNDA:1,a\\u{2c}bcd\n", "FNDA:0,a_bcd\n"]);
 }
+
+#[test]
+fn a_trace_without_branches_has_its_written_values_on_the_timeline() {
+    let folder =
+        build("[recording]\nbranch no\n[intel-pt]\npsb; tsc 1000; psbend; ptw 4 7; tsc 3000; ptw 4 8");
+    let all = annotated_timeline(&folder, "").join("\n");
+    assert_holds(&all, &["100 ptwrite ptwrite 0x7 1000: 7", "100 ptwrite ptwrite 0x8 3000: 8"]);
+}

@@ -75,16 +75,48 @@ fn a_report_has_one_row_for_code_at_two_addresses() {
     );
 }
 
-#[test]
-fn a_report_tells_binaries_by_their_build_ids() {
+/// One build under two names, and another. The first folder has all binaries.
+fn three_runs() -> [TempDir; 3] {
     let run_of = |path: &str, id: &str| {
-        let id = id.repeat(20);
-        build(&format!("[image {path} build-id={id} file=cache]\nmain: jmp main\n[events]\n20 sample main\n"))
+        let (id, events) = (id.repeat(20), "[events]\n20 sample main branches=main/main\n");
+        build(&format!("[image {path} build-id={id} file=cache]\nmain: jmp main\n{events}"))
     };
     let runs = [run_of("/bin/app", "11"), run_of("/opt/renamed", "11"), run_of("/bin/app", "22")];
     let mut copy = Command::new("cp");
     copy.arg("-R").args(runs[1..].iter().map(|run| run.path().join("root"))).arg(runs[0].path());
     assert!(copy.status().unwrap().success());
+    runs
+}
+
+#[test]
+fn a_name_stands_for_its_build_in_all_recordings_in_any_order() {
+    let runs = three_runs();
+    for (name, order) in [("app", [0, 1]), ("app", [1, 0]), ("renamed", [0, 1])] {
+        let of_both = |command: &str| {
+            let mut command = command_in(runs[0].path(), &format!("{command} {name} --symfs root"));
+            order.iter().for_each(|&run| _ = command.arg("-i").arg(runs[run].path().join("perf.data")));
+            printed(&mut command).trim().to_owned()
+        };
+        assert_eq!(of_both("export --format bolt --binary"), "B 1000 1000 2 0");
+        assert_eq!(of_both("report -qn -t , -s sym -d"), "100.00%,2,[.] main");
+    }
+}
+
+#[test]
+fn a_recording_that_has_lost_its_build_ids_is_left_out() {
+    let fleet = fleet();
+    let whole = fs::read(fleet.path().join("all/one")).unwrap();
+    // The header's sixth and seventh words are the offset and the size of the records.
+    let word = |index: usize| usize::from_le_bytes(whole[8 * index..][..8].try_into().unwrap());
+    fs::write(fleet.path().join("all/cut.data"), &whole[..word(5) + word(6)]).unwrap();
+    let ran = run(&mut command_in(fleet.path(), &format!("{BOLT} -i all")));
+    assert_eq!((ran.status, ran.stdout.as_str()), (0, TWICE));
+    assert_holds(&ran.stderr, &["its builds cannot be told", "all/cut.data is left out"]);
+}
+
+#[test]
+fn a_report_tells_binaries_by_their_build_ids() {
+    let runs = three_runs();
     let report = |count: usize, keys| {
         let mut report = command_in(runs[0].path(), &format!("report --symfs root -qn -t , -s {keys}"));
         runs[..count].iter().for_each(|run| _ = report.arg("-i").arg(run.path().join("perf.data")));

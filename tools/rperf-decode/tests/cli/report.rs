@@ -5,7 +5,7 @@ use rperf_test_elf::{Binary, FUNCTION, GLOBAL, S390X, TEXT, X86_64};
 use tempfile::TempDir;
 
 use crate::sampled::{Sampled, USER_FRAMES, lines};
-use crate::{build, command_in, fixtures, printed, run};
+use crate::{assert_holds, build, command_in, demo, fixtures, printed, run};
 
 const MAIN: u64 = 0x40_0000 + TEXT;
 const WALK: u64 = MAIN + 0x10;
@@ -254,4 +254,24 @@ fn a_stack_of_calls_is_no_profile_of_branches() {
     let ran = run(&mut command_in(branch_stack(BranchSampleType::CALL_STACK).path(), "report -qb"));
     assert_eq!(ran.stdout, "");
     assert!(ran.stderr.contains("there are no branch stacks"), "{}", ran.stderr);
+}
+
+#[test]
+fn sort_keys_may_have_spaces_or_be_added_to_the_usual_ones() {
+    let report = |keys| printed(demo("report --symfs root --sort").arg(keys));
+    assert_eq!(report(" comm, sym "), report("comm,sym"));
+    assert_eq!(report("+tid,sym"), report("comm,dso,sym,tid"));
+    assert_eq!(run(&mut demo("report --time-quantum 0")).status, 2);
+}
+
+#[test]
+fn annotate_counts_the_operations_of_arm_spe() {
+    let operations = "[arm-spe]\nother main id=100 time=1000 retired\nother main+4 id=100 time=2000 retired\nother main+4 id=100 time=3000 retired\n";
+    let folder = build(&format!("[image /bin/app isa=a64]\nmain: nop; nop; br\n{operations}"));
+    let listing = printed(&mut command_in(folder.path(), "annotate --symfs root main"));
+    assert_holds(&listing, &["main in app: 3 samples, 100.00% of 'instructions'", "33.33 1 :", "66.67 2 :"]);
+    assert_holds(
+        &run(&mut command_in(folder.path(), "annotate --symfs root 0")).stderr,
+        &["no such function"],
+    );
 }
