@@ -83,9 +83,10 @@ fn parse(line: &str) -> Option<Option<Branch>> {
     let tid = tid.parse().ok()?;
     let cpu = words.next_if(|word| word.starts_with('['));
     let cpu = cpu.map_or(Ok(-1), |cpu| cpu.trim_matches(['[', ']']).parse()).ok()?;
-    // perf prints the recording's own samples too. Arm SPE's event is `branch`.
+    // perf prints the recording's own samples too.
     let event = words.next_if(|word| word.ends_with(':'));
-    if event.is_some_and(|event| !event.starts_with("branches:") && event != "branch:") {
+    let is_spe = event == Some("branch:");
+    if event.is_some_and(|event| !event.starts_with("branches:") && !is_spe) {
         return Some(None);
     }
     let mut address = || {
@@ -93,7 +94,9 @@ fn parse(line: &str) -> Option<Option<Branch>> {
         let digits = word.strip_prefix("0x").or_else(|| word.strip_prefix("0X")).unwrap_or(word);
         u64::from_str_radix(digits, 16).ok().map(Address)
     };
-    let (to, from) = (address()?, address()?);
+    let (last, first) = (address()?, address()?);
+    // For Arm SPE, perf prints the target first, as it does a data address.
+    let (from, to) = if is_spe { (last, first) } else { (first, last) };
     // perf has no flags for a BTS record whose source is unknown, such as the way back from the kernel.
     let is_ordinary = words.next().map_or(Some(event.is_none()), is_ordinary)?;
     let is_listed = is_ordinary && !from.is_none() && !to.is_none();
@@ -127,7 +130,7 @@ mod tests {
             "\u{feff} 7\t0XA0  0xb0 # why\r\n",
             "7 [003] branches:u: jcc (x) a0 => b0",
             "7 bcx a0 b0",
-            "7 branch: jcc/miss/ a0 => b0",
+            "7 branch: jcc/miss/ b0 a0",
         ] {
             assert_eq!(parse(line), Some(Some(branch(7, -1))), "{line}");
         }
@@ -139,7 +142,7 @@ mod tests {
             "7 tr end  call a0 => b0",
             "7 hw int a0 => b0",
             "7 cycles:u: 0 b0",
-            "7 branch: jcc/miss,not_taken/ a0 => b0",
+            "7 branch: jcc/miss,not_taken/ b0 a0",
             "7 branches:u: a0 => b0",
         ] {
             assert_eq!(parse(line), Some(None), "{line}");
