@@ -189,6 +189,9 @@ fn execute(Cli { command, mut input }: Cli, matches: &ArgMatches) -> Result<(), 
         Command::Annotate(options) => options.no_itrace,
         other => matches!(other, Command::Info | Command::Dump | Command::BuildidList(_)),
     };
+    // Huge pages would add a quarter to the memory, and a virtual machine must first get each from its host. The
+    // allocator's own setting would also reach the programs that the drop-in's `perf record` starts.
+    _ = rustix::thread::disable_transparent_huge_pages(true);
     signals::watch()?;
     let outcome = dispatch(command, &input, matches);
     // A file that has changed is the cause of whatever else went wrong.
