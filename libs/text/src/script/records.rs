@@ -126,7 +126,8 @@ impl Printer<'_> {
         }
         let lacks_source = layout.fields.contains(Fields::DATA_SRC)
             && !layout.attr.sample_type.contains(SampleType::DATA_SRC);
-        let completed = lacks_source.then(|| data::Sample { data_source: data_source::NONE, ..*sample });
+        let sample =
+            if lacks_source { &data::Sample { data_source: data_source::NONE, ..*sample } } else { sample };
         let mut rest = Rest {
             layout,
             scope: Scope { when, ..scope },
@@ -138,7 +139,7 @@ impl Printer<'_> {
             set: None,
             stacks,
             has_own_callchain: recorded.stacks.callchain.is_empty() || !sample.callchain.is_empty(),
-            recorded: completed.as_ref().unwrap_or(sample),
+            recorded: sample,
             names: &self.names,
             max_frames: usize::MAX,
             max_blocks: self.options.max_blocks,
