@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::protobuf::{Fields, Message};
+use super::protobuf::{Fields, Message, Short};
 
 const TRACE_PACKET: u64 = 1;
 
@@ -255,16 +255,12 @@ impl Packets {
 
     #[inline(always)]
     pub fn begin(&mut self, track: TrackId, time: u64, name: Name, category: Category) {
-        let head = self.head(track, time, event::BEGIN);
-        self.message.short(
+        self.short_event(
+            track,
+            time,
+            event::BEGIN,
             #[inline(always)]
-            |short| {
-                head.write(
-                    short,
-                    #[inline(always)]
-                    |event| event.number(event::NAME_ID, name.0).number(event::CATEGORY_ID, category as u64),
-                )
-            },
+            |event| event.number(event::NAME_ID, name.0).number(event::CATEGORY_ID, category as u64),
         )
     }
 
@@ -277,16 +273,12 @@ impl Packets {
 
     #[inline(always)]
     pub fn end_call(&mut self, track: TrackId, time: u64, notes: CallNotes) {
-        let head = self.head(track, time, event::END);
-        self.message.short(
+        self.short_event(
+            track,
+            time,
+            event::END,
             #[inline(always)]
-            |short| {
-                head.write(
-                    short,
-                    #[inline(always)]
-                    |event| notes.write(event),
-                )
-            },
+            |event| notes.write(event),
         )
     }
 
@@ -325,6 +317,22 @@ impl Packets {
         fill: impl FnOnce(&mut Message) -> &mut Message,
     ) {
         self.head(track, time, kind).write(&mut self.message, fill)
+    }
+
+    /// An event that takes less than 128 bytes.
+    #[inline(always)]
+    fn short_event(
+        &mut self,
+        track: TrackId,
+        time: u64,
+        kind: u64,
+        fill: impl for<'a, 'b> FnOnce(&'a mut Short<'b>) -> &'a mut Short<'b>,
+    ) {
+        let head = self.head(track, time, kind);
+        self.message.short(
+            #[inline(always)]
+            |short| head.write(short, fill),
+        )
     }
 
     fn packet(&mut self, flags: u64, fill: impl FnOnce(&mut Message) -> &mut Message) {
