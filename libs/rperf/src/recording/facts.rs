@@ -110,8 +110,7 @@ impl<'r> Facts<'r> {
 
 impl TracedMachine for Facts<'_> {
     fn process(&self, thread: ThreadId) -> Option<i32> {
-        let thread = self.recording.machine().thread_info(thread);
-        (thread.tid() != 0).then(|| thread.pid())
+        self.recording.process_of(thread)
     }
 
     fn execs(&self, context: Context) -> usize {
@@ -150,7 +149,13 @@ impl TracedMachine for Facts<'_> {
 impl Recording {
     /// Whose flow runs in `context`, in the stream with this index.
     pub fn owner(&self, context: Context, stream: usize) -> Owner {
-        let process = context.thread.and_then(|thread| Facts::new(self).process(thread));
+        let process = context.thread.and_then(|thread| self.process_of(thread));
         Owner::of(context.thread, process, Some(stream))
+    }
+
+    /// An idle thread has none.
+    fn process_of(&self, thread: ThreadId) -> Option<i32> {
+        let thread = self.machine().thread_info(thread);
+        (thread.tid() != 0).then(|| thread.pid())
     }
 }
