@@ -92,16 +92,17 @@ pub(crate) fn compare(
     jobs: NonZeroUsize,
 ) -> Result<Verdict, Error> {
     let recording = fixture::open(folder)?;
-    if matches!(decoder, Decoder::Perf(_)) && recording.perf_data().is_none() {
+    let is_perf = matches!(decoder, Decoder::Perf(_));
+    if is_perf && recording.perf_data().is_none() {
         return Ok(Verdict::Skipped("perf reads only perf.data"));
     }
-    if matches!(decoder, Decoder::Perf(_)) && recording.trace().is_none_or(|trace| trace.bytes() == 0) {
+    if is_perf && recording.trace().is_none_or(|trace| trace.bytes() == 0) {
         return Ok(Verdict::Skipped("it has no trace"));
     }
     let mut files = Unpacked::new(folder, &recording)?;
     // From a pipe that has other events too, perf refuses to print the targets of branches.
     let is_pipe = recording.perf_data().is_some_and(|data| data.format() == Format::Pipe);
-    if is_pipe && matches!(decoder, Decoder::Perf(_)) {
+    if is_pipe && is_perf {
         files.recording = files.root.with_file_name("perf.data");
         Cut::default().write(&recording, &files.recording, jobs)?;
     }
