@@ -26,12 +26,24 @@ impl BlockId {
 
     pub(crate) fn from_index(index: usize) -> Option<Self> {
         let number = u32::try_from(index + 1).ok().filter(|&number| number <= Self::MASK)?;
-        Some(Self(number.wrapping_mul(Self::SCATTER) & Self::MASK))
+        Some(Self::of_number(number))
     }
 
     #[inline]
     pub(crate) fn index(self) -> usize {
-        ((self.0.wrapping_mul(Self::GATHER) & Self::MASK) as usize).wrapping_sub(1)
+        (self.number() as usize).wrapping_sub(1)
+    }
+
+    /// Counts the blocks from 1, in the order in which they were first reached. [`Self::NONE`] has 0.
+    #[inline]
+    pub const fn number(self) -> u32 {
+        self.0.wrapping_mul(Self::GATHER) & Self::MASK
+    }
+
+    /// The inverse of [`Self::number`].
+    #[inline]
+    pub const fn of_number(number: u32) -> Self {
+        Self(number.wrapping_mul(Self::SCATTER) & Self::MASK)
     }
 }
 

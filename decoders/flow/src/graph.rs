@@ -36,14 +36,16 @@ impl BlockRef {
     }
 }
 
-/// Region, instruction set and offset.
+/// Region, instruction set, and offset but for its lowest byte.
 type Key = (u32, InstructionSet, u64);
+/// The blocks of one key, each with that byte. New blocks mostly lie near each other, so their group is in the cache.
+type Group = Vec<(u8, BlockId)>;
 
 /// The blocks of one [`Code`]. It only grows, and any number of threads read and extend it at once.
 #[derive(Debug)]
 pub struct Graph {
     blocks: boxcar::Vec<Block>,
-    by_start: [Mutex<FxHashMap<Key, BlockId>>; SHARDS],
+    by_start: [Mutex<FxHashMap<Key, Group>>; SHARDS],
 }
 
 impl Default for Graph {
@@ -68,7 +70,9 @@ impl Graph {
     pub fn for_each_block(&self, mut visit: impl FnMut(u32, &Block)) {
         for shard in &self.by_start {
             let known = shard.lock().unwrap_or_else(PoisonError::into_inner);
-            known.iter().for_each(|(&(region, ..), &id)| visit(region, self.block(id)));
+            for (&(region, ..), group) in known.iter() {
+                group.iter().for_each(|&(_, id)| visit(region, self.block(id)));
+            }
         }
     }
 
@@ -112,16 +116,17 @@ impl Graph {
         offset: u64,
         set: InstructionSet,
     ) -> Option<BlockId> {
-        let key = (mapping.region, set, offset);
+        let key = (mapping.region, set, offset >> 8);
         // The table takes its buckets from the low bits of the same hash and its tags from the top seven.
         let shard = &self.by_start[(FxBuildHasher.hash_one(key) >> 40) as usize % SHARDS];
         let mut known = shard.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&id) = known.get(&key) {
+        let group = known.entry(key).or_default();
+        if let Some(&(_, id)) = group.iter().find(|&&(low, _)| low == offset as u8) {
             return Some(id);
         }
         let block = Block::read(mapping.bytes?, mapping.end_of_run(offset), offset, set);
         let id = BlockId::from_index(self.blocks.push(block))?;
-        known.insert(key, id);
+        group.push((offset as u8, id));
         Some(id)
     }
 }

@@ -22,13 +22,24 @@ impl Summary {
     pub fn with(self, block: &Block, is_taken: bool, returns: bool) -> Self {
         let calls = u8::from(block.flags.contains(BranchFlags::CALL)) * Self::CALLS;
         let traced = u8::from(block.transfer.needs_trace()) * Self::TRACED;
-        Self(
-            (self.0 + u8::from(is_taken))
-                | calls
-                | traced
-                | (u8::from(returns) * Self::RETURNS)
-                | Self::of_part(block).0,
+        self.then(
+            Self(calls | traced | (u8::from(returns) * Self::RETURNS) | Self::of_part(block).0),
+            is_taken,
         )
+    }
+
+    /// The same, given the summary of the `block` alone with its branch not taken.
+    #[must_use]
+    #[inline]
+    pub fn then(self, block: Self, is_taken: bool) -> Self {
+        Self((self.0 + u8::from(is_taken)) | block.0)
+    }
+
+    /// The summary of a step that [returns](Self::returns).
+    #[must_use]
+    #[inline]
+    pub const fn returning(self) -> Self {
+        Self(self.0 | Self::RETURNS)
     }
 
     /// The summary of a step that stays inside `block`, short of any branch.

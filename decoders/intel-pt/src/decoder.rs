@@ -6,6 +6,7 @@ use rperf_flow::{
     Address, BlockCache, Code, Context, Decoded, Graph, PathWriter, Schedule, Ticks, TraceOffset,
 };
 
+use crate::outline::Outline;
 use crate::run::Run;
 use crate::step_cache::StepCache;
 use crate::{Config, Errata, State, clock};
@@ -45,6 +46,7 @@ pub struct Decoder {
     pub(crate) config: Config,
     pub(crate) graph: Arc<Graph>,
     pub(crate) step_cache: StepCache,
+    pub(crate) outline: Outline,
     pub(crate) block_cache: BlockCache,
     pub(crate) piece_length: usize,
     pub(crate) resumes_early: bool,
@@ -60,6 +62,7 @@ impl Decoder {
             config,
             graph,
             step_cache: StepCache::default(),
+            outline: Outline::default(),
             block_cache: BlockCache::default(),
             piece_length,
             resumes_early: true,

@@ -35,6 +35,7 @@ mod decoder;
 mod errata;
 mod inner_loop;
 mod ip_forms;
+mod outline;
 pub mod packet;
 mod pending;
 mod planner;

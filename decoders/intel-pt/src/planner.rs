@@ -1,16 +1,26 @@
 //! Works out the steps of the fast path from the graph.
 
+use std::hint::select_unpredictable;
+
 use rperf_flow::{Address, Block, BlockId, BlockRef, Code, Edge, Graph, MapId, Step, Summary, Transfer};
 
-use crate::packet::Tnt;
-use crate::step_cache::{DONE, Departure, MOST_INSTRUCTIONS, Planned, THEN_TARGET};
+use crate::outline::{Kind, Node, Outline};
+use crate::step_cache::{DONE, Departure, Planned, THEN_TARGET};
 
+/// Keeps a step's count far inside 16 bits.
+const ENOUGH_INSTRUCTIONS: u16 = 1000;
+pub(crate) const MOST_INSTRUCTIONS: usize = ENOUGH_INSTRUCTIONS as usize + Block::MAX_INSTRUCTIONS as usize;
+/// A stop bit alone, in the top place.
+const NO_OUTCOMES: u32 = 1 << 31;
 /// How many blocks a step may look ahead to see that the walk gets somewhere.
 const MOST_FREE_BLOCKS: usize = 64;
+/// Stands for a block outside the mapping.
+const OUTSIDE: u32 = 0;
 
 pub(crate) struct Planner<'a> {
     pub graph: &'a Graph,
     pub code: &'a dyn Code,
+    pub outline: &'a mut Outline,
     pub compresses_returns: bool,
     pub finds_emulated_writes: bool,
     pub switch_ip: Option<Address>,
@@ -24,77 +34,158 @@ pub(crate) fn is_emulated_write(code: &dyn Code, map: MapId, block: &Block) -> b
     block.transfer == Transfer::Jump && skipped() == Some(SIGNATURE)
 }
 
+/// How a step ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    /// Before a block of its mapping.
+    Inside,
+    /// With a compressed return from a call that was made before it.
+    Return,
+    /// With the branch of a TIP packet.
+    Target,
+    /// With an edge that leaves its mapping.
+    Departure(Edge),
+}
+
 impl Planner<'_> {
     /// The longest step from `start` that `bits` allow. `None` if the first block needs the slow path.
-    pub(crate) fn plan(&self, start: BlockRef, bits: u8) -> Option<Planned> {
-        let step = Step { start, outcomes: DONE, ..Step::default() };
-        let mut entry = Planned { step, next: start.block, rest: bits };
-        let switch = self.switch_ip.map(|switch| Address(switch.since(self.code.start(start.map))));
-        while entry.rest != DONE
-            && Departure::of(entry.next).is_none()
-            && !entry.step.summary.returns()
-            && entry.step.summary.branches() < Summary::MAX_BRANCHES
-            && entry.step.instructions < MOST_INSTRUCTIONS
-            && self.extend(&mut entry, switch).is_some()
-        {}
-        // The inner loop has no guard against an endless loop, so it gets no step that might be in one, unless
-        // that stops it by leaving the mapping.
-        let seeks_target = entry.rest == DONE | THEN_TARGET && !entry.step.summary.returns();
-        let is_safe = (entry.step.summary.is_traced() && !seeks_target)
-            || Departure::of(entry.next).is_some()
-            || self.soon_needs_trace(BlockRef { block: entry.next, ..start });
-        (entry.step.instructions > 0 && is_safe).then_some(entry)
-    }
-
-    /// Adds the next block to `entry`, if a step can hold that. `switch` is `switch_ip` as an offset.
+    ///
+    /// Blocks go by their numbers here.
     #[inline]
-    fn extend(&self, entry: &mut Planned, switch: Option<Address>) -> Option<()> {
-        let (id, map) = (entry.next, entry.step.start.map);
-        let block = self.graph.block(id);
-        let needs_slow_path = block.count == 0
-            || switch == Some(block.target(Address::NONE, Edge::Taken))
-            || (self.finds_emulated_writes && is_emulated_write(self.code, map, block));
-        let linked = |edge| self.graph.follow(self.code, map, block, edge);
-        let follow = |edge| linked(edge).unwrap_or(Departure { from: id, edge }.id());
-        let mut outcomes = Tnt::from_bits((entry.rest & !THEN_TARGET).into());
-        let has_open_call = entry.step.open_call != BlockId::NONE;
-        let (mut is_taken, mut returns, needs_target) = (true, false, outcomes.is_empty());
-        match (block.transfer, needs_target) {
-            _ if needs_slow_path => return None,
-            (Transfer::None, _) => (entry.next, is_taken) = (follow(Edge::Next), false),
-            (Transfer::Jump, _) => entry.next = follow(Edge::Taken),
-            (Transfer::Call, _) if !has_open_call => {
-                (entry.step.open_call, entry.next) = (linked(Edge::Next)?, follow(Edge::Taken));
+    pub(crate) fn plan(&mut self, start: BlockRef, bits: u8) -> Option<Planned> {
+        let (map, outcomes, seeks_target) =
+            (start.map, u32::from(bits & !THEN_TARGET), bits & THEN_TARGET != 0);
+        // The unread outcomes from the top bit down, then a stop bit.
+        let mut unread = (outcomes << 1 | 1) << outcomes.leading_zeros();
+        let finished = if seeks_target { 0 } else { NO_OUTCOMES };
+        let (mut at, mut open_call) = (start.block.number(), OUTSIDE);
+        let (mut instructions, mut summary, mut end) = (0, Summary::default(), End::Inside);
+        while unread != finished
+            && instructions < ENOUGH_INSTRUCTIONS
+            && summary.branches() < Summary::MAX_BRANCHES
+        {
+            let Some(&Node { links, count, kind, summary: own, .. }) = self.outline.get(at) else {
+                self.read_node(at, map);
+                continue;
+            };
+            let (outcome, mut is_taken) = (unread >> 31 == 1, true);
+            if kind.intersects(Kind::CONDITIONAL | Kind::JUMP | Kind::STRAIGHT) {
+                // These follow no pattern that the CPU could learn, so they are told apart without a branch.
+                let is_conditional = kind.contains(Kind::CONDITIONAL);
+                if unread << u8::from(is_conditional) == 0 {
+                    break;
+                }
+                unread <<= u8::from(is_conditional);
+                is_taken = kind.intersects(Kind::JUMP | Kind::from_bits_retain(outcome.into()));
+            } else if kind.contains(Kind::RETURN) && unread != NO_OUTCOMES {
+                if !(outcome && self.compresses_returns) {
+                    break;
+                }
+                (unread, instructions, summary) =
+                    (unread << 1, instructions + u16::from(count), summary.then(own, true));
+                if open_call == OUTSIDE {
+                    (summary, end) = (summary.returning(), End::Return);
+                    break;
+                }
+                at = std::mem::take(&mut open_call);
+                continue;
+            } else {
+                let is_indirect = kind.contains(Kind::INDIRECT);
+                let moves_stack = kind.intersects(Kind::CALL | Kind::RETURN);
+                if kind.is_empty()
+                    || (is_indirect && unread != NO_OUTCOMES)
+                    || (moves_stack && open_call != OUTSIDE)
+                {
+                    break;
+                }
+                if kind.contains(Kind::CALL) {
+                    open_call = self.follow(at, map, links, Edge::Next);
+                    if open_call == OUTSIDE {
+                        break;
+                    }
+                }
+                if is_indirect {
+                    (instructions, summary, end) =
+                        (instructions + u16::from(count), summary.then(own, true), End::Target);
+                    summary = if kind.contains(Kind::RETURN) { summary.returning() } else { summary };
+                    break;
+                }
             }
-            (Transfer::Conditional, false) => {
-                is_taken = outcomes.pop()?;
-                entry.next = follow(if is_taken { Edge::Taken } else { Edge::Next });
+            (instructions, summary) = (instructions + u16::from(count), summary.then(own, is_taken));
+            let edge = if is_taken { Edge::Taken } else { Edge::Next };
+            match self.follow(at, map, links, edge) {
+                OUTSIDE => {
+                    end = End::Departure(edge);
+                    break;
+                }
+                next => at = next,
             }
-            (Transfer::Return, false) if self.compresses_returns && outcomes.pop()? => {
-                (entry.next, returns) = (std::mem::take(&mut entry.step.open_call), !has_open_call);
-            }
-            (Transfer::Return, true) if !has_open_call => returns = true,
-            (Transfer::IndirectCall, true) if !has_open_call => entry.step.open_call = linked(Edge::Next)?,
-            (Transfer::IndirectJump, true) => {}
-            _ => return None,
         }
-        if block.transfer.needs_trace() {
-            entry.rest = if needs_target { DONE } else { outcomes.bits() as u8 | entry.rest & THEN_TARGET };
+
+        // The inner loop has no guard against an endless loop, so it gets no step that might be in one.
+        let may_loop =
+            end == End::Inside && (!summary.is_traced() || (seeks_target && unread == NO_OUTCOMES));
+        if instructions == 0 || (may_loop && !self.soon_needs_trace(at, map)) {
+            return None;
+        }
+        let (has_target, left) = (end == End::Target, 31 - unread.trailing_zeros());
+        let step = Step {
+            start,
+            open_call: BlockId::of_number(open_call),
+            instructions,
             // So the last bit tells whether a final return was compressed.
-            entry.step.outcomes = entry.step.outcomes << 1 | u8::from(is_taken && !needs_target);
-        }
-        entry.step.instructions += u16::from(block.count);
-        entry.step.summary = entry.step.summary.with(block, is_taken, returns);
-        Some(())
+            outcomes: (outcomes >> left << u8::from(has_target)) as u8,
+            summary,
+        };
+        let rest = (outcomes & ((1 << left) - 1) | 1 << left) as u8 | bits & THEN_TARGET;
+        let at = BlockId::of_number(at);
+        let next = if let End::Departure(edge) = end { Departure { from: at, edge }.id() } else { at };
+        Some(Planned { step, next, rest: if has_target { DONE } else { rest } })
     }
 
-    fn soon_needs_trace(&self, start: BlockRef) -> bool {
-        let successor = |block: &&Block| {
-            let edge = if block.transfer == Transfer::None { Edge::Next } else { Edge::Taken };
-            let is_free = block.count > 0 && !block.transfer.needs_trace();
-            let next = is_free.then(|| self.graph.follow(self.code, start.map, block, edge)).flatten()?;
-            Some(self.graph.block(next))
-        };
-        std::iter::successors(Some(self.graph.block(start.block)), successor).nth(MOST_FREE_BLOCKS).is_none()
+    fn soon_needs_trace(&mut self, mut at: u32, map: MapId) -> bool {
+        (0..MOST_FREE_BLOCKS).any(|_| {
+            let Node { kind, links, .. } = self.node(at, map);
+            let edge = if kind == Kind::STRAIGHT { Edge::Next } else { Edge::Taken };
+            !matches!(kind, Kind::STRAIGHT | Kind::JUMP | Kind::CALL) || {
+                at = self.follow(at, map, links, edge);
+                at == OUTSIDE
+            }
+        })
+    }
+
+    #[inline]
+    fn node(&mut self, number: u32, map: MapId) -> Node {
+        self.outline.get(number).copied().unwrap_or_else(|| self.read_node(number, map))
+    }
+
+    #[cold]
+    fn read_node(&mut self, number: u32, map: MapId) -> Node {
+        let block = self.graph.block(BlockId::of_number(number));
+        let needs_slow_path = block.count == 0
+            || self.switch_ip.is_some_and(|switch| switch == block.target(self.code.start(map), Edge::Taken))
+            || (self.finds_emulated_writes && is_emulated_write(self.code, map, block));
+        let kind = if needs_slow_path { Kind::empty() } else { block.transfer.into() };
+        let node = Node::new(block.count, kind, Summary::default().with(block, false, false));
+        self.outline.insert(number, node);
+        node
+    }
+
+    /// Where an edge of the block `from`, which has these `links`, leads.
+    #[inline(always)]
+    fn follow(&mut self, from: u32, map: MapId, [next, taken]: [u32; 2], edge: Edge) -> u32 {
+        match select_unpredictable(edge == Edge::Taken, taken, next) {
+            OUTSIDE => self.link(from, map, edge),
+            known => known,
+        }
+    }
+
+    #[cold]
+    fn link(&mut self, from: u32, map: MapId, edge: Edge) -> u32 {
+        let (block, mut node) = (self.graph.block(BlockId::of_number(from)), self.node(from, map));
+        node.links[edge as usize] =
+            self.graph.follow(self.code, map, block, edge).map_or(OUTSIDE, BlockId::number);
+        self.outline.insert(from, node);
+        node.links[edge as usize]
     }
 }

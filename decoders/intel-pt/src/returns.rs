@@ -11,8 +11,8 @@ const MOST_OLDER: usize = 256;
 /// stay right when the address space changes.
 #[derive(Debug)]
 pub(crate) struct Returns {
-    /// The inner loop writes above the newest whether it calls or not.
-    pub recent: [BlockRef; SLOTS + 1],
+    /// [Packed](BlockRef::pack). The inner loop writes above the newest whether it calls or not.
+    pub recent: [u64; SLOTS + 1],
     /// The slot of the newest place.
     pub depth: usize,
     pub older: Vec<Address>,
@@ -23,7 +23,7 @@ impl Returns {
     pub(crate) const MAX_DEPTH: usize = SLOTS - 1;
 
     pub(crate) fn new(older: Vec<Address>) -> Self {
-        Self { recent: [BlockRef::default(); SLOTS + 1], depth: 0, older }
+        Self { recent: [0; SLOTS + 1], depth: 0, older }
     }
 
     pub(crate) fn clear(&mut self) {
@@ -41,7 +41,7 @@ impl Returns {
         match place {
             Some(place) if self.depth < Self::MAX_DEPTH => {
                 self.depth += 1;
-                self.recent[self.depth] = place;
+                self.recent[self.depth] = place.pack();
             }
             _ => {
                 self.keep_addresses(address_of);
@@ -55,12 +55,12 @@ impl Returns {
             return self.older.pop();
         }
         self.depth -= 1;
-        Some(address_of(self.recent[self.depth + 1]))
+        Some(address_of(BlockRef::unpack(self.recent[self.depth + 1])))
     }
 
     /// Turns every place into its address.
     pub(crate) fn keep_addresses(&mut self, address_of: impl Fn(BlockRef) -> Address) {
-        self.older.extend(self.recent[1..=self.depth].iter().copied().map(address_of));
+        self.older.extend(self.recent[1..=self.depth].iter().copied().map(BlockRef::unpack).map(address_of));
         self.older.drain(..self.older.len().saturating_sub(MOST_OLDER));
         self.depth = 0;
     }

@@ -1,29 +1,15 @@
-//! The fast path: runs the inner loop for as long as it gets on, and fills its tables when it misses.
+//! The fast path: runs the inner loop for as long as it gets on.
 
-use rperf_flow::Address;
+use rperf_flow::{Address, BlockId, BlockRef, Step};
 
 use super::{Outcome, Run, address_of};
 use crate::Config;
-use crate::inner_loop::{self, Exit, NEVER, Registers, Tables};
+use crate::inner_loop::{self, Exit, InnerLoop, NEVER, Registers};
 use crate::packet::Tnt;
 use crate::planner::Planner;
-use crate::step_cache::{DONE, Departure};
+use crate::step_cache::DONE;
 
-/// So many departures without a packet may be an endless loop, which only the slow path can tell.
-const MOST_DEPARTURES: u32 = 64;
-
-impl<'a> Run<'a> {
-    fn planner(&self) -> Planner<'a> {
-        let Config { compresses_returns, finds_emulated_writes, switch_ip, .. } = self.config;
-        Planner {
-            graph: self.graph,
-            code: self.window.code,
-            compresses_returns,
-            finds_emulated_writes,
-            switch_ip,
-        }
-    }
-
+impl Run<'_> {
     /// Decodes ordinary packets. False if the next packet needs the slow path.
     pub(super) fn try_fast_packets(&mut self) -> Outcome<bool> {
         let start = self.at;
@@ -66,7 +52,7 @@ impl<'a> Run<'a> {
         let (true, Some(last_ip)) = (is_steady, state.last_ip) else { return bits };
         let Ok(place) = self.locate() else { return bits };
         let first_tick = self.out.piece.timestamps.len();
-        let mut registers = Registers {
+        let registers = Registers {
             at: self.at,
             stop,
             place,
@@ -85,7 +71,7 @@ impl<'a> Run<'a> {
             after_cyc: if self.state.clock.follows_cyc() { self.at } else { 0 },
             ..Registers::default()
         };
-        let unplaced = self.run_inner_loop(&mut registers);
+        let (registers, unplaced) = self.run_inner_loop(registers);
 
         let moved = self.at != registers.at;
         (self.at, self.state.last_ip) = (registers.at, Some(registers.last_ip));
@@ -93,7 +79,8 @@ impl<'a> Run<'a> {
             self.place = unplaced.is_none().then_some(registers.place);
             self.state.ip =
                 unplaced.unwrap_or_else(|| address_of(self.graph, self.window.code, registers.place));
-            self.last_step = Some(registers.last_step);
+            let (block, shape) = registers.last_step;
+            self.last_step = Some(Step::with_shape(BlockRef { block, ..place }, BlockId::NONE, shape));
         }
         self.settle_clock(&registers, first_tick, moved);
         self.out.count(registers.instructions, registers.branches);
@@ -101,45 +88,31 @@ impl<'a> Run<'a> {
         registers.bits
     }
 
-    /// Returns the address that the loop stopped at, if that has no place.
-    fn run_inner_loop(&mut self, registers: &mut Registers) -> Option<Address> {
-        let (planner, run) =
-            (self.planner(), inner_loop::specialized(self.config.timing.has_cycles, self.out.keeps_path()));
-        let (mut progress, mut departures) = ((registers.at, registers.bits), 0);
-        loop {
-            let tables = Tables {
-                step_cache: self.step_cache,
-                block_cache: self.block_cache,
-                returns: &mut self.returns,
-            };
-            let exit = run(registers, self.window.bytes, tables, &mut self.out.piece);
-            if let Some(Departure { from, edge }) = Departure::of(registers.place.block) {
-                let target = self.graph.block(from).target(self.window.code.start(registers.place.map), edge);
-                let Ok(place) = self.block_at(target) else { return Some(target) };
-                let now = (registers.at, registers.bits);
-                departures = if std::mem::replace(&mut progress, now) == now { departures + 1 } else { 0 };
-                registers.place = place;
-                match exit {
-                    _ if departures > MOST_DEPARTURES => return None,
-                    Exit::NoStep(_) => continue,
-                    _ => {}
-                }
-            }
-            match exit {
-                Exit::Unusual => return None,
+    /// Also returns the address that the loop stopped at, if that has no place.
+    #[inline]
+    fn run_inner_loop(&mut self, registers: Registers) -> (Registers, Option<Address>) {
+        let Config { compresses_returns, finds_emulated_writes, switch_ip, timing, .. } = self.config;
+        let (graph, code, outline) = (self.graph, self.window.code, &mut *self.outline);
+        let mut inner = InnerLoop {
+            registers,
+            steps: self.step_cache.view(),
+            planner: Planner { graph, code, outline, compresses_returns, finds_emulated_writes, switch_ip },
+            blocks: self.block_cache,
+            context: self.state.context,
+            set: self.state.set,
+            returns: &mut self.returns,
+            departures: Default::default(),
+        };
+        let unplaced = loop {
+            match inner.run(timing.has_cycles, self.out.keeps_path(), self.window.bytes, &mut self.out.piece)
+            {
                 Exit::Full if !self.out.keeps_path() => {}
-                Exit::Full if self.out.is_full() => return None,
-                Exit::Full => self.out.make_room(),
-                Exit::NoStep(bits) => match planner.plan(registers.place, bits) {
-                    Some(planned) => self.step_cache.insert(bits, planned),
-                    None => return None,
-                },
-                Exit::NoBlock => match self.block_at(registers.last_ip) {
-                    Ok(place) => registers.place = place,
-                    Err(_) => return Some(registers.last_ip),
-                },
+                Exit::Full if !self.out.is_full() => self.out.make_room(),
+                Exit::Full | Exit::Unusual => break None,
+                Exit::Unplaced(address) => break Some(address),
             }
-        }
+        };
+        (inner.registers, unplaced)
     }
 
     /// Turns the clock deltas that the inner loop has only added up into time.

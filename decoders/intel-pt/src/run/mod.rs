@@ -20,6 +20,7 @@ use rperf_flow::{
 
 use crate::clock::LOOKAHEAD;
 use crate::inner_loop::{OVF, half};
+use crate::outline::Outline;
 use crate::packet::{CompressedIp, ExecMode, Packet, PacketError, Packets};
 use crate::returns::Returns;
 use crate::state::Phase;
@@ -36,6 +37,7 @@ pub(crate) struct Run<'a> {
     resumes_early: bool,
     graph: &'a Graph,
     step_cache: &'a mut StepCache,
+    outline: &'a mut Outline,
     block_cache: &'a mut BlockCache,
     window: Window<'a>,
     state: State,
@@ -86,6 +88,7 @@ impl<'a> Run<'a> {
             resumes_early: decoder.resumes_early,
             graph: &decoder.graph,
             step_cache: &mut decoder.step_cache,
+            outline: &mut decoder.outline,
             block_cache: &mut decoder.block_cache,
             window,
             upper_space: window.code.upper_space(state.context),
