@@ -65,7 +65,20 @@ impl Destination {
 
     /// Writes the whole output.
     pub fn write(self, bytes: &[u8], inputs: &Inputs) -> io::Result<()> {
-        self.file().write_all(bytes).and_then(|()| self.publish(inputs))
+        (&self).write_all(bytes).and_then(|()| self.publish(inputs))
+    }
+}
+
+impl Write for &Destination {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Destination::Stream(stream) => (&*stream).write(bytes),
+            Destination::File(replacement) => (&*replacement).write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,6 +1,5 @@
 //! The command line of `export`.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -187,9 +186,9 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
 fn publish<E: From<io::Error>>(
     destination: Destination,
     input: &Input,
-    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), E>,
+    write: impl FnOnce(&mut BufWriter<&Destination>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut out = BufWriter::with_capacity(BUFFER_SIZE, destination.file());
+    let mut out = BufWriter::with_capacity(BUFFER_SIZE, &destination);
     let written = write(&mut out).and_then(|()| Ok(out.flush()?));
     // After an error, what is still in the buffer must not reach a pipe.
     let _ = out.into_parts();

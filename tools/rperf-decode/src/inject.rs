@@ -101,7 +101,10 @@ pub fn run(input: &Input, options: &Options) -> Result<(), Failure> {
         let destination = destination.ok_or_else(|| unwritable(io::ErrorKind::IsADirectory.into()))?;
         let totals = match &destination {
             Destination::Stream(stream) => injection.write_pipe(&recording, stream),
-            Destination::File(replacement) => write_private(&injection, &recording, replacement.file()),
+            Destination::File(replacement) => {
+                make_private(replacement.file());
+                injection.write_file(&recording, replacement)
+            }
         }?;
         destination.publish(&input.files).map(|()| totals).map_err(unwritable)
     };
@@ -148,15 +151,15 @@ fn write_folder(
         File::create_new(draft.path().join("data")).map(|data| (draft, data))
     };
     let (draft, data) = start().map_err(unwritable)?;
-    let totals = write_private(injection, recording, &data)?;
+    make_private(&data);
+    let totals = injection.write_file(recording, &data)?;
     draft.publish(&input.files).map(|()| totals).map_err(unwritable)
 }
 
 /// As perf's recordings are, which can tell much about a machine.
-fn write_private(injection: &Injection, recording: &Recording, file: &File) -> Result<Totals, InjectError> {
+fn make_private(file: &File) {
     // Some file systems have no permissions.
     let _ = file.set_permissions(Permissions::from_mode(0o600));
-    injection.write_file(recording, file)
 }
 
 fn unwritable(cause: io::Error) -> InjectError {

@@ -276,7 +276,7 @@ fn write_each(script: Script<'_>, input: &Input) -> Result<Outcome, Failure> {
         Destination::open(path, &input.files).map_err(|cause| destination::failure(path, cause))
     };
     let files = paths.iter().map(open).collect::<Result<Vec<_>, _>>()?;
-    let outs = files.iter().map(|file| BufWriter::new(file.file())).collect();
+    let outs = files.iter().map(BufWriter::new).collect();
     let (outcome, counts) =
         script.write_each(outs, output::open().map_err(output::failure)?).map_err(|error| match error {
             rperf_text::Error::Output(cause) => {
