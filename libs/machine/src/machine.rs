@@ -200,8 +200,16 @@ impl Machine {
 
     /// The host kernel's symbols by name, and its lock functions. The first call reads them.
     pub fn kernel_names(&self) -> &KernelNames {
-        let text = || self.images.iter().find(|image| image.is_kernel_text())?.kernel_part();
-        self.kernel_names.get_or_init(|| text().map(KernelPart::names).unwrap_or_default())
+        self.kernel_names.get_or_init(|| self.kernel_text().map(KernelPart::names).unwrap_or_default())
+    }
+
+    /// Where one symbol of the host's kernel lies. That costs far less than [reading them all](Self::kernel_names).
+    pub fn kernel_address(&self, name: &str) -> Option<Address> {
+        self.kernel_text()?.address_of(name)
+    }
+
+    fn kernel_text(&self) -> Option<&KernelPart> {
+        self.images.iter().find(|image| image.is_kernel_text())?.kernel_part()
     }
 
     /// A map's range and image.

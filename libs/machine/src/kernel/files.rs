@@ -166,15 +166,23 @@ impl KernelFiles {
         self.globals.get_or_init(read).get(name).copied()
     }
 
+    /// Where one of the kernel's own symbols lies, without the cost of [`Self::symbols`].
+    pub(super) fn address_of(&self, name: &[u8]) -> Option<u64> {
+        let linked = self.vmlinux.as_ref().filter(|_| self.prefers_vmlinux).and_then(|vmlinux| {
+            let (_, symbol) = Elf::parse(&vmlinux.contents)?.named_symbols().find(|(own, _)| *own == name)?;
+            Some(symbol.value.wrapping_add(vmlinux.slide))
+        });
+        linked.or_else(|| self.kallsyms()?.address_of(name))
+    }
+
     /// All symbols, with their recorded addresses in place of offsets.
     pub(super) fn symbols(&self) -> Option<Symbols> {
         let linked = self.vmlinux.as_ref().filter(|_| self.prefers_vmlinux).and_then(|vmlinux| {
             let moved = |_, address: ElfAddress| Some(FileOffset(address.0.wrapping_add(vmlinux.slide)));
             Symbols::from_kernel_file(&Elf::parse(&vmlinux.contents)?, moved)
         });
-        let listed = |list: &Kallsyms| {
-            Symbols::from_list(list.symbols().into_iter().map(|(range, line)| (range, line.name)))
-        };
+        let listed =
+            |list: &Kallsyms| Symbols::from_list(list.symbols().map(|(range, line)| (range, line.name)));
         linked.or_else(|| self.kallsyms().map(listed))
     }
 

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
@@ -75,20 +76,44 @@ pub(super) fn slide(
 pub(crate) struct Kallsyms {
     text: Vec<u8>,
     slide: u64,
+    /// In order. Each module asks for them.
+    symbols: OnceLock<Vec<Listed>>,
+}
+
+/// A symbol, with its name and module as places in the list.
+#[derive(Debug)]
+struct Listed {
+    addresses: Range<u64>,
+    name: Range<u32>,
+    module: Range<u32>,
+    kind: u8,
 }
 
 impl Kallsyms {
     pub(super) fn read(search: &ImageSearch, path: &Path, slide: u64) -> Result<Self, Problem> {
-        let mut text = Vec::new();
-        search.open_file(path)?.take(LARGEST_LIST).read_to_end(&mut text)?;
-        Ok(Self { text, slide })
+        let file = search.open_file(path)?;
+        let mut text = Vec::with_capacity(file.metadata()?.len().min(LARGEST_LIST) as usize);
+        file.take(LARGEST_LIST).read_to_end(&mut text)?;
+        Ok(Self { text, slide, symbols: OnceLock::new() })
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
+        list_lines(&self.text).filter_map(|line| self.as_recorded(line))
     }
 
     /// A list from another boot says nothing of where the modules were.
-    pub fn lines(&self) -> impl Iterator<Item = Line<'_>> {
-        let lines = list_lines(&self.text);
-        let known = lines.filter(|line| line.address != 0 && (self.slide == 0 || line.module.is_empty()));
-        known.map(|line| Line { address: line.address.wrapping_add(self.slide), ..line })
+    fn as_recorded<'a>(&self, line: Line<'a>) -> Option<Line<'a>> {
+        let is_known = line.address != 0 && (self.slide == 0 || line.module.is_empty());
+        is_known.then_some(Line { address: line.address.wrapping_add(self.slide), ..line })
+    }
+
+    /// Where one of the kernel's own symbols lies. It parses only the lines that hold the name.
+    pub fn address_of(&self, name: &[u8]) -> Option<u64> {
+        memchr::memmem::find_iter(&self.text, name).find_map(|at| {
+            let start = memchr::memrchr2(b'\n', b'\r', &self.text[..at]).map_or(0, |end| end + 1);
+            let line = self.as_recorded(Line::parse(lines(&self.text[start..]).next()?)?)?;
+            (line.name == name && line.module.is_empty()).then_some(line.address)
+        })
     }
 
     /// The addresses of the symbols that a module can import.
@@ -100,20 +125,42 @@ impl Kallsyms {
 
     /// The symbols that name code or variables, each with how far it may reach. The list has no sizes, so that is
     /// up to the next address, but for the last of a module only to the end of the next page.
-    pub fn symbols(&self) -> Vec<(Range<u64>, Line<'_>)> {
-        let mut lines: Vec<_> = self.lines().filter(Line::is_shown).collect();
-        lines.sort_by_key(|line| line.address);
-        let (mut sized, mut next) = (Vec::with_capacity(lines.len()), None::<Line<'_>>);
-        for aliases in lines.chunk_by(|one, other| one.address == other.address).rev() {
-            let Line { address, module, .. } = aliases[0];
+    pub fn symbols(&self) -> impl Iterator<Item = (Range<u64>, Line<'_>)> {
+        self.symbols.get_or_init(|| self.sort_and_size()).iter().map(
+            |Listed { addresses, name, module, kind }| {
+                let (name, module) = (self.text_at(name), self.text_at(module));
+                (addresses.clone(), Line { address: addresses.start, kind: *kind, name, module })
+            },
+        )
+    }
+
+    fn text_at(&self, place: &Range<u32>) -> &[u8] {
+        &self.text[place.start as usize..place.end as usize]
+    }
+
+    fn sort_and_size(&self) -> Vec<Listed> {
+        let place = |word: &[u8]| {
+            let start = (word.as_ptr().addr() - self.text.as_ptr().addr()) as u32;
+            start..start + word.len() as u32
+        };
+        let listed = |Line { address, kind, name, module }: Line<'_>| Listed {
+            addresses: address..address,
+            name: place(name),
+            module: place(module),
+            kind,
+        };
+        let mut symbols: Vec<_> = self.lines().filter(Line::is_shown).map(listed).collect();
+        symbols.sort_by_key(|symbol| symbol.addresses.start);
+        let mut next = None;
+        for aliases in symbols.chunk_by_mut(|one, other| one.addresses.start == other.addresses.start).rev() {
+            let (address, module) = (aliases[0].addresses.start, self.text_at(&aliases[0].module));
             let next_page = address.checked_next_multiple_of(PAGE).unwrap_or(u64::MAX);
-            let end = match next.replace(aliases[0]) {
-                Some(next) if next.module == module => next.address,
-                next => next_page.saturating_add(PAGE).min(next.map_or(u64::MAX, |next| next.address)),
+            let end = match next.replace((address, module)) {
+                Some((next, its_module)) if its_module == module => next,
+                next => next_page.saturating_add(PAGE).min(next.map_or(u64::MAX, |(next, _)| next)),
             };
-            sized.extend(aliases.iter().rev().map(|&line| (address..end, line)));
+            aliases.iter_mut().for_each(|alias| alias.addresses.end = end);
         }
-        sized.reverse();
-        sized
+        symbols
     }
 }

@@ -96,6 +96,10 @@ impl KernelPart {
         KernelNames::read(&self.files)
     }
 
+    pub fn address_of(&self, name: &str) -> Option<Address> {
+        self.files.address_of(name.as_bytes()).map(Address)
+    }
+
     /// Whether its symbols come from a list, with no code to go with them.
     pub fn has_only_a_list(&self) -> bool {
         matches!(self.role, Role::Text)
@@ -155,8 +159,8 @@ impl KernelPart {
 
     /// Whether it was there when the memory was copied.
     fn is_listed(&self, name: &[u8]) -> bool {
-        let is_this = |line: Line<'_>| line.address == self.range().start.0 && line.name == name;
-        self.files.kallsyms().is_some_and(|list| list.lines().any(is_this))
+        let is_this = |(_, line): (_, Line<'_>)| line.address == self.range().start.0 && line.name == name;
+        self.files.kallsyms().is_some_and(|list| list.symbols().any(is_this))
     }
 
     fn in_memory(&self) -> Result<Found, Missing> {
@@ -167,7 +171,7 @@ impl KernelPart {
     }
 
     fn listed(&self, is_own: impl Fn(&Line<'_>) -> bool) -> Option<Symbols> {
-        let symbols = self.files.kallsyms()?.symbols().into_iter().filter(|(_, line)| is_own(line));
+        let symbols = self.files.kallsyms()?.symbols().filter(|(_, line)| is_own(line));
         Some(Symbols::from_list(symbols.filter_map(|(span, line)| {
             let start = Address(span.start);
             let (range, offset) = self.ranges.iter().rfind(|(range, _)| range.contains(&start))?;

@@ -48,6 +48,18 @@ fn a_function_of_a_list_comes_before_a_marker() {
 }
 
 #[test]
+fn one_symbol_is_found_by_its_whole_name_outside_modules() {
+    let lines = ["00 T _text", "10 t a_f", "20 t f_b", "30 t f\t[module]", "40 t g\t[f]", "50 T f"];
+    for end in ["\n", "\r\n", "\r"] {
+        let list = lines.map(|line| format!("{:x}{line}{end}", KERNEL >> 8));
+        let root = Root::new();
+        let machine = kernel(with_list(&root, "list", &list.concat())).finish();
+        let found = ["f", "_text", "g", "t"].map(|name| machine.kernel_address(name));
+        assert_eq!(found, [Some(Address(KERNEL + 0x50)), Some(Address(KERNEL)), None, None]);
+    }
+}
+
+#[test]
 fn a_useless_list_is_named_and_the_cached_one_stands_in() {
     for (list, cause) in [
         ("", "lists no symbols"),

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Decoded, Graph, Ticks, TraceOffset};
+use rperf_flow::{Decoded, Graph, Ticks, TraceOffset};
 use rperf_intel_pt::packet::{PSB, Packet, Packets, find_psb};
 use rperf_intel_pt::{Config, Decoder, Depth, State, Window, full_tsc};
 use rperf_machine::Machine;
@@ -27,6 +27,8 @@ use crate::trace::{Chunk, FrontEnd};
 const WARM_UP: u64 = 2048;
 /// How much is searched for a PSB at a time, so that little is copied where two buffers meet.
 const SEARCH_STRIDE: u64 = 1 << 15;
+/// The function in which Linux changes to another thread's stack.
+const SWITCH: &str = "__switch_to";
 
 /// The part of a stream in which a chunk starts.
 #[derive(Clone, Copy)]
@@ -110,16 +112,6 @@ impl IntelPt {
     }
 }
 
-/// The address of the function in which Linux changes to another thread's stack.
-fn switch_ip(machine: &Machine) -> Option<Address> {
-    let mut kernel_maps =
-        machine.maps().iter().filter(|map| machine.image(map.image).name() == "[kernel.kallsyms]");
-    let first = kernel_maps.clone().next()?;
-    let symbol = machine.symbols_named(first.image, &["__switch_to"]).pop()?;
-    kernel_maps
-        .find_map(|map| Some(map.start.plus(symbol.start.since(map.offset))).filter(|&ip| map.contains(ip)))
-}
-
 impl FrontEnd for IntelPt {
     type Decoder = Decoder;
     type State = State;
@@ -130,7 +122,9 @@ impl FrontEnd for IntelPt {
         let depth = self.config.depth.max(asked);
         let config = Config {
             kernel_start: machine.kernel_start(),
-            switch_ip: (self.sees_switches && depth == Depth::Full).then(|| switch_ip(machine)).flatten(),
+            switch_ip: (self.sees_switches && depth == Depth::Full)
+                .then(|| machine.kernel_address(SWITCH))
+                .flatten(),
             depth,
             finds_emulated_writes: options.itrace.writes,
             reports_cycles: options.counts_cycles() && self.config.timing.has_cycles,
@@ -143,7 +137,7 @@ impl FrontEnd for IntelPt {
 
     /// A path is over ten times as large as its trace, and should stay in the cache. But a guess needs a PSB.
     fn path_chunk_size(&self) -> u64 {
-        self.psb_spacing.map_or(u64::MAX, |spacing| (4 * spacing).max(1 << 17))
+        self.psb_spacing.map_or(u64::MAX, |spacing| (4 * spacing).max(1 << 16))
     }
 
     fn chunk_count(&self, first: Chunk<'_>) -> usize {
