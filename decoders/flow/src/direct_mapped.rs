@@ -32,7 +32,13 @@ impl<T, const SLOTS: usize> DirectMapped<T, SLOTS> {
         &self.0[Self::index_of(key)]
     }
 
-    /// The same, to be filled.
+    /// Asks for that slot to be brought into the CPU's cache.
+    #[inline]
+    pub fn prefetch(&self, key: u64) {
+        prefetch_index::prefetch_index(self.0.as_slice(), Self::index_of(key));
+    }
+
+    /// The slot for `key`, to be filled.
     #[inline]
     pub fn slot_mut(&mut self, key: u64) -> &mut T {
         &mut self.0[Self::index_of(key)]

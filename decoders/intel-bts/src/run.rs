@@ -95,6 +95,10 @@ impl<'a> Run<'a> {
         const AT_ONCE: usize = 32;
         let (mut steps, mut count, mut reached) = ([Step::default(); AT_ONCE], 0, self.reached);
         let (mut instructions, space) = (0, self.start.context.space);
+        // A CPU does not read ahead across the end of a page by itself.
+        (0..AT_ONCE * FORMAT.size())
+            .step_by(64)
+            .for_each(|at| prefetch_index::prefetch_index(bytes, at + 4096));
         for (record, step) in FORMAT.records(bytes).zip(&mut steps) {
             let is_plain = |entry: &&Entry| {
                 entry.lead.instructions == 0

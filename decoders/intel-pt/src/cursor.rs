@@ -35,6 +35,14 @@ impl<'a> Cursor<'a> {
         (self.next < self.limit).then(|| unsafe { &*self.next.cast() })
     }
 
+    /// Asks for the trace some way ahead. A CPU does not do that by itself across the end of a page.
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        if let Some(packet) = self.peek() {
+            prefetch_index::prefetch_index(packet, 1024);
+        }
+    }
+
     /// Moves past a packet that `peek` has shown.
     #[inline]
     pub(crate) fn pass(&mut self, size: u8) {

@@ -259,6 +259,7 @@ impl InnerLoop<'_> {
                     break Exit::Unusual;
                 }
                 bits = byte >> 1;
+                packets.prefetch();
                 packets.pass(1);
             } else if HAS_CYCLES && is_cyc(byte) {
                 if bits != DONE {

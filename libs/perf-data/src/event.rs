@@ -22,12 +22,17 @@ pub struct Event {
 pub(crate) struct EventTable {
     pub events: Vec<Event>,
     by_id: FxHashMap<u64, usize>,
+    /// How many words lie before the id in a sample, and after it in another record. All events agree in that.
+    words_beside_id: Option<[usize; 2]>,
     /// One for each event.
     pub layouts: Vec<Layout>,
 }
 
 impl EventTable {
     pub fn push(&mut self, attr: Attr, ids: Words<'_>) {
+        if self.events.is_empty() {
+            self.words_beside_id = attr.sample_type.words_beside_id();
+        }
         self.by_id.extend(ids.iter().map(|id| (id, self.events.len())));
         self.layouts.push(Layout::new(&attr));
         self.events.push(Event { name: String::new(), attr, ids: ids.iter().collect() });
@@ -65,32 +70,29 @@ impl EventTable {
         if self.events.len() == 1 { Ok(0) } else { self.owner_by_id(kind, body) }
     }
 
-    /// All events keep the id at the same place, so the first one tells where.
+    #[inline]
     fn owner_by_id(&self, kind: RecordType, body: Words<'_>) -> Result<usize, Damage> {
-        let fields = self.events.first().ok_or(Damage::NoEvent)?.attr.sample_type;
-        let is_sample = kind == RecordType::SAMPLE;
-        if !(is_sample || self.sample_id_all()) {
-            return Ok(0);
-        }
-        let words_between = if fields.contains(SampleType::IDENTIFIER) {
-            0
-        } else if !fields.contains(SampleType::ID) {
-            return Err(Damage::NoEvent);
-        } else if is_sample {
-            fields.words_for(SampleType::IP | SampleType::TID | SampleType::TIME | SampleType::ADDR)
-        } else {
-            fields.words_for(SampleType::STREAM_ID | SampleType::CPU)
+        let id = match self.words_beside_id {
+            _ if kind != RecordType::SAMPLE && !self.events.is_empty() && !self.sample_id_all() => {
+                return Ok(0);
+            }
+            None => return Err(Damage::NoEvent),
+            Some([before, _]) if kind == RecordType::SAMPLE => body.get(before),
+            Some([_, after]) => body.len().checked_sub(after + 1).and_then(|index| body.get(index)),
         };
-        let id = if is_sample { body.get(words_between) } else { body.iter().nth_back(words_between) };
         let id = id.ok_or(Damage::TooShort)?;
         self.find(id).ok_or(Damage::UnknownId(id))
     }
 }
 
 impl SampleType {
-    /// How many of these one-word fields are present.
-    #[inline]
-    fn words_for(self, fields: Self) -> usize {
-        (self & fields).bits().count_ones() as usize
+    fn words_beside_id(self) -> Option<[usize; 2]> {
+        let sides = [Self::IP | Self::TID | Self::TIME | Self::ADDR, Self::STREAM_ID | Self::CPU];
+        match self.contains(Self::IDENTIFIER) {
+            true => Some([0, 0]),
+            false => {
+                self.contains(Self::ID).then(|| sides.map(|side| (self & side).bits().count_ones() as usize))
+            }
+        }
     }
 }

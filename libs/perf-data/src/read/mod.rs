@@ -49,8 +49,8 @@ pub struct PerfData {
 }
 
 impl PerfData {
-    /// How many records [`preload`](Self::preload) brings in.
-    pub const PRELOADED: usize = 64;
+    /// How many records ahead a reader should [`prefetch`](Self::prefetch).
+    pub const PREFETCH_LEAD: usize = 16;
 
     /// Opens a file, or the file `data` in a folder, with the `data.N` files that `perf record --threads` puts
     /// beside it. The file is mapped, and must not change while it is open.
@@ -217,19 +217,18 @@ impl PerfData {
         offsets: &[RecordOffset],
     ) -> impl Iterator<Item = Result<Record<'_>, RecordError>> {
         let mut sweep = Sweep::default();
-        let groups = offsets.chunks(Self::PRELOADED).inspect(|group| self.preload(group.iter().copied()));
-        groups.flatten().map(move |&offset| {
+        offsets.iter().enumerate().map(move |(index, &offset)| {
+            offsets.get(index + Self::PREFETCH_LEAD).inspect(|&&later| self.prefetch(later));
             self.record_at(offset).inspect(|_| sweep.reach(&self.storage, offset.0 as usize))
         })
     }
 
-    /// Brings the starts of the next few records into the CPU's cache, which then waits for all of them at once.
+    /// Asks for the start of a record to be brought into the CPU's cache.
     #[inline]
-    pub fn preload(&self, offsets: impl Iterator<Item = RecordOffset>) {
-        let bytes: &[u8] = &self.storage;
-        let byte = |at: u64| bytes.get(at as usize).copied().unwrap_or(0);
-        let starts = offsets.take(Self::PRELOADED).map(|offset| offset.0);
-        std::hint::black_box(starts.fold(0, |all, at| all | byte(at) | byte(at.wrapping_add(63))));
+    pub fn prefetch(&self, record: RecordOffset) {
+        for ahead in [0, 64] {
+            prefetch_index::prefetch_index(&*self.storage, (record.0 as usize).wrapping_add(ahead));
+        }
     }
 
     /// The record whose [`offset`](Record::offset) this is.

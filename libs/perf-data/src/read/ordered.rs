@@ -52,6 +52,24 @@ impl<'a, I: Iterator<Item = Result<Record<'a>, RecordError>>> OrderedRecords<'a,
         }
     }
 
+    /// The offsets of its records, for which none is read a second time.
+    pub fn offsets(mut self) -> impl Iterator<Item = Result<RecordOffset, RecordError>> {
+        std::iter::from_fn(move || {
+            if self.released == 0
+                && let Some(due) = self.read()
+            {
+                return Some(due.map(|record| record.offset()));
+            }
+            self.next_released().map(Ok)
+        })
+    }
+
+    #[inline(always)]
+    fn next_released(&mut self) -> Option<RecordOffset> {
+        self.released = self.released.checked_sub(1)?;
+        Some(self.waiting.pop_front()?.1)
+    }
+
     fn release_up_to(&mut self, time: u64) {
         let waiting = self.waiting.make_contiguous();
         waiting.sort_by_key(|&(time, _)| time);
@@ -110,11 +128,8 @@ impl<'a, I: Iterator<Item = Result<Record<'a>, RecordError>>> Iterator for Order
         {
             return Some(due);
         }
-        self.released = self.released.checked_sub(1)?;
-        if (self.released + 1).is_multiple_of(PerfData::PRELOADED) {
-            self.file.preload(self.waiting.iter().map(|&(_, offset)| offset));
-        }
-        Some(self.file.record_at(self.waiting.pop_front()?.1))
+        self.waiting.get(PerfData::PREFETCH_LEAD).inspect(|&&(_, later)| self.file.prefetch(later));
+        Some(self.file.record_at(self.next_released()?))
     }
 }
 

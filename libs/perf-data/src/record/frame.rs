@@ -159,6 +159,8 @@ impl<'a> Iterator for Frames<'a> {
         if at >= self.data.len() {
             return self.cut_record.take().map(|at| (at, Err(Damage::CutShort)));
         }
+        // Each header tells where the next is, so the CPU cannot wait for several at once.
+        prefetch_index::prefetch_index(self.data, at + 2048);
         let is_good = |rest: &[u8]| rest.is_empty() || RecordHeader::checked(rest, self.order).is_ok();
         match Frame::parse(&self.data[at..], self.order) {
             Ok(frame) if !frame.payload_is_cut() && is_good(&self.data[at + frame.len()..]) => {

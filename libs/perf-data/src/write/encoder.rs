@@ -3,7 +3,6 @@
 use super::sink::{Sink, padding};
 use super::{body, sample};
 use crate::record::frame::HEADER_SIZE;
-use crate::record::layout::Layout;
 use crate::{AttrFlags, Body, ByteOrder, Event, Misc, Record, RecordType, SampleId, WriteError};
 
 /// Turns typed records into bytes. It does no I/O, so threads can share one and fill buffers of their own
@@ -61,11 +60,12 @@ impl Encoder {
                 "a new sample id on a sample, a user record or in another byte order",
             ));
         }
-        let old = &record.file.events()[record.sample_id().map_err(WriteError::BadRecords)?.event].attr;
+        let old =
+            &record.file.event_table().layouts[record.sample_id().map_err(WriteError::BadRecords)?.event];
         let event = self.events.get(id.event).ok_or(WriteError::NoSuchEvent(id.event))?;
         let fields = &record.bytes()[HEADER_SIZE..];
         Sink::new(out, self.order).record(kind, record.misc(), |out| {
-            out.bytes(&fields[..fields.len() - 8 * Layout::new(old).trailer.words]);
+            out.bytes(&fields[..fields.len() - 8 * old.trailer.words]);
             if event.attr.flags.contains(AttrFlags::SAMPLE_ID_ALL) {
                 sample::write_trailer(out, event, id);
             }

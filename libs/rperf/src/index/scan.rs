@@ -61,10 +61,10 @@ impl Scan {
             after_last: None,
             data,
         };
-        for record in data.in_order(&mut sieve) {
-            match record {
-                Ok(record) if tells_nothing(&record) => {}
-                Ok(record) => scan.records.push(record.offset()),
+        let telling = sieve.by_ref().filter(|record| !record.as_ref().is_ok_and(tells_nothing));
+        for offset in data.in_order(telling).offsets() {
+            match offset {
+                Ok(offset) => scan.records.push(offset),
                 Err(error) => scan.damaged.note(error, 0),
             }
         }
@@ -74,8 +74,10 @@ impl Scan {
 }
 
 /// Whether it is one of perf's own, and whole. Each buffer of trace has one, on a page that need not be read again.
+#[inline(always)]
 fn tells_nothing(record: &Record<'_>) -> bool {
-    record.kind().is_user() && record.kind() != RecordType::TIME_CONV && record.parse().is_ok()
+    let is_needed = matches!(record.kind(), RecordType::TIME_CONV | RecordType::FINISHED_ROUND);
+    record.kind().is_user() && !is_needed && record.parse().is_ok()
 }
 
 /// The records in file order, without the samples that tell nothing. A run is samples in a row whose time never falls.

@@ -113,8 +113,7 @@ impl SideBand {
         let mut found = Self { next_thread: switch_tracepoint(data), ..Self::default() };
         let mut generated = Generated::new(data, timebase);
         for record in data.records_at(&scan.records).flatten() {
-            let at = timebase.moment_of(&record);
-            if let Err(error) = found.read_record(data, &record, at, &mut generated, machine) {
+            if let Err(error) = found.read_record(data, &record, &mut generated, machine) {
                 found.damaged.note(error, (record.bytes().len() + record.payload().len()) as u64);
             }
         }
@@ -131,13 +130,13 @@ impl SideBand {
         &mut self,
         data: &PerfData,
         record: &Record<'_>,
-        at: Moment,
         generated: &mut Generated<'_>,
         machine: &mut MachineBuilder,
     ) -> Result<(), RecordError> {
         const UNREGISTER: u16 = 1;
         let id = record.sample_id()?;
         let (pid, tid) = (id.pid.unwrap_or(-1), id.tid.unwrap_or(-1));
+        let at = generated.timebase.moment(record.offset(), id.time);
         let mut run_on_cpu = |(pid, tid): (i32, i32)| {
             if let Some(cpu) = id.cpu.and_then(|cpu| u32::try_from(cpu).ok()) {
                 let thread = (tid != -1).then(|| machine.thread(at, pid, tid));

@@ -319,9 +319,7 @@ impl<'a> Batch<'a> {
         // The spaces of some threads, each with the moment at which it ends.
         let mut spaces = [(None, (SpaceId::default(), Moment::START)); 32];
         for (index, &(offset, at)) in records.iter().enumerate() {
-            if index.is_multiple_of(PerfData::PRELOADED) {
-                data.preload(records[index..].iter().map(|&(offset, _)| offset));
-            }
+            records.get(index + PerfData::PREFETCH_LEAD).inspect(|&&(later, _)| data.prefetch(later));
             let Ok(record) = data.record_at(offset) else { continue };
             let id = record.sample_id().unwrap_or_default();
             let thread = id.tid.and_then(|tid| machine.thread(tid, at));

@@ -1,14 +1,17 @@
 //! Remembers the taken branches of recent steps, as walking the graph again costs several times more.
 
-use std::hint::{black_box, select_unpredictable};
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use prefetch_index::prefetch_index;
 use rperf_flow::{Address, Branch, BranchFlags, DirectMapped, Graph, Step};
 
 use crate::recording::StepRun;
 
 /// When this many branches are held, all is forgotten.
 const MOST_BRANCHES: usize = 1 << 18;
+/// Few steps have more taken branches. So many are copied for each, as the CPU could not guess their number.
+const USUAL_BRANCHES: usize = 4;
 
 /// A step, as if its mapping started at address 0.
 #[derive(Clone, Copy, Default)]
@@ -28,12 +31,18 @@ struct Slot {
 #[derive(Default)]
 pub(super) struct BranchCache {
     slots: DirectMapped<Slot, { 1 << 14 }>,
+    /// Those of each slot, and after the last some blank ones to make up the usual number.
     branches: Vec<Branch>,
     /// The slots of the steps at hand.
     found: Vec<Slot>,
 }
 
 impl BranchCache {
+    /// Asks for the slots of steps that have not been near the cache of late.
+    pub(super) fn prefetch(&self, steps: &[Step]) {
+        steps.iter().for_each(|step| self.slots.prefetch(key(step)));
+    }
+
     /// Appends the taken branches of the steps in `range`.
     pub(super) fn append(&mut self, run: &StepRun<'_>, range: Range<usize>, out: &mut Vec<Branch>) {
         self.make_room();
@@ -41,7 +50,8 @@ impl BranchCache {
         self.found.clear();
         for step in &run.steps[range.clone()] {
             let slot = self.slot(run.graph, step);
-            black_box(self.branches.get(slot.first as usize).map(|first| first.length));
+            prefetch_index(&self.branches, slot.first as usize);
+            prefetch_index(&self.branches, slot.first as usize + USUAL_BRANCHES - 1);
             self.found.push(slot);
         }
         let mut lacks_target = false;
@@ -50,7 +60,14 @@ impl BranchCache {
             if let Some(last) = out.last_mut() {
                 last.to = select_unpredictable(lacks_target, base.plus(slot.start.0), last.to);
             }
-            out.extend(self.taken(slot).iter().map(|branch| placed(branch, base, run.flags)));
+            let (start, usual) = (out.len(), &self.branches[slot.first as usize..][..USUAL_BRANCHES]);
+            out.extend(usual.iter().map(|branch| placed(branch, base, run.flags)));
+            if usize::from(slot.count) > USUAL_BRANCHES {
+                out.extend(
+                    self.taken(slot)[USUAL_BRANCHES..].iter().map(|branch| placed(branch, base, run.flags)),
+                );
+            }
+            out.truncate(start + usize::from(slot.count));
             lacks_target = slot.ends_with_branch;
         }
         if let Some(last) = out.last_mut().filter(|_| lacks_target) {
@@ -88,9 +105,7 @@ impl BranchCache {
 
     #[inline]
     fn slot(&mut self, graph: &Graph, step: &Step) -> Slot {
-        let key = u64::from(step.start.block.0)
-            | u64::from(step.instructions) << 32
-            | u64::from(step.outcomes) << 48;
+        let key = key(step);
         if self.slots.slot(key).key != key {
             *self.slots.slot_mut(key) = self.expand(graph, step, key);
         }
@@ -99,6 +114,7 @@ impl BranchCache {
 
     #[cold]
     fn expand(&mut self, graph: &Graph, step: &Step, key: u64) -> Slot {
+        self.branches.truncate(self.branches.len().saturating_sub(USUAL_BRANCHES));
         let (first, base) = (self.branches.len() as u32, Address::NONE);
         let (mut untraced, mut is_traced, mut ends_with_branch) = (0, false, false);
         for visit in step.visits(graph).filter(|visit| visit.reaches_branch()) {
@@ -114,8 +130,14 @@ impl BranchCache {
         }
         let (start, count) =
             (graph.block(step.start.block).start(base), (self.branches.len() as u32 - first) as u8);
+        self.branches.extend([Branch::default(); USUAL_BRANCHES]);
         Slot { key, start, first, count, untraced, ends_with_branch }
     }
+}
+
+#[inline]
+fn key(step: &Step) -> u64 {
+    u64::from(step.start.block.0) | u64::from(step.shape()) << 32
 }
 
 /// A branch of a [`Slot`] in the mapping that starts at `base`, with more flags.

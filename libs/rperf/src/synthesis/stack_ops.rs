@@ -82,6 +82,7 @@ impl Synthesizer<'_> {
             branches += usize::from(run.steps[first].summary.branches());
         }
         if branches > 0 {
+            cache.prefetch(&run.steps[first..end]);
             self.out.history(|all| cache.append(run, first..end, all));
         }
     }

@@ -1,5 +1,6 @@
 //! A hash table of whole steps. It is asked once for each step of a trace, so a hit reads one cache line.
 
+use prefetch_index::prefetch_index;
 use rperf_flow::{BlockRef, Step};
 
 const FIRST_BITS: u32 = 12;
@@ -126,7 +127,7 @@ impl<V: Value> View<'_, V> {
     #[inline(always)]
     pub(crate) fn look_ahead(&self, steps: &[Step]) {
         if let Some([step, next]) = steps.get(LEAD..LEAD + 2) {
-            prefetch(self.slots.as_ptr().wrapping_add(self.home(Key::new(step, next.start, 0))));
+            prefetch_index(&*self.slots, self.home(Key::new(step, next.start, 0)));
         }
     }
 
@@ -143,15 +144,4 @@ impl<V: Value> View<'_, V> {
 fn bring_home<V: Value>(slots: &mut [Slot<V>], home: usize, key: Key) -> bool {
     let mut tried = (home..slots.len()).chain(0..home).take_while(|&index| slots[index].key.blocks != 0);
     tried.find(|&index| slots[index].key == key).inspect(|&index| slots.swap(home, index)).is_some()
-}
-
-#[inline(always)]
-fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: A prefetch reads nothing and cannot fault, and every x86-64 CPU has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }
