@@ -175,6 +175,8 @@ impl StackStore {
 #[derive(Debug)]
 enum Run<'a> {
     Samples(Arc<Vec<Sample>>, Range<usize>),
+    /// Branch samples that are alike but for their branches. They have no stacks.
+    Series(Sample, Arc<Vec<Branch>>, Range<usize>),
     Operations(OperationRun<'a>),
     /// Some of the batch's records. One that has stacks is a run of its own.
     Records(Range<usize>, Option<Attachment>),
@@ -237,6 +239,11 @@ impl<'a> Batch<'a> {
         }
     }
 
+    pub(super) fn push_series(&mut self, shared: Sample, branches: &Arc<Vec<Branch>>, range: Range<usize>) {
+        self.items += range.len();
+        self.runs.push(Run::Series(shared, Arc::clone(branches), range));
+    }
+
     /// How many more operations of Arm SPE fill it.
     pub(super) fn room_for_operations(&self) -> usize {
         Self::FULL_WEIGHT.saturating_sub(self.items).div_ceil(Self::OPERATION_WEIGHT).max(1)
@@ -260,11 +267,14 @@ impl<'a> Batch<'a> {
 
     /// Leaves out up to `count` samples at its start, and tells how many.
     pub(crate) fn skip(&mut self, count: u64) -> u64 {
-        let samples = self.runs.iter().flat_map(|run| match run {
-            Run::Samples(samples, range) => &samples[range.clone()],
-            Run::Operations(_) | Run::Records(..) => &[],
+        let samples = self.runs.iter().map(|run| match run {
+            Run::Samples(samples, range) => {
+                samples[range.clone()].iter().filter(|it| can_be_skipped(it)).count()
+            }
+            Run::Series(.., range) => range.len(),
+            Run::Operations(_) | Run::Records(..) => 0,
         });
-        self.skipped = samples.filter(|sample| can_be_skipped(sample)).zip(0..count).count() as u64;
+        self.skipped = count.min(samples.sum::<usize>() as u64);
         self.skipped
     }
 
@@ -277,24 +287,30 @@ impl<'a> Batch<'a> {
         });
     }
 
-    /// Like [`Self::for_each`], and also shows `visit` some of the next items, if they are samples without stacks.
-    /// It tells how many of those it has dealt with, and is not called for them.
+    /// Like [`Self::for_each`]. With a sample, it may also show `visit` the branches of the next ones, which are
+    /// this one [at](Sample::at) those. `visit` tells how many of them it has dealt with, and is not called for them.
     #[inline]
-    pub fn for_each_with_next(&self, mut visit: impl FnMut(Item<'_>, &[Sample]) -> usize) {
+    pub fn for_each_with_next(&self, mut visit: impl FnMut(Item<'_>, &[Branch]) -> usize) {
         let (mut attachments, mut skipped) = (self.stacks.attachments.iter(), self.skipped);
         for run in &self.runs {
             match run {
                 Run::Samples(samples, range) => {
-                    let mut rest = &samples[range.clone()];
-                    while let Some(sample) = rest.split_off_first() {
+                    for sample in &samples[range.clone()] {
                         let stacks = attachments.next().map(|attachment| self.stacks.stacks(attachment));
                         if skipped > 0 && can_be_skipped(sample) {
                             skipped -= 1;
-                            continue;
+                        } else {
+                            visit(Item::Sample(sample, stacks.unwrap_or_default()), &[]);
                         }
-                        let next = if stacks.is_none() && skipped == 0 { rest } else { &[] };
-                        rest = &rest
-                            [visit(Item::Sample(sample, stacks.unwrap_or_default()), next).min(next.len())..];
+                    }
+                }
+                Run::Series(shared, branches, range) => {
+                    let left_out = skipped.min(range.len() as u64);
+                    let mut rest = &branches[range.start + left_out as usize..range.end];
+                    skipped -= left_out;
+                    while let Some(&branch) = rest.split_off_first() {
+                        let done = visit(Item::Sample(&shared.at(branch), Stacks::default()), rest);
+                        rest = &rest[done.min(rest.len())..];
                     }
                 }
                 Run::Operations(run) => run.for_each(&mut |item| _ = visit(item, &[])),

@@ -256,6 +256,11 @@ impl<'s> Traced<'_, 's> {
             }
         }
         batch.push_samples(&made.samples, samples);
+        if !group.series.is_empty() {
+            let blank = Sample::blank(self.plan.trace.streams[index].cpu());
+            let shared = Sample { time: group.time, context: group.context, ..blank };
+            batch.push_series(shared, &made.series, group.series.start as usize..group.series.end as usize);
+        }
         self.threads.watch(index, Moment(group.order));
     }
 

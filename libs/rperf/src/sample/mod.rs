@@ -9,7 +9,7 @@ pub use self::pebs::Pebs;
 pub(crate) use self::spe::Core;
 pub use self::spe::{MemoryEvent, Spe};
 pub use self::synthetic::SyntheticEvents;
-use rperf_flow::{Address, BranchFlags, Context, Fault, InstructionSet, Notice, TraceOffset};
+use rperf_flow::{Address, Branch, BranchFlags, Context, Fault, InstructionSet, Notice, TraceOffset};
 
 /// What a [`Sample`] tells of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,6 +115,13 @@ impl Sample {
             SampleKind::Pebs { .. } => None,
             _ => Some(1),
         }
+    }
+
+    /// The same sample at another branch or instruction.
+    #[must_use]
+    #[inline(always)]
+    pub fn at(self, Branch { from: ip, to: addr, flags, length, set }: Branch) -> Self {
+        Self { ip, addr, flags: flags - BranchFlags::PREDICTION, length, set, ..self }
     }
 
     /// A branch sample that tells nothing but its CPU.

@@ -68,8 +68,6 @@ struct Synthesizer<'a> {
     open_calls: OpenCalls,
     /// Within so many instructions, the next call, return or indirect jump is told to the stack, whatever it is.
     landing_within: u32,
-    /// The branches of a few steps.
-    branches: Vec<Branch>,
     /// The times of the recording's samples that are still ahead.
     late_times: &'a [Ticks],
     facts: &'a Facts<'a>,
@@ -137,7 +135,6 @@ pub(crate) fn synthesize(
         first_skipped: 0,
         open_calls: OpenCalls::default(),
         landing_within: 0,
-        branches: Vec::new(),
         late_times: plan.late_times(stream),
         facts,
         step_kinds,
@@ -278,6 +275,9 @@ impl Synthesizer<'_> {
             }
         }
         if branch.flags.intersects(self.plan.branch_filter) {
+            if self.plan.lists_branches {
+                return self.out.series(|all| all.push(branch));
+            }
             self.out.progress();
             self.out.sample(SampleKind::Branch, branch);
             self.show_ipc(Reader::Branches);

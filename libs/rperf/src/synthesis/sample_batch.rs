@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rperf_flow::{Address, Branch, BranchFlags, Context, Datum, Graph, Span, Step, Ticks, TraceOffset};
+use rperf_flow::{Address, Branch, Context, Datum, Graph, Span, Step, Ticks, TraceOffset};
 use rperf_machine::{ImageId, Moment};
 use rperf_thread_stack::{CallPath, History, StackOp, StackSummary};
 
@@ -42,12 +42,16 @@ pub(crate) struct Group {
     pub context: Context,
     pub samples: Range<u32>,
     pub ops: Range<u32>,
+    /// More branch samples, after the others.
+    pub series: Range<u32>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct SampleBatch {
     pub groups: Vec<Group>,
     pub samples: Arc<Vec<Sample>>,
+    /// Where a plan [lists branches](Plan::lists_branches), their samples. A group tells all else of them.
+    pub series: Arc<Vec<Branch>>,
     pub ops: Vec<MergeOp>,
     pub data: Vec<Datum>,
     pub summary: StackSummary,
@@ -59,6 +63,7 @@ pub(super) struct BatchWriter<'a> {
     stream: usize,
     groups: Vec<Group>,
     samples: Vec<Sample>,
+    series: Vec<Branch>,
     ops: Vec<MergeOp>,
     history: Vec<Branch>,
     data: Vec<Datum>,
@@ -75,6 +80,8 @@ pub(super) struct BatchWriter<'a> {
     time: Ticks,
     /// Whether the last group takes more: the time and the context have not changed since it began.
     is_open: bool,
+    /// Whether that group has a series, which no other sample can follow.
+    has_series: bool,
     /// What the samples of that group share.
     shared: Sample,
 }
@@ -91,7 +98,8 @@ impl<'a> BatchWriter<'a> {
             plan,
             stream,
             groups: Vec::new(),
-            samples: Vec::with_capacity(expected_samples),
+            samples: Vec::with_capacity(if plan.lists_branches { 0 } else { expected_samples }),
+            series: Vec::with_capacity(if plan.lists_branches { expected_samples } else { 0 }),
             ops: Vec::new(),
             history: Vec::with_capacity(expected_history),
             data: Vec::new(),
@@ -103,6 +111,7 @@ impl<'a> BatchWriter<'a> {
             context: Context::default(),
             time: 0,
             is_open: false,
+            has_series: false,
             shared: Sample::blank(plan.trace.streams[stream].cpu()),
         }
     }
@@ -145,6 +154,7 @@ impl<'a> BatchWriter<'a> {
     fn close_group(&mut self) {
         if let Some(last) = self.groups.last_mut() {
             (last.samples.end, last.ops.end) = (self.samples.len() as u32, self.ops.len() as u32);
+            last.series.end = self.series.len() as u32;
         }
     }
 
@@ -152,21 +162,23 @@ impl<'a> BatchWriter<'a> {
     fn open_group(&mut self) {
         let order = self.order();
         self.close_group();
-        let (samples, ops) = (self.samples.len() as u32, self.ops.len() as u32);
+        let [samples, ops, series] =
+            [self.samples.len(), self.ops.len(), self.series.len()].map(|at| at as u32..at as u32);
         (self.shared.time, self.shared.context) = (self.plan.trace.nanoseconds(self.time), self.context);
         self.groups.push(Group {
             order,
             time: self.shared.time,
             context: self.context,
-            samples: samples..samples,
-            ops: ops..ops,
+            samples,
+            ops,
+            series,
         });
-        self.is_open = true;
+        (self.is_open, self.has_series) = (true, false);
     }
 
     #[inline]
     fn in_group(&mut self) {
-        if !self.is_open {
+        if !self.is_open || self.has_series {
             self.open_group();
         }
     }
@@ -175,7 +187,7 @@ impl<'a> BatchWriter<'a> {
     pub(super) fn sample(&mut self, kind: SampleKind, at: Branch) {
         self.in_group();
         let index = self.samples.len() as u32;
-        self.samples.push(sample_at(self.shared, kind, at));
+        self.samples.push(Sample { kind, ..self.shared }.at(at));
         if self.plan.attaches_stacks {
             self.ops.push(MergeOp::Sample(index));
         }
@@ -184,16 +196,14 @@ impl<'a> BatchWriter<'a> {
         }
     }
 
-    /// Writes a sample for each of `branches`. They get no stacks.
-    pub(super) fn branch_samples(&mut self, mut branches: &[Branch]) {
-        while !branches.is_empty() {
-            self.in_group();
-            let (shared, most) = (self.shared, MOST_GROUP_SAMPLES as usize);
-            let (room, group) = (most - self.samples.len() % most, branches);
-            branches = group.get(room..).unwrap_or_default();
-            self.samples.extend(group.iter().take(room).map(|&at| sample_at(shared, SampleKind::Branch, at)));
-            self.is_open = group.len() < room;
+    /// Writes a sample for each branch that `fill` appends. They get no stacks.
+    #[inline]
+    pub(super) fn series(&mut self, fill: impl FnOnce(&mut Vec<Branch>)) {
+        if !self.is_open {
+            self.open_group();
         }
+        self.has_series = true;
+        fill(&mut self.series);
     }
 
     /// Says how far the stream has come, if that is wanted.
@@ -312,15 +322,10 @@ impl<'a> BatchWriter<'a> {
         SampleBatch {
             groups: self.groups,
             samples: Arc::new(self.samples),
+            series: Arc::new(self.series),
             ops: self.ops,
             data: self.data,
             summary,
         }
     }
-}
-
-#[inline(always)]
-fn sample_at(shared: Sample, kind: SampleKind, at: Branch) -> Sample {
-    let Branch { from: ip, to: addr, flags, length, set } = at;
-    Sample { kind, ip, addr, flags: flags - BranchFlags::PREDICTION, length, set, ..shared }
 }

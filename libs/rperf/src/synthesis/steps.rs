@@ -123,7 +123,7 @@ impl Synthesizer<'_> {
 
     /// Makes the samples of some steps from `start` on that share their time, and returns the index of the next.
     fn list_branches(&mut self, run: &StepRun<'_>, start: usize, cache: &mut BranchCache) -> usize {
-        /// Few enough for their branches to stay in the first cache.
+        /// Few enough for their slots to stay in the first cache.
         const MOST_STEPS: usize = 128;
         let end = run.timestamps.first().map_or(run.steps.len(), |timestamp| timestamp.steps as usize);
         if !self.plan.branch_filter.contains(BranchFlags::BRANCH) {
@@ -133,9 +133,7 @@ impl Synthesizer<'_> {
             return end;
         }
         let end = end.min(start + MOST_STEPS);
-        self.branches.clear();
-        cache.append(run, start..end, &mut self.branches);
-        self.out.branch_samples(&self.branches);
+        self.out.series(|all| cache.append(run, start..end, all));
         end
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use rperf::flow::{Address, Context, Fault};
+use rperf::flow::{Address, Branch, Context, Fault};
 use rperf::machine::{CpuMode, Moment, When};
 use rperf::perf_data::{self as data, AuxtraceError, Event, RecordType, SampleType};
 use rperf::{
@@ -48,8 +48,8 @@ pub struct Printer<'a> {
 pub struct Scratch<'a> {
     starts: Vec<Start>,
     rests: TextCache,
-    /// Set by a line that the next ones may be like.
-    series: Option<Series>,
+    /// Set by a line whose rest does not vary: the index of its start, which the next ones may share.
+    series: Option<usize>,
     /// The starts of the lines of recorded samples, up to the time.
     pub whos: TextCache,
     pub caches: Caches,
@@ -73,29 +73,21 @@ struct Start {
     text: Text,
 }
 
-/// Branch samples of one thread and one time, whose lines have one start and rests that do not vary.
-#[derive(Clone, Copy)]
-struct Series {
-    shared: (u64, Context, i32),
-    /// The index of the start.
-    start: usize,
-}
-
 impl Scratch<'_> {
-    /// Writes the lines of `samples` as far as they go on with `series` and have known rests, and tells how many.
+    /// Writes the lines of `sample` at each of `branches` as far as their rests are known, and tells how many.
     /// Most lines take only this.
     #[inline(never)]
-    fn copy_lines(&self, text: &mut Text, series: Series, samples: &[Sample]) -> usize {
+    fn copy_lines(&self, text: &mut Text, start: usize, sample: Sample, branches: &[Branch]) -> usize {
         /// So many are looked up before any is copied, so that the CPU waits for all of them at once.
         const AT_ONCE: usize = 16;
-        let (Start { text: start, rest_number, .. }, mut done) = (&self.starts[series.start], 0);
-        for group in samples.chunks(AT_ONCE) {
+        let (Start { text: start, rest_number, .. }, mut done) = (&self.starts[start], 0);
+        for group in branches.chunks(AT_ONCE) {
             let (mut rests, mut count): ([&[u8]; AT_ONCE], _) = ([&[]; _], 0);
-            for (sample, rest) in group.iter().zip(&mut rests) {
-                let goes_on = matches!(sample.kind, SampleKind::Branch)
-                    && (sample.time, sample.context, sample.cpu) == series.shared;
-                let known = goes_on.then(|| self.rests.known(rest_key(sample, *rest_number, sample.addr)));
-                let Some(known) = known.flatten() else { break };
+            for (&branch, rest) in group.iter().zip(&mut rests) {
+                let Some(known) = self.rests.known(rest_key(&sample.at(branch), *rest_number, branch.to))
+                else {
+                    break;
+                };
                 (*rest, count) = (known, count + 1);
             }
             rests[..count].iter().for_each(|rest| _ = text.put(&**start).put(rest));
@@ -149,7 +141,12 @@ impl<'a> Renderer for Printer<'a> {
         let mut page = self.page();
         batch.for_each_with_next(|item, next| {
             self.item(&mut page, scratch, item);
-            scratch.series.take().map_or(0, |series| scratch.copy_lines(&mut page.text, series, next))
+            match (scratch.series.take(), item) {
+                (Some(start), Item::Sample(&sample, _)) if !next.is_empty() => {
+                    scratch.copy_lines(&mut page.text, start, sample, next)
+                }
+                _ => 0,
+            }
         });
         page
     }
@@ -227,8 +224,7 @@ impl Printer<'_> {
         let shows_addr = layout.is_branch || layout.fields.contains(Fields::ADDR);
         let key = rest_key(sample, start.rest_number, if shows_addr { sample.addr } else { Address::NONE });
         let is_series = shows_addr && Stamp::is_plain(layout, self.options) && !self.filter.chooses_code();
-        scratch.series = (is_series && sample.kind == SampleKind::Branch)
-            .then_some(Series { shared: (sample.time, sample.context, sample.cpu), start: index });
+        scratch.series = (is_series && sample.kind == SampleKind::Branch).then_some(index);
         if scratch.series.is_some() && layout.fields.contains(Fields::TIME) {
             line::change_fraction(
                 &mut start.text,
