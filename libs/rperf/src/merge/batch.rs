@@ -89,6 +89,11 @@ pub trait Renderer: Sync {
     /// Makes one thread's scratch state.
     fn scratch(&self) -> Self::Scratch;
 
+    /// If true, a few samples are also rendered early and for nothing, so that their symbols are loaded side by side.
+    fn loads_symbols(&self) -> bool {
+        false
+    }
+
     /// Renders one batch.
     fn render(&self, scratch: &mut Self::Scratch, batch: &Batch<'_>) -> Self::Output;
 }
@@ -255,7 +260,7 @@ impl<'a> Batch<'a> {
     }
 
     #[inline]
-    pub(crate) fn push_record(&mut self, record: &Record<'a>, moment: Moment, stacks: Option<Attachment>) {
+    pub(crate) fn push_record(&mut self, record: &Record<'_>, moment: Moment, stacks: Option<Attachment>) {
         self.items += 1 + (record.bytes().len() + record.payload().len()) / 32;
         self.records.push((record.offset(), moment));
         let end = self.records.len();

@@ -17,6 +17,7 @@ mod operations;
 mod order;
 mod passes;
 mod periods;
+mod rehearsal;
 mod stacks;
 mod wanted;
 
@@ -24,3 +25,4 @@ pub use self::batch::{Batch, Item, Recorded, Renderer, Stacks};
 pub use self::callchains::Callchains;
 pub(crate) use self::order::Merge;
 pub use self::passes::SampleWithStacks;
+pub(crate) use self::passes::Work;

@@ -7,6 +7,7 @@ use rperf_flow::{Branch, Datum, Totals};
 
 use super::batch::{Batch, Item, Renderer, Stacks};
 use super::order::Merge;
+use super::rehearsal::Rehearsal;
 use crate::error::Error;
 use crate::recording::{Items, Recording};
 use crate::request::Options;
@@ -32,6 +33,15 @@ pub struct SampleWithStacks {
     pub data: Vec<Datum>,
 }
 
+/// What the workers do with batches.
+pub(crate) struct Work<'a, N, R> {
+    /// Makes a worker's scratch state.
+    pub new: N,
+    pub render: R,
+    /// Renders the samples of a [`Rehearsal`].
+    pub rehearse: Option<&'a (dyn Fn(&Batch<'_>) + Sync)>,
+}
+
 impl Recording {
     /// Renders all items on the worker threads, and hands the outputs to `deliver` in order, on this thread.
     /// Returns the totals of the trace, which are empty if the options do not need it decoded.
@@ -45,7 +55,13 @@ impl Recording {
         deliver: impl FnMut(R::Output) -> Result<(), E>,
     ) -> Result<Totals, E> {
         let render = |scratch: &mut _, batch: &Batch<'_>, ()| renderer.render(scratch, batch);
-        self.render_prepared(options, |_| (), || renderer.scratch(), render, deliver)
+        let rehearse = |batch: &Batch<'_>| _ = renderer.render(&mut renderer.scratch(), batch);
+        let work = Work {
+            new: || renderer.scratch(),
+            render,
+            rehearse: renderer.loads_symbols().then_some(&rehearse),
+        };
+        Ok(self.render_batches(options, Plan::new(self, options)?.as_ref(), |_| (), &work, deliver)?.1)
     }
 
     /// Like [`Self::render`], for output that depends on earlier items: `prepare` sees each batch first, in order and
@@ -61,8 +77,8 @@ impl Recording {
         render: impl Fn(&mut S, &Batch<'_>, P) -> O + Sync,
         deliver: impl FnMut(O) -> Result<(), E>,
     ) -> Result<Totals, E> {
-        let plan = Plan::new(self, options)?;
-        Ok(self.render_batches(options, plan.as_ref(), prepare, &new, &render, deliver)?.1)
+        let work = Work { new, render, rehearse: None };
+        Ok(self.render_batches(options, Plan::new(self, options)?.as_ref(), prepare, &work, deliver)?.1)
     }
 
     /// Also returns the scratch state of each worker.
@@ -71,8 +87,11 @@ impl Recording {
         options: &Options,
         plan: Option<&Plan<'_>>,
         mut prepare: impl FnMut(&Batch<'_>) -> P,
-        new: &(impl Fn() -> S + Sync),
-        render: &(impl Fn(&mut S, &Batch<'_>, P) -> O + Sync),
+        Work { new, render, rehearse }: &Work<
+            '_,
+            impl Fn() -> S + Sync,
+            impl Fn(&mut S, &Batch<'_>, P) -> O + Sync,
+        >,
         mut deliver: impl FnMut(O) -> Result<(), E>,
     ) -> Result<(Vec<S>, Totals), E> {
         let mut deliver = |output| {
@@ -82,7 +101,13 @@ impl Recording {
         let result = Workers::run(options.jobs, |workers| -> Result<_, E> {
             let mut batches = Merge::new(self, options, workers, plan);
             let (scratch, mut tasks) = (Arc::new(workers.local()), VecDeque::new());
+            let mut rehearsal = Rehearsal::default();
             for batch in &mut batches {
+                if let Some(rehearse) = rehearse.filter(|_| workers.window() > 0) {
+                    for early in rehearsal.pick(self, &batch) {
+                        workers.spawn(move || rehearse(&early));
+                    }
+                }
                 let (scratch, prepared) = (Arc::clone(&scratch), prepare(&batch));
                 tasks.push_back(
                     workers.spawn(move || render(scratch.mine().get_or_insert_with(new), &batch, prepared)),

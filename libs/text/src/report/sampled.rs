@@ -149,6 +149,10 @@ impl<'r> Renderer for Locator<'_, 'r> {
         Scratch { callchains: Callchains::new(self.recording), maps, known, batch, repeats, group, sites }
     }
 
+    fn loads_symbols(&self) -> bool {
+        true
+    }
+
     fn render(&self, scratch: &mut Scratch<'r>, batch: &Batch<'_>) -> Located<'r> {
         let mut located = Located::default();
         let is_flat = !(self.is_stepped || self.by_time)

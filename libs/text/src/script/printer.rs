@@ -137,6 +137,10 @@ impl<'a> Renderer for Printer<'a> {
         }
     }
 
+    fn loads_symbols(&self) -> bool {
+        true
+    }
+
     fn render(&self, scratch: &mut Scratch<'a>, batch: &Batch<'_>) -> Page {
         let mut page = self.page();
         batch.for_each_with_next(|item, next| {

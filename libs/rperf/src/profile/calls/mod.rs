@@ -16,7 +16,7 @@ pub use self::timeline::TimelinePart;
 use self::tree::TreeBuilder;
 pub use self::tree::{CallTree, Node};
 use crate::error::Error;
-use crate::merge::{Batch, Item, Merge};
+use crate::merge::{Batch, Item, Merge, Work};
 use crate::recording::{Facts, Items, Recording};
 use crate::request::{Itrace, Options};
 use crate::sample::Sample;
@@ -118,14 +118,8 @@ impl Recording {
             OlderCallers::default()
         };
         let plan = Plan::for_replay(self, options, Some(with_time), Some(older_callers))?;
-        self.render_batches(
-            options,
-            plan.as_ref(),
-            |_| (),
-            &new,
-            &|own: &mut S, batch: &Batch<'_>, ()| render(own, &batch.replay),
-            deliver,
-        )
+        let render = |own: &mut S, batch: &Batch<'_>, ()| render(own, &batch.replay);
+        self.render_batches(options, plan.as_ref(), |_| (), &Work { new, render, rehearse: None }, deliver)
     }
 
     /// Whether the trace shows one process from its first instruction on, so that no thread has a caller from before.
