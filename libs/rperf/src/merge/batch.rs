@@ -233,6 +233,11 @@ impl<'a> Batch<'a> {
         self.items + (callchains.len() + branches.len() + borrowed + replay_weight) / 4 >= Self::FULL_WEIGHT
     }
 
+    /// Whether it is many times as large as a full one, to pay for restoring deep stacks.
+    pub(super) fn is_huge(&self) -> bool {
+        self.replay.weight() > 16 * Self::FULL_WEIGHT
+    }
+
     pub(crate) fn push_samples(&mut self, samples: &Arc<Vec<Sample>>, range: Range<usize>) {
         self.items += range.len();
         match self.runs.last_mut() {

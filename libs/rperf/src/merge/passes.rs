@@ -108,11 +108,12 @@ impl Recording {
                         workers.spawn(move || rehearse(&early));
                     }
                 }
+                let window = if batch.is_huge() { options.jobs.get() - 1 } else { workers.window() };
                 let (scratch, prepared) = (Arc::clone(&scratch), prepare(&batch));
                 tasks.push_back(
                     workers.spawn(move || render(scratch.mine().get_or_insert_with(new), &batch, prepared)),
                 );
-                if tasks.len() > workers.window() {
+                while tasks.len() > window {
                     tasks.pop_front().map(|task| deliver(task.wait())).transpose()?;
                 }
             }

@@ -20,6 +20,7 @@ struct Entry {
 
 impl Value for Entry {
     type Alignment = WholeLine;
+    const MOST_BYTES: usize = 8 << 20;
 }
 
 #[inline]

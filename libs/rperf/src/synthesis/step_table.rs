@@ -4,8 +4,6 @@ use prefetch_index::prefetch_index;
 use rperf_flow::{BlockRef, Step};
 
 const FIRST_BITS: u32 = 12;
-/// The most memory that the slots take before the table is [full](StepTable::is_full).
-const MOST_BYTES: usize = 16 << 20;
 /// How many steps ahead a slot is asked for.
 const LEAD: usize = 16;
 
@@ -49,6 +47,8 @@ struct Slot<V: Value> {
 pub(crate) trait Value: Copy + Default {
     /// It has the alignment at which a key and a value lie in one cache line.
     type Alignment: Copy + Default;
+    /// The most memory that the slots take before the table is [full](StepTable::is_full).
+    const MOST_BYTES: usize;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -79,7 +79,7 @@ impl<V: Value> StepTable<V> {
 
     /// Whether it is time to [clear](Self::clear) it.
     pub(crate) fn is_full(&self) -> bool {
-        self.entries >= MOST_BYTES / size_of::<Slot<V>>() * 15 / 32
+        self.entries >= V::MOST_BYTES / size_of::<Slot<V>>() * 15 / 32
     }
 
     /// It keeps its size: growing again would leave the smaller tables behind as resident memory.

@@ -40,6 +40,7 @@ struct Entry {
 
 impl Value for Entry {
     type Alignment = HalfLine;
+    const MOST_BYTES: usize = 16 << 20;
 }
 
 pub(super) struct Counter<'r> {
