@@ -21,11 +21,15 @@ impl ByteOrder {
 
     /// Turns a number's bytes from this order to little-endian, or back.
     #[inline]
-    pub(crate) fn arrange<const N: usize>(self, mut bytes: [u8; N]) -> [u8; N] {
-        if self == Self::Big {
-            bytes.reverse();
-        }
-        bytes
+    pub(crate) fn arrange<const N: usize>(self, bytes: [u8; N]) -> [u8; N] {
+        // Reversing the array would have the compiler move each byte by itself, in either order.
+        let mut word = [0; 8];
+        word[..N].copy_from_slice(&bytes);
+        let number = match self {
+            Self::Little => u64::from_le_bytes(word),
+            Self::Big => u64::from_be_bytes(word) >> (64 - 8 * N),
+        };
+        std::array::from_fn(|index| number.to_le_bytes()[index])
     }
 
     /// Moves a word of C bit fields to where a little-endian compiler puts them.
@@ -90,8 +94,9 @@ impl<'a> Words<'a> {
     /// The two 32-bit numbers in the word at `index`.
     #[inline]
     pub(crate) fn halves(&self, index: usize) -> Option<[i32; 2]> {
-        let &[a, b, c, d, e, f, g, h] = self.words.get(index)?;
-        Some([[a, b, c, d], [e, f, g, h]].map(|half| i32::from_le_bytes(self.order.arrange(half))))
+        let word = self.get(index)?;
+        let (low, high) = (word as i32, (word >> 32) as i32);
+        Some(if self.order == ByteOrder::Little { [low, high] } else { [high, low] })
     }
 
     /// All words, in order.

@@ -15,7 +15,7 @@ pub(crate) mod trace;
 use std::fmt;
 
 use crate::bytes::Cursor;
-use crate::{Body, Damage, Misc, PerfData, RecordError, RecordType, Sample, SampleId};
+use crate::{Body, Damage, Misc, PerfData, RecordError, RecordType, Sample, SampleId, Switch};
 use frame::Frame;
 
 /// Where a record starts in its file. In a compressed recording, it counts the expanded records, and in a
@@ -89,6 +89,12 @@ impl<'a> Record<'a> {
             Ok(sample) => Ok(sample),
             Err(damage) => Err(self.error(damage)),
         }
+    }
+
+    /// The same for a context switch.
+    #[inline]
+    pub fn switch(&self) -> Result<Switch, RecordError> {
+        parse::switch(&self.frame, self.fields()).map_err(|damage| self.error(damage))
     }
 
     /// The event, thread, time and CPU, from a sample's fields or from the end of another kernel record.

@@ -29,11 +29,7 @@ pub(super) fn body<'a>(frame: &Frame<'a>, mut fields: Cursor<'a>) -> Result<Body
         }),
         RecordType::FORK => Body::Fork(task(misc, fields)?),
         RecordType::EXIT => Body::Exit(task(misc, fields)?),
-        RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE => Body::Switch(Switch {
-            is_out: misc.has(Misc::SWITCH_OUT),
-            is_preempted: misc.has(Misc::SWITCH_PREEMPTED),
-            other: if kind == RecordType::SWITCH { None } else { Some((fields.i32()?, fields.i32()?)) },
-        }),
+        RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE => Body::Switch(switch(frame, fields)?),
         RecordType::CALLCHAIN_DEFERRED => {
             let (cookie, depth) = (fields.u64()?, fields.u64()?);
             Body::CallchainDeferred { cookie, callchain: fields.words(depth)? }
@@ -104,6 +100,16 @@ fn mmap_details<'a>(misc: Misc, fields: &mut Cursor<'a>) -> Result<MmapDetails<'
         }
     };
     Ok(MmapDetails { file, protection: fields.u32()?, flags: fields.u32()? })
+}
+
+#[inline]
+pub(super) fn switch(frame: &Frame<'_>, mut fields: Cursor<'_>) -> Result<Switch, Damage> {
+    let (misc, is_cpu_wide) = (frame.header.misc(), frame.header.kind() != RecordType::SWITCH);
+    Ok(Switch {
+        is_out: misc.has(Misc::SWITCH_OUT),
+        is_preempted: misc.has(Misc::SWITCH_PREEMPTED),
+        other: if is_cpu_wide { Some((fields.i32()?, fields.i32()?)) } else { None },
+    })
 }
 
 fn task(misc: Misc, mut fields: Cursor<'_>) -> Result<Task, Damage> {

@@ -4,7 +4,7 @@ use rperf_flow::{Address, FileOffset};
 use rperf_machine::{BuildId, CpuMode, Inode, JitTime, MachineBuilder, Mapping, Moment};
 use rperf_perf_data::{
     AttrFlags, Aux, Body, FileIdentity, Ksymbol, Misc, Mmap, PerfData, Record, RecordError, RecordOffset,
-    SampleType, Switch, TimeConversion, TracepointField,
+    RecordType, SampleType, Switch, TimeConversion, TracepointField,
 };
 use rustc_hash::FxHashMap;
 
@@ -143,14 +143,20 @@ impl SideBand {
                 machine.switch(at, cpu, thread);
             }
         };
+        // These are most of a busy machine's records, and a whole body is large.
+        if matches!(record.kind(), RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE) {
+            match record.switch()? {
+                Switch { is_out: true, other, .. } => other.into_iter().for_each(run_on_cpu),
+                _ => {
+                    run_on_cpu((pid, tid));
+                    let all = self.switches.entry(id.cpu.unwrap_or(-1)).or_default();
+                    all.push((all.last().map_or(at, |last| at.max(last.0)), id.tid));
+                }
+            }
+            return Ok(());
+        }
         match record.parse()? {
             Body::ItraceStart { pid, tid } => run_on_cpu((pid, tid)),
-            Body::Switch(Switch { is_out: false, .. }) => {
-                run_on_cpu((pid, tid));
-                let all = self.switches.entry(id.cpu.unwrap_or(-1)).or_default();
-                all.push((all.last().map_or(at, |last| at.max(last.0)), id.tid));
-            }
-            Body::Switch(Switch { other: Some(next), .. }) => run_on_cpu(next),
             Body::Mmap(map) => {
                 // As in perf, a mapping that claims no machine is a process's. A sample like that is nobody's.
                 let mode = Some(cpu_mode(record.misc())).filter(|&mode| mode != CpuMode::Other);
