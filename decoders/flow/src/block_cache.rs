@@ -94,6 +94,7 @@ impl BlockCache {
     ///
     /// # Errors
     /// Why there is no code at `address`.
+    #[inline]
     pub fn locate(
         &mut self,
         graph: &Graph,

@@ -122,9 +122,9 @@ impl Clock {
     /// Takes any packet but PAD, and tells whether it was a reading of the clock. `reference` is the TSC at
     /// some time near the trace, or zero. The rate must have been [measured](Self::measure).
     #[inline]
-    pub(crate) fn read(&mut self, packet: Packet, timing: &Timing, reference: Ticks) -> bool {
+    pub(crate) fn read(&mut self, packet: &Packet, timing: &Timing, reference: Ticks) -> bool {
         let follows_cyc = std::mem::take(&mut self.follows_cyc);
-        match packet {
+        match *packet {
             Packet::Cyc(cycles) if timing.has_cycles => {
                 self.follows_cyc = true;
                 self.add_delta(cycles, timing)

@@ -18,7 +18,7 @@ fn times(timing: Timing, reference: Ticks, packets: &[Packet]) -> Vec<Ticks> {
         let mut ahead = Vec::new();
         packets[index..].iter().for_each(|packet| packet.encode(&mut ahead));
         clock.measure(&ahead, 0, &timing);
-        clock.read(packet, &timing, reference);
+        clock.read(&packet, &timing, reference);
         clock.now()
     };
     packets.iter().enumerate().map(read).collect()

@@ -10,11 +10,11 @@ use crate::planner::is_emulated_write;
 use crate::state::Phase;
 
 impl Run<'_> {
-    pub(super) fn follow(&mut self, packet: Packet) -> Outcome {
+    pub(super) fn follow(&mut self, packet: &Packet) -> Outcome {
         if self.state.has_overflowed && self.recover_from_overflow(packet) {
             return Ok(());
         }
-        match packet {
+        match *packet {
             Packet::ShortTnt(outcomes) | Packet::LongTnt(outcomes) => return self.follow_outcomes(outcomes),
             Packet::Tip(ip) => {
                 let to = self.expand(ip);
@@ -43,9 +43,9 @@ impl Run<'_> {
     }
 
     /// After an overflow, the flow is found at a FUP or a TIP.PGE. False unless an erratum changes that.
-    fn recover_from_overflow(&mut self, packet: Packet) -> bool {
+    fn recover_from_overflow(&mut self, packet: &Packet) -> bool {
         let has = |errata| self.config.errata.intersects(errata);
-        match packet {
+        match *packet {
             Packet::ShortTnt(_) | Packet::LongTnt(_) if has(Errata::SKD010) => {}
             Packet::Tip(ip) if has(Errata::SKD010) => self.enable(ip),
             Packet::TipPgd(ip) if has(Errata::SKD010 | Errata::APL11) => _ = self.expand(ip),
@@ -95,10 +95,10 @@ impl Run<'_> {
         (self.state.ip, self.place) = (to, None);
     }
 
-    pub(super) fn complete_deferred(&mut self, packet: Packet, rest: Tnt) -> Outcome {
+    pub(super) fn complete_deferred(&mut self, packet: &Packet, rest: Tnt) -> Outcome {
         self.state.phase = Phase::Following;
         let here = self.walk(|_| false)?;
-        if let Packet::Tip(ip) = packet
+        if let Packet::Tip(ip) = *packet
             && let Some(to) = self.expand(ip)
         {
             self.follow_indirect(here, Some(to), BranchFlags::empty())?;
@@ -224,8 +224,8 @@ impl Run<'_> {
             && matches!(self.peek(), Some(Packet::TipPgd(_)))
     }
 
-    pub(super) fn complete_interrupt(&mut self, packet: Packet) -> Outcome {
-        let (ip, from, edge) = match packet {
+    pub(super) fn complete_interrupt(&mut self, packet: &Packet) -> Outcome {
+        let (ip, from, edge) = match *packet {
             Packet::Tip(ip) => (ip, self.state.ip, BranchFlags::empty()),
             Packet::TipPgd(ip) => (ip, self.state.ip, BranchFlags::TRACE_END),
             Packet::TipPge(ip) => (ip, Address::NONE, BranchFlags::TRACE_BEGIN),

@@ -147,24 +147,47 @@ impl<'a> Run<'a> {
             self.at += self.window.bytes[self.at..self.stop].iter().take_while(|&&byte| byte == 0).count();
             return Ok(());
         }
-        let Some(packet) = self.read_packet()? else { return Ok(()) };
+        if let Some(garbled) = self.garbled_bytes() {
+            self.at += garbled;
+            return Ok(());
+        }
+        // It stays where it was made: a copy would have to wait for the stores of its parts.
+        match &Packet::parse(self.ahead(), self.state.block_context) {
+            Ok((packet, size)) => {
+                self.at += size;
+                self.take(packet)
+            }
+            Err(PacketError::Truncated) => {
+                self.at = self.window.bytes.len();
+                Ok(())
+            }
+            Err(PacketError::Malformed(_)) => {
+                self.at += 1;
+                Err(self.desync(Fault::BadPacket, false))
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, packet: &Packet) -> Outcome {
+        self.state.block_context = self.state.block_context.after(packet);
         if self.state.clock.read(packet, &self.config.timing, self.window.reference) {
             self.timestamp();
         }
         self.state.pending.follows_mode &= matches!(packet, Packet::Fup(_));
         match (packet, self.state.phase) {
-            (Packet::Cyc(cycles), _) if self.config.reports_cycles => {
+            (&Packet::Cyc(cycles), _) if self.config.reports_cycles => {
                 self.event(Event::Cycles(if self.state.is_enabled { cycles } else { 0 }));
                 Ok(())
             }
             (Packet::Cyc(_) | Packet::Mtc(_) | Packet::Tsc(_) | Packet::Tma { .. }, _) => Ok(()),
             (Packet::Vmcs(_) | Packet::Mnt(_), _) => Ok(()),
-            (Packet::Pip { non_root, .. }, _) => {
+            (&Packet::Pip { non_root, .. }, _) => {
                 self.state.next_in_guest = non_root;
                 Ok(())
             }
             (Packet::Ovf, _) => Err(self.overflow()),
-            (Packet::ModeExec { mode, interrupts_enabled }, phase) => {
+            (&Packet::ModeExec { mode, interrupts_enabled }, phase) => {
                 self.change_mode(mode, interrupts_enabled, phase);
                 Ok(())
             }
@@ -180,29 +203,6 @@ impl<'a> Run<'a> {
             (_, Phase::Lost) => self.recover(packet),
             _ if self.config.depth == Depth::Full => self.follow_or_resume(packet),
             _ => self.hop(packet),
-        }
-    }
-
-    /// The next packet, unless it is garbled or the trace ends inside it.
-    fn read_packet(&mut self) -> Outcome<Option<Packet>> {
-        if let Some(garbled) = self.garbled_bytes() {
-            self.at += garbled;
-            return Ok(None);
-        }
-        match Packet::parse(self.ahead(), self.state.block_context) {
-            Ok((packet, size)) => {
-                self.at += size;
-                self.state.block_context = self.state.block_context.after(&packet);
-                Ok(Some(packet))
-            }
-            Err(PacketError::Truncated) => {
-                self.at = self.window.bytes.len();
-                Ok(None)
-            }
-            Err(PacketError::Malformed(_)) => {
-                self.at += 1;
-                Err(self.desync(Fault::BadPacket, false))
-            }
         }
     }
 

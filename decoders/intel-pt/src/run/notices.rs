@@ -12,9 +12,9 @@ const REGISTER_BLOCK: u8 = 1;
 
 impl Run<'_> {
     /// Takes such a packet while the flow is known.
-    pub(super) fn announce(&mut self, packet: Packet) {
+    pub(super) fn announce(&mut self, packet: &Packet) {
         let pending = &mut self.state.pending;
-        let (notice, waits) = match packet {
+        let (notice, waits) = match *packet {
             Packet::Ptw { value, fup, .. } => (Notice::Write { payload: value, has_ip: fup }, fup),
             Packet::Mwait(hints) => (Notice::Mwait(hints), true),
             Packet::Pwre(state) => (Notice::PowerEntry(state), pending.has_mwait()),
@@ -63,8 +63,8 @@ impl Run<'_> {
     }
 
     /// Takes such a packet where nothing can be said of its place.
-    pub(super) fn note(&mut self, packet: Packet) {
-        match packet {
+    pub(super) fn note(&mut self, packet: &Packet) {
+        match *packet {
             Packet::ModeTsx(state) => self.set_transaction(state == Transaction::Inside),
             Packet::TraceStop => {
                 self.state.is_enabled = false;

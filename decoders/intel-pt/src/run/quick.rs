@@ -9,8 +9,8 @@ use crate::packet::Packet;
 use crate::state::Phase;
 
 impl Run<'_> {
-    pub(super) fn hop(&mut self, packet: Packet) -> Outcome {
-        match packet {
+    pub(super) fn hop(&mut self, packet: &Packet) -> Outcome {
+        match *packet {
             Packet::ShortTnt(_) | Packet::LongTnt(_) => {
                 let rest = self.window.bytes.get(self.at..self.stop).unwrap_or_default();
                 self.at += rest.iter().take_while(|&&byte| is_short_tnt(byte)).count();

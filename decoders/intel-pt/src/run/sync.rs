@@ -59,12 +59,12 @@ impl Run<'_> {
 
     pub(super) fn read_header(
         &mut self,
-        packet: Packet,
+        packet: &Packet,
         offset: TraceOffset,
         ip: Address,
         after: Approach,
     ) -> Outcome {
-        match packet {
+        match *packet {
             Packet::Fup(compressed) => {
                 let ip = self.expand(compressed).unwrap_or(ip);
                 (self.state.phase, self.state.is_enabled) = (Phase::Header { offset, ip, after }, true);
@@ -114,7 +114,7 @@ impl Run<'_> {
     }
 
     /// Takes a packet while the flow is known. One that the flow does not lead to may still tell where that goes on.
-    pub(super) fn follow_or_resume(&mut self, packet: Packet) -> Outcome {
+    pub(super) fn follow_or_resume(&mut self, packet: &Packet) -> Outcome {
         let binds_fup = self.state.pending.binds_fup || self.state.pending.follows_mode;
         let abort = self.state.pending.transaction.filter(|&change| change == Transaction::Aborted);
         let outcome = self.follow(packet);
@@ -127,8 +127,8 @@ impl Run<'_> {
     }
 
     /// Takes a packet while the flow is lost.
-    pub(super) fn recover(&mut self, packet: Packet) -> Outcome {
-        let (ip, more) = match packet {
+    pub(super) fn recover(&mut self, packet: &Packet) -> Outcome {
+        let (ip, more) = match *packet {
             Packet::Tip(ip) | Packet::TipPge(ip) => {
                 self.state.is_enabled = true;
                 (ip, BranchFlags::empty())
@@ -145,7 +145,7 @@ impl Run<'_> {
             _ => {
                 self.note(packet);
                 // While tracing is on, a FUP follows. Only that of an abort is a branch's source.
-                if let (Packet::ModeTsx(change), true) = (packet, self.state.is_enabled) {
+                if let (Packet::ModeTsx(change), true) = (*packet, self.state.is_enabled) {
                     self.state.pending.transaction =
                         Some(change).filter(|&change| change == Transaction::Aborted);
                     self.state.pending.binds_fup |= change != Transaction::Aborted;
