@@ -125,7 +125,14 @@ fn main() -> ExitCode {
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
+/// They would add a quarter to the memory, and a virtual machine must first get each from its host. The allocator's
+/// own setting would also reach the programs that the drop-in's `perf record` starts.
+fn avoid_huge_pages() {
+    _ = rustix::thread::disable_transparent_huge_pages(true);
+}
+
 fn run(arguments: &[OsString]) -> Result<(), Failure> {
+    avoid_huge_pages();
     let (program, parsed) = parse(arguments);
     let has_escape = |argument: &OsString| {
         rperf_text::printable(argument.as_encoded_bytes()) != argument.to_string_lossy()
@@ -189,9 +196,6 @@ fn execute(Cli { command, mut input }: Cli, matches: &ArgMatches) -> Result<(), 
         Command::Annotate(options) => options.no_itrace,
         other => matches!(other, Command::Info | Command::Dump | Command::BuildidList(_)),
     };
-    // Huge pages would add a quarter to the memory, and a virtual machine must first get each from its host. The
-    // allocator's own setting would also reach the programs that the drop-in's `perf record` starts.
-    _ = rustix::thread::disable_transparent_huge_pages(true);
     signals::watch()?;
     let outcome = dispatch(command, &input, matches);
     // A file that has changed is the cause of whatever else went wrong.

@@ -71,6 +71,7 @@ fn serve(line: &CommandLine<'_>, has_perf: bool) -> Result<(), Failure> {
     let path = cli.input.path();
     let can_be_read_again = path != "-" && (path.is_file() || path.join("data").is_file());
     cli.input.yields_to_perf = has_perf && can_be_read_again;
+    crate::avoid_huge_pages();
     crate::execute(cli, &matches)
 }
 
