@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use prefetch_index::prefetch_index;
 use rperf_flow::{Branch, BranchFlags, Context, Datum, SpaceId, Span};
 use rperf_machine::{CpuMode, Moment};
 use rperf_perf_data::{Branch as Entry, PerfData, Record, RecordOffset, SampleId};
@@ -161,6 +162,13 @@ impl StackStore {
         }
     }
 
+    /// A history runs backward, so the CPU cannot guess where the next branch stack starts.
+    #[inline]
+    fn prefetch(&self, attachment: &Attachment) {
+        let branches = self.stacks(attachment).branches;
+        (0..branches.len().min(64)).step_by(2).for_each(|index| prefetch_index(branches, index));
+    }
+
     fn stacks(&self, attachment: &Attachment) -> Stacks<'_> {
         let span = |range: &Range<u32>| range.start as usize..range.end as usize;
         Stacks {
@@ -307,6 +315,7 @@ impl<'a> Batch<'a> {
                 Run::Samples(samples, range) => {
                     for sample in &samples[range.clone()] {
                         let stacks = attachments.next().map(|attachment| self.stacks.stacks(attachment));
+                        attachments.as_slice().first().inspect(|next| self.stacks.prefetch(next));
                         if skipped > 0 && can_be_skipped(sample) {
                             skipped -= 1;
                         } else {

@@ -3,9 +3,9 @@
 use rperf_flow::{Address, BlockRef, Branch, BranchFlags, StackHints, Step, Ticks, Transfer, Visit, gallop};
 use rperf_thread_stack::StackOp;
 
-use super::Synthesizer;
 use super::branch_cache::BranchCache;
 use super::search;
+use super::{Sampler, Synthesizer};
 use crate::recording::StepRun;
 
 impl Synthesizer<'_> {
@@ -107,6 +107,8 @@ impl Synthesizer<'_> {
         }
         if self.plan.tracks_calls {
             return self.skip_calls(run, start..start + steps.len());
+        } else if self.sampler == Sampler::Never {
+            return start + steps.len();
         }
         let (count, instructions) = within(steps, self.sampler.quiet());
         self.sampler.skip(instructions);
