@@ -125,8 +125,8 @@ fn main() -> ExitCode {
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-/// They would add a quarter to the memory, and a virtual machine must first get each from its host. The allocator's
-/// own setting would also reach the programs that the drop-in's `perf record` starts.
+/// Huge pages would add a quarter to the memory, and a virtual machine must first get each from its host. The
+/// allocator's own setting would also reach the programs that the drop-in's `perf record` starts.
 fn avoid_huge_pages() {
     _ = rustix::thread::disable_transparent_huge_pages(true);
 }

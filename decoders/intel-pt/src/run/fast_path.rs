@@ -79,6 +79,7 @@ impl Run<'_> {
             self.place = unplaced.is_none().then_some(registers.place);
             self.state.ip =
                 unplaced.unwrap_or_else(|| address_of(self.graph, self.window.code, registers.place));
+            // Only its last instruction is asked for, which needs no mapping and no open call.
             let (block, shape) = registers.last_step;
             self.last_step = Some(Step::with_shape(BlockRef { block, ..place }, BlockId::NONE, shape));
         }

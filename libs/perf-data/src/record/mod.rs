@@ -91,7 +91,7 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// The same for a context switch.
+    /// The same for a record that is known to be a context switch.
     #[inline]
     pub fn switch(&self) -> Result<Switch, RecordError> {
         parse::switch(&self.frame, self.fields()).map_err(|damage| self.error(damage))

@@ -90,7 +90,8 @@ pub trait Renderer: Sync {
     /// Makes one thread's scratch state.
     fn scratch(&self) -> Self::Scratch;
 
-    /// If true, a few samples are also rendered early and for nothing, so that their symbols are loaded side by side.
+    /// If true, a few samples are also rendered early, so that their symbols are loaded side by side. That output is
+    /// dropped, so [`Self::render`] must have no other effect.
     fn loads_symbols(&self) -> bool {
         false
     }
@@ -162,7 +163,7 @@ impl StackStore {
         }
     }
 
-    /// A history runs backward, so the CPU cannot guess where the next branch stack starts.
+    /// Asks for a branch stack. A history runs backward, so the CPU cannot guess where the next one starts.
     #[inline]
     fn prefetch(&self, attachment: &Attachment) {
         let branches = self.stacks(attachment).branches;

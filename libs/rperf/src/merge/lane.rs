@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use rperf_flow::{Graph, Piece};
+use rperf_flow::{Graph, Piece, Ticks};
 
 use crate::request::crowding;
 use crate::synthesis::{self, Caches, Carry, Group, Plan, SampleBatch};
@@ -12,14 +12,18 @@ use crate::workers::{Local, Task, Worker, Workers};
 
 /// About how many samples a batch has, so that it stays in a core's cache.
 const BATCH_SAMPLES: u64 = 1 << 12;
+/// So many paths are held to find the next reading of the clock. As a rule each has one.
+const MOST_PATHS: usize = 2;
 
 /// One stream's samples, as the merge takes them.
 pub(super) struct Lane<'s> {
     stream: usize,
     plan: &'s Plan<'s>,
     caches: Arc<Local<Caches<'s>>>,
-    /// The part of the last path that no batch has yet.
-    rest: Option<(Arc<Graph>, std::vec::IntoIter<Piece>, Worker)>,
+    /// The parts of paths that no batch has yet.
+    rest: VecDeque<(Arc<Graph>, std::vec::IntoIter<Piece>, Worker)>,
+    /// For a replay with times: that of the next batch's start.
+    time: Ticks,
     /// What is carried on from the last of `tasks`, if that can be told before the task is done.
     carry: Option<Carry>,
     /// Whether a gap lies before the next batch.
@@ -43,7 +47,8 @@ impl<'s> Lane<'s> {
             stream,
             plan,
             caches,
-            rest: None,
+            rest: VecDeque::new(),
+            time: 0,
             carry,
             keeps_steps: plan.always_keeps_steps(),
             tasks: VecDeque::new(),
@@ -74,6 +79,11 @@ impl<'s> Lane<'s> {
             self.carry = carry.after(pieces.iter().map(|piece| piece.instructions).sum());
             let keeps_steps = self.keeps_steps;
             self.keeps_steps = keeps_steps || self.plan.begins_to_keep_steps(&pieces);
+            let cuts = [
+                self.time,
+                self.plan.replay_clock().and_then(|_| self.time_after(&pieces, paths)).unwrap_or(0),
+            ];
+            self.time = cuts[1];
             let (plan, stream, caches) = (self.plan, self.stream, Arc::clone(&self.caches));
             self.tasks.push_back(workers.spawn_on(Some(maker), move || {
                 let mut mine = caches.mine();
@@ -85,18 +95,36 @@ impl<'s> Lane<'s> {
                     &pieces,
                     carry,
                     keeps_steps,
+                    cuts,
                 )
             }));
         }
     }
 
-    fn next_pieces(&mut self, paths: &mut dyn Paths) -> Option<Path> {
-        while self.rest.as_ref().is_none_or(|(_, pieces, _)| pieces.len() == 0) {
-            self.rest = None;
-            let path = paths.next_of(self.stream)?;
-            self.rest = Some((path.graph, path.pieces.into_iter(), path.maker));
+    fn take_path(&mut self, paths: &mut dyn Paths) -> Option<()> {
+        let path = paths.next_of(self.stream)?;
+        self.rest.push_back((path.graph, path.pieces.into_iter(), path.maker));
+        Some(())
+    }
+
+    /// The time between a batch's `pieces` and the rest.
+    fn time_after(&mut self, pieces: &[Piece], paths: &mut dyn Paths) -> Option<Ticks> {
+        loop {
+            let rest = self.rest.iter().flat_map(|(_, pieces, _)| pieces.as_slice());
+            match synthesis::cut_time(self.time, pieces, rest) {
+                None if self.rest.len() < MOST_PATHS => self.take_path(paths)?,
+                time => return time,
+            }
         }
-        let (graph, pieces, maker) = self.rest.as_mut()?;
+    }
+
+    fn next_pieces(&mut self, paths: &mut dyn Paths) -> Option<Path> {
+        while self.rest.front().is_none_or(|(_, pieces, _)| pieces.len() == 0) {
+            if self.rest.pop_front().is_none() {
+                self.take_path(paths)?;
+            }
+        }
+        let (graph, pieces, maker) = self.rest.front_mut()?;
         let (mut samples, most) = (0, BATCH_SAMPLES / crowding(self.plan.trace.streams.len()) as u64);
         let fits = |piece: &&Piece| {
             let has_room = samples < most;

@@ -11,6 +11,7 @@ use rperf_perf_data::TimeConversion;
 use rperf_thread_stack::{CallEvent, CallKind, CallPath, EventKind, FunctionRef, TracedMachine};
 
 use super::call_event_cache::CallEventCache;
+use super::cut_time::{is_instruction, pauses, start_time};
 use crate::recording::{Facts, Recording, StepRun};
 
 /// One worker's, for one graph.
@@ -34,23 +35,25 @@ impl<'r> CallExtractor<'r> {
         Self { recording, clock, blocks, cache, path, position: 0, is_paused: false, shows_inlined }
     }
 
-    pub(super) fn extract(&mut self, graph: &Graph, pieces: &[Piece], facts: &Facts<'_>) -> CallPath {
+    pub(super) fn extract(
+        &mut self,
+        graph: &Graph,
+        pieces: &[Piece],
+        [start, end]: [Ticks; 2],
+        facts: &Facts<'_>,
+    ) -> CallPath {
         self.position = 0;
-        pieces.first().inspect(|first| self.read_clock(0, first.start.time.max(first.start.clock)));
+        pieces.first().inspect(|first| self.read_clock(0, start_time(first).max(start)));
         for piece in pieces {
             let mut context = piece.start.context;
             for (run, event) in StepRun::all(piece, graph, self.recording.machine()) {
                 self.list(&run, context, facts);
                 let Some(event) = event else { break };
-                let pauses = match event.kind {
-                    Event::Branch(at) | Event::Instruction(at) => {
-                        self.position += u32::from(at.length > 0);
-                        at.flags.contains(BranchFlags::TRACE_END)
-                    }
-                    Event::Context(next) => mem::replace(&mut context, next).thread != next.thread,
-                    Event::Gap { .. } => true,
-                    _ => false,
-                };
+                let pauses = pauses(&event.kind, context.thread);
+                self.position += u32::from(is_instruction(&event.kind));
+                if let Event::Context(next) = event.kind {
+                    context = next;
+                }
                 self.is_paused |= event.kind == Event::Restart;
                 self.read_clock(self.position, event.time);
                 if pauses {
@@ -60,6 +63,9 @@ impl<'r> CallExtractor<'r> {
                     self.is_paused = true;
                 }
             }
+        }
+        if !self.is_paused {
+            self.read_clock(self.position, end);
         }
         // Each stream holds some, so they take no more memory than they need.
         let CallPath { events, timestamps } = &mut self.path;

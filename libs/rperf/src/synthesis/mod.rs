@@ -5,6 +5,7 @@
 mod branch_cache;
 mod call_event_cache;
 mod call_extractor;
+mod cut_time;
 mod ipc;
 mod notices;
 mod plan;
@@ -26,6 +27,7 @@ use rperf_thread_stack::{OpenCalls, StackOp};
 
 use self::branch_cache::BranchCache;
 use self::call_extractor::CallExtractor;
+pub(crate) use self::cut_time::cut_time;
 pub use self::ipc::Ipc;
 use self::ipc::{IpcCounter, Reader};
 pub(crate) use self::plan::Plan;
@@ -103,7 +105,8 @@ impl<'r> Caches<'r> {
 
 /// The samples of consecutive `pieces` of a stream, and what they hand on.
 ///
-/// It `keeps_steps` from its start if [earlier pieces](Plan::begins_to_keep_steps) have begun to.
+/// It `keeps_steps` from its start if [earlier pieces](Plan::begins_to_keep_steps) have begun to. `cuts` are the
+/// [times](cut_time) of its start and its end, or zero.
 pub(crate) fn synthesize(
     plan: &Plan<'_>,
     stream: usize,
@@ -111,6 +114,7 @@ pub(crate) fn synthesize(
     pieces: &[Piece],
     Carry { sampler, ipc_counter }: Carry,
     keeps_steps: bool,
+    cuts: [Ticks; 2],
 ) -> (SampleBatch, Carry) {
     let Caches { graph, branches, step_kinds, facts, extractor } = caches;
     let pieces =
@@ -120,7 +124,7 @@ pub(crate) fn synthesize(
         pieces.iter().map(|piece| count(plan, piece)).sum::<u64>().min(1 << 16) as usize
     };
     let path =
-        extractor.as_mut().map(|extractor| extractor.extract(graph, pieces, facts)).unwrap_or_default();
+        extractor.as_mut().map(|extractor| extractor.extract(graph, pieces, cuts, facts)).unwrap_or_default();
     let (samples, history) =
         (expected(|plan, piece| plan.samples(piece)), expected(|plan, piece| plan.ring_entries(piece)));
     let mut synthesizer = Synthesizer {

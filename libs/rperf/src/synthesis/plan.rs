@@ -161,7 +161,7 @@ impl<'r> Plan<'r> {
         }))
     }
 
-    pub(super) fn replay_clock(&self) -> Option<TimeConversion> {
+    pub(crate) fn replay_clock(&self) -> Option<TimeConversion> {
         let Clock::Kernel(clock) = self.trace.clock else { return None };
         self.tracker.replays?.then_some(clock)
     }

@@ -11,7 +11,7 @@ use super::{Ipc, Plan};
 use crate::sample::{Sample, SampleKind};
 use crate::trace::Clock;
 
-/// The merge can end a batch only between groups, and samples with stacks are large.
+/// The merge can end a batch only between groups, and samples with stacks are large. A series has none.
 const MOST_GROUP_SAMPLES: u32 = 256;
 
 /// Something that the merge must do in its turn.

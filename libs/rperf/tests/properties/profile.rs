@@ -222,3 +222,21 @@ fn the_iterators_give_the_blocks_calls_and_samples_of_the_ground_truth() {
         assert_eq!(Vec::from_iter(samples), truth.instructions[..500], "seed {seed}");
     }
 }
+
+/// The time between two readings is spread evenly over their instructions, also across a cut.
+#[test]
+fn cuts_leave_the_calls_at_their_times() {
+    for seed in seeds(8) {
+        let shape = random::Options { timed: true, overflows: false, ..random::Options::from_seed(seed) };
+        let opened = Opened::new(&Simulation::with_options(seed, shape));
+        let [cut, uncut] = [300, 1 << 30].map(|bytes| {
+            let mut options = options("");
+            options.chunk_bytes = NonZeroUsize::new(bytes);
+            Vec::from_iter(opened.recording.calls(&options).map(|call| call.unwrap().end.time))
+        });
+        assert_eq!(cut.len(), uncut.len(), "seed {seed}");
+        // Of two readings at one instruction the later counts, unless a cut parts them.
+        let moved = cut.iter().zip(&uncut).filter(|(one, other)| one.abs_diff(**other) > 2).count();
+        assert!(moved <= cut.len() / 50, "seed {seed}: {moved} of {}", cut.len());
+    }
+}
