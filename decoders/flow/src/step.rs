@@ -20,15 +20,18 @@ impl Summary {
     /// step, it is the step's last.
     #[must_use]
     pub fn with(self, block: &Block, is_taken: bool, returns: bool) -> Self {
-        let calls = u8::from(block.flags.contains(BranchFlags::CALL)) * Self::CALLS;
-        let traced = u8::from(block.transfer.needs_trace()) * Self::TRACED;
-        self.then(
-            Self(calls | traced | (u8::from(returns) * Self::RETURNS) | Self::of_part(block).0),
-            is_taken,
-        )
+        let summary = self.then(Self::of_block(block), is_taken);
+        if returns { summary.returning() } else { summary }
     }
 
-    /// The same, given the summary of the `block` alone with its branch not taken.
+    /// The summary of all of `block` alone, with its branch not taken.
+    pub fn of_block(block: &Block) -> Self {
+        let calls = u8::from(block.flags.contains(BranchFlags::CALL)) * Self::CALLS;
+        let traced = u8::from(block.transfer.needs_trace()) * Self::TRACED;
+        Self(calls | traced | Self::of_part(block).0)
+    }
+
+    /// The summary of a step that goes on through a block, given [that of the block](Self::of_block).
     #[must_use]
     #[inline]
     pub fn then(self, block: Self, is_taken: bool) -> Self {

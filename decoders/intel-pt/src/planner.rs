@@ -166,7 +166,7 @@ impl Planner<'_> {
             || self.switch_ip.is_some_and(|switch| switch == block.target(self.code.start(map), Edge::Taken))
             || (self.finds_emulated_writes && is_emulated_write(self.code, map, block));
         let kind = if needs_slow_path { Kind::empty() } else { block.transfer.into() };
-        let node = Node::new(block.count, kind, Summary::default().with(block, false, false));
+        let node = Node::new(block.count, kind, Summary::of_block(block));
         self.outline.insert(number, node);
         node
     }
