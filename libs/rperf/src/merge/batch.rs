@@ -344,6 +344,11 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// Calls `visit` for its records alone, without their stacks.
+    pub(super) fn for_each_record(&self, mut visit: impl FnMut(Item<'_>)) {
+        self.visit_records(&self.records, Stacks::default(), &mut visit);
+    }
+
     #[inline]
     fn visit_records(
         &self,

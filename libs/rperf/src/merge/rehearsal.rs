@@ -26,7 +26,7 @@ impl Rehearsal {
         if self.batches > MOST_BATCHES {
             return picked;
         }
-        batch.for_each(|item| {
+        batch.for_each_record(|item| {
             if let Item::Record(recorded) = item
                 && recorded.record.kind() == RecordType::SAMPLE
                 && let Ok(sample) = recorded.record.sample()
